@@ -1,0 +1,3 @@
+from gridagent.cli import main
+
+main(prog_name="grid-agent")

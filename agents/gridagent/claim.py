@@ -1,0 +1,223 @@
+"""The agent's side of one claim: it instructs the runner, reads its journal, and stands in for it if it dies."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from gridagent import journal, processes
+from gridagent.attempt import Attempt, Stream
+from gridagent.forkserver import ForkServer
+from gridagent.journal import Begun, End, Ended, Output, Ready, Setup
+from gridagent.platforms import platform
+from gridagent.runner.launch import remove_tree
+from gridconsole.protocol import Assign, ClaimState, Outcome, Recall, Result, SetTimeLimit, Task
+
+log = logging.getLogger(__name__)
+
+
+class Claim:
+    def __init__(self, claim_id: int, folder: Path, setup: Setup, on_news: Callable[["Claim"], None]) -> None:
+        self.id = claim_id
+        self.setup = setup
+        self.time_limit_s = setup.work.time_limit_s
+        self.runner: Ready | None = None
+        self.running: Attempt | None = None
+        self.uncommitted: dict[int, Attempt] = {}
+        self.closed_at: float | None = None
+        self.alive = True
+        self._folder = folder
+        self._on_news = on_news
+        self._journal = os.open(folder / journal.JOURNAL_FILE, os.O_RDONLY | os.O_CREAT, 0o600)
+        self._records: journal.Frames[journal.Record] | None = journal.Frames(journal.RECORDS)
+        self._waiting: set[int] = set()
+        self._seen: set[int] = set()
+        self._unsent = bytearray()
+        self._writer: asyncio.StreamWriter | None = None
+        self._verdict = Outcome.LOST, "The process that was running it died."
+        self._attending: asyncio.Task[None]
+
+    @classmethod
+    def create(
+        cls, claim_id: int, folder: Path, setup: Setup, on_news: Callable[["Claim"], None], forks: ForkServer
+    ) -> "Claim":
+        folder.mkdir()
+        (folder / journal.SETUP_FILE).write_bytes(msgspec.msgpack.encode(setup))
+        claim = cls(claim_id, folder, setup, on_news)
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(claim._socket_path)
+            listener.listen()
+            claim._connect()
+            # If this fails the listener closes, which looks like the runner dying and is handled as that.
+            with contextlib.suppress(OSError):
+                forks.fork(claim_id, listener)
+        return claim
+
+    @classmethod
+    def adopt(cls, claim_id: int, folder: Path, on_news: Callable[["Claim"], None]) -> "Claim":
+        """Takes up a claim from before the agent restarted. Its runner may still be at work."""
+        setup = msgspec.msgpack.decode((folder / journal.SETUP_FILE).read_bytes(), type=Setup)
+        claim = cls(claim_id, folder, setup, on_news)
+        claim._connect()
+        claim.catch_up()
+        return claim
+
+    @property
+    def _socket_path(self) -> str:
+        return os.path.relpath(self._folder / journal.SOCKET_FILE)  # A socket's path may be only about 100 bytes.
+
+    @property
+    def is_idle(self) -> bool:
+        return self.running is None and not self._waiting
+
+    @property
+    def account(self) -> str:
+        return self.runner.account if self.runner else ""
+
+    def state(self) -> ClaimState:
+        return ClaimState([*self._waiting, *self.uncommitted], self.time_limit_s)
+
+    def assign(self, tasks: list[Task]) -> None:
+        if self.closed_at is not None or not self.alive:
+            self.recall([task.attempt for task in tasks])
+        elif fresh := [task for task in tasks if task.attempt not in self._seen]:
+            self._waiting.update(task.attempt for task in fresh)
+            self._tell(Assign(self.id, fresh))
+
+    def recall(self, attempts: list[int]) -> None:
+        unseen = [attempt for attempt in attempts if attempt not in self._seen]
+        self._waiting.update(unseen)
+        if not self.alive:
+            self._settle_waiting(Outcome.RETURNED)
+        elif unseen:
+            self._tell(Recall(self.id, unseen))  # Only the runner knows whether it has just started one.
+
+    def set_time_limit(self, limit_s: int | None) -> None:
+        self.time_limit_s = limit_s
+        self._tell(SetTimeLimit(self.id, limit_s))
+
+    def end(self, attempt: Attempt, reason: str) -> None:
+        self._tell(End(attempt.id, Outcome.FAILED, reason))
+
+    def close(self, outcome: Outcome, reason: str) -> None:
+        if self.closed_at is None:
+            self.closed_at = time.monotonic()
+            self._verdict = outcome, reason
+            self._tell(End(None, outcome, reason))
+
+    def kill_runner(self, verdict: tuple[Outcome, str] | None = None) -> None:
+        """For a runner that has stopped obeying, which its job can bring about."""
+        self._verdict = verdict or self._verdict
+        if self.runner and self.alive:
+            processes.kill_tree(self.runner.pid)
+
+    def _tell(self, instruction: journal.Instruction) -> None:
+        if self._writer is None:
+            self._unsent += journal.frame(instruction)
+        elif not self._writer.is_closing():
+            self._writer.write(journal.frame(instruction))
+
+    def _connect(self) -> None:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.setblocking(False)
+        connected = connection.connect_ex(self._socket_path) == 0
+        self._attending = asyncio.create_task(self._attend(connection, connected))
+
+    async def _attend(self, connection: socket.socket, connected: bool) -> None:
+        with connection, contextlib.suppress(OSError):
+            if connected:
+                reader, self._writer = await asyncio.open_unix_connection(sock=connection)
+                with contextlib.closing(self._writer):
+                    self._writer.write(self._unsent)
+                    while await reader.read(4096):
+                        self.catch_up()
+        await self._stand_in_for_runner()
+
+    async def _stand_in_for_runner(self) -> None:
+        self.catch_up()
+        if self.running and self.runner and self.setup.boot_id == platform.boot_id():
+            await asyncio.to_thread(processes.kill_orphans, self.runner, self.setup.scratch)
+        if self.running:
+            self._apply(Ended(self.running.id, time.time(), self._verdict[0], reason=self._verdict[1]))
+        self.alive = False
+        # If nothing ever got started here, counting a loss stops the console from sending the task back for ever.
+        trusted = self._records is not None and bool(self._seen)
+        self._settle_waiting(Outcome.RETURNED if trusted else Outcome.LOST)
+
+    def _settle_waiting(self, outcome: Outcome) -> None:
+        reason = "" if outcome is Outcome.RETURNED else "The node could not start a process to run it."
+        for attempt in sorted(self._waiting):
+            self._apply(Ended(attempt, time.time(), outcome, reason=reason))
+        self._on_news(self)
+
+    def catch_up(self) -> None:
+        """Reads what the runner has added to the journal."""
+        try:
+            while self._records and (data := os.read(self._journal, 1 << 18)):
+                for record in self._records.feed(data):
+                    self._apply(record)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            log.warning("Claim %s has an unreadable journal: %s", self.id, error)
+            self._records = None
+            self.kill_runner()
+        self._on_news(self)
+
+    def _apply(self, record: journal.Record) -> None:
+        match record:
+            case Ready() if self.runner is None and not self._seen:
+                self.runner = record
+            case Begun():
+                self.running = self._note(Attempt(record.attempt, record.at, record.note))
+            case Output(stream=name, data=data) if self.running and self._records:
+                stream = self.running.streams.setdefault(name, Stream(self._journal))
+                if stream.size + len(data) <= self.setup.work.stream_limit_bytes:
+                    stream.add(self._records.consumed - len(data), len(data))
+            case Ended():
+                attempt = self.uncommitted.get(record.attempt) or self._note(Attempt(record.attempt))
+                attempt.ended, attempt.reported_at = record, None
+                if attempt is self.running:
+                    self.running = None
+
+    def _note(self, attempt: Attempt) -> Attempt:
+        self._waiting.discard(attempt.id)
+        self._seen.add(attempt.id)
+        self.uncommitted[attempt.id] = attempt
+        return attempt
+
+    def result_of(self, attempt: Attempt, ended: Ended) -> Result:
+        result = Result(
+            self.id,
+            attempt.id,
+            ended.outcome,
+            attempt.started_at,
+            ended.at,
+            ended.exit_code,
+            ended.reason,
+            self.account,
+            attempt.note,
+            ended.cpu_s,
+            attempt.peak_memory_mb,
+        )
+        if stdout := attempt.streams.get("stdout"):
+            result.stdout, result.stdout_size = stdout.read(), stdout.size
+        if stderr := attempt.streams.get("stderr"):
+            result.stderr, result.stderr_size = stderr.read(), stderr.size
+        return result
+
+    async def dismiss_runner(self) -> None:
+        """An idle runner leaves when its socket closes. Scratch goes too; the journal stays."""
+        self._attending.cancel()
+        await asyncio.wait([self._attending])
+        self.alive = False
+        await asyncio.to_thread(remove_tree, self.setup.scratch)
+
+    async def remove(self) -> None:
+        await self.dismiss_runner()
+        os.close(self._journal)
+        await asyncio.to_thread(remove_tree, str(self._folder))

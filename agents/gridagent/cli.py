@@ -1,0 +1,134 @@
+"""The `grid-agent` command."""
+
+import asyncio
+import contextlib
+import fcntl
+import logging
+import os
+import re
+import resource
+import socket
+import ssl
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+import platformdirs
+
+from gridagent import __version__
+from gridagent.config import EXIT_REFUSED, Config, Fatal, Refused, Spool
+from gridagent.console import Console
+from gridagent.enrol import enrol
+from gridagent.forkserver import ForkServer
+from gridagent.node import Node
+from gridconsole.formats.quantities import parse_size_mb
+
+_TOKEN_FLAG = "--join-token"
+_TOKEN_VARIABLE = "GRID_JOIN_TOKEN"
+_OPEN_FILES = 16_384
+
+
+def _uid_range(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,10})-(\d{1,10})", text)
+    if not match or not 1000 <= int(match[1]) <= int(match[2]) < 2**31:
+        raise ValueError("write it as FIRST-LAST, from 1000 to 2147483647")
+    return int(match[1]), int(match[2])
+
+
+def _memory_mb(text: str) -> int:
+    if not 1 <= (size := parse_size_mb(text)) < 2**31:
+        raise ValueError("must be from 1 MiB to 2 PiB")
+    return size
+
+
+def _url(text: str) -> str:
+    if not re.match(r"https?://[^/\s]+", text):
+        raise ValueError("must start with http:// or https://")
+    return text
+
+
+@click.group()
+@click.version_option(__version__)
+def main() -> None:
+    """Makes this machine a node of a gridconsole pool."""
+
+
+@main.command(context_settings={"show_default": True})
+@click.option("--url", required=True, type=_url, metavar="URL", help="The console's address.")
+@click.option(_TOKEN_FLAG, envvar=_TOKEN_VARIABLE, show_envvar=True, help="Needed only until the node has joined.")
+@click.option(
+    "--state-dir",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    default=platformdirs.user_state_dir("gridagent"),
+    help="Where the node's credential and spool are kept.",
+)
+@click.option("--name", default=socket.gethostname(), help="The name to join under.")
+@click.option("--cpus", type=click.IntRange(1, 65_536), help="Cores to offer.  [default: all]")
+@click.option("--memory-mb", type=_memory_mb, metavar="SIZE", help="Memory to offer: 8192, 8G.  [default: all]")
+@click.option(
+    "--scratch-dir",
+    type=click.Path(exists=True, file_okay=False, writable=True, resolve_path=True, path_type=Path),
+    default="/var/tmp",
+    help="Where tasks get their scratch folders. Jobs' accounts must be able to enter it.",
+)
+@click.option(
+    "--uid-range",
+    type=_uid_range,
+    metavar="FIRST-LAST",
+    default="1900000000-1900999999",
+    help="Where a root agent takes uids for users who are not mapped to an account.",
+)
+@click.option(
+    "--ca-file",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True),
+    envvar="GRID_CA_FILE",
+    show_envvar=True,
+    help="Trust this authority or certificate for the console.",
+)
+@click.option("--quiet", is_flag=True, help="Log only warnings and errors.")
+def run(join_token: str | None, quiet: bool, **options: Any) -> None:
+    """Join if need be, then run jobs until stopped."""
+    _hide_token_from_ps(join_token)
+    level = logging.WARNING if quiet else logging.INFO
+    logging.basicConfig(format="%(asctime)s agent: %(message)s", datefmt="%H:%M:%S", level=level)
+    try:
+        _serve(Config(**options), join_token)
+    except (Fatal, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(EXIT_REFUSED if isinstance(error, Refused) else 1)
+
+
+def _hide_token_from_ps(token: str | None) -> None:
+    """Every account can read a command line, so start again with the token in the environment instead."""
+    for position, argument in enumerate(sys.argv):
+        flag, joined, _ = argument.partition("=")
+        if flag == _TOKEN_FLAG:
+            others = sys.argv[1:position] + sys.argv[position + (1 if joined else 2) :]
+            environment = {**os.environ, _TOKEN_VARIABLE: token or ""}
+            os.execve(sys.executable, [sys.executable, "-P", "-m", "gridagent", *others], environment)
+
+
+def _serve(config: Config, join_token: str | None) -> None:
+    os.umask(0o077)
+    config.state_dir.mkdir(parents=True, exist_ok=True)
+    os.chdir(config.state_dir)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    with open("lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Fatal(f"Another agent is using {config.state_dir}. Give this one its own --state-dir.") from None
+        try:
+            console = Console(config)
+        except ssl.SSLError:
+            raise Fatal(f"{config.ca_file} does not hold a PEM certificate.") from None
+        spool = Spool(config)
+        with contextlib.closing(ForkServer(spool.claims)) as forks:
+            name = enrol(config, console, join_token)
+            try:
+                asyncio.run(Node(config, console, name, forks, spool).run())
+            finally:
+                with contextlib.suppress(OSError):
+                    spool.scratch.rmdir()

@@ -1,0 +1,67 @@
+"""How this agent was started, and what it keeps in its state folder."""
+
+import os
+import secrets
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+EXIT_REFUSED = 3  # The console will not have this node, so a supervisor should not start it again.
+CREDENTIAL_FILE = "credential"
+
+
+class Fatal(Exception):
+    """The agent cannot go on, for a reason that an operator has to fix."""
+
+
+class Refused(Fatal):
+    pass
+
+
+@dataclass(frozen=True)
+class Config:
+    url: str
+    state_dir: Path
+    scratch_dir: Path
+    name: str
+    cpus: int | None
+    memory_mb: int | None
+    uid_range: tuple[int, int]
+    ca_file: str | None
+
+
+def remembered(path: Path, fresh_value: str) -> str:
+    """What the file holds, writing `fresh_value` to it first if there is none."""
+    if not path.exists():
+        write_durably(path, fresh_value)
+    return path.read_text()
+
+
+def write_durably(path: Path, text: str) -> None:
+    draft = path.with_name(path.name + ".new")
+    with draft.open("w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+class Spool:
+    """The folders that hold claims: journals where only the agent can look, scratch where jobs can."""
+
+    def __init__(self, config: Config) -> None:
+        self.claims = config.state_dir / "claims"
+        self.claims.mkdir(exist_ok=True)
+        self.id = remembered(self.claims / "id", secrets.token_hex(8))
+        self.scratch = config.scratch_dir / f"gridagent-{self.id}"
+
+    def claim_ids(self) -> list[int]:
+        return [int(entry.name) for entry in self.claims.iterdir() if entry.name.isdigit()]
+
+    def prepare_scratch(self) -> None:
+        """Done before each claim, since temporary folders get cleaned and anyone may create names in them."""
+        self.scratch.mkdir(exist_ok=True)
+        status = self.scratch.lstat()
+        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
+            raise PermissionError(f"{self.scratch} belongs to someone else")
+        self.scratch.chmod(0o711)

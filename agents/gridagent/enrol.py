@@ -1,0 +1,62 @@
+"""Exchanging a join token for this node's own credential."""
+
+import json
+import logging
+import secrets
+import time
+from http import HTTPStatus
+
+from gridagent.config import CREDENTIAL_FILE, Config, Refused, remembered, write_durably
+from gridagent.console import Console, Unreachable
+from gridconsole import protocol
+
+_POLL_S = 2.0
+log = logging.getLogger(__name__)
+
+
+def enrol(config: Config, console: Console, join_token: str | None) -> str:
+    """Gives `console` a credential, and returns the node's name. With a token, a revoked node asks to join again."""
+    joined = config.state_dir / CREDENTIAL_FILE
+    if joined.exists():
+        saved = json.loads(joined.read_text())
+        console.credential = saved["credential"]
+        if not (join_token and _is_revoked(console, saved["name"])):
+            return str(saved["name"])
+    if not join_token:
+        raise Refused("This machine has not joined yet. Set GRID_JOIN_TOKEN to a token from the console's Nodes page.")
+    # The node invents its credential and saves it before asking, so a join that is cut short can simply be repeated.
+    proposed = config.state_dir / "proposed-credential"
+    console.credential = remembered(proposed, secrets.token_urlsafe(32))
+    _join(console, config.name, join_token)
+    write_durably(joined, json.dumps({"name": config.name, "credential": console.credential}))
+    proposed.unlink()
+    return config.name
+
+
+def _ask(console: Console, name: str, token: str) -> tuple[int, str]:
+    body = json.dumps({"name": name, "token": token}).encode()
+    status, answer = console.post(protocol.JOIN_PATH, body, "application/json")
+    return status, str(answer.get("detail"))
+
+
+def _is_revoked(console: Console, name: str) -> bool:
+    try:
+        return _ask(console, name, token="")[0] == HTTPStatus.FORBIDDEN
+    except Unreachable:
+        return False
+
+
+def _join(console: Console, name: str, token: str) -> None:
+    last_said = ""
+    while True:
+        try:
+            status, detail = _ask(console, name, token)
+        except Unreachable as error:
+            status, detail = HTTPStatus.ACCEPTED, f"Cannot reach {console.url} ({error}); still trying."
+        if status == HTTPStatus.OK:
+            return
+        if status != HTTPStatus.ACCEPTED:
+            raise Refused(detail)
+        if detail != last_said:
+            log.warning("%s", last_said := detail)
+        time.sleep(_POLL_S)

@@ -1,0 +1,107 @@
+"""What passes between the agent and a runner: a claim's files, and the framing of its journal and socket.
+
+The journal is the spool. A runner appends to it before and after each task, so results and output outlast the agent,
+and a task with no `Begun` record has certainly not run.
+"""
+
+import struct
+from collections.abc import Iterator
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from gridconsole import protocol
+from gridconsole.protocol import Amount, Id, Measure, Outcome, StreamName, Text, Timestamp
+
+SETUP_FILE = "setup"
+JOURNAL_FILE = "journal"
+SOCKET_FILE = "socket"
+GRACE_S = 5.0  # Between SIGTERM and SIGKILL.
+_LENGTH = struct.Struct("!I")
+
+T = TypeVar("T")
+
+
+class Setup(Struct):
+    work: protocol.Work
+    node_name: str
+    cores: list[int]
+    scratch: str
+    uid_range: tuple[int, int]
+    boot_id: str
+
+
+class Ready(Struct, array_like=True, tag=0):
+    """Always first, and written before any of the job's code has run, so it alone can be trusted."""
+
+    pid: Id
+    uid: Id
+    account: Text
+
+
+class Begun(Struct, array_like=True, tag=1):
+    attempt: Id
+    at: Timestamp
+    note: Text
+
+
+class Output(Struct, array_like=True, tag=2):
+    """`data` comes last, so that it is also the last bytes of its frame and can be read back in place."""
+
+    stream: StreamName
+    data: bytes
+
+
+class Ended(Struct, array_like=True, tag=3):
+    attempt: Id
+    at: Timestamp
+    outcome: Outcome
+    exit_code: Amount | None = None
+    reason: Text = ""
+    cpu_s: Measure | None = None
+
+
+Record = Ready | Begun | Output | Ended
+
+
+class End(Struct, tag=True):
+    """Tells a runner to end an attempt, and what to record. With no attempt named, all its work ends."""
+
+    attempt: int | None
+    outcome: Outcome
+    reason: str
+
+
+Instruction = protocol.Assign | protocol.Recall | protocol.SetTimeLimit | End
+
+
+def frame(message: Record | Instruction) -> bytes:
+    body = msgspec.msgpack.encode(message)
+    return _LENGTH.pack(len(body)) + body
+
+
+class Frames(Generic[T]):
+    """Splits a byte stream into messages. Raises `msgspec.DecodeError` at anything else."""
+
+    def __init__(self, decoder: msgspec.msgpack.Decoder[T]) -> None:
+        self._decoder = decoder
+        self._buffer = bytearray()
+        self.consumed = 0
+
+    def feed(self, data: bytes) -> Iterator[T]:
+        self._buffer += data
+        while len(self._buffer) >= _LENGTH.size:
+            size = _LENGTH.size + _LENGTH.unpack_from(self._buffer)[0]
+            if size > protocol.MAX_MESSAGE_BYTES:
+                raise msgspec.DecodeError("the frame is too large")
+            if len(self._buffer) < size:
+                return
+            message = self._decoder.decode(self._buffer[_LENGTH.size : size])
+            del self._buffer[:size]
+            self.consumed += size
+            yield message
+
+
+RECORDS: msgspec.msgpack.Decoder[Record] = msgspec.msgpack.Decoder(Record)
+INSTRUCTIONS: msgspec.msgpack.Decoder[Instruction] = msgspec.msgpack.Decoder(Instruction)

@@ -1,0 +1,191 @@
+"""The running agent: obeys the pool's controller, and keeps it told of everything that this node holds."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import signal
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable, Coroutine
+
+import msgspec
+
+from gridagent import probes
+from gridagent.claim import Claim
+from gridagent.config import Config, Spool
+from gridagent.console import Console
+from gridagent.forkserver import ForkServer
+from gridagent.journal import GRACE_S, Setup
+from gridagent.limits import Watch
+from gridagent.link import Link
+from gridagent.platforms import platform
+from gridagent.reporting import OutputSender, Reporter
+from gridagent.runner.launch import remove_tree
+from gridconsole import protocol
+from gridconsole.protocol import Assign, Close, Committed, Outcome, Recall, Report, Result, SetTimeLimit, Work
+
+_CLOSED_CLAIMS_REMEMBERED = 10_000
+_HEARTBEATS_PER_OUTPUT_REPEAT = 6
+_LAST_REPORT_S = 3.0
+log = logging.getLogger(__name__)
+
+
+class Node:
+    def __init__(self, config: Config, console: Console, name: str, forks: ForkServer, spool: Spool) -> None:
+        self._config = config
+        self._name = name
+        self._forks = forks
+        self._spool = spool
+        self._facts = probes.read_facts(config)
+        self._boot_id = platform.boot_id()
+        self._incarnation = f"{spool.id}:{self._boot_id}"
+        self._epoch = 0
+        self._claims: dict[int, Claim] = {}
+        self._closed: dict[int, None] = {}
+        self._errands: set[asyncio.Task[None]] = set()
+        self._link = Link(console, self._on_message)
+        self._reporter = Reporter(self._claims, self._link)
+        self._output = OutputSender(self._claims, self._link, console, self._reporter)
+        self._watch = Watch(self._claims)
+        self._stopping = asyncio.Event()
+
+    async def run(self) -> None:
+        """Until a signal or a refusal, either of which ends the tasks. A crash leaves them for the next agent."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        self._adopt_claims()
+        link, stop = asyncio.create_task(self._link.run()), asyncio.create_task(self._stopping.wait())
+        duties = (self._heartbeat(), self._reporter.run(), self._output.run(), self._watch.run())
+        done, _ = await asyncio.wait([link, stop, *map(asyncio.create_task, duties)], return_when="FIRST_COMPLETED")
+        if done <= {link, stop}:
+            await self._stop()
+        for task in done:
+            task.result()
+
+    def _adopt_claims(self) -> None:
+        for claim_id in self._spool.claim_ids():
+            folder = self._spool.claims / str(claim_id)
+            try:
+                self._claims[claim_id] = Claim.adopt(claim_id, folder, self._on_news)
+            except (FileNotFoundError, msgspec.DecodeError):
+                remove_tree(str(folder))  # It was half made or half removed.
+
+    async def _stop(self) -> None:
+        self._stopping.set()
+        await self._link.send(protocol.Gone())
+        claims = list(self._claims.values())
+        for claim in claims:
+            claim.close(Outcome.LOST, "The node's agent was stopped.")
+        await _until(lambda: all(claim.is_idle for claim in claims), GRACE_S + 1)
+        for claim in claims:
+            if not claim.is_idle:
+                claim.kill_runner()
+        await _until(lambda: not (self._claims and self._link.connected), _LAST_REPORT_S)
+        await asyncio.gather(*self._errands, *(claim.dismiss_runner() for claim in self._claims.values()))
+
+    async def _heartbeat(self) -> None:
+        for beat in itertools.count(1):
+            await asyncio.sleep(protocol.HEARTBEAT_S)
+            await self._send_state()
+            self._reporter.repeat(everything=False)
+            if beat % _HEARTBEATS_PER_OUTPUT_REPEAT == 0:
+                self._output.repeat()
+
+    async def _send_state(self) -> None:
+        if not self._stopping.is_set():
+            claims = {claim.id: claim.state() for claim in self._claims.values()}
+            usage = probes.read_usage(self._config)
+            await self._link.send(protocol.State(self._incarnation, self._facts, usage, claims))
+
+    def _run_errand(self, errand: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(errand)
+        self._errands.add(task)
+        task.add_done_callback(self._errands.discard)
+
+    def _on_news(self, claim: Claim) -> None:
+        self._reporter.needed.set()
+        self._watch.needed.set()
+        if any(attempt.streams for attempt in claim.uncommitted.values()):
+            self._output.needed.set()
+        if claim.closed_at is not None and claim.is_idle and not claim.uncommitted and claim.id in self._claims:
+            del self._claims[claim.id]
+            self._remember_closed(claim.id)
+            self._run_errand(claim.remove())
+
+    def _remember_closed(self, claim_id: int) -> None:
+        self._closed[claim_id] = None
+        if len(self._closed) > _CLOSED_CLAIMS_REMEMBERED:
+            del self._closed[next(iter(self._closed))]
+
+    def _on_message(self, message: protocol.ToAgent) -> None:
+        if isinstance(message, protocol.Resync):
+            self._run_errand(self._send_state())
+            self._reporter.repeat(everything=True)
+            self._reporter.needed.set()
+            self._output.repeat()
+        elif message.epoch >= self._epoch and message.incarnation == self._incarnation:
+            self._epoch = message.epoch
+            for command in message.commands:
+                if claim := self._claims.get(command.claim):
+                    self._obey(claim, command)
+                else:
+                    self._obey_without_claim(command)
+
+    def _obey(self, claim: Claim, command: protocol.Command) -> None:
+        match command:
+            case Assign(tasks=tasks):
+                claim.assign(tasks)
+            case Recall(attempts=attempts):
+                claim.recall(attempts)
+            case SetTimeLimit(time_limit_s=limit_s):
+                claim.set_time_limit(limit_s)
+            case Close(attempts=attempts):
+                claim.close(Outcome.CANCELLED, "Cancelled while running.")
+                claim.recall(attempts)
+            case Committed(attempts=attempts):
+                for attempt in attempts:
+                    claim.uncommitted.pop(attempt, None)
+        self._on_news(claim)
+
+    def _obey_without_claim(self, command: protocol.Command) -> None:
+        match command:
+            case Assign(tasks=tasks, work=work) if not work or command.claim in self._closed or self._stopping.is_set():
+                self._turn_down(command.claim, [task.attempt for task in tasks], Outcome.RETURNED)
+            case Assign(tasks=tasks, work=Work() as work):
+                try:
+                    self._open_claim(command.claim, work).assign(tasks)
+                except OSError as error:
+                    log.error("Cannot take work: %s", error)
+                    reason = f"The node could not take it: {error.strerror or 'its scratch folder is unusable'}."
+                    self._turn_down(command.claim, [task.attempt for task in tasks], Outcome.LOST, reason)
+            case Recall(attempts=attempts) | Close(attempts=attempts):
+                self._turn_down(command.claim, attempts, Outcome.RETURNED)
+
+    def _turn_down(self, claim_id: int, attempts: list[int], outcome: Outcome, reason: str = "") -> None:
+        self._remember_closed(claim_id)
+        if attempts:
+            results = [Result(claim_id, attempt, outcome, reason=reason) for attempt in attempts]
+            self._run_errand(self._link.send(Report(time.time(), [], results)))
+
+    def _open_claim(self, claim_id: int, work: Work) -> Claim:
+        self._spool.prepare_scratch()
+        scratch = str(self._spool.scratch / str(claim_id))
+        setup = Setup(work, self._name, self._free_cores(work.cpus), scratch, self._config.uid_range, self._boot_id)
+        folder = self._spool.claims / str(claim_id)
+        claim = self._claims[claim_id] = Claim.create(claim_id, folder, setup, self._on_news, self._forks)
+        return claim
+
+    def _free_cores(self, count: int) -> list[int]:
+        in_use = Counter(core for each in self._claims.values() if each.closed_at is None for core in each.setup.cores)
+        cores = platform.usable_cores()
+        first = zlib.crc32(self._name.encode()) % len(cores)  # So that agents sharing a machine start apart.
+        return sorted(cores[first:] + cores[:first], key=in_use.__getitem__)[:count]
+
+
+async def _until(condition: Callable[[], bool], timeout_s: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(timeout_s):
+            while not condition():
+                await asyncio.sleep(0.02)

@@ -1,0 +1,36 @@
+"""What this machine has, and how much of it is in use."""
+
+import os
+import platform as python_platform
+import shutil
+
+import psutil
+
+from gridagent import __version__
+from gridagent.config import Config
+from gridagent.platforms import platform
+from gridagent.runner.identity import own_identity
+from gridconsole.protocol import Facts, Usage
+
+_MIB = 1024**2
+
+
+def read_facts(config: Config) -> Facts:
+    return Facts(
+        cpus=config.cpus or len(platform.usable_cores()),
+        memory_mb=config.memory_mb or psutil.virtual_memory().total // _MIB,
+        disk_mb=shutil.disk_usage(config.scratch_dir).total // _MIB,
+        system=python_platform.system(),
+        architecture=python_platform.machine(),
+        agent_version=__version__,
+        shared_account="" if os.geteuid() == 0 else own_identity().name,
+    )
+
+
+def read_usage(config: Config) -> Usage:
+    memory = psutil.virtual_memory()
+    return Usage(
+        cpu_percent=psutil.cpu_percent(),
+        memory_used_mb=max(0, memory.total - memory.available) // _MIB,
+        disk_free_mb=shutil.disk_usage(config.scratch_dir).free // _MIB,
+    )

@@ -1,0 +1,65 @@
+"""Finding and ending a claim's processes from outside its runner."""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+
+import psutil
+
+from gridagent.journal import Ready
+from gridagent.runner.launch import SCRATCH_VARIABLE
+
+_SWEEPS = 20
+
+
+def descendants(roots: Iterable[int]) -> dict[int, list[psutil.Process]]:
+    """Each root's descendants, from one look at the process table."""
+    children = defaultdict(list)
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            children[process.ppid()].append(process)
+    trees = {root: children.pop(root, []) for root in roots}
+    for tree in trees.values():
+        for process in tree:
+            tree.extend(children.pop(process.pid, []))
+    return trees
+
+
+def kill_all(doomed: Iterable[psutil.Process]) -> None:
+    for process in doomed:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+
+
+def kill_tree(pid: int) -> None:
+    with contextlib.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        root.suspend()
+        kill_all([*root.children(recursive=True), root])
+
+
+def kill_orphans(runner: Ready, scratch: str) -> None:
+    """Ends what a dead runner left: processes of its account that are in its session or carry its environment."""
+    for _ in range(_SWEEPS):
+        session = None if _is_live(runner.pid) else runner.pid  # A live one is a stranger that reused the pid.
+        orphans = [each for each in psutil.process_iter() if _is_orphan(each, runner.uid, session, scratch)]
+        if not orphans:
+            return
+        kill_all(orphans)
+
+
+def _is_live(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE and bool(psutil.Process(pid).cmdline())
+    except psutil.Error:
+        return False
+
+
+def _is_orphan(process: psutil.Process, uid: int, session: int | None, scratch: str) -> bool:
+    try:
+        if process.uids().real != uid or process.status() == psutil.STATUS_ZOMBIE:
+            return False
+        return os.getsid(process.pid) == session or os.path.dirname(process.environ()[SCRATCH_VARIABLE]) == scratch
+    except (psutil.Error, OSError, KeyError):
+        return False

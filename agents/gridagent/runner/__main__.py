@@ -1,0 +1,42 @@
+"""The fork server: a small process, free of the agent's secrets, that turns into a runner in about a millisecond.
+
+It is sent a claim's id and listening socket on its standard input, and ends when the agent does.
+"""
+
+import os
+import signal
+import socket
+import sys
+import traceback
+
+from gridagent.runner.loop import run_claim
+
+
+def serve(requests: socket.socket, claims_folder: str) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while True:
+        claim_id, descriptors, _, _ = socket.recv_fds(requests, 8, 1)
+        if not claim_id:
+            return
+        with socket.socket(fileno=descriptors[0]) as listener:
+            listener.set_inheritable(False)
+            if os.fork() == 0:
+                _become_runner(os.path.join(claims_folder, str(int.from_bytes(claim_id))), listener)
+
+
+def _become_runner(folder: str, listener: socket.socket) -> None:
+    try:
+        os.setsid()
+        # A runner may outlive the agent, and must not hold its terminal or pipes open.
+        nothing = os.open(os.devnull, os.O_RDWR)
+        log = os.open(os.path.join(folder, "log"), os.O_WRONLY | os.O_CREAT, 0o600)
+        for target, source in enumerate((nothing, nothing, log)):
+            os.dup2(source, target)
+        run_claim(folder, listener)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
+
+
+serve(socket.socket(fileno=sys.stdin.fileno()), sys.argv[1])

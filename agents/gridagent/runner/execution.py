@@ -1,0 +1,99 @@
+"""One running task: its process tree, its deadline, and how it ended."""
+
+import contextlib
+import os
+import resource
+import signal
+import time
+
+import psutil
+
+from gridagent.journal import GRACE_S, Ended
+from gridagent.runner.capture import Capture
+from gridconsole.formats.quantities import exact_duration_s, format_duration_s
+from gridconsole.protocol import Outcome, Task
+
+_SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
+_SHELL_CODES = {126: "could not be run", 127: "was not found"}
+
+
+def time_limit_reason(limit_s: int, ran_s: float) -> str:
+    return f"Ended at its time limit of {exact_duration_s(limit_s)}, after running for {format_duration_s(ran_s)}."
+
+
+class Execution:
+    def __init__(self, task: Task, pid: int, captures: list[Capture]) -> None:
+        self.task = task
+        self.captures = captures
+        self._pid = pid
+        self._began = time.monotonic()
+        self._verdict: tuple[Outcome, str] | None = None
+        self._kill_at: float | None = None
+        self._status: int | None = None
+        self._cpu_s = 0.0
+
+    def end(self, outcome: Outcome, reason: str) -> None:
+        if self._verdict is None:
+            self._verdict = outcome, reason
+            self._kill_at = time.monotonic() + GRACE_S
+            _signal_descendants(signal.SIGTERM)
+
+    def deadline(self, time_limit_s: int | None) -> float | None:
+        """When `enforce` next has something to do."""
+        if self._verdict is not None or time_limit_s is None:
+            return self._kill_at
+        return self._began + time_limit_s
+
+    def enforce(self, time_limit_s: int | None) -> None:
+        deadline, now = self.deadline(time_limit_s), time.monotonic()
+        if deadline is None or now < deadline:
+            return
+        if self._verdict is None and time_limit_s is not None:
+            self.end(Outcome.FAILED, time_limit_reason(time_limit_s, now - self._began))
+        else:
+            self._kill_at = None
+            _signal_descendants(signal.SIGKILL)
+
+    def poll(self) -> Ended | None:
+        """Once the task's first process has exited, ends whatever it left behind and says how it went."""
+        any_left = self._reap()
+        if self._status is None or (any_left and self._kill_at is not None):
+            return None  # A shell dies at once of SIGTERM, but what it started is still owed its grace.
+        give_up_at = time.monotonic() + GRACE_S
+        with contextlib.suppress(OSError):
+            os.killpg(self._pid, signal.SIGKILL)
+        while any_left and time.monotonic() < give_up_at:
+            _signal_descendants(signal.SIGKILL)
+            time.sleep(0.001)
+            any_left = self._reap()
+        code = os.waitstatus_to_exitcode(self._status)
+        outcome, reason = self._verdict or (Outcome.FAILED if code else Outcome.COMPLETED, _describe(code))
+        return Ended(self.task.attempt, time.time(), outcome, code if code >= 0 else 128 - code, reason, self._cpu_s)
+
+    def _reap(self) -> bool:
+        """Collects every child that has exited. Returns whether any is left."""
+        usage: resource.struct_rusage  # wait4 would import this module late, when it may be out of reach.
+        while True:
+            try:
+                pid, status, usage = os.wait4(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            self._cpu_s += usage.ru_utime + usage.ru_stime
+            if pid == self._pid:
+                self._status = status
+
+
+def _describe(code: int) -> str:
+    if code < 0:
+        return f"Ended by signal {_SIGNAL_NAMES.get(-code, -code)}."
+    if code in _SHELL_CODES:
+        return f"Exited with code {code}, which from a shell means that a command {_SHELL_CODES[code]}."
+    return f"Exited with code {code}." if code else ""
+
+
+def _signal_descendants(number: int) -> None:
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(number)

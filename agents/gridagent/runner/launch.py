@@ -1,0 +1,139 @@
+"""Starting a task: its folder, its environment and its process."""
+
+import contextlib
+import errno
+import os
+import shutil
+import signal
+
+from gridagent.journal import Setup
+from gridagent.runner.identity import CannotStart, Identity
+from gridconsole.protocol import Task
+
+SCRATCH_VARIABLE = "GRID_SCRATCH"
+_DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+# Python ignores the first two, and `nohup` or a background shell the others; a child would inherit that.
+_RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
+
+
+class Launcher:
+    def __init__(self, setup: Setup, identity: Identity) -> None:
+        work = self._work = setup.work
+        self._scratch = setup.scratch
+        self._identity = identity
+        self._environment = {
+            "PATH": _DEFAULT_PATH,
+            "LANG": "C.UTF-8",
+            "USER": identity.name,
+            "LOGNAME": identity.name,
+            "PYTHONUNBUFFERED": "1",
+            "OMP_NUM_THREADS": str(work.cpus),
+            **({"HOME": identity.home} if identity.home else {}),
+            **work.env,
+            "GRID_JOB_ID": str(work.job_id),
+            "GRID_NODE": setup.node_name,
+            "GRID_CPUS": str(work.cpus),
+            "GRID_MEMORY_MB": str(work.memory_mb),
+            "CUDA_VISIBLE_DEVICES": "",
+        }
+        os.environ["PATH"] = self._environment["PATH"]  # posix_spawnp searches the caller's PATH, not the child's.
+        self._argv = work.command or self._install_script()
+
+    def _install_script(self) -> list[str]:
+        """The interpreter is named here, not left to the kernel, because scratch may be mounted noexec."""
+        path = os.path.join(self._scratch, "script")
+        with open(path, "wb") as file:
+            file.write(self._work.script.encode())
+        first_line = self._work.script.partition("\n")[0]
+        interpreter = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
+        return [*(interpreter or ["/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"]), path]
+
+    def _scratch_of(self, task: Task) -> str:
+        return f"{self._scratch}/{task.attempt}"
+
+    def enter(self, task: Task) -> tuple[str, str]:
+        """Makes the task's scratch folder and enters its working folder. Returns that, and anything worth saying."""
+        scratch, wanted, name = self._scratch_of(task), self._work.cwd, self._identity.name
+        try:
+            os.mkdir(scratch, 0o700)
+            os.chdir(scratch)
+        except OSError as error:
+            raise CannotStart(f"Cannot make the scratch folder {scratch}: {error.strerror}.") from None
+        if not wanted:
+            return scratch, ""
+        try:
+            os.chdir(wanted)
+        except OSError as error:
+            cause = f"{name} cannot enter {wanted} on this node ({error.strerror})"
+            if self._work.cwd_required:
+                raise CannotStart(f"The account {cause}.") from None
+            return scratch, f"Ran in a scratch folder, which is deleted afterwards, because the account {cause}."
+        if os.access(".", os.W_OK):
+            return wanted, ""
+        return wanted, f"The account {name} cannot write in {wanted}. An admin can map you to an account that can."
+
+    def spawn(self, task: Task, folder: str, stdout: int, stderr: int) -> int:
+        scratch = self._scratch_of(task)
+        environment = {
+            "HOME": scratch,
+            "TMPDIR": scratch,
+            **self._environment,
+            "PWD": folder,
+            SCRATCH_VARIABLE: scratch,
+            "GRID_TASK_INDEX": str(task.index),
+            "GRID_ATTEMPT": str(task.number),
+        }
+        try:
+            return os.posix_spawnp(
+                self._argv[0],
+                self._argv,
+                environment,
+                file_actions=[(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)],
+                setpgroup=0,
+                setsigdef=_RESET_SIGNALS,
+            )
+        except OSError as error:
+            raise CannotStart(f"Cannot start {self._argv[0][:200]!r}: {self._cause(error, folder)}.") from None
+
+    def _cause(self, error: OSError, folder: str) -> str:
+        program = self._argv[0]
+        if error.errno == errno.ENOENT:
+            if shutil.which(program):
+                return "the interpreter on its first line is missing, or that line ends in a Windows line break"
+            if "/" in program:
+                return "there is no such file on this node" + ("" if program.startswith("/") else f" in {folder}")
+            if " " in program:
+                return "no program has that whole name. Give each argument separately, or use sh -c"
+            hint = f". To run the file in this folder, write ./{program}" if os.path.isfile(program) else ""
+            return f"no such program is on the job's PATH on this node{hint}"
+        if error.errno == errno.EACCES:
+            return self._why_denied(program)
+        if error.errno == errno.ENOEXEC:
+            return "it is not a program for this machine, nor a script that starts with #!"
+        return error.strerror or str(error)
+
+    def _why_denied(self, program: str) -> str:
+        if os.path.isdir(program):
+            return "it is a folder"
+        if "/" not in program:
+            return f"no such program is in the folders on the job's PATH that the account {self._identity.name} can use"
+        return f"permission denied. It is not executable, or the account {self._identity.name} cannot reach it"
+
+    def clean_up(self, task: Task) -> None:
+        try:
+            os.rmdir(self._scratch_of(task))
+        except OSError:
+            remove_tree(self._scratch_of(task))
+
+
+def remove_tree(folder: str) -> None:
+    """Removes a scratch folder, including what the job made read-only. Follows no link."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if os.geteuid() != 0 and os.path.lexists(folder) and not os.path.islink(folder):
+        with contextlib.suppress(OSError):
+            os.chmod(folder, 0o700)
+            for parent, children, _ in os.walk(folder):
+                for child in (os.path.join(parent, name) for name in children):
+                    if not os.path.islink(child):
+                        os.chmod(child, 0o700)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,188 @@
+"""A runner's life: take on the job's account, run tasks in turn, and write down what happens."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import time
+from collections import deque
+
+import msgspec
+
+from gridagent import journal
+from gridagent.journal import Begun, End, Ended, Ready, Record, Setup
+from gridagent.platforms import platform
+from gridagent.runner.capture import Capture
+from gridagent.runner.execution import Execution
+from gridagent.runner.identity import CannotStart, identity_for
+from gridagent.runner.launch import Launcher
+from gridconsole.protocol import MAX_TEXT_LENGTH, STREAMS, Assign, Outcome, Recall, SetTimeLimit, Task
+
+_RING_INTERVAL_S = 0.03  # While it has work in hand, a runner wakes the agent no more often than this.
+_LONGEST_WAIT_S = 3600.0
+
+
+def run_claim(folder: str, listener: socket.socket) -> None:
+    with open(os.path.join(folder, journal.SETUP_FILE), "rb") as file:
+        setup = msgspec.msgpack.decode(file.read(), type=Setup)
+    log = os.open(os.path.join(folder, journal.JOURNAL_FILE), os.O_WRONLY | os.O_APPEND)
+    os.chdir("/")
+    os.umask(0o022)
+    platform.adopt_orphans()
+    platform.confine(os.getpid(), set(setup.cores))
+    launcher: Launcher | CannotStart
+    try:
+        launcher = _take_on_account(setup, log)
+    except CannotStart as refusal:
+        launcher = refusal
+    Runner(setup, launcher, log, listener).run()
+
+
+def _take_on_account(setup: Setup, log: int) -> Launcher:
+    identity = identity_for(setup.work.account, setup.uid_range)
+    try:
+        os.mkdir(setup.scratch, 0o700)
+        os.chown(setup.scratch, identity.uid, identity.gid)
+        identity.assume()
+        os.write(log, journal.frame(Ready(os.getpid(), identity.uid, identity.name)))
+        return Launcher(setup, identity)
+    except OSError as error:
+        raise CannotStart(f"Cannot prepare {setup.scratch} for uid {identity.uid}: {error.strerror}.") from None
+
+
+class Runner:
+    def __init__(self, setup: Setup, launcher: Launcher | CannotStart, log: int, listener: socket.socket) -> None:
+        self._launcher = launcher
+        self._log = log
+        self._listener = listener
+        self._stream_limit = setup.work.stream_limit_bytes
+        self._time_limit_s = setup.work.time_limit_s
+        self._queue: deque[Task] = deque()
+        self._seen: set[int] = set()
+        self._current: Execution | None = None
+        self._agent: socket.socket | None = None
+        self._instructions = journal.Frames(journal.INSTRUCTIONS)
+        self._has_news = False
+        self._rung_at = 0.0
+        self._exits, exit_writer = os.pipe()
+        os.set_blocking(exit_writer, False)
+        signal.set_wakeup_fd(exit_writer, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def run(self) -> None:
+        """Returns when there is neither work nor an agent to send more."""
+        self._accept()
+        while self._agent or self._current or self._queue:
+            if self._current is None and self._queue:
+                self._begin(self._queue.popleft())
+            self._ring()
+            self._wait()
+
+    def _wait(self) -> None:
+        current, control = self._current, (self._agent or self._listener).fileno()
+        captures = {each.reader: each for each in current.captures if not each.at_end} if current else {}
+        ready = select.select([control, self._exits, *captures], [], [], self._timeout())[0]
+        # Instructions come first: one may say why the task is about to be found dead.
+        if control in ready:
+            self._receive() if self._agent else self._accept()
+        for descriptor in captures.keys() & ready:
+            captures[descriptor].pump()
+        if self._exits in ready:
+            os.read(self._exits, 4096)
+        if current is None:
+            return
+        if self._exits in ready and (ended := current.poll()):
+            self._finish(current.task, current.captures, ended)
+        else:
+            current.enforce(self._time_limit_s)
+
+    def _timeout(self) -> float:
+        if self._current is None:
+            return 0.0 if self._queue or not self._agent else _LONGEST_WAIT_S
+        now = time.monotonic()
+        deadlines = [now + _LONGEST_WAIT_S, self._current.deadline(self._time_limit_s)]
+        if self._has_news:
+            deadlines.append(self._rung_at + _RING_INTERVAL_S)
+        return max(0.0, min(each for each in deadlines if each is not None) - now)
+
+    def _begin(self, task: Task) -> None:
+        captures: list[Capture] = []
+        try:
+            if isinstance(self._launcher, CannotStart):
+                raise self._launcher.with_traceback(None)
+            folder, note = self._launcher.enter(task)
+            self._record(Begun(task.attempt, time.time(), note[:MAX_TEXT_LENGTH]))
+            captures = [Capture(stream, self._stream_limit, self._record) for stream in STREAMS]
+            try:
+                pid = self._launcher.spawn(task, folder, *(each.writer for each in captures))
+            finally:
+                for each in captures:
+                    os.close(each.writer)
+            self._current = Execution(task, pid, captures)
+        except CannotStart as refusal:
+            reason = str(refusal)[:MAX_TEXT_LENGTH]
+            self._finish(task, captures, Ended(task.attempt, time.time(), Outcome.FAILED, reason=reason))
+
+    def _finish(self, task: Task, captures: list[Capture], ended: Ended) -> None:
+        self._current = None
+        for each in captures:
+            each.finish()
+        self._record(ended)
+        if isinstance(self._launcher, Launcher):
+            self._launcher.clean_up(task)
+
+    def _record(self, record: Record) -> None:
+        data = journal.frame(record)
+        if os.write(self._log, data) != len(data):
+            raise OSError("the spool's disk is full")
+        self._has_news = True
+
+    def _ring(self) -> None:
+        now = time.monotonic()
+        idle = self._current is None and not self._queue
+        if self._has_news and (idle or now - self._rung_at >= _RING_INTERVAL_S):
+            self._has_news, self._rung_at = False, now
+            if self._agent:
+                with contextlib.suppress(OSError):
+                    self._agent.send(b"!")
+
+    def _accept(self) -> None:
+        self._agent = self._listener.accept()[0]
+        self._agent.setblocking(False)
+        self._instructions = journal.Frames(journal.INSTRUCTIONS)
+
+    def _receive(self) -> None:
+        assert self._agent is not None
+        try:
+            data = self._agent.recv(1 << 16)
+        except ConnectionError:
+            data = b""
+        if not data:
+            self._agent.close()
+            self._agent = None
+        for instruction in self._instructions.feed(data):
+            self._obey(instruction)
+
+    def _obey(self, instruction: journal.Instruction) -> None:
+        match instruction:
+            case Assign(tasks=tasks):
+                self._queue.extend(task for task in tasks if task.attempt not in self._seen)
+                self._seen.update(task.attempt for task in tasks)
+            case Recall(attempts=attempts):
+                self._give_back(attempts)
+            case SetTimeLimit(time_limit_s=limit):
+                self._time_limit_s = limit
+            case End(attempt=attempt, outcome=outcome, reason=reason):
+                if attempt is None:
+                    self._give_back([task.attempt for task in self._queue])
+                if self._current and attempt in (None, self._current.task.attempt):
+                    self._current.end(outcome, reason)
+
+    def _give_back(self, attempts: list[int]) -> None:
+        queued = {task.attempt for task in self._queue}
+        returned = {attempt for attempt in attempts if attempt in queued or attempt not in self._seen}
+        self._queue = deque(task for task in self._queue if task.attempt not in returned)
+        self._seen |= returned
+        for attempt in sorted(returned):
+            self._record(Ended(attempt, time.time(), Outcome.RETURNED))

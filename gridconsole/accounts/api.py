@@ -1,0 +1,155 @@
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any
+
+from django.contrib.auth import authenticate
+from django.http import HttpRequest
+from ninja import Field, Query, Router, Schema, Status
+from ninja.security import HttpBearer
+
+from gridconsole.accounts import audit, links, services
+from gridconsole.accounts.models import ApiToken, Role, SiteSettings, User
+from gridconsole.accounts.permissions import signed_in
+from gridconsole.accounts.requests import Credentials, NewToken, NewUser, PasswordChange, SettingsChange, UserChange
+from gridconsole.accounts.secrets import bearer
+from gridconsole.ui.refusals import Refusal
+from gridconsole.ui.rest import Page, Paging
+
+router = Router(tags=["Accounts"])
+
+
+class TokenAuth(HttpBearer):
+    """A browser's session also serves, but only for reading, so that no other site can act through it."""
+
+    def __call__(self, request: HttpRequest) -> User | None:
+        if authorization := request.headers.get("Authorization"):
+            return self.authenticate(request, bearer(authorization))
+        return request.user if request.method == "GET" and isinstance(request.user, User) else None
+
+    def authenticate(self, request: HttpRequest, token: str) -> User | None:
+        if user := services.user_with_token(token):
+            request.user = user
+        return user
+
+
+class UserOut(Schema):
+    name: str = Field(validation_alias="username")
+    role: Role
+    unix_account: str
+    is_active: bool
+    last_login: datetime | None
+
+
+class PasswordLinkOut(Schema):
+    password_link: str
+
+
+class NewUserOut(UserOut, PasswordLinkOut):
+    @staticmethod
+    def resolve_password_link(user: User) -> str:
+        return links.SET_PASSWORD.url_for(user)
+
+
+class TokenOut(Schema):
+    id: int
+    user: str = Field(validation_alias="user.username")
+    label: str
+    created_at: datetime
+    last_used_at: datetime | None
+
+
+class NewTokenOut(Schema):
+    id: int
+    token: str
+
+
+class SettingsOut(Schema):
+    map_by_same_name: bool
+
+
+class AuditOut(Schema):
+    at: datetime
+    actor: str
+    action: str
+    kind: str
+    target: str
+    detail: str
+
+
+class AuditQuery(Paging):
+    q: str = Field("", max_length=200)
+
+
+def _issued(token: ApiToken, secret: str) -> Status[dict[str, Any]]:
+    return Status(201, {"id": token.id, "token": secret})
+
+
+@router.post("/login", auth=None, response={201: NewTokenOut})
+def login(request: HttpRequest, body: Credentials) -> Status[dict[str, Any]]:
+    """Exchanges a name and password for a new API token. It is throttled like the sign-in page."""
+    user = authenticate(request, username=body.name, password=body.password)
+    if not isinstance(user, User):
+        raise Refusal("The name or the password is wrong.", HTTPStatus.UNAUTHORIZED)
+    return _issued(*services.create_token(user, body))
+
+
+@router.get("/me", response=UserOut)
+def me(request: HttpRequest) -> User:
+    return signed_in(request)
+
+
+@router.post("/me/password", response={204: None})
+def change_password(request: HttpRequest, body: PasswordChange) -> None:
+    services.change_password(signed_in(request), body)
+
+
+@router.get("/users", response=Page[UserOut])
+def list_users(request: HttpRequest, paging: Query[Paging]) -> dict[str, Any]:
+    return paging.of(services.all_users(signed_in(request)))
+
+
+@router.post("/users", response={201: NewUserOut})
+def add_user(request: HttpRequest, body: NewUser) -> User:
+    return services.add_user(signed_in(request), body)
+
+
+@router.patch("/users/{name}", response=UserOut)
+def change_user(request: HttpRequest, name: str, body: UserChange) -> User:
+    """Only the fields given are changed."""
+    return services.change_user(signed_in(request), name, body)
+
+
+@router.post("/users/{name}/password-link", response={201: PasswordLinkOut})
+def password_link(request: HttpRequest, name: str) -> dict[str, str]:
+    return {"password_link": services.password_link(signed_in(request), name)}
+
+
+@router.get("/settings", response=SettingsOut)
+def get_settings(request: HttpRequest) -> SiteSettings:
+    return services.site_settings(signed_in(request))
+
+
+@router.patch("/settings", response=SettingsOut)
+def change_settings(request: HttpRequest, body: SettingsChange) -> SiteSettings:
+    return services.change_settings(signed_in(request), body)
+
+
+@router.get("/tokens", response=Page[TokenOut])
+def list_tokens(request: HttpRequest, paging: Query[Paging]) -> dict[str, Any]:
+    """Your own; for an admin, everyone's."""
+    return paging.of(services.tokens_for(signed_in(request)))
+
+
+@router.post("/tokens", response={201: NewTokenOut})
+def create_token(request: HttpRequest, body: NewToken = NewToken()) -> Status[dict[str, Any]]:
+    return _issued(*services.create_token(signed_in(request), body))
+
+
+@router.delete("/tokens/{int:token_id}", response={204: None})
+def revoke_token(request: HttpRequest, token_id: int) -> None:
+    services.revoke_token(signed_in(request), token_id)
+
+
+@router.get("/audit", response=Page[AuditOut])
+def audit_trail(request: HttpRequest, query: Query[AuditQuery]) -> dict[str, Any]:
+    return query.of(audit.search(signed_in(request), query.q))

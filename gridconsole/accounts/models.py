@@ -1,0 +1,76 @@
+from typing import Any, ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+from django.db.models.functions import Lower
+from django.utils import timezone
+
+
+class Role(models.TextChoices):
+    """In rising order: each may do all that the one before may."""
+
+    USER = "user"
+    OPERATOR = "operator"
+    ADMIN = "admin"
+
+
+class UserManager(BaseUserManager["User"]):
+    def create_user(self, username: str, password: str | None = None, **fields: Any) -> "User":
+        user = self.model(username=username, **fields)
+        user.set_password(password)
+        user.save()
+        return user
+
+    def create_superuser(self, username: str, password: str | None = None, **fields: Any) -> "User":
+        return self.create_user(username, password, **fields, role=Role.ADMIN)
+
+
+class User(AbstractBaseUser):
+    username = models.CharField(max_length=100, unique=True)
+    role = models.CharField(max_length=10, choices=Role, default=Role.USER)
+    unix_account = models.CharField(max_length=100, blank=True)
+    is_active = models.BooleanField(default=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    USERNAME_FIELD = "username"
+    objects: ClassVar[UserManager] = UserManager()
+
+    class Meta:
+        ordering = ["username"]
+        constraints = [models.UniqueConstraint(Lower("username"), name="one_user_per_name")]
+
+
+class ApiToken(models.Model):
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    label = models.CharField(max_length=200)
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    last_used_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["-id"]
+
+
+class SiteSettings(models.Model):
+    """At most one row."""
+
+    map_by_same_name = models.BooleanField(default=False)
+
+    @classmethod
+    def current(cls) -> "SiteSettings":
+        return cls.objects.filter(pk=1).first() or cls(pk=1)
+
+
+class AuditEvent(models.Model):
+    """Names are copied rather than linked, so that the trail outlasts what it is about."""
+
+    at = models.DateTimeField(default=timezone.now)
+    actor = models.CharField(max_length=120)
+    action = models.CharField(max_length=40)
+    kind = models.CharField(max_length=20)
+    target = models.CharField(max_length=200)
+    detail = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["-id"]
+        indexes = [models.Index(fields=["kind", "target"])]

@@ -1,0 +1,34 @@
+import django_tables2 as tables
+from django.urls import reverse
+
+from gridconsole.accounts.models import User
+from gridconsole.ui.tables import WIDE, MomentColumn, Table
+from gridconsole.ui.tags import state
+
+
+class UserTable(Table):
+    username = tables.Column("Name", linkify=lambda record: reverse("user", args=[record.username]))
+    role = tables.Column()
+    is_active = tables.Column("State")
+    unix_account = tables.Column("Unix account")
+    last_login = MomentColumn("Last sign-in", default="never", attrs=WIDE)
+
+    def render_is_active(self, record: User) -> str:
+        return state("active" if record.is_active else "disabled")
+
+
+class TokenTable(Table):
+    label = tables.Column(attrs=WIDE)
+    user = tables.Column(order_by="user__username")
+    created_at = MomentColumn("Created")
+    last_used_at = MomentColumn("Last used", default="never")
+    revoke = tables.TemplateColumn(template_name="accounts/revoke_token.html", verbose_name="", orderable=False)
+
+
+class AuditTable(Table):
+    at = MomentColumn("When")
+    actor = tables.Column("Who")
+    action = tables.Column("Did")
+    kind = tables.Column("What")
+    target = tables.Column("Which")
+    detail = tables.Column(orderable=False, attrs=WIDE)

@@ -1,0 +1,20 @@
+from django.contrib.auth.views import LogoutView
+from django.urls import path
+
+from gridconsole.accounts import sign_in, views
+
+urlpatterns = [
+    path("login", sign_in.login, name="login"),
+    path("logout", LogoutView.as_view(), name="logout"),
+    path("sign-in/<int:user_id>/<token>", sign_in.sign_in_link, name="sign-in-link"),
+    path("set-password/<int:user_id>/<token>", sign_in.password_link, name="password-link"),
+    path("password", views.password, name="password"),
+    path("tokens", views.tokens, name="tokens"),
+    path("tokens/<int:token_id>/revoke", views.revoke_token, name="revoke-token"),
+    path("users", views.users, name="users"),
+    path("add-user", views.add_user, name="add-user"),
+    path("users/<name>", views.edit_user, name="user"),
+    path("users/<name>/password-link", views.new_password_link, name="new-password-link"),
+    path("settings", views.change_settings, name="settings"),
+    path("audit", views.audit_trail, name="audit"),
+]

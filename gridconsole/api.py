@@ -1,0 +1,64 @@
+"""The REST API: every app's routes, and one shape for every error."""
+
+import json
+from http import HTTPStatus
+from importlib import metadata
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from ninja import NinjaAPI
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.parser import Parser
+
+from gridconsole.accounts import api as accounts
+from gridconsole.jobs import api as jobs
+from gridconsole.pools import api as pools
+from gridconsole.reports import api as reports
+from gridconsole.ui.problems import problem
+from gridconsole.ui.refusals import Refusal
+
+
+class ObjectParser(Parser):
+    def parse_body(self, request: HttpRequest) -> dict[str, Any]:
+        body = json.loads(request.body)
+        if not isinstance(body, dict):
+            raise ValueError("it is not an object")
+        return body
+
+
+api = NinjaAPI(
+    title="gridconsole",
+    version=metadata.version("gridconsole"),
+    description="Send `Authorization: Bearer TOKEN`. An error is a 4xx whose `detail` names the field and the cause.",
+    urls_namespace="api",
+    auth=accounts.TokenAuth(),
+    parser=ObjectParser(),
+)
+for _app in (jobs, pools, reports, accounts):
+    api.add_router("", _app.router)
+
+
+@api.exception_handler(Refusal)
+def _refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    return problem(request, refusal)
+
+
+@api.exception_handler(ValidationError)
+def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    # A location starts with where the value came from and, for a body, the name of the view's argument.
+    errors = [{**each, "loc": each["loc"][2 if each["loc"][0] == "body" else 1 :]} for each in error.errors]
+    return problem(request, Refusal.from_pydantic(errors))
+
+
+@api.exception_handler(AuthenticationError)
+def _unauthenticated(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
+    text = "needs a valid API token, as `Bearer TOKEN`"
+    response = problem(request, Refusal({"Authorization": text}, HTTPStatus.UNAUTHORIZED))
+    response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+@api.exception_handler(HttpError)
+def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
+    cause = "it is nested too deeply" if isinstance(error.__cause__, RecursionError) else error.__cause__ or error
+    return problem(request, Refusal({"body": f"must be a JSON object ({cause})"}, error.status_code))

@@ -1,0 +1,24 @@
+"""The Celery application. Every periodic task is safe to repeat, so each control worker runs its own beat."""
+
+import os
+
+from celery import Celery
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "gridconsole.settings")
+
+CONTROL_QUEUE = "control"
+BACKGROUND_QUEUE = "background"
+SAMPLE_EVERY_S = 5
+
+
+def _every(seconds: int, task: str, queue: str) -> dict[str, object]:
+    return {"task": task, "schedule": seconds, "options": {"queue": queue, "expires": seconds}}
+
+
+app = Celery("gridconsole")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+app.autodiscover_tasks()
+app.conf.beat_schedule = {
+    "sample pools": _every(SAMPLE_EVERY_S, "gridconsole.reports.tasks.sample_pools", CONTROL_QUEUE),
+    "remove what has expired": _every(600, "gridconsole.control.tasks.remove_expired", BACKGROUND_QUEUE),
+}

@@ -1,0 +1,18 @@
+"""The Python client: `from gridconsole.client import Client`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gridconsole.client.api import Client
+    from gridconsole.client.transport import GridError, Unreachable
+
+__all__ = ["Client", "GridError", "Unreachable"]
+_HOMES = {"Client": "api", "GridError": "transport", "Unreachable": "transport"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on demand, since the agent uses part of this package and has no use for httpx in its memory."""
+    if name not in _HOMES:
+        raise AttributeError(name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

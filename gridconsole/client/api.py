@@ -1,0 +1,199 @@
+"""One method for each REST route."""
+
+import time
+from collections.abc import Iterator, Sequence
+from http import HTTPStatus
+from typing import Unpack
+
+from gridconsole.client import records
+from gridconsole.client.records import Job, JobAction, JobFilter, Node, Page, Task, User
+from gridconsole.client.transport import GridError, Transport, segment
+from gridconsole.protocol import StreamName
+
+_LONGEST_POLL_S = 0.5
+
+
+def pauses() -> Iterator[None]:
+    """Paces a polling loop: quick at first, since many jobs are."""
+    pause_s = 0.01
+    while True:
+        yield
+        time.sleep(pause_s)
+        pause_s = min(_LONGEST_POLL_S, pause_s * 1.3)
+
+
+class Client(Transport):
+    # Jobs
+
+    def submit(
+        self,
+        command: Sequence[str] | None = None,
+        *,
+        idempotency_key: str | None = None,
+        **options: Unpack[records.JobOptions],
+    ) -> Job:
+        """Unlike `grid submit`, this carries no folder or environment unless given `cwd` and `env`."""
+        headers = idempotency_key and {"Idempotency-Key": idempotency_key}
+        return self._call(Job, "POST", "/jobs", {"command": command, **options}, headers)
+
+    def jobs(self, *, limit: int = 100, offset: int = 0, **wanted: Unpack[JobFilter]) -> Page[records.JobRow]:
+        return self._call(Page[records.JobRow], "GET", "/jobs", limit=limit, offset=offset, **wanted)
+
+    def job(self, job_id: int) -> Job:
+        return self._call(Job, "GET", f"/jobs/{job_id}")
+
+    def wait(self, job_id: int, timeout_s: float | None = None) -> Job:
+        """Until the job has finished, however it went. Raises `TimeoutError`."""
+        began = time.monotonic()
+        for _ in pauses():
+            if (job := self.job(job_id)).is_finished:
+                break
+            if timeout_s is not None and time.monotonic() - began > timeout_s:
+                raise TimeoutError(f"Job {job_id} is still {job.state}.")
+        return job
+
+    def edit(self, job_id: int, **changes: Unpack[records.JobChanges]) -> Job:
+        return self._call(Job, "PATCH", f"/jobs/{job_id}", changes)
+
+    def act(self, job_id: int, action: JobAction) -> Job:
+        return self._call(Job, "POST", f"/jobs/{job_id}/{action}")
+
+    def cancel(self, job_id: int) -> Job:
+        return self.act(job_id, "cancel")
+
+    def hold(self, job_id: int) -> Job:
+        return self.act(job_id, "hold")
+
+    def release(self, job_id: int) -> Job:
+        return self.act(job_id, "release")
+
+    def retry(self, job_id: int) -> Job:
+        return self.act(job_id, "retry")
+
+    def act_on_many(
+        self, action: JobAction, ids: Sequence[int] | None = None, *, dry_run: bool = False, **wanted: Unpack[JobFilter]
+    ) -> int:
+        """Returns how many jobs it touched, or would."""
+        given = {name: value for name, value in wanted.items() if value is not None}
+        body = {"action": action, "ids": ids, "filter": given or None}
+        return self._call(dict[str, int], "POST", "/jobs/bulk", body, dry_run=dry_run)["count"]
+
+    def why(self, job_id: int) -> records.Why:
+        return self._call(records.Why, "GET", f"/jobs/{job_id}/why")
+
+    def timeline(self, job_id: int) -> Page[records.Event]:
+        return self._call(Page[records.Event], "GET", f"/jobs/{job_id}/timeline", limit=1000)
+
+    def tasks(self, job_id: int, *, state: str | None = None, limit: int = 100, offset: int = 0) -> Page[Task]:
+        return self._call(Page[Task], "GET", f"/jobs/{job_id}/tasks", state=state, limit=limit, offset=offset)
+
+    def task(self, job_id: int, index: int = 0) -> Task:
+        return self._call(Task, "GET", f"/jobs/{job_id}/tasks/{index}")
+
+    def output(
+        self, job_id: int, index: int = 0, stream: StreamName = "stdout", *, attempt: int | None = None, start: int = 0
+    ) -> bytes:
+        """What there is so far from byte `start` on. A negative `start` counts from the end."""
+        headers = start and {"Range": f"bytes={start}-" if start > 0 else f"bytes={start}"}
+        try:
+            return self._send("GET", f"/jobs/{job_id}/tasks/{index}/{stream}", None, headers, attempt=attempt).content
+        except GridError as error:
+            if error.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                return b""
+            raise
+
+    # Pools and nodes
+
+    def pools(self, *, limit: int = 100, offset: int = 0) -> Page[records.Pool]:
+        return self._call(Page[records.Pool], "GET", "/pools", limit=limit, offset=offset)
+
+    def add_pool(self, name: str) -> records.Pool:
+        return self._call(records.Pool, "POST", "/pools", {"name": name})
+
+    def remove_pool(self, name: str) -> None:
+        self._send("DELETE", f"/pools/{segment(name)}")
+
+    def overview(self, pool: str) -> records.Overview:
+        return self._call(records.Overview, "GET", f"/pools/{segment(pool)}/overview")
+
+    def samples(self, pool: str) -> Page[records.Sample]:
+        return self._call(Page[records.Sample], "GET", f"/pools/{segment(pool)}/samples", limit=1000)
+
+    def nodes(
+        self, *, pool: str | None = None, state: str | None = None, q: str = "", limit: int = 100, offset: int = 0
+    ) -> Page[Node]:
+        return self._call(Page[Node], "GET", "/nodes", pool=pool, state=state, q=q, limit=limit, offset=offset)
+
+    def node(self, name: str) -> Node:
+        return self._call(Node, "GET", f"/nodes/{segment(name)}")
+
+    def drain(self, name: str, reason: str = "") -> Node:
+        return self._call(Node, "POST", f"/nodes/{segment(name)}/drain", {"reason": reason})
+
+    def resume(self, name: str) -> Node:
+        return self._call(Node, "POST", f"/nodes/{segment(name)}/resume")
+
+    def revoke_node(self, name: str) -> Node:
+        return self._call(Node, "POST", f"/nodes/{segment(name)}/revoke")
+
+    def change_node(self, name: str, *, open_to_all: bool) -> Node:
+        return self._call(Node, "PATCH", f"/nodes/{segment(name)}", {"open_to_all": open_to_all})
+
+    def create_join_token(
+        self, pool: str, *, expires_in_s: int | str = "1d", node_name: str | None = None
+    ) -> records.NewJoinToken:
+        body = {"expires_in_s": expires_in_s, "node_name": node_name}
+        return self._call(records.NewJoinToken, "POST", f"/pools/{segment(pool)}/join-tokens", body)
+
+    def join_tokens(self, *, limit: int = 100, offset: int = 0) -> Page[records.JoinToken]:
+        return self._call(Page[records.JoinToken], "GET", "/join-tokens", limit=limit, offset=offset)
+
+    def revoke_join_token(self, token_id: int) -> None:
+        self._send("DELETE", f"/join-tokens/{token_id}")
+
+    def join_requests(self, *, limit: int = 100, offset: int = 0) -> Page[records.JoinRequest]:
+        return self._call(Page[records.JoinRequest], "GET", "/join-requests", limit=limit, offset=offset)
+
+    def answer_join_request(self, request_id: int, *, approve: bool) -> None:
+        self._send("POST", f"/join-requests/{request_id}/{'approve' if approve else 'deny'}")
+
+    # Accounts
+
+    def log_in(self, name: str, password: str, label: str = "") -> records.NewToken:
+        return self._call(records.NewToken, "POST", "/login", {"name": name, "password": password, "label": label})
+
+    def me(self) -> User:
+        return self._call(User, "GET", "/me")
+
+    def change_password(self, password: str, current_password: str = "") -> None:
+        self._send("POST", "/me/password", {"password": password, "current_password": current_password})
+
+    def users(self, *, limit: int = 100, offset: int = 0) -> Page[User]:
+        return self._call(Page[User], "GET", "/users", limit=limit, offset=offset)
+
+    def add_user(self, name: str, role: records.Role = "user", unix_account: str = "") -> records.NewUser:
+        return self._call(records.NewUser, "POST", "/users", {"name": name, "role": role, "unix_account": unix_account})
+
+    def change_user(self, name: str, **changes: Unpack[records.UserChanges]) -> User:
+        return self._call(User, "PATCH", f"/users/{segment(name)}", changes)
+
+    def password_link(self, name: str) -> str:
+        return self._call(dict[str, str], "POST", f"/users/{segment(name)}/password-link")["password_link"]
+
+    def settings(self) -> records.Settings:
+        return self._call(records.Settings, "GET", "/settings")
+
+    def change_settings(self, *, map_by_same_name: bool) -> records.Settings:
+        return self._call(records.Settings, "PATCH", "/settings", {"map_by_same_name": map_by_same_name})
+
+    def tokens(self, *, limit: int = 100, offset: int = 0) -> Page[records.Token]:
+        return self._call(Page[records.Token], "GET", "/tokens", limit=limit, offset=offset)
+
+    def create_token(self, label: str = "") -> records.NewToken:
+        return self._call(records.NewToken, "POST", "/tokens", {"label": label})
+
+    def revoke_token(self, token_id: int) -> None:
+        self._send("DELETE", f"/tokens/{token_id}")
+
+    def audit(self, q: str = "", *, limit: int = 100, offset: int = 0) -> Page[records.Audit]:
+        return self._call(Page[records.Audit], "GET", "/audit", q=q, limit=limit, offset=offset)

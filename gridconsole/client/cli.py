@@ -1,0 +1,33 @@
+"""The `grid` command."""
+
+from http import HTTPStatus
+from typing import Any
+
+import click
+
+from gridconsole.client.commands import jobs, login, nodes, submit
+from gridconsole.client.transport import GridError
+from gridconsole.formats.text import inert
+
+
+class Grid(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except GridError as error:
+            needs_token = error.status == HTTPStatus.UNAUTHORIZED and error.fields
+            advice = "You are not signed in, or your token was revoked. Run `grid login`, or set GRID_TOKEN."
+            raise click.ClickException(advice if needs_token else inert(str(error))) from None
+
+
+@click.group(cls=Grid, context_settings={"help_option_names": ["-h", "--help"]})
+def main() -> None:
+    """Submit and follow jobs on a gridconsole.
+
+    The console is found from GRID_URL and GRID_TOKEN, else from what `grid login` saved, else on this machine.
+    """
+
+
+for _module in (submit, jobs, nodes, login):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

@@ -1,0 +1,216 @@
+"""The `grid` commands that look at jobs and act on them."""
+
+import sys
+import time
+
+import click
+
+from gridconsole.client.api import Client
+from gridconsole.client.commands import following
+from gridconsole.client.commands.display import (
+    as_json_option,
+    elapsed,
+    local_time,
+    say,
+    show_facts,
+    show_json,
+    show_table,
+    task_counts,
+)
+from gridconsole.client.commands.submit import describe_request
+from gridconsole.client.records import Job, JobAction, JobRow, Task
+from gridconsole.client.transport import GridError
+from gridconsole.formats.quantities import format_size_mb, parse_duration_s
+from gridconsole.formats.text import counted
+from gridconsole.protocol import STREAMS, StreamName
+
+_STATES = ("unfinished", "queued", "running", "held", "completed", "failed", "cancelled")
+_TASKS_SHOWN = 10
+_TIMED_OUT = 124
+
+
+@click.command()
+@click.argument("text", required=False)
+@click.option("-a", "--all", "everyone", is_flag=True, help="Everyone's, not only yours.")
+@click.option("-u", "--user", "owner", help="This user's.")
+@click.option("-s", "--state", type=click.Choice(_STATES, case_sensitive=False))
+@click.option("--pool")
+@click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
+@click.option("--offset", type=click.IntRange(0), default=0)
+@as_json_option
+def jobs(
+    text: str | None,
+    everyone: bool,
+    owner: str | None,
+    state: str | None,
+    pool: str | None,
+    limit: int,
+    offset: int,
+    as_json: bool,
+) -> None:
+    """List jobs, newest first. TEXT searches names and commands."""
+    with Client() as client:
+        mine = not (everyone or owner)
+        page = client.jobs(mine=mine, owner=owner, state=state, pool=pool, q=text, limit=limit, offset=offset)
+    if as_json:
+        show_json(page)
+    elif not page.items:
+        say("No jobs match. Submit one with `grid submit -- COMMAND`; see everyone's with --all.", aside=True)
+    else:
+        show_table(("ID", "STATE", "OWNER", "DONE", "SUBMITTED", "RAN", "NAME"), map(_job_row, page))
+        if (older := page.count - offset - len(page.items)) > 0:
+            say(f"And {older:,} older; see --limit and --offset.", aside=True)
+
+
+def _job_row(job: JobRow) -> tuple[object, ...]:
+    done = f"{job.counts['completed'] + job.counts['failed']}/{job.task_count}"
+    ran = elapsed(job.started_at, job.finished_at)
+    return job.id, job.state, job.owner, done, local_time(job.submitted_at), ran, job.name or job.summary
+
+
+@click.command()
+@click.argument("job_id", type=int)
+@click.option("--task", "index", type=int, help="Show this task and its attempts.")
+@as_json_option
+def show(job_id: int, index: int | None, as_json: bool) -> None:
+    """Show a job: its request, its tasks, and why it waits."""
+    with Client() as client:
+        if index is not None:
+            task = client.task(job_id, index)
+            show_json(task) if as_json else _show_attempts([task])
+            return
+        job = client.job(job_id)
+        if as_json:
+            show_json(job)
+            return
+        say(f"Job {job.id} of {job.owner}: {job.state}" + (f" ({task_counts(job)})" if job.task_count > 1 else ""))
+        times = {"Submitted": local_time(job.submitted_at), "Ran": elapsed(job.started_at, job.finished_at)}
+        waiting = client.why(job.id).summary if job.counts["queued"] else None
+        show_facts({**describe_request(job), **times, "Waiting": waiting})
+        if job.env is not None:
+            _show_attempts(_tasks_of_interest(client, job))
+
+
+def _tasks_of_interest(client: Client, job: Job) -> list[Task]:
+    state = next((each for each in ("failed", "running") if job.task_count > _TASKS_SHOWN and job.counts[each]), None)
+    return client.tasks(job.id, state=state, limit=_TASKS_SHOWN).items
+
+
+def _show_attempts(tasks: list[Task]) -> None:
+    rows = [
+        (
+            *(task.index, each.number, each.state, each.node, each.exit_code),
+            elapsed(each.started_at, each.ended_at),
+            each.peak_memory_mb and format_size_mb(each.peak_memory_mb),
+            f"{each.reason} {each.note}",
+        )
+        for task in tasks
+        for each in task.attempts
+    ]
+    click.echo()
+    if rows:
+        show_table(("TASK", "ATTEMPT", "STATE", "NODE", "EXIT", "RAN", "PEAK", "REMARK"), rows, cut=False)
+    else:
+        say("Nothing has started.")
+
+
+@click.command()
+@click.argument("job_id", type=int)
+@as_json_option
+def why(job_id: int, as_json: bool) -> None:
+    """Say why a job is waiting."""
+    with Client() as client:
+        answer = client.why(job_id)
+    show_json(answer) if as_json else say(answer.summary)
+
+
+@click.command()
+@click.argument("job_id", type=int)
+@click.option("--task", "index", type=int, default=0, show_default=True)
+@click.option("--attempt", type=int, help="[default: the latest]")
+@click.option("--stdout", "only", flag_value="stdout", help="Only standard output.")
+@click.option("--stderr", "only", flag_value="stderr", help="Only standard error.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the task ends.")
+@as_json_option
+def logs(job_id: int, index: int, attempt: int | None, only: StreamName | None, follow: bool, as_json: bool) -> None:
+    """Print a task's standard output to ours, and its standard error to ours."""
+    if follow and (as_json or attempt is not None):
+        raise click.UsageError("--follow goes with neither --json nor --attempt.")
+    streams = (only,) if only else STREAMS
+    with Client() as client:
+        if follow:
+            following.follow_output(client, job_id, index, streams)
+            return
+        output = {stream: client.output(job_id, index, stream, attempt=attempt) for stream in streams}
+    if as_json:
+        show_json({stream: data.decode(errors="replace") for stream, data in output.items()})
+        return
+    for stream, data in output.items():
+        following.Echo("stdout" if only else stream).write(data)
+
+
+@click.command()
+@click.argument("job_ids", type=int, nargs=-1, required=True)
+@click.option("--timeout", type=parse_duration_s, metavar="DURATION", help="Give up after this, with exit code 124.")
+@as_json_option
+def wait(job_ids: tuple[int, ...], timeout: int | None, as_json: bool) -> None:
+    """Wait for jobs to finish, and exit as the first that failed did."""
+    give_up_at = None if timeout is None else time.monotonic() + timeout
+    codes, seen = [], []
+    with Client() as client:
+        for job_id in job_ids:
+            seen.append(job := following.wait_with_progress(client, job_id, give_up_at))
+            codes.append(following.report_ending(client, job) if job.is_finished else _TIMED_OUT)
+            if not as_json and codes[-1] == 0:
+                say(f"Job {job.id} completed.")
+            elif not job.is_finished:
+                say(f"Job {job.id} is still {job.state}.", aside=True)
+    if as_json:
+        show_json(seen[0] if len(job_ids) == 1 else seen)
+    sys.exit(next(filter(None, codes), 0))
+
+
+def _action(action: JobAction, doing: str, description: str) -> click.Command:
+    @click.command(action, help=description)
+    @click.argument("job_ids", type=int, nargs=-1)
+    @click.option("--mine", is_flag=True, help="All your jobs that it applies to.")
+    @as_json_option
+    def command(job_ids: tuple[int, ...], mine: bool, as_json: bool) -> None:
+        if bool(job_ids) == mine:
+            raise click.UsageError("Give the jobs' ids, or --mine.")
+        with Client() as client:
+            if mine:
+                count = client.act_on_many(action, mine=True)
+                show_json({"count": count}) if as_json else say(f"{doing} {counted(count, 'job')}.")
+                return
+            done, errors = _act_on_each(client, action, job_ids)
+        if as_json and done:
+            show_json(done[0] if len(job_ids) == 1 else done)
+        for job in () if as_json else done:
+            say(f"{doing} job {job.id}.")
+        for error in errors[:-1]:
+            say(f"Error: {error}", aside=True)
+        if errors:
+            raise errors[-1]
+
+    return command
+
+
+def _act_on_each(client: Client, action: JobAction, job_ids: tuple[int, ...]) -> tuple[list[Job], list[GridError]]:
+    """One refusal does not stop the rest."""
+    done, errors = [], []
+    for job_id in job_ids:
+        try:
+            done.append(client.act(job_id, action))
+        except GridError as error:
+            errors.append(error)
+    return done, errors
+
+
+COMMANDS = [
+    *(jobs, show, why, logs, wait),
+    _action("cancel", "Cancelling", "End jobs, running tasks included."),
+    _action("hold", "Holding", "Start no more of these jobs' tasks until they are released."),
+    _action("release", "Releasing", "Let held jobs go on."),
+    _action("retry", "Retrying the failed tasks of", "Queue jobs' failed tasks again."),
+]

@@ -1,0 +1,183 @@
+"""`grid submit` and `grid edit`."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from typing import Any, TextIO
+
+import click
+
+from gridconsole.client.api import Client
+from gridconsole.client.commands import following
+from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json
+from gridconsole.client.commands.environment import carried
+from gridconsole.client.records import Job
+from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
+from gridconsole.formats.text import counted
+
+_INTERRUPTED = 130
+
+
+def _request_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option("--name", help="What to call the job."),
+        click.option("-c", "--cpus", type=int, help="Cores for each task.  [default: 1]"),
+        click.option(
+            *("-m", "--memory", "--mem", "--memory-mb", "memory_mb"),
+            metavar="SIZE",
+            help="Memory for each task: 512M, 4G.  [default: the same share of the node as its cores]",
+        ),
+        click.option(
+            *("-t", "--time", "--time-limit", "time_limit_s"),
+            metavar="DURATION",
+            help="The time limit of each attempt: 90m, 1-12:00:00.  [default: none]",
+        ),
+        click.option("--max-running", type=int, help="The most tasks to run at once."),
+        click.option("--retries", type=int, help="Extra attempts after a failure.  [default: 0]"),
+        click.option("--priority", type=int, help="Among your own jobs; higher goes first.  [default: 0]"),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in options.items() if value is not None}
+    return given | {name: None for name in ("memory_mb", "time_limit_s") if given.get(name) == "none"}
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, has_value, value = text.partition("=")
+    if not has_value and name not in os.environ:
+        raise ValueError(f"write it as NAME=VALUE; {name!r} is not set here")
+    return name, value if has_value else os.environ[name]
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1)
+@click.option("--script", type=click.File(encoding="utf-8-sig"), help="Send this file (- for input) as the job.")
+@click.option("-n", "--tasks", "--task-count", "task_count", type=int, help="Run an array; see $GRID_TASK_INDEX.")
+@_request_options
+@click.option("--pool", help="[default: the oldest pool]")
+@click.option("--no-rerun", is_flag=True, help="Never start a task again that may already have run.")
+@click.option("--chdir", metavar="FOLDER", help="Run here, or fail.  [default: this folder, or else scratch]")
+@click.option("--scratch", "--no-cwd", is_flag=True, help="Run in an empty scratch folder.")
+@click.option("-e", "--env", "assignments", type=_assignment, multiple=True, metavar="NAME[=VALUE]", help="Set it.")
+@click.option("--unset", multiple=True, metavar="NAME", help="Leave a variable behind. Patterns work: 'AWS_*'.")
+@click.option("--no-env", is_flag=True, help="Carry no variables but those given with --env.")
+@click.option("-w", "--wait", is_flag=True, help="Follow the output, and exit as the job did.")
+@click.option("-q", "--quiet", is_flag=True, help="Print only the job's id, or with --wait only its output.")
+@as_json_option
+def submit(
+    command: tuple[str, ...],
+    script: TextIO | None,
+    no_rerun: bool,
+    chdir: str | None,
+    scratch: bool,
+    assignments: tuple[tuple[str, str], ...],
+    unset: tuple[str, ...],
+    no_env: bool,
+    wait: bool,
+    quiet: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Run COMMAND on the grid, in this folder and with this environment.
+
+    \b
+      grid submit --wait -- python train.py
+      grid submit -n 100 -c 2 -m 4G -t 90m -- sh -c './step $GRID_TASK_INDEX'
+    """
+    if bool(command) == bool(script):
+        raise click.UsageError("Give a command after --, or --script FILE.")
+    if chdir and scratch:
+        raise click.UsageError("Give --chdir or --scratch, not both.")
+    request = _given(options)
+    request["env"] = ({} if no_env else carried(os.environ, unset)) | dict(assignments)
+    try:
+        if script:
+            request["script"] = script.read()
+        if not scratch:
+            request |= {"cwd": os.path.abspath(chdir or "."), "cwd_fallback": not chdir}
+    except UnicodeDecodeError:
+        raise click.ClickException("The script is not UTF-8 text. Save it as UTF-8, or run it as a command.") from None
+    except FileNotFoundError:
+        raise click.ClickException("This folder no longer exists. Change folder, or use --scratch.") from None
+    with Client() as client:
+        job = client.submit(command or None, rerunnable=not no_rerun, **request)
+        if not (quiet or as_json):
+            _announce(client, job, aside=wait)
+        if wait:
+            sys.exit(_wait(client, job, as_json))
+    if as_json:
+        show_json(job)
+    elif quiet:
+        click.echo(job.id)
+
+
+def _announce(client: Client, job: Job, *, aside: bool) -> None:
+    say(f"Submitted job {job.id}: {client.login.url}/jobs/{job.id}", aside=aside)
+    show_facts(describe_request(job), aside=aside)
+    if not aside and (why := client.why(job.id)).needs_action:
+        say(f"It cannot start yet. {why.summary}", aside=True)
+
+
+def _wait(client: Client, job: Job, as_json: bool) -> int:
+    try:
+        if job.task_count == 1 and not as_json:
+            following.follow_output(client, job.id, 0)
+            job = following.patiently(lambda: client.wait(job.id))
+        else:
+            job = following.wait_with_progress(client, job.id)
+    except KeyboardInterrupt:
+        say(f"\nJob {job.id} goes on. Follow it with `grid logs -f {job.id}`, or `grid cancel {job.id}`.", aside=True)
+        return _INTERRUPTED
+    if as_json:
+        show_json(job)
+    return following.report_ending(client, job)
+
+
+def describe_request(job: Job) -> dict[str, str | None]:
+    memory = exact_size_mb(job.memory_mb) if job.memory_mb else "the same share of the node's memory"
+    limit = f"at most {exact_duration_s(job.time_limit_s)}" if job.time_limit_s else "no time limit"
+    facts = {
+        "Name": job.name,
+        "Command": shlex.join(job.command or ()) or job.summary,
+        "Pool": job.pool,
+        "Tasks": f"{job.task_count:,}" + (f", at most {job.max_running:,} at once" if job.max_running else ""),
+        "Each gets": f"{counted(job.cpus, 'core')}, {memory}, {limit}",
+        "Retries": str(job.retries) if job.rerunnable else "0, and never run twice",
+        "Priority": str(job.priority),
+    }
+    if job.env is not None:
+        fallback = " (or scratch, on a node that cannot enter it)" if job.cwd_fallback else ""
+        facts["Folder"] = job.cwd + fallback if job.cwd else "scratch, deleted afterwards"
+        facts["Environment"] = counted(len(job.env), "variable")
+    return facts
+
+
+@click.command()
+@click.argument("job_id", type=int)
+@click.argument("command", nargs=-1)
+@_request_options
+@as_json_option
+def edit(job_id: int, command: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Change a waiting job, or as an operator, a running job's time limit.
+
+    `none` puts --memory or --time back to its default. A new command goes after --.
+    """
+    if not (changes := _given({**options, "command": list(command) or None})):
+        raise click.UsageError("Give something to change.")
+    with Client() as client:
+        job = client.edit(job_id, **changes)
+    if as_json:
+        show_json(job)
+    elif job.pending_action:
+        say(f"Job {job.id} will be changed once the pool's controller is running.")
+    else:
+        say(f"Changed job {job.id}.")
+        show_facts(describe_request(job))
+
+
+COMMANDS = [submit, edit]

@@ -1,0 +1,245 @@
+"""What the REST API takes and returns. Its OpenAPI document describes each field."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Generic, Literal, TypedDict, TypeVar
+
+from msgspec import Struct
+
+T = TypeVar("T")
+JobAction = Literal["cancel", "hold", "release", "retry"]
+Role = Literal["user", "operator", "admin"]
+
+
+class JobSettings(TypedDict, total=False):
+    script: str | None
+    name: str
+    max_running: int | None
+    cpus: int
+    memory_mb: int | str | None
+    time_limit_s: int | str | None
+    retries: int
+    priority: int
+    cwd: str | None
+    cwd_fallback: bool
+    env: Mapping[str, str]
+
+
+class JobChanges(JobSettings, total=False):
+    command: list[str]
+
+
+class JobOptions(JobSettings, total=False):
+    pool: str | None
+    task_count: int
+    rerunnable: bool
+
+
+class JobFilter(TypedDict, total=False):
+    mine: bool
+    owner: str | None
+    pool: str | None
+    node: str | None
+    state: str | None
+    q: str | None
+
+
+class UserChanges(TypedDict, total=False):
+    role: Role
+    unix_account: str
+    is_active: bool
+
+
+class Page(Struct, Generic[T]):
+    """`count` is of all that match, not only of these."""
+
+    items: list[T]
+    count: int
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self.items)
+
+
+class JobRow(Struct):
+    id: int
+    name: str
+    owner: str
+    pool: str
+    state: str
+    counts: dict[str, int]
+    pending_action: str | None
+    task_count: int
+    max_running: int | None
+    cpus: int
+    memory_mb: int | None
+    time_limit_s: int | None
+    retries: int
+    rerunnable: bool
+    priority: int
+    submitted_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    summary: str | None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.finished_at is not None and self.pending_action is None
+
+
+class Job(JobRow):
+    command: list[str] | None
+    script: str | None
+    cwd: str | None
+    cwd_fallback: bool | None
+    env: dict[str, str] | None
+
+
+class Attempt(Struct):
+    id: int
+    number: int
+    state: str
+    node: str
+    account: str
+    cpus: int
+    memory_mb: int
+    started_at: datetime | None
+    ended_at: datetime | None
+    exit_code: int | None
+    reason: str
+    note: str
+    cpu_s: float | None
+    peak_memory_mb: int | None
+
+
+class Task(Struct):
+    index: int
+    state: str
+    exit_code: int | None
+    node: str | None
+    reason: str
+    attempts: list[Attempt]
+
+
+class Event(Struct):
+    at: datetime
+    text: str
+
+
+class Why(Struct):
+    summary: str
+    needs_action: bool
+
+
+class Pool(Struct):
+    name: str
+    kind: str
+
+
+class Concern(Struct):
+    text: str
+    url: str
+    is_urgent: bool
+
+
+class Overview(Struct):
+    nodes: int
+    nodes_online: int
+    cpus: int
+    allocated_cpus: int
+    memory_mb: int
+    allocated_memory_mb: int
+    running_tasks: int
+    queued_tasks: int
+    held_tasks: int
+    concerns: list[Concern]
+
+
+class Sample(Struct):
+    at: datetime
+    cpus: int
+    allocated_cpus: int
+    running_tasks: int
+    queued_tasks: int
+
+
+class Node(Struct):
+    name: str
+    pool: str
+    state: str
+    online: bool
+    draining: bool
+    drain_reason: str
+    cpus: int
+    gpus: int
+    memory_mb: int
+    disk_mb: int
+    allocated_cpus: int
+    allocated_memory_mb: int
+    cpu_percent: float | None
+    memory_used_mb: int | None
+    disk_free_mb: int | None
+    shared_account: str
+    admins_only: bool
+    agent_version: str
+    last_seen_at: datetime | None
+    attributes: dict[str, str]
+
+
+class JoinToken(Struct):
+    id: int
+    pool: str
+    node_name: str
+    created_by: str
+    expires_at: datetime
+
+
+class NewJoinToken(Struct):
+    id: int
+    token: str
+    join_line: str
+    expires_at: datetime
+
+
+class JoinRequest(Struct):
+    id: int
+    node: str
+    address: str
+    created_at: datetime
+
+
+class User(Struct):
+    name: str
+    role: str
+    unix_account: str
+    is_active: bool
+    last_login: datetime | None
+
+
+class NewUser(User):
+    password_link: str
+
+
+class Token(Struct):
+    id: int
+    user: str
+    label: str
+    created_at: datetime
+    last_used_at: datetime | None
+
+
+class NewToken(Struct):
+    id: int
+    token: str
+
+
+class Settings(Struct):
+    map_by_same_name: bool
+
+
+class Audit(Struct):
+    at: datetime
+    actor: str
+    action: str
+    kind: str
+    target: str
+    detail: str

@@ -1,0 +1,48 @@
+"""Finding the console: the environment, else what `grid login` saved, else the one started on this machine."""
+
+import os
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+LOCAL_LOGIN_FILE = "local-login.json"
+
+
+class Login(msgspec.Struct):
+    url: str
+    token: str
+    ca_file: str | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> "Login | None":
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=cls)
+        except (OSError, msgspec.DecodeError):
+            return None
+
+    def write(self, path: Path) -> None:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+        path.chmod(0o600)
+        path.write_bytes(msgspec.json.encode(self))
+
+
+def saved_login_path() -> Path:
+    return platformdirs.user_config_path("gridconsole") / "login.json"
+
+
+def data_dir_path() -> Path:
+    chosen = os.environ.get("GRIDCONSOLE_DATA_DIR")
+    return Path(chosen or platformdirs.user_data_dir("gridconsole")).expanduser().resolve()
+
+
+def find_login(url: str | None = None, token: str | None = None, ca_file: str | None = None) -> Login | None:
+    """A saved token is only ever sent to the console that it was saved for."""
+    url = (url or os.environ.get("GRID_URL", "")).rstrip("/")
+    token = token or os.environ.get("GRID_TOKEN")
+    ca_file = ca_file or os.environ.get("GRID_CA_FILE")
+    for path in (saved_login_path(), data_dir_path() / LOCAL_LOGIN_FILE):
+        if (saved := Login.read(path)) and url in ("", saved.url):
+            return Login(saved.url, token or saved.token, ca_file or saved.ca_file)
+    return Login(url, token or "", ca_file) if url else None

@@ -1,0 +1,101 @@
+"""Requests to the console, and its refusals as exceptions."""
+
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+from urllib.parse import quote, urlsplit
+
+import httpx
+import msgspec
+
+from gridconsole.client.settings import find_login
+from gridconsole.client.tls import is_loopback, tls_context
+
+T = TypeVar("T")
+_TIMEOUT_S = 60
+
+
+class GridError(Exception):
+    """The console said no. `fields` maps each field at fault to what is wrong with it."""
+
+    def __init__(self, detail: str, status: int | None = None, fields: Mapping[str, str] | None = None) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.fields = dict(fields or {})
+
+
+class Unreachable(GridError):
+    """The console did not answer, or failed. Trying again later may work."""
+
+
+class _Problem(msgspec.Struct):
+    detail: str
+    fields: dict[str, str] = {}
+
+
+def segment(name: str) -> str:
+    return quote(name, safe="")
+
+
+class Transport:
+    def __init__(self, url: str | None = None, token: str | None = None, *, ca_file: str | None = None) -> None:
+        """What is not given comes from GRID_URL and GRID_TOKEN, else from `grid login`, else from the local console."""
+        login = find_login(url, token, ca_file)
+        if login is None:
+            raise GridError("No console is known. Run `grid login URL`, or set GRID_URL and GRID_TOKEN.")
+        self.login = login
+        if not (login.token.isascii() and login.token.isprintable()):
+            raise GridError("The API token has characters in it that no token has.")
+        try:
+            if not login.url.startswith(("http://", "https://")):
+                raise ValueError("it must start with http:// or https://")
+            self._http = httpx.Client(
+                base_url=f"{login.url}/api/v1",
+                headers={"Authorization": f"Bearer {login.token.strip()}"} if login.token.strip() else {},
+                verify=tls_context(login.url, login.ca_file) or False,  # Plain HTTP has nothing to verify.
+                timeout=_TIMEOUT_S,
+                trust_env=not is_loopback(urlsplit(login.url).hostname or ""),
+            )
+        except (OSError, ValueError, httpx.InvalidURL) as error:
+            raise GridError(
+                f"Cannot use {login.url}{f' with {login.ca_file}' if login.ca_file else ''}: {error}"
+            ) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _send(self, method: str, path: str, body: object = None, headers: Any = None, **query: Any) -> httpx.Response:
+        try:
+            response = self._http.request(
+                method,
+                path,
+                content=None if body is None else msgspec.json.encode(body),
+                params={name: value for name, value in query.items() if value is not None},
+                headers={"Content-Type": "application/json", **(headers or {})},
+            )
+        except UnicodeEncodeError:
+            raise GridError("The request holds text that is not valid Unicode.") from None
+        except httpx.TransportError as error:
+            raise Unreachable(f"Cannot reach the console at {self.login.url}: {error or 'it timed out'}") from None
+        if response.is_success:
+            return response
+        kind = Unreachable if response.is_server_error else GridError
+        try:
+            problem = msgspec.json.decode(response.content, type=_Problem)
+        except msgspec.DecodeError:
+            problem = _Problem(f"{self.login.url} answered {response.status_code} {response.reason_phrase}.")
+        raise kind(problem.detail, response.status_code, problem.fields)
+
+    def _call(
+        self, answer: type[T], method: str, path: str, body: object = None, headers: Any = None, **query: Any
+    ) -> T:
+        content = self._send(method, path, body, headers, **query).content
+        try:
+            return msgspec.json.decode(content, type=answer)
+        except msgspec.DecodeError as error:
+            raise GridError(f"{self.login.url} did not answer as a gridconsole does: {error}") from None

@@ -1,0 +1,72 @@
+"""An agent's WebSocket. It proves who the agent is, checks the form of what it says, and relays."""
+
+import contextlib
+import time
+from typing import Any
+
+import msgspec
+from channels.consumer import get_handler_name
+from channels.db import database_sync_to_async
+from channels.generic.websocket import AsyncWebsocketConsumer
+from redis import RedisError
+
+from gridconsole import bus, protocol
+from gridconsole.control import wire
+from gridconsole.jobs.output import show_live
+from gridconsole.pools import enrolment, inbox
+from gridconsole.pools.models import Node
+from gridconsole.ui.refusals import Refusal
+
+_decoder: msgspec.msgpack.Decoder[protocol.FromAgent] = msgspec.msgpack.Decoder(protocol.FromAgent)
+
+
+class AgentSocket(AsyncWebsocketConsumer):
+    node: Node | None = None
+
+    async def dispatch(self, message: dict[str, Any]) -> None:
+        # Channels would first queue on the one thread that all sockets share, to tidy connections that we do not use.
+        await getattr(self, get_handler_name(message))(message)
+
+    async def connect(self) -> None:
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in self.scope["headers"]}
+        try:
+            enrolment.check_version(headers.get(protocol.VERSION_HEADER.lower(), ""))
+            node = await database_sync_to_async(enrolment.authenticate_node)(headers.get("authorization", ""))
+        except Refusal as refusal:
+            await self.base_send({"type": "websocket.http.response.start", "status": refusal.status, "headers": []})
+            await self.base_send({"type": "websocket.http.response.body", "body": str(refusal).encode()})
+            return
+        self.node, self.groups = node, [wire.node_group(node.id), wire.pool_group(node.pool_id)]
+        for group in self.groups:
+            await self.channel_layer.group_add(group, self.channel_name)
+        await self.accept()
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        try:
+            message = _decoder.decode(bytes_data or b"")
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            await self.close(reason="That is not a message of this protocol.")
+        else:
+            await self._relay(message)
+
+    async def disconnect(self, code: int) -> None:
+        await self._relay(protocol.Gone())
+
+    async def _relay(self, message: protocol.FromAgent) -> None:
+        if (node := self.node) is None:
+            return
+        with contextlib.suppress(RedisError):
+            if isinstance(message, protocol.Tail):
+                await show_live(node.id, message)
+            else:
+                envelope = wire.Envelope(node.id, node.credential_digest or "", self.channel_name, time.time(), message)
+                await bus.async_client().publish(inbox.channel(node.pool_id), msgspec.msgpack.encode(envelope))
+
+    async def forward(self, event: dict[str, Any]) -> None:
+        if self.node:
+            await self.send(bytes_data=event["data"])
+
+    async def dismiss_unless(self, event: dict[str, Any]) -> None:
+        if self.node and self.node.credential_digest != event["credential_digest"]:
+            self.node = None
+            await self.close()

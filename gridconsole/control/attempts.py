@@ -1,0 +1,90 @@
+"""What an attempt's start, end or loss means for its task and its job."""
+
+from gridconsole.control.batch import Ending
+from gridconsole.control.model import LiveAttempt, LiveClaim, LiveJob
+from gridconsole.control.state import PoolState
+from gridconsole.formats.text import one_line
+from gridconsole.jobs.models import Attempt
+from gridconsole.jobs.output import live_end
+from gridconsole.protocol import STREAMS, Outcome, Result, Started
+from gridconsole.scheduler.ahead import typical_duration
+from gridconsole.scheduler.ranges import History
+
+MOST_LOSSES = 10  # A task that brings down whatever runs it must not go round the pool for ever.
+
+
+def start(state: PoolState, attempt: LiveAttempt, news: Started | Result, at: float) -> None:
+    if attempt.started_at is not None:
+        return
+    job = attempt.claim.job
+    attempt.started_at = max(at, attempt.sent_at)
+    attempt.account, attempt.note = one_line(news.account), one_line(news.note)
+    attempt.claim.progress_at = state.now
+    job.running += 1
+    job.started_at = job.started_at or attempt.started_at
+    state.batch.started[attempt.id] = attempt
+    state.batch.jobs.add(job)
+
+
+def end(state: PoolState, attempt: LiveAttempt, result: Result) -> None:
+    claim, job = attempt.claim, attempt.claim.job
+    del claim.attempts[attempt.id]
+    claim.progress_at = state.now
+    claim.output_bytes += result.stdout_size + result.stderr_size
+    job.running -= attempt.started_at is not None
+    state.batch.started.pop(attempt.id, None)
+    state.to_review[claim] = None
+
+    if result.outcome is Outcome.RETURNED and attempt.started_at is None:
+        job.tasks.put_back(attempt.index, attempt.history)
+        state.batch.returned.append(attempt.id)
+    else:
+        result.ended_at = max(result.ended_at or state.now, attempt.started_at or attempt.sent_at)
+        result.reason = one_line(result.reason)
+        verdict, next_history = _judge(job, attempt, result)
+        if next_history is not None:
+            job.tasks.put_back(attempt.index, next_history)
+        else:
+            job.completed += verdict is Attempt.State.COMPLETED
+            job.failed += verdict is Attempt.State.FAILED
+        if result.outcome in (Outcome.COMPLETED, Outcome.FAILED):
+            job.typical_s = typical_duration(job.typical_s, result.ended_at - (attempt.started_at or result.ended_at))
+        state.batch.ended.append(Ending(attempt, verdict, next_history is None, result))
+    state.job_changed(job)
+
+
+def _judge(job: LiveJob, attempt: LiveAttempt, result: Result) -> tuple[Attempt.State, History | None]:
+    """The attempt's state and, if the task is to run again, its history by then."""
+    _, failures, losses = attempt.history
+    if result.outcome is Outcome.COMPLETED:
+        return Attempt.State.COMPLETED, None
+    if result.outcome is Outcome.FAILED:
+        again = failures < job.retries and not job.is_cancelled
+        return Attempt.State.FAILED, History(attempt.number, failures + 1, losses) if again else None
+    if job.is_cancelled:
+        return Attempt.State.CANCELLED, None
+    if result.outcome is not Outcome.LOST:
+        result.reason = "Its node no longer had it."
+    if not job.rerunnable:
+        result.reason = f"Failed with its outcome unknown, since it is not rerunnable. {result.reason}"
+        return Attempt.State.FAILED, None
+    if losses + 1 >= MOST_LOSSES:
+        result.reason = f"Given up after being lost {MOST_LOSSES} times. {result.reason}"
+        return Attempt.State.FAILED, None
+    return Attempt.State.LOST, History(attempt.number, failures, losses + 1)
+
+
+def abandon(state: PoolState, claim: LiveClaim, reason: str, still_held: set[int] | None = None) -> None:
+    """Settles attempts that their node will never report on. Those only sent ahead cost their tasks nothing."""
+    claim.retired = True
+    state.to_review[claim] = None
+    for position, attempt in reversed(list(enumerate(claim.attempts.values()))):
+        if still_held and attempt.id in still_held:
+            continue
+        may_have_run = position == 0 or attempt.started_at is not None
+        result = Result(claim.id, attempt.id, Outcome.LOST if may_have_run else Outcome.RETURNED, reason=reason)
+        for stream in STREAMS if may_have_run else ():
+            offset, data = live_end(claim.node.id, attempt.id, stream)
+            setattr(result, stream, data)
+            setattr(result, f"{stream}_size", min(offset + len(data), 2**31 - 1))
+        end(state, attempt, result)

@@ -1,0 +1,106 @@
+"""Opening claims, keeping them fed while their tasks are short, and closing them."""
+
+from gridconsole.control.model import LiveAttempt, LiveClaim
+from gridconsole.control.state import PoolState
+from gridconsole.protocol import Assign, Close, Recall, Task
+from gridconsole.scheduler import ahead
+from gridconsole.scheduler.model import Start
+from gridconsole.scheduler.ranges import History
+
+# A claim's journal on its node grows until the claim closes.
+_MOST_TASKS_PER_CLAIM = 5000
+_MOST_OUTPUT_PER_CLAIM = 64 * 1024**2
+
+
+def dispatch(state: PoolState) -> None:
+    """Gives out whatever is free now."""
+    reviewed, state.to_review = list(state.to_review), {}
+    for claim in reviewed:
+        if not _may_continue(claim):
+            retire(state, claim)
+    kept = _close_spent(state, reviewed)
+    opened = _open_planned(state)
+
+    for claim in kept:
+        if _is_fed(claim) and state.scheduler.is_outranked(claim.booking, state.now):
+            retire(state, claim)
+    for claim in [*kept, *opened]:
+        if _is_fed(claim):
+            _top_up(state, claim)
+    if idle := [claim for claim in kept if not claim.attempts]:
+        for claim in idle:
+            _close(state, claim)
+        _open_planned(state)
+
+
+def review_stalled(state: PoolState) -> None:
+    for claim in state.claims.values():
+        if len(claim.attempts) > 1 and not claim.retired and state.now - claim.progress_at > ahead.STALL_S:
+            claim.job.typical_s = ahead.STALL_S
+            retire(state, claim)
+
+
+def retire(state: PoolState, claim: LiveClaim) -> None:
+    if not claim.retired:
+        claim.retired = True
+        if unstarted := claim.unstarted:
+            state.command(claim.node, Recall(claim.id, unstarted))
+
+
+def _may_continue(claim: LiveClaim) -> bool:
+    return claim.node.accepting and claim.node.admits(claim.job.shape) and not claim.job.paused
+
+
+def _is_fed(claim: LiveClaim) -> bool:
+    return not claim.retired and ahead.is_short(claim.job.typical_s)
+
+
+def _close_spent(state: PoolState, claims: list[LiveClaim]) -> list[LiveClaim]:
+    """Returns those that stay open."""
+    kept = []
+    for claim in claims:
+        if claim.attempts or (_is_fed(claim) and claim.job.tasks.count):
+            kept.append(claim)
+        else:
+            _close(state, claim)
+    return kept
+
+
+def _close(state: PoolState, claim: LiveClaim) -> None:
+    del state.claims[claim.id]
+    claim.job.open_claims.remove(claim)
+    claim.node.open_claims.remove(claim)
+    state.scheduler.release(claim.booking)
+    state.batch.closed.append(claim)
+    state.batch.jobs.add(claim.job)
+    state.command(claim.node, Close(claim.id, []))
+
+
+def _open_planned(state: PoolState) -> list[LiveClaim]:
+    return [_open(state, start) for start in state.scheduler.plan(state.now)]
+
+
+def _open(state: PoolState, start: Start) -> LiveClaim:
+    job, node = state.jobs[start.claim.job.id], state.nodes[start.claim.node.id]
+    claim = LiveClaim(state.next_id(), job, node, start.claim, state.now)
+    state.add_claim(claim)
+    state.batch.opened.append(claim)
+    _send(state, claim, [(start.task_index, start.history)])
+    return claim
+
+
+def _top_up(state: PoolState, claim: LiveClaim) -> None:
+    job = claim.job
+    if claim.tasks_sent >= _MOST_TASKS_PER_CLAIM or claim.output_bytes >= _MOST_OUTPUT_PER_CLAIM:
+        return
+    if count := ahead.top_up(job, job.typical_s or 0.0, len(claim.attempts), job.rerunnable):
+        _send(state, claim, [job.tasks.take() for _ in range(count)])
+
+
+def _send(state: PoolState, claim: LiveClaim, tasks: list[tuple[int, History]]) -> None:
+    attempts = [LiveAttempt(state.next_id(), claim, index, history, state.now) for index, history in tasks]
+    claim.attempts.update((attempt.id, attempt) for attempt in attempts)
+    claim.tasks_sent += len(attempts)
+    state.batch.sent += attempts
+    state.batch.jobs.add(claim.job)
+    state.command(claim.node, Assign(claim.id, [Task(each.id, each.index, each.number) for each in attempts]))

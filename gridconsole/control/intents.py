@@ -1,0 +1,94 @@
+"""Applying what services have asked for. Each intent is deleted in the transaction that applies it."""
+
+from typing import Any
+
+from gridconsole.accounts.models import User
+from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.control import claims, nodes
+from gridconsole.control.model import LiveJob
+from gridconsole.control.state import PoolState
+from gridconsole.jobs.models import Attempt, Job
+from gridconsole.jobs.services import FIXED_WHILE_RUNNING
+from gridconsole.pools.models import Intent
+from gridconsole.protocol import Close, SetTimeLimit
+from gridconsole.scheduler.ranges import History
+
+_INTENTS_PER_STEP = 500
+_RETRIES_PER_STEP = 2000
+
+
+def apply_inbox(state: PoolState) -> bool:
+    """Returns whether some were left for the next step."""
+    intents = list(Intent.objects.filter(pool=state.pool_id).order_by("id")[:_INTENTS_PER_STEP])
+    state.fetch_jobs({intent.job_id for intent in intents if intent.job_id is not None})
+    retried: set[LiveJob] = set()
+    for intent in intents:
+        if intent.action == Intent.Action.REREAD_NODE:
+            nodes.reread(state, intent.details["node_id"])
+        elif intent.action == Intent.Action.REREAD_ROLES:
+            _reread_roles(state)
+        elif job := state.jobs.get(intent.job_id or 0):
+            if intent.action != Intent.Action.RETRY:
+                _change_job(state, job, intent)
+            elif job not in retried:  # The database does not show this step's first retry yet.
+                retried.add(job)
+                _retry(state, job, intent)
+            state.job_changed(job)
+        if intent.id not in state.batch.continued_intents:
+            state.batch.applied_intents.append(intent.id)
+    return len(intents) == _INTENTS_PER_STEP or bool(state.batch.continued_intents)
+
+
+def _change_job(state: PoolState, job: LiveJob, intent: Intent) -> None:
+    match intent.action:
+        case Intent.Action.CANCEL if not job.is_finished:
+            job.is_cancelled = True
+            for claim in job.open_claims:
+                claim.retired = True
+                state.command(claim.node, Close(claim.id, list(claim.attempts)))
+        case Intent.Action.HOLD if not job.is_finished:
+            job.is_held = True
+            state.to_review.update(dict.fromkeys(job.open_claims))
+        case Intent.Action.RELEASE:
+            job.is_held = False
+        case Intent.Action.EDIT if job.state not in (Job.State.COMPLETED, Job.State.CANCELLED):
+            _edit(state, job, intent.details)
+
+
+def _edit(state: PoolState, job: LiveJob, changes: dict[str, Any]) -> None:
+    if job.running and changes.keys() & FIXED_WHILE_RUNNING:
+        return
+    state.batch.job_edits[job.id].update(changes)
+    job.shape = job.shape._replace(**{name: changes[name] for name in changes.keys() & {"cpus", "memory_mb"}})
+    for name in changes.keys() & {"priority", "max_running", "retries", "time_limit_s"}:
+        setattr(job, name, changes[name])
+    for claim in job.open_claims:
+        claims.retire(state, claim)
+        if "time_limit_s" in changes:
+            state.command(claim.node, SetTimeLimit(claim.id, job.time_limit_s))
+
+
+def _retry(state: PoolState, job: LiveJob, intent: Intent) -> None:
+    """A large one is spread over several steps. Its place is kept in the intent, so no task is retried twice."""
+    if job.is_cancelled:
+        return
+    failed = Attempt.objects.filter(
+        job=job.id, state=Attempt.State.FAILED, current=True, task_index__gte=intent.details.get("from_index", 0)
+    )
+    rows = list(failed.order_by("task_index").values_list("id", "task_index", "number")[:_RETRIES_PER_STEP])
+    for attempt_id, index, number in rows:
+        job.tasks.append(index, History(attempts=number))
+        state.batch.retried.append(attempt_id)
+    job.failed -= len(rows)
+    job.waiting_since = state.now
+    if len(rows) == _RETRIES_PER_STEP:
+        state.batch.continued_intents[intent.id] = {"from_index": rows[-1][1] + 1}
+
+
+def _reread_roles(state: PoolState) -> None:
+    admins = {user.id for user in User.objects.all() if allowed(user, Action.RUN_AS_CONSOLE)}
+    for job in state.jobs.values():
+        if job.shape.from_admin != (job.owner in admins):
+            job.shape = job.shape._replace(from_admin=job.owner in admins)
+            state.job_changed(job)
+            state.to_review.update(dict.fromkeys(job.open_claims))

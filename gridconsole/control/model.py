@@ -1,0 +1,94 @@
+"""A pool's unfinished work as its controller remembers it. Times are seconds since the epoch."""
+
+from dataclasses import dataclass, field
+
+from gridconsole.jobs.models import Job
+from gridconsole.protocol import Facts, Usage
+from gridconsole.scheduler import model as scheduling
+from gridconsole.scheduler.ranges import History
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class LiveJob(scheduling.Job):
+    task_count: int
+    retries: int
+    rerunnable: bool
+    time_limit_s: int | None
+    is_held: bool
+    is_cancelled: bool
+    completed: int
+    failed: int
+    started_at: float | None
+    finished_at: float | None
+    running: int = 0
+    typical_s: float | None = None
+    open_claims: set["LiveClaim"] = field(default_factory=set)
+
+    @property
+    def is_finished(self) -> bool:
+        return not self.open_claims and (self.is_cancelled or not self.tasks.count)
+
+    @property
+    def remaining(self) -> int:
+        """Tasks that are queued, or that were cancelled along with the job."""
+        return self.task_count - self.running - self.completed - self.failed
+
+    @property
+    def state(self) -> Job.State:
+        if self.is_cancelled:
+            return Job.State.CANCELLED
+        if self.is_finished:
+            return Job.State.FAILED if self.failed else Job.State.COMPLETED
+        if self.is_held:
+            return Job.State.HELD
+        return Job.State.RUNNING if self.running else Job.State.QUEUED
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class LiveNode(scheduling.Node):
+    name: str
+    heard_at: float
+    incarnation: str
+    online: bool
+    credential_digest: str | None = None
+    draining: bool = False
+    admins_only_if_shared: bool = False
+    # The socket on which this controller last had the node's full state. Until it has had one, nothing is sent.
+    connection: str | None = None
+    rests_until: float | None = None
+    facts: Facts | None = None
+    usage: Usage | None = None
+    open_claims: set["LiveClaim"] = field(default_factory=set)
+
+
+@dataclass(eq=False, slots=True)
+class LiveClaim:
+    id: int
+    job: LiveJob
+    node: LiveNode
+    booking: scheduling.Claim
+    progress_at: float
+    attempts: dict[int, "LiveAttempt"] = field(default_factory=dict)  # In the order that they were sent.
+    retired: bool = False  # It gets no more tasks, and those that have not started are wanted back.
+    tasks_sent: int = 0
+    output_bytes: int = 0
+
+    @property
+    def unstarted(self) -> list[int]:
+        return [attempt.id for attempt in self.attempts.values() if attempt.started_at is None]
+
+
+@dataclass(eq=False, slots=True)
+class LiveAttempt:
+    id: int
+    claim: LiveClaim
+    index: int
+    history: History  # The task's, before this attempt.
+    sent_at: float
+    started_at: float | None = None
+    account: str = ""
+    note: str = ""
+
+    @property
+    def number(self) -> int:
+        return self.history.attempts + 1

@@ -1,0 +1,170 @@
+"""Hearing from agents, repairing whatever went missing on the way, and noticing when they fall silent."""
+
+from collections import defaultdict
+
+from django.conf import settings
+
+from gridconsole.control import attempts, claims
+from gridconsole.control.model import LiveAttempt, LiveClaim, LiveNode
+from gridconsole.control.state import PoolState
+from gridconsole.control.wire import Envelope
+from gridconsole.formats.quantities import format_duration_s
+from gridconsole.formats.text import one_line
+from gridconsole.pools.models import Node
+from gridconsole.protocol import (
+    HEARTBEAT_S,
+    ClaimState,
+    Close,
+    Committed,
+    Facts,
+    Gone,
+    Outcome,
+    Recall,
+    Report,
+    Result,
+    SetTimeLimit,
+    Started,
+    State,
+)
+
+OFFLINE_AFTER_S = 3 * HEARTBEAT_S
+_IN_FLIGHT_S = 1.0  # An assignment this recent may simply have crossed the heartbeat.
+_TOLERATED_SKEW_S = 2.0
+_REST_S = 5.0
+
+
+def reread(state: PoolState, node_id: int) -> None:
+    row = Node.objects.filter(id=node_id, pool=state.pool_id).first()
+    if row is None:
+        return
+    known = state.nodes.get(node_id)
+    replaced = known is not None and known.credential_digest != row.credential_digest
+    node = state.take_node(row)
+    if replaced or row.revoked:
+        state.batch.dismissed[node.id] = node.credential_digest
+        _go_offline(state, node)
+        _abandon_all(state, node, f"Node {node.name} was {'revoked' if row.revoked else 'taken over'}.")
+
+
+def hear(state: PoolState, envelope: Envelope) -> None:
+    if (node := _sender(state, envelope)) is None:
+        return
+    match envelope.message:
+        case State() as message:
+            _compare(state, node, message, envelope.connection)
+        case Report() as message:
+            _apply_report(state, node, message, envelope.received_at)
+        case Gone() if node.connection in (envelope.connection, None):
+            _go_offline(state, node)
+    node.heard_at = state.now
+
+
+def _sender(state: PoolState, envelope: Envelope) -> LiveNode | None:
+    node = state.nodes.get(envelope.node_id)
+    if node is None or node.credential_digest != envelope.credential_digest:
+        reread(state, envelope.node_id)  # It may have joined a moment ago.
+        node = state.nodes.get(envelope.node_id)
+    if node is None or node.credential_digest != envelope.credential_digest:
+        state.batch.dismissed[envelope.node_id] = node.credential_digest if node else None
+        return None
+    return node
+
+
+def _apply_report(state: PoolState, node: LiveNode, report: Report, received_at: float) -> None:
+    skew = received_at - report.sent_at
+    if abs(skew) < _TOLERATED_SKEW_S:
+        skew = 0.0
+    committed = defaultdict(list)
+    # Last first, so that tasks given back join their range again one by one.
+    for result in sorted(report.results, key=lambda each: -each.attempt if each.outcome is Outcome.RETURNED else 0):
+        committed[result.claim].append(result.attempt)
+        if attempt := _own_attempt(state, node, result):
+            _apply_result(state, attempt, result, skew)
+    for started in report.started:
+        if attempt := _own_attempt(state, node, started):
+            attempts.start(state, attempt, started, min(started.at + skew, state.now))
+    for claim_id, attempt_ids in committed.items():
+        state.command(node, Committed(claim_id, attempt_ids))
+
+
+def _own_attempt(state: PoolState, node: LiveNode, news: Started | Result) -> LiveAttempt | None:
+    claim = state.claims.get(news.claim)
+    return claim.attempts.get(news.attempt) if claim and claim.node is node else None
+
+
+def _apply_result(state: PoolState, attempt: LiveAttempt, result: Result, skew: float) -> None:
+    if result.started_at is not None:
+        attempts.start(state, attempt, result, min(result.started_at + skew, state.now))
+    if result.ended_at is not None:
+        result.ended_at = min(result.ended_at + skew, state.now)
+    attempts.end(state, attempt, result)
+    if result.outcome not in (Outcome.COMPLETED, Outcome.FAILED):
+        claims.retire(state, attempt.claim)
+    if result.outcome is Outcome.LOST and attempt.started_at is None:
+        # A node that cannot start anything would otherwise use up the whole queue's losses at full speed.
+        attempt.claim.node.rests_until = state.now + _REST_S
+        state.node_changed(attempt.claim.node)
+
+
+def _compare(state: PoolState, node: LiveNode, message: State, connection: str) -> None:
+    is_fresh = node.connection != connection or node.incarnation != message.incarnation
+    if node.incarnation != message.incarnation:
+        for claim in node.open_claims:
+            held = message.claims.get(claim.id)
+            attempts.abandon(state, claim, f"Node {node.name} restarted.", set(held.attempts) if held else None)
+    facts = _printable(message.facts)
+    if is_fresh or node.facts != facts:
+        node.online, node.connection, node.incarnation = True, connection, message.incarnation
+        node.facts, node.cpus, node.memory_mb = facts, facts.cpus, facts.memory_mb
+        state.batch.nodes.add(node)
+        state.node_changed(node)
+    node.usage = message.usage
+    state.heard_from.add(node)
+
+    for claim_id in message.claims.keys() - {claim.id for claim in node.open_claims}:
+        state.command(node, Close(claim_id, []))
+    for claim in node.open_claims:
+        _repair(state, claim, message.claims.get(claim.id), state.now - (0 if is_fresh else _IN_FLIGHT_S))
+
+
+def _printable(facts: Facts) -> Facts:
+    for name in ("system", "architecture", "agent_version", "shared_account"):
+        setattr(facts, name, one_line(getattr(facts, name))[:100])
+    return facts
+
+
+def _repair(state: PoolState, claim: LiveClaim, held: ClaimState | None, sent_by: float) -> None:
+    """An attempt that the agent lacks is recalled rather than sent again: its answer settles whether it ever ran."""
+    if claim.job.is_cancelled:
+        state.command(claim.node, Close(claim.id, list(claim.attempts)))
+        return
+    known = set(held.attempts if held else ())
+    missing = [each.id for each in claim.attempts.values() if each.id not in known and each.sent_at <= sent_by]
+    if wanted_back := {*missing, *(claim.unstarted if claim.retired else ())}:
+        state.command(claim.node, Recall(claim.id, sorted(wanted_back)))
+    if held and held.time_limit_s != claim.job.time_limit_s:
+        state.command(claim.node, SetTimeLimit(claim.id, claim.job.time_limit_s))
+
+
+def check_silence(state: PoolState, listening_since: float) -> None:
+    """Time in which the console could not have heard a node does not count towards losing it."""
+    for node in state.nodes.values():
+        if node.online and state.now - node.heard_at > OFFLINE_AFTER_S:
+            _go_offline(state, node)
+        if not node.online and state.now - max(node.heard_at, listening_since) > settings.NODE_LOST_S:
+            _abandon_all(state, node, f"Node {node.name} was silent for {format_duration_s(settings.NODE_LOST_S)}.")
+        if node.rests_until is not None and state.now >= node.rests_until:
+            node.rests_until = None
+            state.node_changed(node)
+            state.batch.nodes.add(node)
+
+
+def _go_offline(state: PoolState, node: LiveNode) -> None:
+    node.online, node.connection = False, None
+    state.batch.nodes.add(node)
+    state.node_changed(node)
+
+
+def _abandon_all(state: PoolState, node: LiveNode, reason: str) -> None:
+    for claim in node.open_claims:
+        attempts.abandon(state, claim, reason)

@@ -1,0 +1,54 @@
+"""Turning a committed batch into messages for agents."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gridconsole.accounts.models import SiteSettings
+from gridconsole.control import wire
+from gridconsole.control.batch import Batch
+from gridconsole.control.model import LiveClaim
+from gridconsole.jobs.models import Job
+from gridconsole.jobs.output import stream_limit_bytes
+from gridconsole.protocol import Account, Assign, Orders, Work
+
+Delivery = tuple[str, dict[str, Any]]  # A channel layer group, and the event for it.
+
+_COMMANDS_PER_MESSAGE = 16  # Each may carry a script and an environment, and Redis drops a reader that falls behind.
+
+
+def deliveries(batch: Batch, epoch: int) -> Iterator[Delivery]:
+    for node_id, credential_digest in batch.dismissed.items():
+        yield wire.node_group(node_id), wire.dismiss_unless(credential_digest)
+    works = _works(batch.opened) if batch.opened else {}
+    for node, commands in batch.commands.items():
+        for command in commands:
+            if isinstance(command, Assign):
+                command.work = works.pop(command.claim, None)
+        for first in range(0, len(commands), _COMMANDS_PER_MESSAGE):
+            orders = Orders(epoch, node.incarnation, commands[first : first + _COMMANDS_PER_MESSAGE])
+            yield wire.node_group(node.id), wire.forward(orders)
+
+
+def _works(claims: list[LiveClaim]) -> dict[int, Work]:
+    """Commands and environments are read only when needed, so that waiting jobs take little memory."""
+    jobs = Job.objects.select_related("owner").in_bulk({claim.job.id for claim in claims})
+    by_same_name = SiteSettings.current().map_by_same_name
+    return {claim.id: _work(claim, jobs[claim.job.id], by_same_name) for claim in claims}
+
+
+def _work(claim: LiveClaim, job: Job, by_same_name: bool) -> Work:
+    owner = job.owner
+    unix_name = owner.unix_account or (owner.username if by_same_name else "")
+    return Work(
+        job_id=job.id,
+        account=Account(owner.id, owner.username, unix_name, unix_name_required=bool(owner.unix_account)),
+        command=job.command,
+        script=job.script,
+        env=job.env,
+        cwd=job.cwd,
+        cwd_required=not job.cwd_fallback,
+        cpus=claim.booking.cpus,
+        memory_mb=claim.booking.memory_mb,
+        time_limit_s=job.time_limit_s,
+        stream_limit_bytes=stream_limit_bytes(),
+    )

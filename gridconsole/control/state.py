@@ -1,0 +1,138 @@
+"""One pool in memory, read from the database when a controller takes it over."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from datetime import datetime
+
+from django.db.models import Q
+
+from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.control.batch import Batch
+from gridconsole.control.model import LiveAttempt, LiveClaim, LiveJob, LiveNode
+from gridconsole.jobs.models import Attempt, Claim, IdBlock, Job, TaskRange
+from gridconsole.pools.models import Node
+from gridconsole.protocol import Command
+from gridconsole.scheduler import model as scheduling
+from gridconsole.scheduler.core import Scheduler
+from gridconsole.scheduler.ranges import History, Range, WaitingTasks
+
+_IDS_PER_BLOCK = 100_000
+
+
+class PoolState:
+    def __init__(self, pool_id: int, now: float) -> None:
+        self.pool_id = pool_id
+        self.now = now
+        self.scheduler = Scheduler()
+        self.jobs: dict[int, LiveJob] = {}
+        self.nodes: dict[int, LiveNode] = {}
+        self.claims: dict[int, LiveClaim] = {}
+        self.batch = Batch()
+        self.to_review: dict[LiveClaim, None] = {}
+        # Heartbeats that only bring fresh usage do not earn a transaction; they ride along with the next one.
+        self.heard_from: set[LiveNode] = set()
+        self._ids: Iterator[int] = iter(())
+        for row in Node.objects.filter(pool=pool_id):
+            self.take_node(row)
+        self._load_jobs(Q(pool=pool_id, finished_at=None))
+        self._load_claims()
+        self.next_id()  # Reserves a block now, off the first job's path.
+
+    def next_id(self) -> int:
+        while (number := next(self._ids, None)) is None:
+            block = IdBlock.objects.create().id
+            self._ids = iter(range(block * _IDS_PER_BLOCK, (block + 1) * _IDS_PER_BLOCK))
+        return number
+
+    def command(self, node: LiveNode, command: Command) -> None:
+        self.batch.commands[node].append(command)
+
+    def job_changed(self, job: LiveJob) -> None:
+        job.paused = job.is_held or job.is_cancelled
+        self.batch.jobs.add(job)
+        self.scheduler.job_changed(job)
+
+    def node_changed(self, node: LiveNode) -> None:
+        node.admins_only = node.admins_only_if_shared and bool(node.facts and node.facts.shared_account)
+        node.accepting = node.connection is not None and not node.draining and node.rests_until is None
+        self.scheduler.node_changed(node)
+        self.to_review.update(dict.fromkeys(node.open_claims))
+
+    def take_node(self, row: Node) -> LiveNode:
+        """Takes in what services may have changed about the node."""
+        if row.id not in self.nodes:
+            self.nodes[row.id] = LiveNode(
+                row.id, name=row.name, heard_at=self.now, incarnation=row.incarnation, online=row.online
+            )
+        node = self.nodes[row.id]
+        node.credential_digest, node.draining = row.credential_digest, row.draining
+        node.admins_only_if_shared = row.is_console_host and not row.open_to_all
+        self.node_changed(node)
+        return node
+
+    def add_claim(self, claim: LiveClaim) -> None:
+        self.claims[claim.id] = claim
+        claim.job.open_claims.add(claim)
+        claim.node.open_claims.add(claim)
+
+    def fetch_jobs(self, job_ids: Collection[int]) -> None:
+        """New jobs and finished ones are not in memory until something is asked of them."""
+        if missing := [job_id for job_id in job_ids if job_id not in self.jobs]:
+            self._load_jobs(Q(pool=self.pool_id, id__in=missing))
+
+    def _load_jobs(self, which: Q) -> None:
+        jobs = Job.objects.filter(which).order_by()
+        rows = list(jobs.select_related("owner").defer("command", "script", "env", "cwd"))
+        # Read second, so that a job submitted in between cannot be seen without its tasks.
+        spans = TaskRange.objects.filter(job__in=jobs).order_by("job_id", "stop")
+        ranges = defaultdict(list)
+        for job_id, first, stop, *past in spans.values_list("job", "first", "stop", "attempts", "failures", "losses"):
+            ranges[job_id].append(Range(first, stop, History(*past)))
+        for row in rows:
+            job = self.jobs[row.id] = _live_job(row, WaitingTasks(ranges[row.id]))
+            self.scheduler.job_changed(job)
+
+    def _load_claims(self) -> None:
+        rows = Claim.objects.filter(node__pool=self.pool_id)
+        for row in rows:
+            job, node = self.jobs[row.job_id], self.nodes[row.node_id]
+            booking = scheduling.Claim(job, node, row.cpus, row.memory_mb, row.since.timestamp())
+            self.scheduler.book(booking)
+            # Why the last controller may have wanted its tasks back is not on record, so all of them are.
+            self.add_claim(LiveClaim(row.id, job, node, booking, self.now, retired=True))
+        attempts = Attempt.objects.filter(claim_id__isnull=False, claim_id__in=rows.values("id"))
+        for each in sorted(attempts, key=lambda attempt: attempt.id):
+            claim = self.claims[each.claim_id or 0]
+            history = History(each.number - 1, each.earlier_failures, each.earlier_losses)
+            started_at = _seconds(each.started_at)
+            claim.attempts[each.id] = LiveAttempt(
+                each.id, claim, each.task_index, history, claim.booking.since, started_at, each.account, each.note
+            )
+            claim.job.running += started_at is not None
+
+
+def _live_job(row: Job, tasks: WaitingTasks) -> LiveJob:
+    return LiveJob(
+        id=row.id,
+        owner=row.owner_id,
+        shape=scheduling.Shape(row.cpus, row.memory_mb, allowed(row.owner, Action.RUN_AS_CONSOLE)),
+        tasks=tasks,
+        priority=row.priority,
+        max_running=row.max_running,
+        paused=row.state in (Job.State.HELD, Job.State.CANCELLED),
+        waiting_since=row.submitted_at.timestamp(),
+        task_count=row.task_count,
+        retries=row.retries,
+        rerunnable=row.rerunnable,
+        time_limit_s=row.time_limit_s,
+        is_held=row.state == Job.State.HELD,
+        is_cancelled=row.state == Job.State.CANCELLED,
+        completed=row.completed,
+        failed=row.failed,
+        started_at=_seconds(row.started_at),
+        finished_at=_seconds(row.finished_at),
+    )
+
+
+def _seconds(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None

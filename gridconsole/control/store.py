@@ -1,0 +1,177 @@
+"""Writes a batch. It goes around the ORM, whose cost per row would cap the rate of short tasks."""
+
+import functools
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from django.db import connection, connections
+from django.db.models import Model
+
+from gridconsole.control.batch import Batch, Ending
+from gridconsole.control.model import LiveAttempt, LiveClaim, LiveJob, LiveNode
+from gridconsole.jobs.models import Attempt, Claim, Job, OutputChunk, TaskRange
+from gridconsole.pools.models import Intent, Node
+
+Row = dict[str, Any]
+Statement = Callable[[str, tuple[str, ...]], str]
+
+
+@functools.cache
+def _insert(table: str, columns: tuple[str, ...]) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join(['%s'] * len(columns))})"
+
+
+@functools.cache
+def _upsert_range(table: str, columns: tuple[str, ...]) -> str:
+    assignments = ", ".join(f"{column} = excluded.{column}" for column in columns)
+    return f"{_insert(table, columns)} ON CONFLICT (job_id, stop) DO UPDATE SET {assignments}"
+
+
+@functools.cache
+def _update(table: str, columns: tuple[str, ...]) -> str:
+    """The last column is the key."""
+    return f"UPDATE {table} SET {', '.join(f'{column} = %s' for column in columns[:-1])} WHERE {columns[-1]} = %s"
+
+
+@functools.cache
+def _delete(table: str, columns: tuple[str, ...]) -> str:
+    return f"DELETE FROM {table} WHERE {' AND '.join(f'{column} = %s' for column in columns)}"
+
+
+def _run(statement: Statement, model: type[Model], rows: Iterable[Row]) -> None:
+    if rows := list(rows):
+        sql = statement(model._meta.db_table, tuple(f'"{column}"' for column in rows[0]))
+        with connection.cursor() as cursor:
+            cursor.executemany(sql, [tuple(row.values()) for row in rows])
+
+
+@functools.cache
+def _adapter() -> Callable[[datetime], Any]:
+    return connections["default"].ops.adapt_datetimefield_value
+
+
+def _moment(seconds: float | None) -> Any:
+    return None if seconds is None else _adapter()(datetime.fromtimestamp(seconds, UTC))
+
+
+def write(batch: Batch, heard_from: set[LiveNode]) -> None:
+    """Attempts stop being current before new ones are inserted, as the constraint of one result per task demands."""
+    _run(_delete, Intent, ({"id": each} for each in batch.applied_intents))
+    for intent_id, details in batch.continued_intents.items():
+        Intent.objects.filter(id=intent_id).update(details=details)
+
+    _run(_delete, OutputChunk, ({"attempt_id": each} for each in batch.returned))
+    _run(_delete, Attempt, ({"id": each} for each in batch.returned))
+    _run(_update, Attempt, ({"current": False, "id": each} for each in batch.retried))
+    _run(_update, Attempt, map(_started, batch.started.values()))
+    _run(_update, Attempt, map(_ended, batch.ended))
+    _run(_insert, Attempt, map(_sent, batch.sent))
+    _run(_insert, Claim, map(_opened, batch.opened))
+    _run(_delete, Claim, ({"id": claim.id} for claim in batch.closed))
+
+    _write_ranges(batch.jobs)
+    _run(_update, Job, map(_progress, batch.jobs))
+    for job_id, changes in batch.job_edits.items():
+        Job.objects.filter(id=job_id).update(**changes)
+
+    _run(_update, Node, map(_presence, batch.nodes))
+    _run(_update, Node, map(_readings, heard_from))
+
+
+def _write_ranges(jobs: Iterable[LiveJob]) -> None:
+    gone: list[Row] = []
+    kept: list[Row] = []
+    for job in jobs:
+        for span in job.tasks.drain_changes():
+            key = {"job_id": job.id, "stop": span.stop}
+            if span.first == span.stop:
+                gone.append(key)
+            else:
+                kept.append({**key, "first": span.first, **span.history._asdict()})
+    _run(_delete, TaskRange, gone)
+    _run(_upsert_range, TaskRange, kept)
+
+
+def _sent(attempt: LiveAttempt) -> Row:
+    claim = attempt.claim
+    return {
+        "id": attempt.id,
+        "job_id": claim.job.id,
+        "task_index": attempt.index,
+        "number": attempt.number,
+        "earlier_failures": attempt.history.failures,
+        "earlier_losses": attempt.history.losses,
+        "node_id": claim.node.id,
+        "claim_id": claim.id,
+        "cpus": claim.booking.cpus,
+        "memory_mb": claim.booking.memory_mb,
+    }
+
+
+def _started(attempt: LiveAttempt) -> Row:
+    return {
+        "state": Attempt.State.RUNNING.value,
+        "started_at": _moment(attempt.started_at),
+        "account": attempt.account,
+        "note": attempt.note,
+        "id": attempt.id,
+    }
+
+
+def _ended(ending: Ending) -> Row:
+    attempt, state, is_final, result = ending
+    return {
+        "state": state.value,
+        "current": is_final,
+        "claim_id": None,
+        "started_at": _moment(attempt.started_at),
+        "ended_at": _moment(result.ended_at),
+        "exit_code": result.exit_code,
+        "cpu_s": result.cpu_s,
+        "peak_memory_mb": result.peak_memory_mb,
+        "account": attempt.account,
+        "reason": result.reason,
+        "note": attempt.note,
+        "stdout_size": max(result.stdout_size, len(result.stdout)),
+        "stderr_size": max(result.stderr_size, len(result.stderr)),
+        "stdout": result.stdout,
+        "stderr": result.stderr,
+        "id": attempt.id,
+    }
+
+
+def _opened(claim: LiveClaim) -> Row:
+    return {
+        "id": claim.id,
+        "job_id": claim.job.id,
+        "node_id": claim.node.id,
+        "cpus": claim.booking.cpus,
+        "memory_mb": claim.booking.memory_mb,
+        "since": _moment(claim.booking.since),
+    }
+
+
+def _progress(job: LiveJob) -> Row:
+    return {
+        "state": job.state.value,
+        "queued": 0 if job.is_cancelled else job.remaining,
+        "running": job.running,
+        "completed": job.completed,
+        "failed": job.failed,
+        "cancelled": job.remaining if job.is_cancelled else 0,
+        "started_at": _moment(job.started_at),
+        "finished_at": _moment(job.finished_at),
+        "id": job.id,
+    }
+
+
+def _presence(node: LiveNode) -> Row:
+    return {"online": node.online, "incarnation": node.incarnation, "id": node.id}
+
+
+def _readings(node: LiveNode) -> Row:
+    assert node.facts and node.usage
+    readings = msgspec.structs.asdict(node.facts) | msgspec.structs.asdict(node.usage)
+    return {**readings, "last_seen_at": _moment(node.heard_at), "id": node.id}

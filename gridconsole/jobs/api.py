@@ -1,0 +1,207 @@
+from datetime import datetime
+from typing import Any
+
+from django.http import HttpRequest, HttpResponseBase
+from ninja import Field, Header, Query, Router, Schema
+
+from gridconsole.accounts.permissions import Action, allowed, signed_in
+from gridconsole.jobs import services
+from gridconsole.jobs.download import download
+from gridconsole.jobs.models import Attempt, Job, TaskState
+from gridconsole.jobs.output import Output
+from gridconsole.jobs.queries import find_job, search_jobs, why_waiting
+from gridconsole.jobs.requests import BulkAction, JobEdit, JobFilter, JobRequest
+from gridconsole.jobs.task_list import Task, TaskList, find_task
+from gridconsole.jobs.timeline import timeline
+from gridconsole.protocol import StreamName
+from gridconsole.ui.inputs import Line
+from gridconsole.ui.rest import Page, Paging
+
+router = Router(tags=["Jobs"])
+
+
+class JobRowOut(Schema):
+    """What every user may see of a job."""
+
+    id: int
+    name: str
+    owner: str
+    pool: str
+    state: Job.State
+    counts: dict[TaskState, int]
+    pending_action: str | None
+    task_count: int
+    max_running: int | None
+    cpus: int
+    memory_mb: int | None
+    time_limit_s: int | None
+    retries: int
+    rerunnable: bool
+    priority: int
+    submitted_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    summary: str | None = Field(None, description="The start of its command, if you may inspect it.")
+
+
+class JobOut(JobRowOut):
+    """These are null unless you may inspect the job."""
+
+    command: list[str] | None = None
+    script: str | None = None
+    cwd: str | None = None
+    cwd_fallback: bool | None = None
+    env: dict[str, str] | None = None
+
+
+class AttemptOut(Schema):
+    id: int
+    number: int
+    state: Attempt.State
+    node: str = Field(validation_alias="node.name")
+    account: str
+    cpus: int
+    memory_mb: int
+    started_at: datetime | None
+    ended_at: datetime | None
+    exit_code: int | None
+    reason: str
+    note: str
+    cpu_s: float | None
+    peak_memory_mb: int | None
+
+
+class TaskOut(Schema):
+    index: int
+    state: TaskState
+    exit_code: int | None
+    node: str | None
+    reason: str
+    attempts: list[AttemptOut]
+
+
+class EventOut(Schema):
+    at: datetime
+    text: str
+
+
+class WhyOut(Schema):
+    summary: str
+    needs_action: bool = Field(description="Whether waiting alone will never start it.")
+
+
+class BulkOut(Schema):
+    count: int
+
+
+class JobQuery(JobFilter):
+    model_config = {"extra": "ignore"}
+
+
+class TaskQuery(Paging):
+    state: TaskState | None = None
+
+
+def _shown(request: HttpRequest, job: Job, schema: type[JobRowOut] = JobOut) -> dict[str, Any]:
+    """The fields that a schema requires are public; those that it lets be absent are private."""
+    may_inspect = allowed(request.user, Action.INSPECT_JOB, job.owner_id)
+    fields = [name for name, field in schema.model_fields.items() if may_inspect or field.is_required()]
+    return {**{name: getattr(job, name) for name in fields}, "owner": job.owner.username, "pool": job.pool.name}
+
+
+def _inspected(request: HttpRequest, job_id: int) -> Job:
+    return find_job(signed_in(request), job_id, Action.INSPECT_JOB)
+
+
+@router.post("/jobs", response={201: JobOut})
+def submit_job(
+    request: HttpRequest,
+    body: JobRequest,
+    idempotency_key: Line = Header("", alias="Idempotency-Key"),
+) -> dict[str, Any]:
+    """Answers once the job is on disk. Repeating an `Idempotency-Key` returns the first job."""
+    return _shown(request, services.submit(signed_in(request), body, idempotency_key))
+
+
+@router.get("/jobs", response=Page[JobRowOut])
+def list_jobs(request: HttpRequest, wanted: Query[JobQuery], paging: Query[Paging]) -> dict[str, Any]:
+    """Newest first."""
+    page = paging.of(search_jobs(signed_in(request), wanted).as_rows())
+    return {**page, "items": [_shown(request, job, JobRowOut) for job in page["items"]]}
+
+
+@router.post("/jobs/bulk", response=BulkOut)
+def act_on_many(request: HttpRequest, body: BulkAction, dry_run: bool = False) -> dict[str, int]:
+    """Passes over jobs that you may not manage, or that the action would not change. A dry run only counts."""
+    user = signed_in(request)
+    return {"count": services.bulk_targets(user, body).count() if dry_run else services.act_on_many(user, body)}
+
+
+@router.get("/jobs/{int:job_id}", response=JobOut)
+def get_job(request: HttpRequest, job_id: int) -> dict[str, Any]:
+    return _shown(request, find_job(signed_in(request), job_id))
+
+
+@router.patch("/jobs/{int:job_id}", response=JobOut)
+def edit_job(request: HttpRequest, job_id: int, body: JobEdit) -> dict[str, Any]:
+    """Only the fields given are changed. An operator may also change a running job's `time_limit_s`."""
+    return _shown(request, services.edit(signed_in(request), job_id, body))
+
+
+@router.post("/jobs/{int:job_id}/cancel", response=JobOut)
+def cancel_job(request: HttpRequest, job_id: int) -> dict[str, Any]:
+    return _shown(request, services.act(signed_in(request), job_id, "cancel"))
+
+
+@router.post("/jobs/{int:job_id}/hold", response=JobOut)
+def hold_job(request: HttpRequest, job_id: int) -> dict[str, Any]:
+    """No more tasks start. Those that are running carry on."""
+    return _shown(request, services.act(signed_in(request), job_id, "hold"))
+
+
+@router.post("/jobs/{int:job_id}/release", response=JobOut)
+def release_job(request: HttpRequest, job_id: int) -> dict[str, Any]:
+    return _shown(request, services.act(signed_in(request), job_id, "release"))
+
+
+@router.post("/jobs/{int:job_id}/retry", response=JobOut)
+def retry_job(request: HttpRequest, job_id: int) -> dict[str, Any]:
+    """Queues the failed tasks again, with their retries restored."""
+    return _shown(request, services.act(signed_in(request), job_id, "retry"))
+
+
+@router.get("/jobs/{int:job_id}/why", response=WhyOut)
+def why(request: HttpRequest, job_id: int) -> dict[str, Any]:
+    return why_waiting(find_job(signed_in(request), job_id))._asdict()
+
+
+@router.get("/jobs/{int:job_id}/timeline", response=Page[EventOut])
+def job_timeline(request: HttpRequest, job_id: int, paging: Query[Paging]) -> dict[str, Any]:
+    return paging.of(timeline(_inspected(request, job_id)))
+
+
+@router.get("/jobs/{int:job_id}/tasks", response=Page[TaskOut])
+def list_tasks(request: HttpRequest, job_id: int, query: Query[TaskQuery]) -> dict[str, Any]:
+    return query.of(TaskList(_inspected(request, job_id), query.state))
+
+
+@router.get("/jobs/{int:job_id}/tasks/{int:index}", response=TaskOut)
+def get_task(request: HttpRequest, job_id: int, index: int) -> Task:
+    return find_task(_inspected(request, job_id), index)
+
+
+_BYTES = {"content": {"text/plain": {"schema": {"type": "string", "format": "binary"}}}}
+
+
+@router.get(
+    "/jobs/{int:job_id}/tasks/{int:index}/{stream}",
+    url_name="task-output",
+    openapi_extra={"responses": {200: _BYTES, 206: {"description": "The range asked for", **_BYTES}}},
+)
+def task_output(
+    request: HttpRequest, job_id: int, index: int, stream: StreamName, attempt: int | None = None
+) -> HttpResponseBase:
+    """The bytes so far of the latest attempt, or of the one numbered. Supports `Range`."""
+    chosen = find_task(_inspected(request, job_id), index).attempt(attempt)
+    output = Output(chosen, stream) if chosen else None
+    return download(output, request.headers.get("Range", ""), f"job-{job_id}-task-{index}-{stream}.txt")

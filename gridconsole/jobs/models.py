@@ -1,0 +1,201 @@
+"""Services create a job and its first range. From then on only the pool's controller writes to these tables."""
+
+import shlex
+
+from django.db import models
+from django.db.models import OuterRef, Q, Subquery
+from django.utils import timezone
+
+from gridconsole.accounts.models import User
+from gridconsole.formats.text import one_line
+from gridconsole.pools.models import Intent, Node, Pool
+
+_SUMMARY_LENGTH = 200
+
+
+class TaskState(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class JobQuerySet(models.QuerySet["Job"]):
+    def for_display(self) -> "JobQuerySet":
+        pending = Intent.objects.filter(job_id=OuterRef("id")).exclude(action=Intent.Action.SUBMIT).order_by("-id")
+        return self.select_related("owner", "pool").annotate(pending_action=Subquery(pending.values("action")[:1]))
+
+    def as_rows(self) -> "JobQuerySet":
+        return self.for_display().defer("command", "script", "env", "cwd")
+
+
+class Job(models.Model):
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        HELD = "held"
+        COMPLETED = "completed"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    pool = models.ForeignKey(Pool, models.PROTECT, related_name="jobs")
+    owner = models.ForeignKey(User, models.PROTECT, related_name="jobs")
+    name = models.CharField(max_length=200, blank=True)
+    state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
+    queued = models.IntegerField(default=0)
+    running = models.IntegerField(default=0)
+    completed = models.IntegerField(default=0)
+    failed = models.IntegerField(default=0)
+    cancelled = models.IntegerField(default=0)
+    submitted_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    task_count = models.IntegerField(default=1)
+    max_running = models.IntegerField(null=True)
+    cpus = models.IntegerField(default=1)
+    memory_mb = models.IntegerField(null=True)
+    time_limit_s = models.IntegerField(null=True)
+    retries = models.IntegerField(default=0)
+    rerunnable = models.BooleanField(default=True)
+    priority = models.IntegerField(default=0)
+    idempotency_key = models.CharField(max_length=200, blank=True)
+    request_digest = models.CharField(max_length=64, blank=True)
+
+    # Only those who may inspect the job see these. The large ones come last, where reading a row can stop short.
+    summary = models.CharField(max_length=_SUMMARY_LENGTH, blank=True)
+    cwd_fallback = models.BooleanField(default=False)
+    cwd = models.TextField(blank=True)
+    command = models.JSONField(default=list)
+    script = models.TextField(blank=True)
+    env = models.JSONField(default=dict)
+
+    objects = JobQuerySet.as_manager()
+
+    pending_action: str | None = None  # Filled in by `for_display`.
+
+    class Meta:
+        ordering = ["-id"]
+        indexes = [
+            models.Index(fields=["pool"], condition=Q(finished_at__isnull=True), name="unfinished_jobs"),
+            models.Index(fields=["finished_at"], condition=Q(finished_at__isnull=False), name="finished_jobs"),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["owner", "idempotency_key"], condition=Q(idempotency_key__gt=""), name="one_job_per_key"
+            )
+        ]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {state: getattr(self, state) for state in TaskState.values}
+
+    @property
+    def as_typed(self) -> str:
+        return self.script or shlex.join(self.command)
+
+    @property
+    def run_s(self) -> float | None:
+        return ((self.finished_at or timezone.now()) - self.started_at).total_seconds() if self.started_at else None
+
+
+def summarise(command: list[str], script: str) -> str:
+    lines = [line for line in script.splitlines() if line.strip() and not line.lstrip().startswith("#")]
+    return one_line("; ".join(lines[:20]) or shlex.join(command[:100]))[:_SUMMARY_LENGTH]
+
+
+class TaskRange(models.Model):
+    """Tasks `first` to `stop - 1`, which have no current attempt: waiting, or cancelled along with their job."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="ranges", db_index=False)
+    first = models.IntegerField()
+    stop = models.IntegerField()
+    attempts = models.IntegerField(default=0)
+    failures = models.IntegerField(default=0)
+    losses = models.IntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "stop"], name="one_range_per_stop")]
+
+
+class IdBlock(models.Model):
+    """Each row reserves a block of ids for claims and attempts, so a controller can number them before writing."""
+
+
+class Claim(models.Model):
+    """Resources held on a node for one job. The row lasts only as long as they are held."""
+
+    id = models.BigIntegerField(primary_key=True)
+    job = models.ForeignKey(Job, models.CASCADE, related_name="claims")
+    node = models.ForeignKey(Node, models.PROTECT, related_name="claims")
+    cpus = models.IntegerField()
+    memory_mb = models.IntegerField()
+    since = models.DateTimeField()
+
+
+class Attempt(models.Model):
+    class State(models.TextChoices):
+        QUEUED = "queued"  # Sent to its node, and not yet known to have started.
+        RUNNING = "running"
+        COMPLETED = "completed"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+        LOST = "lost"
+
+    id = models.BigIntegerField(primary_key=True)
+    job = models.ForeignKey(Job, models.CASCADE, related_name="attempts", db_index=False)
+    task_index = models.IntegerField()
+    number = models.IntegerField()
+    earlier_failures = models.IntegerField(default=0)
+    earlier_losses = models.IntegerField(default=0)
+    # Whether its state is the task's. It stops being so when the task goes back to waiting.
+    current = models.BooleanField(db_default=True)
+    state = models.CharField(max_length=10, choices=State, db_default=State.QUEUED.value)
+    node = models.ForeignKey(Node, models.PROTECT, related_name="attempts", db_index=False)
+    claim_id = models.BigIntegerField(null=True)  # Null once it has ended.
+    cpus = models.IntegerField()
+    memory_mb = models.IntegerField()
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    exit_code = models.IntegerField(null=True)
+    cpu_s = models.FloatField(null=True)
+    peak_memory_mb = models.IntegerField(null=True)
+    account = models.TextField(blank=True, db_default="")
+    reason = models.TextField(blank=True, db_default="")
+    note = models.TextField(blank=True, db_default="")
+    # Each stream's length, and its last bytes. What comes before those is in chunks.
+    stdout_size = models.IntegerField(db_default=0)
+    stderr_size = models.IntegerField(db_default=0)
+    stdout = models.BinaryField(null=True)
+    stderr = models.BinaryField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["claim_id"], condition=Q(claim_id__isnull=False), name="live_attempts"),
+            models.Index(fields=["job", "state", "task_index"], name="tasks_by_state"),
+            models.Index(fields=["node", "id"], name="attempts_by_node"),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["job", "task_index", "number"], name="attempts_are_numbered"),
+            models.UniqueConstraint(
+                fields=["job", "task_index"], condition=Q(current=True), name="one_result_per_task"
+            ),
+        ]
+
+    @property
+    def run_s(self) -> float | None:
+        return ((self.ended_at or timezone.now()) - self.started_at).total_seconds() if self.started_at else None
+
+
+class OutputChunk(models.Model):
+    """Bytes `offset` to `offset + size - 1` of a stream, in an immutable stored file."""
+
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="chunks", db_index=False)
+    stream = models.CharField(max_length=6)
+    offset = models.IntegerField()
+    size = models.IntegerField()
+    path = models.CharField(max_length=200)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["attempt", "stream", "offset"], name="one_chunk_per_offset")]

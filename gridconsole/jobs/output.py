@@ -1,0 +1,106 @@
+"""An attempt's output: stored chunks, then an end that is in its row once it has ended, and in Redis until then."""
+
+import contextlib
+from collections.abc import Iterator
+from http import HTTPStatus
+from typing import NamedTuple, cast
+
+from django.conf import settings
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+from django.db import IntegrityError, transaction
+from django.db.models import F
+from redis import RedisError
+
+from gridconsole import bus
+from gridconsole.jobs.models import Attempt, OutputChunk
+from gridconsole.pools.models import Node
+from gridconsole.protocol import StreamName, Tail
+from gridconsole.ui import live
+from gridconsole.ui.refusals import Refusal
+
+_LIVE_END_TTL_S = 900
+_OFFSET_BYTES = 8
+
+
+class End(NamedTuple):
+    offset: int
+    data: bytes
+
+
+def stream_limit_bytes() -> int:
+    return int(settings.OUTPUT_LIMIT_BYTES) // 2
+
+
+def _live_key(node_id: int, attempt_id: int, stream: StreamName) -> str:
+    # With the sender in the key, a node cannot put words into another node's attempts.
+    return bus.key("output", node_id, attempt_id, stream)
+
+
+async def show_live(node_id: int, tail: Tail) -> None:
+    value = tail.offset.to_bytes(_OFFSET_BYTES) + tail.data
+    await bus.async_client().set(_live_key(node_id, tail.attempt, tail.stream), value, ex=_LIVE_END_TTL_S)
+    await live.send(live.output_group(tail.job_id), live.changed([tail.job_id]))
+
+
+def live_end(node_id: int, attempt_id: int, stream: StreamName) -> End:
+    value = b""
+    with contextlib.suppress(RedisError):
+        value = cast(bytes | None, bus.client().get(_live_key(node_id, attempt_id, stream))) or b""
+    return End(int.from_bytes(value[:_OFFSET_BYTES]), value[_OFFSET_BYTES:])
+
+
+def _stored_size(attempt_id: int, stream: StreamName) -> int:
+    last = OutputChunk.objects.filter(attempt_id=attempt_id, stream=stream).order_by("-offset").first()
+    return last.offset + last.size if last else 0
+
+
+def store_chunk(node: Node, attempt_id: int, stream: StreamName, offset: int, data: bytes) -> int:
+    """Stores whatever part of `data` is new, and returns how much of the stream is now stored."""
+    live_attempts = Attempt.objects.filter(id=attempt_id, node=node, claim_id__isnull=False)
+    job_id = live_attempts.values_list("job_id", flat=True).first()
+    stored = _stored_size(attempt_id, stream)
+    if job_id is None or offset > stored or offset + len(data) > stream_limit_bytes():
+        raise Refusal("This output is not wanted.", HTTPStatus.GONE)
+    if not (fresh := data[stored - offset :]):
+        return stored
+    path = default_storage.save(f"output/{job_id}/{attempt_id}-{stream}-{stored}", ContentFile(fresh))
+    try:
+        with transaction.atomic():
+            OutputChunk.objects.create(attempt_id=attempt_id, stream=stream, offset=stored, size=len(fresh), path=path)
+    except IntegrityError:
+        default_storage.delete(path)  # A repeat of this request got there first.
+        return _stored_size(attempt_id, stream)
+    live.send_on_commit(live.output_group(job_id), live.changed([job_id]))
+    return stored + len(fresh)
+
+
+class Output:
+    """One stream as it stands now."""
+
+    def __init__(self, attempt: Attempt, stream: StreamName) -> None:
+        if attempt.claim_id is None:
+            last = bytes(getattr(attempt, stream) or b"")
+            end = End(getattr(attempt, f"{stream}_size") - len(last), last)
+        else:
+            end = live_end(attempt.node_id, attempt.id, stream)
+        self._chunks = OutputChunk.objects.filter(attempt=attempt, stream=stream)
+        self._stored = _stored_size(attempt.id, stream)
+        self._end = end.data[self._stored - end.offset :] if end.offset <= self._stored else b""
+        self.size = self._stored + len(self._end)
+
+    def read(self, start: int, stop: int) -> Iterator[bytes]:
+        """Queries now, so that iterating touches only storage."""
+        overlapping = self._chunks.filter(offset__lt=min(stop, self._stored), offset__gt=start - F("size"))
+        return self._pieces(list(overlapping.order_by("offset")) if start < self._stored else [], start, stop)
+
+    def _pieces(self, chunks: list[OutputChunk], start: int, stop: int) -> Iterator[bytes]:
+        for chunk in chunks:
+            skipped = max(0, start - chunk.offset)
+            with default_storage.open(chunk.path) as file:
+                file.seek(skipped)
+                yield file.read(stop - chunk.offset - skipped)
+        yield self._end[max(0, start - self._stored) : max(0, stop - self._stored)]
+
+    def last(self, most: int) -> bytes:
+        return b"".join(self.read(max(0, self.size - most), self.size))

@@ -1,0 +1,103 @@
+"""What may be asked of jobs, with the limits on it."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, StrictBool, StrictInt
+
+from gridconsole.formats.quantities import format_bytes
+from gridconsole.jobs.models import Job
+from gridconsole.ui.inputs import DurationS, Line, Request, SizeMb, Text
+
+MAX_TASKS = 10_000_000
+MAX_CPUS = 4096
+MAX_TEXT_BYTES = 256 * 1024
+MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux will not pass a longer argument or variable to a program.
+MAX_BULK_IDS = 10_000
+
+
+def _check_sizes(texts: list[str], most_each: int = MAX_ARGUMENT_BYTES) -> None:
+    sizes = [len(text.encode()) for text in texts]
+    if sum(sizes) > MAX_TEXT_BYTES:
+        raise ValueError(f"must be at most {format_bytes(MAX_TEXT_BYTES)}")
+    if max(sizes, default=0) > most_each:
+        raise ValueError(f"no one item may reach {format_bytes(most_each)}")
+
+
+def _command(command: list[str]) -> list[str]:
+    if not command or not command[0].strip():
+        raise ValueError("must not be empty")
+    _check_sizes(command)
+    return command
+
+
+def _script(script: str) -> str:
+    # Browsers and Windows editors end lines with CRLF, which a shell would take as part of each command.
+    script = script.removeprefix("\ufeff").replace("\r\n", "\n").lstrip("\n")
+    if not script.strip():
+        raise ValueError("must not be empty")
+    _check_sizes([script], most_each=MAX_TEXT_BYTES)
+    return script
+
+
+def _environment(variables: dict[str, str]) -> dict[str, str]:
+    for name in variables:
+        if not name or "=" in name:
+            raise ValueError(f"{name[:80]!r} is not a variable's name")
+    _check_sizes([f"{name}={value}" for name, value in variables.items()])
+    return variables
+
+
+def _folder(path: str) -> str:
+    if path and not path.startswith("/"):
+        raise ValueError("must be an absolute path")
+    return path
+
+
+Command = Annotated[list[Text], Field(max_length=20_000, fail_fast=True), AfterValidator(_command)]
+Script = Annotated[Text, AfterValidator(_script)]
+Environment = Annotated[dict[Text, Text], Field(max_length=5000), AfterValidator(_environment)]
+Folder = Annotated[Text, Field(max_length=4096), AfterValidator(_folder)]
+TaskCount = Annotated[StrictInt, Field(ge=1, le=MAX_TASKS)]
+
+
+class JobEdit(Request):
+    """What can be changed after submission."""
+
+    command: Command | None = Field(None, description="The program and its arguments, run without a shell.")
+    script: Script | None = Field(None, description="In place of `command`. Run by its `#!` line, else by bash.")
+    name: Line = ""
+    max_running: TaskCount | None = Field(None, description="The most tasks to run at once.")
+    cpus: Annotated[StrictInt, Field(ge=1, le=MAX_CPUS)] = 1
+    memory_mb: SizeMb | None = Field(None, description="By default, the same share of a node as `cpus` is.")
+    time_limit_s: DurationS | None = Field(None, description="For each attempt. By default there is none.")
+    retries: Annotated[StrictInt, Field(ge=0, le=100)] = Field(0, description="Extra attempts after a failure.")
+    priority: Annotated[StrictInt, Field(ge=-1000, le=1000)] = Field(0, description="Among your own jobs.")
+    cwd: Folder | None = Field(None, description="Where to run. By default, in the attempt's scratch folder.")
+    cwd_fallback: StrictBool = Field(False, description="Run in scratch, rather than fail, if `cwd` is out of reach.")
+    env: Environment = Field(default_factory=dict)
+
+
+class JobRequest(JobEdit):
+    pool: Line | None = Field(None, description="By default, the oldest pool.")
+    task_count: TaskCount = 1
+    rerunnable: StrictBool = Field(True, description="If false, a task that may have started never starts again.")
+
+
+JobAction = Literal["cancel", "hold", "release", "retry"]
+
+
+class JobFilter(Request):
+    mine: bool = False
+    owner: Line = ""
+    pool: Line = ""
+    node: Line = Field("", description="Jobs that hold resources on this node.")
+    state: Job.State | Literal["unfinished"] | None = None
+    q: Line = Field("", description="An id, or part of a name, an owner or a command that you may see.")
+
+
+class BulkAction(Request):
+    """Acts on the jobs that are in `ids` and match `filter`. At least one of the two is needed."""
+
+    action: JobAction
+    ids: Annotated[list[Annotated[StrictInt, Field(ge=0, le=2**62)]], Field(max_length=MAX_BULK_IDS)] | None = None
+    filter: JobFilter | None = None

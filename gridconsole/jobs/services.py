@@ -1,0 +1,163 @@
+"""Every request to change a job. Each is committed as an intent, which the pool's controller then applies."""
+
+import json
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.db.models import Q
+
+from gridconsole.accounts import audit
+from gridconsole.accounts.models import AuditEvent, User
+from gridconsole.accounts.permissions import Action, allowed, permitted, require
+from gridconsole.accounts.secrets import digest_of
+from gridconsole.jobs.models import Job, JobQuerySet, TaskRange, summarise
+from gridconsole.jobs.queries import find_job, search_jobs
+from gridconsole.jobs.requests import BulkAction, JobAction, JobEdit, JobFilter, JobRequest
+from gridconsole.pools import inbox
+from gridconsole.pools.models import Intent
+from gridconsole.pools.services import pool_for
+from gridconsole.ui.refusals import Conflict, Refusal
+
+PAST_TENSE = {"cancel": "cancelled", "hold": "held", "release": "released", "retry": "retried"}
+WHAT_IT_RUNS = frozenset({"command", "script", "env", "cwd", "cwd_fallback"})
+FIXED_WHILE_RUNNING = WHAT_IT_RUNS | {"cpus", "memory_mb"}
+
+_NOT_CANCELLED = ~Q(state=Job.State.CANCELLED)
+_APPLIES_TO = {
+    "cancel": Q(finished_at=None) & _NOT_CANCELLED,
+    "hold": Q(finished_at=None, state__in=[Job.State.QUEUED, Job.State.RUNNING]),
+    "release": Q(state=Job.State.HELD),
+    "retry": Q(failed__gt=0) & _NOT_CANCELLED,
+}
+_BULK_BATCH = 500
+_BULK_PAUSE_S = 0.02  # Leaves SQLite's one writer's seat free for the controller.
+_EDIT_WAIT_S = 2.0
+
+
+def submit(user: User, request: JobRequest, idempotency_key: str = "") -> Job:
+    require(user, Action.SUBMIT)
+    fields = _as_columns(request.model_dump(exclude={"pool"}))
+    _check_retries(request.retries, request.rerunnable)
+    job = Job(owner=user, pool=pool_for(request.pool), queued=request.task_count, **fields)
+    if idempotency_key:
+        job.idempotency_key = idempotency_key
+        job.request_digest = digest_of(json.dumps(request.model_dump(), sort_keys=True))
+    try:
+        with transaction.atomic():
+            job.save()
+            TaskRange.objects.create(job=job, first=0, stop=job.task_count)
+            audit.record(user, "submitted", "job", job.id)
+            inbox.post(job.pool_id, Intent.Action.SUBMIT, job.id)
+    except IntegrityError:
+        if not idempotency_key:
+            raise
+        first = Job.objects.for_display().get(owner=user, idempotency_key=idempotency_key, idempotency_key__gt="")
+        if first.request_digest != job.request_digest:
+            raise Conflict({"Idempotency-Key": f"was already used for job {first.id}, with another body"}) from None
+        return first
+    return job
+
+
+def _as_columns(fields: dict[str, Any]) -> dict[str, Any]:
+    if fields.keys() & {"command", "script"}:
+        command, script = fields.get("command") or [], fields.get("script") or ""
+        if bool(command) == bool(script):
+            raise Refusal({"command": "give a command or a script, not both" if command else "is required"})
+        fields |= {"command": command, "script": script, "summary": summarise(command, script)}
+    if "cwd" in fields:
+        fields["cwd"] = fields["cwd"] or ""
+    return fields
+
+
+def _check_retries(retries: int, rerunnable: bool) -> None:
+    if retries and not rerunnable:
+        raise Refusal({"retries": "must be 0 for a job that is not rerunnable"})
+
+
+def act(user: User, job_id: int, action: JobAction) -> Job:
+    """Asking again for what is already so is harmless."""
+    job = find_job(user, job_id, Action.MANAGE_JOB)
+    if job.state == Job.State.CANCELLED:
+        if action == "cancel":
+            return job
+        raise Conflict(f"Job {job.id} was cancelled. Submit it again instead.")
+    if action == "retry" and not job.failed:
+        raise Conflict(f"Job {job.id} has no failed tasks.")
+    if action != "retry" and job.finished_at and job.pending_action != "retry":
+        raise Conflict(f"Job {job.id} has already {job.state}.")
+    _post(user, action, [(job.id, job.pool_id)])
+    job.pending_action = action
+    return job
+
+
+def bulk_targets(user: User, request: BulkAction) -> JobQuerySet:
+    """The chosen jobs that the user may manage and that the action would change."""
+    if request.ids is None and request.filter is None:
+        raise Refusal({"ids": "give ids or a filter"})
+    jobs = search_jobs(user, request.filter or JobFilter())
+    if request.ids is not None:
+        jobs = jobs.filter(id__in=request.ids)
+    return jobs.filter(permitted(user, Action.MANAGE_JOB), _APPLIES_TO[request.action])
+
+
+def act_on_many(user: User, request: BulkAction) -> int:
+    targets = list(bulk_targets(user, request).order_by("id").values_list("id", "pool_id"))
+    for start in range(0, len(targets), _BULK_BATCH):
+        if start:
+            time.sleep(_BULK_PAUSE_S)
+        _post(user, request.action, targets[start : start + _BULK_BATCH])
+    return len(targets)
+
+
+def _post(user: User, action: JobAction, targets: list[tuple[int, int]]) -> None:
+    intents = [Intent(pool_id=pool_id, action=action, job_id=job_id) for job_id, pool_id in targets]
+    entries = [audit.entry(user, PAST_TENSE[action], "job", job_id) for job_id, _ in targets]
+    with transaction.atomic():
+        Intent.objects.bulk_create(intents)
+        AuditEvent.objects.bulk_create(entries)
+        for pool_id in {pool_id for _, pool_id in targets}:
+            inbox.wake(pool_id)
+
+
+def edit(user: User, job_id: int, request: JobEdit) -> Job:
+    """Changes apply to tasks that have not started, except the time limit, which also reaches running ones."""
+    job = find_job(user, job_id, Action.MANAGE_JOB)
+    changes = {field: value for field, value in _as_columns(request.given()).items() if getattr(job, field) != value}
+    if not changes:
+        return job
+    _check_edit(user, job, changes)
+    with transaction.atomic():
+        inbox.post(job.pool_id, Intent.Action.EDIT, job.id, **changes)
+        shown = {field: "(new)" if field in WHAT_IT_RUNS else changes[field] for field in changes if field != "summary"}
+        audit.record(user, "edited", "job", job.id, audit.describe(shown))
+    # The caller wants to see the result, and it is normally a few milliseconds away.
+    give_up_at = time.monotonic() + _EDIT_WAIT_S
+    while (job := find_job(user, job_id)).pending_action and time.monotonic() < give_up_at:
+        time.sleep(0.01)
+    if not job.pending_action and any(getattr(job, field) != value for field, value in changes.items()):
+        raise Conflict(f"Job {job.id} started, ended or was edited again before this change could be made.")
+    return job
+
+
+def _check_edit(user: User, job: Job, changes: Mapping[str, Any]) -> None:
+    # A failed job can still be retried, and usually needs fixing first.
+    if job.state in (Job.State.COMPLETED, Job.State.CANCELLED):
+        raise Conflict(f"Job {job.id} is {job.state}, so it cannot be edited.")
+    if changes.keys() & WHAT_IT_RUNS:
+        require(user, Action.REWRITE_JOB, job.owner_id)
+    _check_retries(changes.get("retries", 0), job.rerunnable)
+    if job.running:
+        if fixed := sorted(changes.keys() & FIXED_WHILE_RUNNING):
+            raise Conflict(dict.fromkeys(fixed, "cannot change while tasks run; hold the job and let them finish"))
+        if "time_limit_s" in changes:
+            require(user, Action.EXTEND_JOB)
+
+
+def locked_fields(user: User, job: Job) -> frozenset[str]:
+    """The fields that `edit` would refuse to change now."""
+    locked = frozenset[str]() if allowed(user, Action.REWRITE_JOB, job.owner_id) else WHAT_IT_RUNS
+    if job.running:
+        locked |= FIXED_WHILE_RUNNING | (set() if allowed(user, Action.EXTEND_JOB) else {"time_limit_s"})
+    return locked

@@ -1,0 +1,65 @@
+from collections.abc import Iterable
+from typing import Any
+
+import django_tables2 as tables
+from django.urls import reverse
+from django.utils.html import format_html
+
+from gridconsole.accounts.models import User
+from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.formats.text import counted
+from gridconsole.jobs.models import Job
+from gridconsole.jobs.queries import summary_for
+from gridconsole.ui.tables import NUMBER, WIDE, MomentColumn, Table
+from gridconsole.ui.tags import duration, progress, size, state
+
+_TICK_ALL = format_html('<input type="checkbox" id="tick-all" aria-label="{}">', "Tick all on this page")
+
+
+class JobTable(Table):
+    tick = tables.Column(_TICK_ALL, orderable=False, empty_values=(), attrs={"cell": {"class": "tick"}})
+    id = tables.Column("Job", linkify=lambda record: reverse("job", args=[record.id]), attrs=NUMBER)
+    name = tables.Column(empty_values=(), attrs=WIDE)
+    owner = tables.Column(order_by="owner__username")
+    pool = tables.Column(order_by="pool__name")
+    state = tables.Column()
+    task_count = tables.Column("Tasks done")
+    cpus = tables.Column("Each task asks")
+    submitted_at = MomentColumn("Submitted")
+    run_s = tables.Column("Ran", orderable=False, attrs=NUMBER)
+
+    def __init__(self, rows: Iterable[Job], viewer: User, **options: Any) -> None:
+        super().__init__(rows, **options)
+        self.viewer = viewer
+
+    def render_tick(self, record: Job) -> str:
+        if not allowed(self.viewer, Action.MANAGE_JOB, record.owner_id):
+            return ""
+        return format_html(
+            '<input type="checkbox" id="tick-{0}" name="ids" value="{0}" aria-label="Job {0}">', record.id
+        )
+
+    def render_name(self, record: Job) -> str:
+        url, summary = reverse("job", args=[record.id]), summary_for(self.viewer, record) or ""
+        return format_html('<a class="plain" tabindex="-1" href="{}">{} <code>{}</code></a>', url, record.name, summary)
+
+    def render_state(self, record: Job) -> str:
+        if record.pending_action:
+            return format_html('{} <span class="quiet">{} pending</span>', state(record.state), record.pending_action)
+        return state(record.state)
+
+    def render_task_count(self, record: Job) -> str:
+        if record.task_count == 1:
+            return ""
+        done = f"{record.completed:,} of {record.task_count:,}" + (
+            f", {record.failed:,} failed" if record.failed else ""
+        )
+        return format_html('<span class="measure">{}{}</span>', progress(record.counts), done)
+
+    def render_cpus(self, record: Job) -> str:
+        return ", ".join(
+            filter(None, [counted(record.cpus, "core"), size(record.memory_mb), duration(record.time_limit_s)])
+        )
+
+    def render_run_s(self, value: float) -> str:
+        return duration(value)

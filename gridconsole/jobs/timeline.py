@@ -1,0 +1,29 @@
+"""What has happened to a job, from its own times and the audit trail."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from gridconsole.accounts import audit
+from gridconsole.formats.quantities import format_duration_s
+from gridconsole.jobs.models import Job
+
+_MOST_EVENTS = 100
+
+
+class Event(NamedTuple):
+    at: datetime
+    text: str
+
+
+def timeline(job: Job) -> list[Event]:
+    events = [
+        Event(each.at, f"{each.action.capitalize()} by {each.actor}" + (each.detail and f": {each.detail}"))
+        for each in audit.about("job", job.id)[:_MOST_EVENTS]
+    ]
+    if job.started_at:
+        waited = format_duration_s(max(0, (job.started_at - job.submitted_at).total_seconds()))
+        events.append(Event(job.started_at, f"Started after waiting {waited}"))
+    if job.finished_at:
+        ran = "" if job.run_s is None else f" after {format_duration_s(job.run_s)}"
+        events.append(Event(job.finished_at, ("Ended" if job.cancelled else job.state.capitalize()) + ran))
+    return sorted(events)

@@ -1,0 +1,12 @@
+from django.urls import path, re_path
+
+from gridconsole.jobs import queue_views, views
+
+urlpatterns = [
+    path("jobs", queue_views.queue, name="jobs"),
+    path("jobs/bulk", queue_views.bulk, name="bulk"),
+    path("submit", views.submit, name="submit"),
+    path("jobs/<int:job_id>", views.job, name="job"),
+    path("jobs/<int:job_id>/edit", views.edit, name="edit-job"),
+    re_path(r"^jobs/(?P<job_id>[0-9]{1,18})/(?P<action>cancel|hold|release|retry)$", views.act, name="act"),
+]

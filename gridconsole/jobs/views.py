@@ -1,0 +1,131 @@
+"""One job's page, and the forms that submit and edit one."""
+
+from typing import Any, NamedTuple
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from gridconsole.accounts.models import User
+from gridconsole.accounts.pages import button, page
+from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.formats.text import as_displayed
+from gridconsole.formats.variables import format_variables
+from gridconsole.jobs import services
+from gridconsole.jobs.forms import JobForm
+from gridconsole.jobs.models import Attempt, Job, TaskState
+from gridconsole.jobs.output import Output
+from gridconsole.jobs.queries import find_job, why_waiting
+from gridconsole.jobs.requests import JobAction, JobEdit, JobRequest
+from gridconsole.jobs.task_list import TaskList, find_task
+from gridconsole.jobs.timeline import timeline
+from gridconsole.pools.navigation import choose_pool
+from gridconsole.protocol import STREAMS, StreamName
+from gridconsole.ui.forms import Values
+from gridconsole.ui.refusals import Conflict, Refusal
+
+_TASKS_PER_PAGE = 15
+_TAIL_BYTES = 32 * 1024
+_TAIL_LINES = 500
+
+
+class Tail(NamedTuple):
+    stream: StreamName
+    text: str
+    size: int
+    is_cut: bool
+
+
+def _number_in_url(request: HttpRequest, name: str) -> int | None:
+    if not (text := request.GET.get(name, "").strip()):
+        return None
+    if not text.isdecimal() or len(text) > 18:
+        raise Refusal({name: "must be a whole number"})
+    return int(text)
+
+
+@page
+def job(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
+    found = find_job(user, job_id)
+    context = {
+        "job": found,
+        "unfinished": found.queued + found.running,
+        "why": why_waiting(found) if found.queued else None,
+        "may_manage": allowed(user, Action.MANAGE_JOB, found.owner_id),
+    }
+    if allowed(user, Action.INSPECT_JOB, found.owner_id):
+        context |= _inspection(request, found)
+    return render(request, "jobs/job.html", context)
+
+
+def _inspection(request: HttpRequest, job: Job) -> dict[str, Any]:
+    index = _number_in_url(request, "task")
+    if index is None:
+        index = next((task.index for task in TaskList(job, TaskState.FAILED)[:1]), 0)
+    task = find_task(job, index)
+    attempt = task.attempt(_number_in_url(request, "attempt"))
+    state = request.GET.get("state") if request.GET.get("state") in TaskState.values else None
+    tasks = Paginator(TaskList(job, state), _TASKS_PER_PAGE)
+    return {
+        "may_inspect": True,
+        "task": task,
+        "attempt": attempt,
+        "tails": [_tail(attempt, stream) for stream in STREAMS] if attempt else [],
+        "tasks": tasks.get_page(request.GET.get("page")) if job.task_count > 1 else None,
+        "task_state": state,
+        "timeline": timeline(job),
+        "variables": format_variables(job.env),
+    }
+
+
+def _tail(attempt: Attempt, stream: StreamName) -> Tail:
+    output = Output(attempt, stream)
+    lines = as_displayed(output.last(_TAIL_BYTES)).removesuffix("\n").split("\n")
+    is_cut = output.size > _TAIL_BYTES or len(lines) > _TAIL_LINES
+    return Tail(stream, "\n".join(lines[-_TAIL_LINES:]), output.size, is_cut)
+
+
+@button
+def act(request: HttpRequest, user: User, job_id: str, action: JobAction) -> HttpResponse:
+    try:
+        services.act(user, int(job_id), action)
+    except Conflict as conflict:  # The job moved on while the page was open.
+        messages.info(request, str(conflict))
+    return redirect("job", job_id)
+
+
+@page
+def submit(request: HttpRequest, user: User) -> HttpResponse:
+    like_id = _number_in_url(request, "like")
+    like = None if like_id is None else find_job(user, like_id, Action.INSPECT_JOB)
+    form = JobForm.of(request, like=like, pool=choose_pool(request).pool_name)
+
+    def send(values: Values) -> HttpResponse:
+        return redirect("job", services.submit(user, JobRequest.checked(**form.request_fields())).id)
+
+    title = f"Run job {like.id} again" if like else "Submit a job"
+    return form.attempt(send) or form.page(request, "jobs/form.html", title=title, verb="Submit", section="submit")
+
+
+@page
+def edit(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
+    found = find_job(user, job_id, Action.MANAGE_JOB)
+    form = JobForm.of(request, like=found)
+    for name in form.fields.keys() - JobEdit.model_fields.keys():
+        del form.fields[name]
+    locked = services.locked_fields(user, found)
+    for name, field in form.fields.items():
+        # What was not sent was locked when the form was drawn. What was sent is for the service to judge.
+        field.disabled = name in locked if request.method != "POST" else _was_locked(request, name)
+
+    def save(values: Values) -> HttpResponse:
+        services.edit(user, job_id, JobEdit.checked(**form.request_fields()))
+        return redirect("job", job_id)
+
+    context = {"title": f"Edit job {job_id}", "verb": "Save", "section": "jobs", "job": found}
+    return form.attempt(save) or form.page(request, "jobs/form.html", **context)
+
+
+def _was_locked(request: HttpRequest, name: str) -> bool:
+    return ("cwd" if name == "cwd_fallback" else name) not in request.POST  # An empty tick box is never sent.

@@ -1,0 +1,3 @@
+from gridconsole.launcher.cli import main
+
+main(prog_name="gridconsole")

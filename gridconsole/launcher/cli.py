@@ -1,0 +1,128 @@
+"""The `gridconsole` command. Django is imported late, since its settings are read from what is decided here."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+from gridconsole.launcher.address import Address
+
+_FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
+
+
+def _listening_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option("--host", default="127.0.0.1", help="The address to listen on. 0.0.0.0 is all of them."),
+        click.option("--port", default=8000, type=click.IntRange(0, 65535), metavar="PORT", help="0 takes a free one."),
+        click.option(
+            "--public-url",
+            envvar="GRIDCONSOLE_PUBLIC_URL",
+            show_envvar=True,
+            metavar="URL",
+            help="The address at which people and nodes reach the console.",
+        ),
+        click.option("--tls-cert", type=_FILE, help="Serve HTTPS with this PEM certificate."),
+        click.option("--tls-key", type=_FILE, help="Its private key, unless that is in the same file."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@contextlib.contextmanager
+def _database() -> Iterator[None]:
+    from gridconsole.launcher.setup import load_django, prepare_database
+    from gridconsole.ui.refusals import Refusal
+
+    load_django()
+    prepare_database()
+    try:
+        yield
+    except Refusal as refusal:
+        raise click.ClickException(str(refusal)) from None
+
+
+@click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gridconsole")
+def main() -> None:
+    """A web console and scheduler for compute grids. Its data is kept in GRIDCONSOLE_DATA_DIR."""
+    os.umask(0o077)
+
+
+@main.command()
+@_listening_options
+@click.option("--no-agent", is_flag=True, help="Do not make this machine a node.")
+def up(no_agent: bool, **address: Any) -> None:
+    """Migrate, then run everything until Ctrl-C."""
+    from gridconsole.launcher.up import run_everything
+
+    run_everything(Address(**address), with_agent=not no_agent)
+
+
+@main.command()
+@_listening_options
+@click.option("--fd", type=int, hidden=True)
+def web(fd: int | None, **address: Any) -> None:
+    """Serve the pages, REST and the agents' sockets."""
+    from gridconsole.launcher.roles import run_web
+
+    run_web(Address(**address), fd)
+
+
+@main.command()
+def control() -> None:
+    """Run the pools' controllers and the periodic tasks."""
+    from gridconsole.launcher.roles import run_control
+
+    run_control()
+
+
+@main.command()
+def worker() -> None:
+    """Run slow background tasks."""
+    from gridconsole.launcher.roles import run_worker
+
+    run_worker()
+
+
+@main.group()
+def user() -> None:
+    """Manage accounts."""
+
+
+@user.command("add")
+@click.argument("name")
+@click.option("--role", type=click.Choice(["user", "operator", "admin"], case_sensitive=False), default="user")
+@click.option("--unix-account", default="", help="The account that their jobs run as.")
+def add_user(**fields: str) -> None:
+    """Make an account, and print a link for setting its password."""
+    with _database():
+        from gridconsole.accounts import links, requests, services
+
+        click.echo(
+            links.SET_PASSWORD.url_for(services.add_user(services.COMMAND_LINE, requests.NewUser.checked(**fields)))
+        )
+
+
+@user.command("link")
+@click.argument("name")
+def password_link(name: str) -> None:
+    """Print a new link for setting an account's password."""
+    with _database():
+        from gridconsole.accounts import services
+
+        click.echo(services.password_link(services.COMMAND_LINE, name))
+
+
+@main.command()
+@click.argument("name")
+@click.option("--label", default="made on the command line", help="What the Tokens page calls it.")
+def token(name: str, label: str) -> None:
+    """Print a new API token for an account."""
+    with _database():
+        from gridconsole.accounts import requests, services
+
+        owner = services.find_user(services.COMMAND_LINE, name)
+        click.echo(services.create_token(owner, requests.NewToken.checked(label=label), services.COMMAND_LINE)[1])

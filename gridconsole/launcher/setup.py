@@ -1,0 +1,83 @@
+"""Getting a process, and on first use the database, ready."""
+
+import os
+import time
+
+import django
+from click import ClickException
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command
+from django.db import DatabaseError, connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from filelock import FileLock
+from redis import RedisError
+
+from gridconsole import bus
+from gridconsole.datadir import DataDir
+
+FIRST_ADMIN = "admin"
+FIRST_POOL = "default"
+
+
+def open_data_dir() -> DataDir:
+    try:
+        return DataDir()
+    except OSError as error:
+        raise ClickException(f"Cannot use {error.filename} for the console's data: {error.strerror}.") from None
+
+
+def load_django() -> None:
+    open_data_dir()
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "gridconsole.settings")
+    try:
+        django.setup()
+    except (ImproperlyConfigured, ValueError) as error:
+        raise ClickException(f"A GRIDCONSOLE_ setting is wrong: {error}") from None
+
+
+def prepare_database() -> None:
+    """Migrates, and the first time adds a pool and an admin."""
+    try:
+        if connection.vendor == "postgresql":
+            # The connection pool would keep trying for half a minute, and then not say why it failed.
+            connection.Database.connect(**{"connect_timeout": 10, **connection.get_connection_params()}).close()  # type: ignore[attr-defined]
+        with FileLock(DataDir().migration_lock):
+            executor = MigrationExecutor(connection)
+            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+                call_command("migrate", verbosity=0, skip_checks=True)
+            _add_first_pool_and_admin()
+    except (DatabaseError, ImproperlyConfigured, connection.Database.Error) as error:  # type: ignore[attr-defined]
+        raise ClickException(f"Cannot use the database: {str(error).splitlines()[0]}") from None
+    connection.close()
+
+
+def _add_first_pool_and_admin() -> None:
+    from gridconsole.accounts.models import Role, User
+    from gridconsole.accounts.requests import NewUser
+    from gridconsole.accounts.services import COMMAND_LINE, add_user
+    from gridconsole.pools.models import Pool
+    from gridconsole.pools.requests import NewPool
+    from gridconsole.pools.services import add_pool
+
+    if Pool.objects.exists():
+        return
+    with transaction.atomic():
+        add_pool(COMMAND_LINE, NewPool(name=FIRST_POOL))
+        if not User.objects.filter(username__iexact=FIRST_ADMIN).exists():
+            add_user(COMMAND_LINE, NewUser(name=FIRST_ADMIN, role=Role.ADMIN))
+
+
+def await_redis(patience_s: float) -> None:
+    give_up_at = time.monotonic() + patience_s
+    while True:
+        try:
+            bus.client().ping()
+            return
+        except (RedisError, ValueError) as error:
+            if time.monotonic() < give_up_at:
+                time.sleep(0.02)
+            elif settings.PRIVATE_REDIS:
+                raise ClickException(f"The private Redis did not start. See {DataDir().redis_log}.") from None
+            else:
+                raise ClickException(f"Cannot use GRIDCONSOLE_REDIS_URL: {error}") from None

@@ -1,0 +1,150 @@
+from datetime import datetime
+from typing import Any
+
+from django.http import HttpRequest
+from ninja import Field, Query, Router, Schema
+
+from gridconsole.accounts.permissions import signed_in
+from gridconsole.pools import enrolment, installers, services
+from gridconsole.pools.models import Node, Pool
+from gridconsole.pools.requests import Drain, NewJoinToken, NewPool, NodeChange
+from gridconsole.ui.rest import Page, Paging
+
+router = Router(tags=["Pools and nodes"])
+
+
+class PoolOut(Schema):
+    name: str
+    kind: Pool.Kind
+
+
+class NodeOut(Schema):
+    name: str
+    pool: str = Field(validation_alias="pool.name")
+    state: Node.State
+    online: bool
+    draining: bool
+    drain_reason: str
+    cpus: int
+    gpus: int = Field(0, description="GPUs that jobs can be given. Agents do not offer any yet.")
+    memory_mb: int
+    disk_mb: int
+    allocated_cpus: int
+    allocated_memory_mb: int
+    cpu_percent: float | None
+    memory_used_mb: int | None
+    disk_free_mb: int | None
+    shared_account: str = Field(description="The one account that all its jobs run as, if its agent is not root.")
+    admins_only: bool
+    agent_version: str
+    last_seen_at: datetime | None
+    attributes: dict[str, str] = Field(description="Names to expression text.")
+
+
+class JoinTokenOut(Schema):
+    id: int
+    pool: str = Field(validation_alias="pool.name")
+    node_name: str
+    created_by: str
+    expires_at: datetime
+
+
+class NewJoinTokenOut(Schema):
+    id: int
+    token: str
+    join_line: str
+    expires_at: datetime
+
+
+class JoinRequestOut(Schema):
+    id: int
+    node: str = Field(validation_alias="node.name")
+    address: str
+    created_at: datetime
+
+
+class NodeQuery(Paging):
+    pool: str = ""
+    state: Node.State | None = None
+    q: str = Field("", max_length=200, description="Part of the name.")
+
+
+@router.get("/pools", response=Page[PoolOut])
+def list_pools(request: HttpRequest, paging: Query[Paging]) -> dict[str, Any]:
+    return paging.of(Pool.objects.all())
+
+
+@router.post("/pools", response={201: PoolOut})
+def add_pool(request: HttpRequest, body: NewPool) -> Pool:
+    return services.add_pool(signed_in(request), body)
+
+
+@router.delete("/pools/{name}", response={204: None})
+def remove_pool(request: HttpRequest, name: str) -> None:
+    """Only a pool that has never had a node or a job."""
+    services.remove_pool(signed_in(request), name)
+
+
+@router.post("/pools/{name}/join-tokens", response={201: NewJoinTokenOut})
+def create_join_token(request: HttpRequest, name: str, body: NewJoinToken = NewJoinToken()) -> dict[str, Any]:
+    token, secret = enrolment.create_join_token(signed_in(request), name, body)
+    line = installers.join_line(secret, token.node_name)
+    return {"id": token.id, "token": secret, "join_line": line, "expires_at": token.expires_at}
+
+
+@router.get("/join-tokens", response=Page[JoinTokenOut])
+def list_join_tokens(request: HttpRequest, paging: Query[Paging]) -> dict[str, Any]:
+    return paging.of(enrolment.join_tokens(signed_in(request)))
+
+
+@router.delete("/join-tokens/{int:token_id}", response={204: None})
+def revoke_join_token(request: HttpRequest, token_id: int) -> None:
+    enrolment.revoke_join_token(signed_in(request), token_id)
+
+
+@router.get("/join-requests", response=Page[JoinRequestOut])
+def list_join_requests(request: HttpRequest, paging: Query[Paging]) -> dict[str, Any]:
+    """Machines that want an existing node's name."""
+    return paging.of(enrolment.join_requests(signed_in(request)))
+
+
+@router.post("/join-requests/{int:request_id}/approve", response={204: None})
+def approve_join_request(request: HttpRequest, request_id: int) -> None:
+    enrolment.answer_join_request(signed_in(request), request_id, approve=True)
+
+
+@router.post("/join-requests/{int:request_id}/deny", response={204: None})
+def deny_join_request(request: HttpRequest, request_id: int) -> None:
+    enrolment.answer_join_request(signed_in(request), request_id, approve=False)
+
+
+@router.get("/nodes", response=Page[NodeOut])
+def list_nodes(request: HttpRequest, query: Query[NodeQuery]) -> dict[str, Any]:
+    return query.of(services.search_nodes(query.pool, query.state or "", query.q))
+
+
+@router.get("/nodes/{name}", response=NodeOut)
+def get_node(request: HttpRequest, name: str) -> Node:
+    return services.find_node(name)
+
+
+@router.patch("/nodes/{name}", response=NodeOut)
+def change_node(request: HttpRequest, name: str, body: NodeChange) -> Node:
+    return services.change_node(signed_in(request), name, body)
+
+
+@router.post("/nodes/{name}/drain", response=NodeOut)
+def drain_node(request: HttpRequest, name: str, body: Drain = Drain()) -> Node:
+    """Running tasks finish, and nothing new starts."""
+    return services.drain(signed_in(request), name, body)
+
+
+@router.post("/nodes/{name}/resume", response=NodeOut)
+def resume_node(request: HttpRequest, name: str) -> Node:
+    return services.resume(signed_in(request), name)
+
+
+@router.post("/nodes/{name}/revoke", response=NodeOut)
+def revoke_node(request: HttpRequest, name: str) -> Node:
+    """Its credential stops working, and its tasks are requeued."""
+    return services.revoke(signed_in(request), name)

@@ -1,0 +1,27 @@
+from pydantic import Field, StrictBool
+
+from gridconsole.pools.models import Pool
+from gridconsole.ui.inputs import DurationS, Line, Name, Request, Text
+
+
+class NewPool(Request):
+    name: Name
+    kind: Pool.Kind = Pool.Kind.NATIVE
+
+
+class NewJoinToken(Request):
+    expires_in_s: DurationS = 86400
+    node_name: Name | None = Field(None, description="Makes the token good only once, for this name, even if taken.")
+
+
+class Drain(Request):
+    reason: Line = ""
+
+
+class NodeChange(Request):
+    open_to_all: StrictBool
+
+
+class Join(Request):
+    name: Name
+    token: Text

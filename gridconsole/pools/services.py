@@ -1,0 +1,97 @@
+"""Every change to pools and to nodes that have joined."""
+
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.db.models import ProtectedError
+
+from gridconsole.accounts import audit
+from gridconsole.accounts.models import User
+from gridconsole.accounts.permissions import Action, require
+from gridconsole.pools import inbox
+from gridconsole.pools.models import Intent, Lease, Node, NodeQuerySet, Pool
+from gridconsole.pools.requests import Drain, NewPool, NodeChange
+from gridconsole.ui.refusals import Conflict, NotFound, Refusal
+
+
+def find_pool(name: str) -> Pool:
+    if pool := Pool.objects.filter(name=name).first():
+        return pool
+    raise NotFound(f"There is no pool named {name!r}.")
+
+
+def pool_for(name: str | None) -> Pool:
+    """The pool that a request's `pool` field means: the one named, else the oldest."""
+    if pool := (Pool.objects.filter(name=name) if name else Pool.objects).first():
+        return pool
+    known = ", ".join(Pool.objects.values_list("name", flat=True)[:20]) or "none yet"
+    raise Refusal({"pool": f"there is no pool named {name!r} (pools: {known})"})
+
+
+@transaction.atomic
+def add_pool(actor: User | str, request: NewPool) -> Pool:
+    if isinstance(actor, User):
+        require(actor, Action.MANAGE_POOLS)
+    try:
+        pool = Pool.objects.create(name=request.name, kind=request.kind)
+    except IntegrityError:
+        raise Conflict({"name": f"there is already a pool named {request.name!r}"}) from None
+    Lease.objects.create(pool=pool)
+    audit.record(actor, "added", "pool", pool)
+    return pool
+
+
+@transaction.atomic
+def remove_pool(actor: User, name: str) -> None:
+    require(actor, Action.MANAGE_POOLS)
+    pool = find_pool(name)
+    if Pool.objects.count() == 1:
+        raise Conflict("The only pool cannot be removed.")
+    try:
+        pool.delete()
+    except ProtectedError:
+        raise Conflict(f"Pool {name} has nodes or jobs, so it cannot be removed.") from None
+    audit.record(actor, "removed", "pool", name)
+
+
+def search_nodes(pool: str = "", state: str = "", text: str = "") -> NodeQuerySet:
+    nodes = Node.objects.with_allocation().filter(name__icontains=text.strip()).order_by("name")
+    if pool:
+        nodes = nodes.filter(pool=pool_for(pool))
+    return nodes.in_state(state) if state else nodes
+
+
+def find_node(name: str) -> Node:
+    if node := Node.objects.with_allocation().filter(name=name).first():
+        return node
+    raise NotFound(f"There is no node named {name!r}.")
+
+
+def drain(actor: User, name: str, request: Drain) -> Node:
+    """Running tasks finish; nothing new starts."""
+    require(actor, Action.MANAGE_NODES)
+    return update_node(actor, find_node(name), "drained", request.reason, draining=True, drain_reason=request.reason)
+
+
+def resume(actor: User, name: str) -> Node:
+    require(actor, Action.MANAGE_NODES)
+    return update_node(actor, find_node(name), "resumed", draining=False, drain_reason="")
+
+
+def revoke(actor: User, name: str) -> Node:
+    """The node's credential stops working, and its tasks are treated as lost."""
+    require(actor, Action.MANAGE_NODES)
+    return update_node(actor, find_node(name), "revoked", credential_digest=None)
+
+
+def change_node(actor: User, name: str, request: NodeChange) -> Node:
+    require(actor, Action.OPEN_NODE)
+    return update_node(actor, find_node(name), "changed", audit.describe(request.given()), **request.given())
+
+
+@transaction.atomic
+def update_node(actor: User | str, node: Node, action: str, detail: str = "", **fields: Any) -> Node:
+    Node.objects.filter(id=node.id).update(**fields)
+    inbox.post(node.pool_id, Intent.Action.REREAD_NODE, node_id=node.id)
+    audit.record(actor, action, "node", node, detail)
+    return find_node(node.name)

@@ -1,0 +1,163 @@
+import shlex
+
+from django.conf import settings
+from django.contrib import messages
+from django.db.models import Count, Exists, OuterRef, Sum
+from django.db.models.functions import Now
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+
+from gridconsole.accounts import audit
+from gridconsole.accounts.models import User
+from gridconsole.accounts.pages import button, page
+from gridconsole.accounts.permissions import Action, allowed, require
+from gridconsole.jobs.models import Job
+from gridconsole.jobs.queries import summary_for
+from gridconsole.pools import enrolment, installers, services
+from gridconsole.pools.forms import DrainForm, JoinForm, PoolForm
+from gridconsole.pools.models import Lease, Node, Pool
+from gridconsole.pools.navigation import choose_pool
+from gridconsole.pools.requests import Drain, NewJoinToken, NewPool, NodeChange
+from gridconsole.pools.tables import JoinTokenTable, NodeTable, allocation_bars
+from gridconsole.ui.forms import Values
+
+_RECENT = 10
+
+
+@page
+def nodes(request: HttpRequest, user: User) -> HttpResponse:
+    navigation = choose_pool(request)
+    state = request.GET.get("state", "") if request.GET.get("state") in Node.State.values else ""
+    found = services.search_nodes(
+        navigation.pool.name if navigation.pool else "", state, request.GET.get("q", "")[:200]
+    )
+    hidden = ("pool",) if navigation.pool or len(navigation.pools) == 1 else ()
+    context = {
+        "table": NodeTable.paged(request, found.prefetch_related("claims"), exclude=hidden),
+        "states": Node.State.values,
+        "join_requests": enrolment.join_requests(user) if allowed(user, Action.MANAGE_NODES) else (),
+    }
+    return render(request, "pools/nodes.html", context)
+
+
+@page
+def node(request: HttpRequest, user: User, name: str) -> HttpResponse:
+    found = services.find_node(name)
+    claims = list(found.claims.all())
+    holdings = (
+        Job.objects.filter(claims__node=found)
+        .as_rows()
+        .annotate(tasks_here=Count("claims"), cpus_here=Sum("claims__cpus"), memory_here=Sum("claims__memory_mb"))
+    )
+    ended = found.attempts.filter(claim_id=None).defer("stdout", "stderr").order_by("-id")
+    may_manage = allowed(user, Action.MANAGE_NODES)
+    context = {
+        "node": found,
+        "bars": allocation_bars(found, claims),
+        "claim_count": len(claims),
+        "holdings": [(job, summary_for(user, job)) for job in holdings.order_by("id")],
+        "ended": ended[:_RECENT] if allowed(user, Action.INSPECT_JOB) else (),
+        "events": audit.about("node", name)[:_RECENT] if may_manage else (),
+        "drain_form": DrainForm(),
+    }
+    return render(request, "pools/node.html", context)
+
+
+@button
+def drain(request: HttpRequest, user: User, name: str) -> HttpResponse:
+    def start_draining(values: Values) -> HttpResponse:
+        services.drain(user, name, Drain.checked(**values))
+        return redirect("node", name)
+
+    form = DrainForm.of(request)
+    return form.attempt(start_draining) or form.page(request, title=f"Drain {name}", verb="Drain", section="nodes")
+
+
+@button
+def resume(request: HttpRequest, user: User, name: str) -> HttpResponse:
+    services.resume(user, name)
+    return redirect("node", name)
+
+
+@button
+def revoke(request: HttpRequest, user: User, name: str) -> HttpResponse:
+    services.revoke(user, name)
+    return redirect("node", name)
+
+
+@button
+def open_node(request: HttpRequest, user: User, name: str) -> HttpResponse:
+    services.change_node(user, name, NodeChange(open_to_all=request.POST.get("open_to_all") == "on"))
+    return redirect("node", name)
+
+
+@page
+def join(request: HttpRequest, user: User) -> HttpResponse:
+    def show(**made: object) -> HttpResponse:
+        table = JoinTokenTable.paged(request, enrolment.join_tokens(user))
+        return form.page(request, "pools/join.html", table=table, local=installers.reachable_only_locally(), **made)
+
+    def make_line(values: Values) -> HttpResponse:
+        wanted = NewJoinToken.checked(**{name: value for name, value in values.items() if value and name != "pool"})
+        token, secret = enrolment.create_join_token(user, services.pool_for(values["pool"]).name, wanted)
+        return show(token=token, line=installers.join_line(secret, token.node_name))
+
+    chosen = choose_pool(request).pool_name
+    form = JoinForm.of(request, initial={"pool": chosen, "node_name": request.GET.get("name")})
+    return form.attempt(make_line) or show()
+
+
+@button
+def revoke_join_token(request: HttpRequest, user: User, token_id: int) -> HttpResponse:
+    enrolment.revoke_join_token(user, token_id)
+    messages.success(request, "The join token is revoked. Nodes that joined with it stay joined.")
+    return redirect("join")
+
+
+@button
+def answer_join_request(request: HttpRequest, user: User, request_id: int) -> HttpResponse:
+    enrolment.answer_join_request(user, request_id, approve=request.POST.get("answer") == "approve")
+    return redirect("nodes")
+
+
+@page
+def pools(request: HttpRequest, user: User) -> HttpResponse:
+    listed = Pool.objects.order_by("id").annotate(
+        node_count=Count("nodes"),
+        has_jobs=Exists(Job.objects.filter(pool=OuterRef("id"))),
+        has_controller=Exists(Lease.objects.filter(pool=OuterRef("id"), expires_at__gt=Now())),
+    )
+    return render(request, "pools/pools.html", {"pools": listed})
+
+
+@page
+def add_pool(request: HttpRequest, user: User) -> HttpResponse:
+    require(user, Action.MANAGE_POOLS)
+
+    def add(values: Values) -> HttpResponse:
+        pool = services.add_pool(user, NewPool.checked(**values))
+        messages.success(request, f"Added pool {pool}. Now give it some nodes.")
+        return redirect(reverse("join", query={"pool": pool.name}))
+
+    form = PoolForm.of(request)
+    return form.attempt(add) or form.page(request, title="Add a pool", verb="Add pool", section="pools")
+
+
+@button
+def remove_pool(request: HttpRequest, user: User, name: str) -> HttpResponse:
+    services.remove_pool(user, name)
+    messages.success(request, f"Removed pool {name}.")
+    return redirect("pools")
+
+
+@require_safe
+def installer(request: HttpRequest, program: str) -> HttpResponse:
+    context = {"url": shlex.quote(settings.PUBLIC_URL), "wheel": installers.WHEEL_NAME, "program": program}
+    return render(request, "pools/install.sh", context, content_type="text/plain; charset=utf-8")
+
+
+@require_safe
+def light_wheel(request: HttpRequest) -> HttpResponse:
+    return HttpResponse(installers.light_wheel(), content_type="application/zip")

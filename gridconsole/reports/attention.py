@@ -1,0 +1,63 @@
+"""What in a pool needs someone to act, most pressing first."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.db.models.functions import Now
+from django.urls import reverse
+from django.utils import timezone
+
+from gridconsole.accounts.models import User
+from gridconsole.accounts.permissions import Action, allowed, permitted
+from gridconsole.formats.text import counted
+from gridconsole.jobs.models import Job
+from gridconsole.jobs.queries import pool_nodes, why_waiting
+from gridconsole.pools.models import JoinRequest, Lease, Node, Pool
+
+_OLDEST_JOBS_EXPLAINED = 10
+_RECENT = timedelta(days=1)
+
+
+class Concern(NamedTuple):
+    text: str
+    url: str
+    is_urgent: bool
+
+
+def concerns(user: User, pool: Pool) -> list[Concern]:
+    return [*_about_the_pool(user, pool), *_about_jobs(user, pool)]
+
+
+def _about_the_pool(user: User, pool: Pool) -> Iterator[Concern]:
+    nodes_url = reverse("nodes", query={"pool": pool.name})
+    if not Lease.objects.filter(pool=pool, expires_at__gt=Now()).exists():
+        text = "No controller is running for this pool, so nothing new starts. Jobs can still be submitted."
+        yield Concern(text, reverse("pools"), True)
+    nodes = pool.nodes.filter(credential_digest__isnull=False)
+    if not nodes.exists():
+        yield Concern("This pool has no nodes yet.", nodes_url, True)
+    if offline := nodes.filter(online=False).count():
+        yield Concern(f"{counted(offline, 'node')} offline", f"{nodes_url}&state={Node.State.OFFLINE}", True)
+    if not allowed(user, Action.MANAGE_NODES):
+        return
+    if asking := JoinRequest.objects.filter(node__pool=pool, denied=False).count():
+        yield Concern(f"{counted(asking, 'machine')} asking to take over a node's name", nodes_url, True)
+    if drained := nodes.filter(online=True, draining=True).count():
+        yield Concern(f"{counted(drained, 'node')} taking no new work until resumed", nodes_url, False)
+
+
+def _about_jobs(user: User, pool: Pool) -> Iterator[Concern]:
+    jobs = pool.jobs.filter(permitted(user, Action.MANAGE_JOB))
+    jobs_url = reverse(
+        "jobs", query={"pool": pool.name, "scope": "all" if allowed(user, Action.MANAGE_JOB) else "mine"}
+    )
+    waiting = list(jobs.filter(state=Job.State.QUEUED).as_rows().order_by("id")[:_OLDEST_JOBS_EXPLAINED])
+    nodes = pool_nodes(pool.id) if waiting else []
+    for job in waiting if nodes else ():
+        if (why := why_waiting(job, nodes)).needs_action:
+            yield Concern(f"Job {job.id} cannot start. {why.summary}", reverse("job", args=[job.id]), True)
+    if failed := jobs.filter(state=Job.State.FAILED, finished_at__gt=timezone.now() - _RECENT).count():
+        yield Concern(f"{counted(failed, 'job')} failed in the last day", f"{jobs_url}&state=failed", False)
+    if held := jobs.filter(state=Job.State.HELD).count():
+        yield Concern(f"{counted(held, 'job')} held until released", f"{jobs_url}&state=held", False)

@@ -1,0 +1,48 @@
+from django.db.models import F
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+
+from gridconsole.accounts.models import User
+from gridconsole.accounts.pages import page
+from gridconsole.jobs.models import Job
+from gridconsole.jobs.tables import JobTable
+from gridconsole.pools.models import Node
+from gridconsole.pools.navigation import ALL_POOLS, choose_pool
+from gridconsole.pools.tables import NodeTable
+from gridconsole.reports.attention import concerns
+from gridconsole.reports.samples import figures
+
+_ROWS = 8
+_PAGES = ("overview", "jobs", "submit", "nodes", "join", "pools", "users", "tokens", "audit")
+
+
+@page
+def overview(request: HttpRequest, user: User) -> HttpResponse:
+    navigation = choose_pool(request)
+    pools = [navigation.pool] if navigation.pool else navigation.pools
+    hidden = ["pool"] if len(pools) == 1 else []
+    jobs = Job.objects.filter(pool__in=pools).as_rows()[:_ROWS]
+    nodes = Node.objects.filter(pool__in=pools, credential_digest__isnull=False).with_allocation()
+    nodes = nodes.order_by("online", F("allocated_cpus").desc(), "name").prefetch_related("claims")[:_ROWS]
+    found = [(pool, concern) for pool in pools for concern in concerns(user, pool)]
+    context = {
+        "concerns": sorted(found, key=lambda pair: not pair[1].is_urgent),
+        "pools": [(pool, figures(pool)) for pool in pools],
+        "jobs": JobTable(list(jobs), user, exclude=["tick", *hidden], orderable=False),
+        "nodes": NodeTable(list(nodes), exclude=hidden, orderable=False),
+    }
+    return render(request, "reports/overview.html", context)
+
+
+@page
+def jump(request: HttpRequest, user: User) -> HttpResponse:
+    """To a job by its id, a node or a page by its name, and otherwise to a search."""
+    text = request.GET.get("q", "").strip()[:200]
+    if (digits := text.removeprefix("#")).isdecimal() and Job.objects.filter(id=int(digits)).exists():
+        return redirect("job", int(digits))
+    if node := Node.objects.filter(name__iexact=text).first():
+        return redirect("node", node.name)
+    if text.lower() in _PAGES:
+        return redirect(text.lower())
+    return redirect(reverse("jobs", query={"q": text, "scope": "all", "pool": ALL_POOLS}))

@@ -1,0 +1,187 @@
+"""Django settings. What a site may change is read from GRIDCONSOLE_* variables, listed in docs/running.md."""
+
+import hashlib
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import environ
+
+from gridconsole.datadir import DataDir
+
+env = environ.Env()
+env.prefix = "GRIDCONSOLE_"
+_data = DataDir()
+_package = Path(__file__).resolve().parent
+# A wheel carries templates and static files inside the package; a checkout keeps them beside it.
+_assets = _package if (_package / "templates").is_dir() else _package.parent
+
+DEBUG = env.bool("DEBUG", default=False)
+SECRET_KEY = env.str("SECRET_KEY", default="") or _data.secret_key()
+# Keeps apart the cookies and Redis names of consoles that share a host or a Redis.
+CONSOLE_ID = hashlib.sha256(f"console id {SECRET_KEY}".encode()).hexdigest()[:10]
+
+_last_url = _data.public_url.read_text() if _data.public_url.exists() else "http://127.0.0.1:8000"
+PUBLIC_URL: str = (env.str("PUBLIC_URL", default="") or _last_url).rstrip("/")
+_public = urlsplit(PUBLIC_URL)
+_public_host = f"[{_public.hostname}]" if ":" in (_public.hostname or "") else _public.hostname
+ALLOWED_HOSTS = [_public_host, "localhost", "127.0.0.1", "[::1]", *env.list("ALLOWED_HOSTS", default=[])]
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+
+OUTPUT_LIMIT_BYTES: int = min(max(env.int("OUTPUT_LIMIT_MB", default=32), 1), 2048) * 1024**2
+NODE_LOST_S: float = env.float("NODE_LOST_S", default=60.0)
+# Set by `up`, which removes the file once everything that it starts is ready.
+STARTING_FILE: str = env.str("STARTING_FILE", default="")
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django.contrib.humanize",
+    "axes",
+    "django_htmx",
+    "django_tables2",
+    "lucide",
+    "ninja",
+    "servestatic",
+    "gridconsole.ui",
+    "gridconsole.accounts",
+    "gridconsole.pools",
+    "gridconsole.jobs",
+    "gridconsole.reports",
+    "gridconsole.control",
+]
+MIDDLEWARE = [
+    "gridconsole.ui.assets.CompressedStaticMiddleware",
+    "django.middleware.security.SecurityMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "axes.middleware.AxesMiddleware",
+    "gridconsole.ui.middleware.PageMiddleware",
+]
+ROOT_URLCONF = "gridconsole.urls"
+ASGI_APPLICATION = "gridconsole.asgi.application"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_assets / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": [
+                "django.contrib.humanize.templatetags.humanize",
+                "django.templatetags.static",
+                "gridconsole.ui.tags",
+                "lucide.templatetags.lucide",
+            ],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "gridconsole.pools.navigation.context",
+            ],
+        },
+    }
+]
+DJANGO_TABLES2_TEMPLATE = "ui/table.html"
+
+if _database_url := env.str("DATABASE_URL", default=""):
+    _database = env.db_url_config(_database_url)
+else:
+    _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": _data.database}
+if "sqlite" in _database.get("ENGINE", ""):
+    _database["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 30,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+    }
+else:
+    # Each pool's controller keeps one connection for as long as it leads.
+    _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": env.int("DATABASE_POOL", default=30)}
+    _database["CONN_HEALTH_CHECKS"] = True
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+PRIVATE_REDIS = not env.str("REDIS_URL", default="")
+REDIS_URL: str = f"unix://{_data.redis_socket}" if PRIVATE_REDIS else env.str("REDIS_URL")
+CHANNEL_LAYERS = {
+    "default": {
+        # Unlike the core layer, this one has no capacity to overflow, and carries on after Redis restarts.
+        "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+        "CONFIG": {"hosts": [{"address": REDIS_URL, "max_connections": 1000}], "prefix": f"{CONSOLE_ID}:"},
+    }
+}
+CELERY_BROKER_URL = REDIS_URL.replace("unix://", "redis+socket://", 1)
+CELERY_BROKER_TRANSPORT_OPTIONS = {"global_keyprefix": f"{CONSOLE_ID}:"}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_DEFAULT_QUEUE = "background"
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+
+AUTH_USER_MODEL = "accounts.User"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "login"
+LOGIN_REDIRECT_URL = "overview"
+LOGOUT_REDIRECT_URL = "login"
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = 0.25
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_RESET_ON_SUCCESS = True
+AXES_DISABLE_ACCESS_LOG = True
+AXES_LOCKOUT_CALLABLE = "gridconsole.accounts.sign_in.locked_out"
+
+CSRF_FAILURE_VIEW = "gridconsole.ui.problems.forgery_suspected"
+SESSION_COOKIE_NAME = f"session-{CONSOLE_ID}"
+CSRF_COOKIE_NAME = f"csrf-{CONSOLE_ID}"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "style-src": ["'self'", "'unsafe-inline'"],  # plotly.js injects its styles.
+        "img-src": ["'self'", "data:", "blob:"],
+        "base-uri": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 1024**2
+
+_plotly = find_spec("plotly")
+assert _plotly and _plotly.origin
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_assets / "static", ("plotly", Path(_plotly.origin).parent / "package_data")]
+SERVESTATIC_USE_FINDERS = True
+SERVESTATIC_MAX_AGE = 365 * 86400
+STORAGES = {
+    "default": {
+        "BACKEND": "gridconsole.jobs.storage.DurableStorage",
+        "OPTIONS": {"location": _data.files, "file_permissions_mode": 0o600, "directory_permissions_mode": 0o700},
+    },
+    "staticfiles": {"BACKEND": "gridconsole.ui.assets.VersionedStaticStorage"},
+}
+STATIC_ROOT = _data.path / "static"
+
+USE_I18N = False
+TIME_ZONE = "UTC"
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(name)s: %(message)s", "datefmt": "%H:%M:%S"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": env.str("LOG_LEVEL", default="WARNING").upper()},
+    # A refused request is not news, and its path may hold a sign-in link.
+    "loggers": {"django": {"handlers": [], "level": "ERROR"}, "django.security.DisallowedHost": {"level": "CRITICAL"}},
+}

@@ -1,0 +1,31 @@
+from typing import Any, Self
+
+import django_tables2 as tables
+from django.http import HttpRequest
+
+from gridconsole.ui.tags import moment
+
+ROWS_PER_PAGE = 50
+NUMBER = {"cell": {"class": "number"}}
+WIDE = {"cell": {"class": "wide"}}  # Takes what room is left, and is cut short to fit.
+
+
+class Table(tables.Table):
+    @classmethod
+    def paged(cls, request: HttpRequest, rows: Any, **options: Any) -> Self:
+        """Sorted and paged as the URL says."""
+        table = cls(rows, **options)
+        tables.RequestConfig(request, paginate=False).configure(table)
+        table.paginate(per_page=ROWS_PER_PAGE)
+        table.page = table.paginator.get_page(request.GET.get("page"))
+        return table
+
+    class Meta:
+        default = ""
+        # With an id, a row keeps its ticks and focus when a live update moves it.
+        row_attrs = {"id": lambda record: f"{record._meta.model_name}-{record.pk}"}
+
+
+class MomentColumn(tables.Column):
+    def render(self, value: Any) -> str:
+        return moment(value)

@@ -1,0 +1,25 @@
+from django.urls import include, path, re_path
+
+from gridconsole import protocol
+from gridconsole.api import api
+from gridconsole.control import agent_views, health
+from gridconsole.reports import views as reports
+from gridconsole.ui import problems
+
+urlpatterns = [
+    path("api/v1/", api.urls),
+    path("", reports.overview, name="overview"),
+    path("jump", reports.jump, name="jump"),
+    path("", include("gridconsole.jobs.urls")),
+    path("", include("gridconsole.pools.urls")),
+    path("", include("gridconsole.accounts.urls")),
+    path("healthz", health.healthz),
+    path(protocol.JOIN_PATH, agent_views.join),
+    re_path(
+        rf"^{protocol.OUTPUT_PATH}/(?P<attempt_id>[0-9]{{1,18}})/(?P<stream>stdout|stderr)/(?P<offset>[0-9]{{1,10}})$",
+        agent_views.output,
+    ),
+]
+handler400 = problems.bad_request
+handler404 = problems.not_found
+handler500 = problems.server_error

@@ -1,0 +1,17 @@
+"""Settings for tests that call Django directly. Those that start a real console give it a folder of its own."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+for _name in [name for name in os.environ if name.startswith(("GRID_", "GRIDCONSOLE_"))]:
+    if not _name.startswith("GRIDCONSOLE_TESTS_"):
+        del os.environ[_name]
+os.environ["GRIDCONSOLE_DATA_DIR"] = _folder = tempfile.mkdtemp(prefix="gridconsole-test-")
+atexit.register(shutil.rmtree, _folder, ignore_errors=True)
+
+from gridconsole.settings import *  # noqa: E402, F403
+
+ALLOWED_HOSTS = ["testserver", "127.0.0.1"]
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
