@@ -35,6 +35,7 @@ class Child:
         self._process = subprocess.Popen(
             self.command,
             stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,  # Logs go to stderr.
             env=self.env,
             pass_fds=tuple(self.pass_fds),
             process_group=self._watcher.pid,

@@ -82,7 +82,6 @@ def run_worker() -> None:
 
 
 def _run_celery(queue: str, *options: str) -> None:
-    import celery.apps.worker
     from celery import signals
     from celery.exceptions import SecurityWarning
 
@@ -90,7 +89,6 @@ def _run_celery(queue: str, *options: str) -> None:
 
     warnings.simplefilter("ignore", SecurityWarning)  # `up` runs as root in order to give each job its own account.
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Keeps Django's logging.
-    celery.apps.worker.safe_say = lambda *_, **__: None  # It announces its shutdown even when told to be quiet.
     os.environ["CELERY_SKIP_CHECKS"] = "1"
     gc.freeze()
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
