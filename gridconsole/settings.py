@@ -97,6 +97,7 @@ if _database_url := env.str("DATABASE_URL", default=""):
 else:
     _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": _data.database}
 if "sqlite" in _database.get("ENGINE", ""):
+    _database["ENGINE"] = "gridconsole.sqlite"
     _database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,

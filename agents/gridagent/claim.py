@@ -62,7 +62,7 @@ class Claim:
     @classmethod
     def adopt(cls, claim_id: int, folder: Path, on_news: Callable[["Claim"], None]) -> "Claim":
         """Takes up a claim from before the agent restarted. Its runner may still be at work."""
-        setup = msgspec.msgpack.decode((folder / journal.SETUP_FILE).read_bytes(), type=Setup)
+        setup = journal.SETUPS.decode((folder / journal.SETUP_FILE).read_bytes())
         claim = cls(claim_id, folder, setup, on_news)
         claim._connect()
         claim.catch_up()

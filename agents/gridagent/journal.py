@@ -103,5 +103,6 @@ class Frames(Generic[T]):
             yield message
 
 
+SETUPS = msgspec.msgpack.Decoder(Setup)
 RECORDS: msgspec.msgpack.Decoder[Record] = msgspec.msgpack.Decoder(Record)
 INSTRUCTIONS: msgspec.msgpack.Decoder[Instruction] = msgspec.msgpack.Decoder(Instruction)

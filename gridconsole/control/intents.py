@@ -4,7 +4,7 @@ from typing import Any
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed
-from gridconsole.control import claims, nodes
+from gridconsole.control import claims, nodes, reads
 from gridconsole.control.model import LiveJob
 from gridconsole.control.state import PoolState
 from gridconsole.jobs.models import Attempt, Job
@@ -19,7 +19,7 @@ _RETRIES_PER_STEP = 2000
 
 def apply_inbox(state: PoolState) -> bool:
     """Returns whether some were left for the next step."""
-    intents = list(Intent.objects.filter(pool=state.pool_id).order_by("id")[:_INTENTS_PER_STEP])
+    intents = reads.intents(state.pool_id, _INTENTS_PER_STEP)
     state.fetch_jobs({intent.job_id for intent in intents if intent.job_id is not None})
     retried: set[LiveJob] = set()
     for intent in intents:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db import connection, transaction
+from django.db.models import Q
 from django.db.models.functions import Now
 
 from gridconsole.pools.models import Lease
@@ -14,6 +14,12 @@ from gridconsole.pools.models import Lease
 LEASE_S = 5.0
 RENEW_EVERY_S = 1.5
 _EXPIRY = Now() + timedelta(seconds=LEASE_S)
+# The same, written out, since it opens every transaction.
+_EXPIRY_SQL = {
+    "sqlite": f"strftime('%%Y-%%m-%%d %%H:%%M:%%f', 'now', '+{LEASE_S} seconds')",
+    "postgresql": f"statement_timestamp() + interval '{LEASE_S} seconds'",
+}
+_RENEW = "UPDATE pools_lease SET expires_at = {} WHERE pool_id = %s AND epoch = %s"
 
 
 class Deposed(Exception):
@@ -37,12 +43,11 @@ class Tenure:
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
         with transaction.atomic():
-            if not self._row().update(expires_at=_EXPIRY):
-                raise Deposed
+            with connection.cursor() as cursor:
+                cursor.execute(_RENEW.format(_EXPIRY_SQL[connection.vendor]), [self.pool_id, self.epoch])
+                if not cursor.rowcount:
+                    raise Deposed
             yield
 
     def release(self) -> None:
-        self._row().update(expires_at=None)
-
-    def _row(self) -> QuerySet[Lease]:
-        return Lease.objects.filter(pool_id=self.pool_id, epoch=self.epoch)
+        Lease.objects.filter(pool_id=self.pool_id, epoch=self.epoch).update(expires_at=None)

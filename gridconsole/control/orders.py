@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gridconsole.accounts.models import SiteSettings
-from gridconsole.control import wire
+from gridconsole.control import reads, wire
 from gridconsole.control.batch import Batch
 from gridconsole.control.model import LiveClaim
-from gridconsole.jobs.models import Job
 from gridconsole.jobs.output import stream_limit_bytes
 from gridconsole.protocol import Account, Assign, Orders, Work
 
@@ -19,7 +17,7 @@ _COMMANDS_PER_MESSAGE = 16  # Each may carry a script and an environment, and Re
 def deliveries(batch: Batch, epoch: int) -> Iterator[Delivery]:
     for node_id, credential_digest in batch.dismissed.items():
         yield wire.node_group(node_id), wire.dismiss_unless(credential_digest)
-    works = _works(batch.opened) if batch.opened else {}
+    works = _works(batch.opened)
     for node, commands in batch.commands.items():
         for command in commands:
             if isinstance(command, Assign):
@@ -31,17 +29,15 @@ def deliveries(batch: Batch, epoch: int) -> Iterator[Delivery]:
 
 def _works(claims: list[LiveClaim]) -> dict[int, Work]:
     """Commands and environments are read only when needed, so that waiting jobs take little memory."""
-    jobs = Job.objects.select_related("owner").in_bulk({claim.job.id for claim in claims})
-    by_same_name = SiteSettings.current().map_by_same_name
-    return {claim.id: _work(claim, jobs[claim.job.id], by_same_name) for claim in claims}
+    jobs = {job.id: job for job in reads.jobs_to_run({claim.job.id for claim in claims})}
+    return {claim.id: _work(claim, jobs[claim.job.id]) for claim in claims}
 
 
-def _work(claim: LiveClaim, job: Job, by_same_name: bool) -> Work:
-    owner = job.owner
-    unix_name = owner.unix_account or (owner.username if by_same_name else "")
+def _work(claim: LiveClaim, job: Any) -> Work:
+    unix_name = job.unix_account or (job.username if job.map_by_same_name else "")
     return Work(
         job_id=job.id,
-        account=Account(owner.id, owner.username, unix_name, unix_name_required=bool(owner.unix_account)),
+        account=Account(job.owner_id, job.username, unix_name, unix_name_required=bool(job.unix_account)),
         command=job.command,
         script=job.script,
         env=job.env,
@@ -49,6 +45,6 @@ def _work(claim: LiveClaim, job: Job, by_same_name: bool) -> Work:
         cwd_required=not job.cwd_fallback,
         cpus=claim.booking.cpus,
         memory_mb=claim.booking.memory_mb,
-        time_limit_s=job.time_limit_s,
+        time_limit_s=claim.job.time_limit_s,
         stream_limit_bytes=stream_limit_bytes(),
     )

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime
+from typing import Any
 
-from django.db.models import Q
-
+from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.control import reads
 from gridconsole.control.batch import Batch
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveJob, LiveNode
-from gridconsole.jobs.models import Attempt, Claim, IdBlock, Job, TaskRange
+from gridconsole.jobs.models import Attempt, Claim, IdBlock, Job
 from gridconsole.pools.models import Node
 from gridconsole.protocol import Command
 from gridconsole.scheduler import model as scheduling
@@ -34,7 +35,7 @@ class PoolState:
         self._ids: Iterator[int] = iter(())
         for row in Node.objects.filter(pool=pool_id):
             self.take_node(row)
-        self._load_jobs(Q(pool=pool_id, finished_at=None))
+        self.fetch_jobs(Job.objects.filter(pool=pool_id, finished_at=None).values_list("id", flat=True))
         self._load_claims()
         self.next_id()  # Reserves a block now, off the first job's path.
 
@@ -77,18 +78,11 @@ class PoolState:
 
     def fetch_jobs(self, job_ids: Collection[int]) -> None:
         """New jobs and finished ones are not in memory until something is asked of them."""
-        if missing := [job_id for job_id in job_ids if job_id not in self.jobs]:
-            self._load_jobs(Q(pool=self.pool_id, id__in=missing))
-
-    def _load_jobs(self, which: Q) -> None:
-        jobs = Job.objects.filter(which).order_by()
-        rows = list(jobs.select_related("owner").defer("command", "script", "env", "cwd"))
-        # Read second, so that a job submitted in between cannot be seen without its tasks.
-        spans = TaskRange.objects.filter(job__in=jobs).order_by("job_id", "stop")
+        missing = [job_id for job_id in job_ids if job_id not in self.jobs]
         ranges = defaultdict(list)
-        for job_id, first, stop, *past in spans.values_list("job", "first", "stop", "attempts", "failures", "losses"):
-            ranges[job_id].append(Range(first, stop, History(*past)))
-        for row in rows:
+        for job_id, first, stop, *history in reads.ranges(missing):
+            ranges[job_id].append(Range(first, stop, History(*history)))
+        for row in reads.jobs_to_schedule(missing):
             job = self.jobs[row.id] = _live_job(row, WaitingTasks(ranges[row.id]))
             self.scheduler.job_changed(job)
 
@@ -111,11 +105,12 @@ class PoolState:
             claim.job.running += started_at is not None
 
 
-def _live_job(row: Job, tasks: WaitingTasks) -> LiveJob:
+def _live_job(row: Any, tasks: WaitingTasks) -> LiveJob:
+    owner = User(id=row.owner_id, role=row.role, is_active=row.is_active)
     return LiveJob(
         id=row.id,
         owner=row.owner_id,
-        shape=scheduling.Shape(row.cpus, row.memory_mb, allowed(row.owner, Action.RUN_AS_CONSOLE)),
+        shape=scheduling.Shape(row.cpus, row.memory_mb, allowed(owner, Action.RUN_AS_CONSOLE)),
         tasks=tasks,
         priority=row.priority,
         max_running=row.max_running,
@@ -123,7 +118,7 @@ def _live_job(row: Job, tasks: WaitingTasks) -> LiveJob:
         waiting_since=row.submitted_at.timestamp(),
         task_count=row.task_count,
         retries=row.retries,
-        rerunnable=row.rerunnable,
+        rerunnable=bool(row.rerunnable),
         time_limit_s=row.time_limit_s,
         is_held=row.state == Job.State.HELD,
         is_cancelled=row.state == Job.State.CANCELLED,

@@ -3,7 +3,10 @@
 It is sent a claim's id and listening socket on its standard input, and ends when the agent does.
 """
 
+import contextlib
+import gc
 import os
+import pwd
 import signal
 import socket
 import sys
@@ -14,6 +17,10 @@ from gridagent.runner.loop import run_claim
 
 def serve(requests: socket.socket, claims_folder: str) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    # Paid for once here rather than by every runner: loading the system's account lookup, and collecting garbage.
+    with contextlib.suppress(KeyError):
+        pwd.getpwuid(2**31 - 1)
+    gc.freeze()
     while True:
         claim_id, descriptors, _, _ = socket.recv_fds(requests, 8, 1)
         if not claim_id:

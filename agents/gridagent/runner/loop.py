@@ -8,8 +8,6 @@ import socket
 import time
 from collections import deque
 
-import msgspec
-
 from gridagent import journal
 from gridagent.journal import Begun, End, Ended, Ready, Record, Setup
 from gridagent.platforms import platform
@@ -25,7 +23,7 @@ _LONGEST_WAIT_S = 3600.0
 
 def run_claim(folder: str, listener: socket.socket) -> None:
     with open(os.path.join(folder, journal.SETUP_FILE), "rb") as file:
-        setup = msgspec.msgpack.decode(file.read(), type=Setup)
+        setup = journal.SETUPS.decode(file.read())
     log = os.open(os.path.join(folder, journal.JOURNAL_FILE), os.O_WRONLY | os.O_APPEND)
     os.chdir("/")
     os.umask(0o022)
