@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, connection, transaction
 from django.db.models import QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
@@ -18,6 +18,10 @@ from gridconsole.ui.refusals import Conflict, NotFound, Refusal
 
 COMMAND_LINE = "(command line)"
 _LAST_USED_PRECISION = timedelta(minutes=5)
+# Written out because every REST call starts with it, and the ORM would spend a millisecond composing it.
+_USER_WITH_TOKEN = """SELECT account.*, token.last_used_at > %s AS used_recently
+    FROM accounts_apitoken token JOIN accounts_user account ON account.id = token.user_id
+    WHERE token.digest = %s AND account.is_active"""
 
 role_changed = Signal()
 
@@ -122,11 +126,10 @@ def revoke_token(actor: User, token_id: int) -> None:
 
 
 def user_with_token(secret: str) -> User | None:
-    try:
-        token = ApiToken.objects.select_related("user").get(digest=digest_of(secret), user__is_active=True)
-    except ApiToken.DoesNotExist:
-        return None
-    now = timezone.now()
-    if token.last_used_at is None or now - token.last_used_at > _LAST_USED_PRECISION:
-        ApiToken.objects.filter(id=token.id).update(last_used_at=now)
-    return token.user
+    digest, now = digest_of(secret), timezone.now()
+    recently = connection.ops.adapt_datetimefield_value(now - _LAST_USED_PRECISION)
+    for user in User.objects.raw(_USER_WITH_TOKEN, [recently, digest]):
+        if not user.used_recently:  # type: ignore[attr-defined]
+            ApiToken.objects.filter(digest=digest).update(last_used_at=now)
+        return user
+    return None
