@@ -22,7 +22,7 @@ def dispatch(state: PoolState) -> None:
     opened = _open_planned(state)
 
     for claim in kept:
-        if _is_fed(claim) and state.scheduler.is_outranked(claim.booking, state.now):
+        if _should_give_way(state, claim):
             retire(state, claim)
     for claim in [*kept, *opened]:
         if _is_fed(claim):
@@ -53,6 +53,13 @@ def _may_continue(claim: LiveClaim) -> bool:
 
 def _is_fed(claim: LiveClaim) -> bool:
     return not claim.retired and ahead.is_short(claim.job.typical_s)
+
+
+def _should_give_way(state: PoolState, claim: LiveClaim) -> bool:
+    if claim.retired or not (_is_fed(claim) or len(claim.attempts) > 1):
+        return False
+    holds_too_much = ahead.is_too_much(claim.job.typical_s, len(claim.attempts))
+    return holds_too_much or state.scheduler.is_outranked(claim.booking, state.now)
 
 
 def _close_spent(state: PoolState, claims: list[LiveClaim]) -> list[LiveClaim]:

@@ -41,7 +41,9 @@ class JobTable(Table):
 
     def render_name(self, record: Job) -> str:
         url, summary = reverse("job", args=[record.id]), summary_for(self.viewer, record) or ""
-        return format_html('<a class="plain" tabindex="-1" href="{}">{} <code>{}</code></a>', url, record.name, summary)
+        return format_html(
+            '<a class="plain" tabindex="-1" href="{}"><span>{}</span><code>{}</code></a>', url, record.name, summary
+        )
 
     def render_state(self, record: Job) -> str:
         if record.pending_action:

@@ -71,6 +71,7 @@ def _inspection(request: HttpRequest, job: Job) -> dict[str, Any]:
         "may_inspect": True,
         "task": task,
         "attempt": attempt,
+        "is_plain_exit": attempt and attempt.reason == f"Exited with code {attempt.exit_code}.",
         "tails": [_tail(attempt, stream) for stream in STREAMS] if attempt else [],
         "tasks": tasks.get_page(request.GET.get("page")) if job.task_count > 1 else None,
         "task_state": state,

@@ -24,8 +24,8 @@ def allocation_bars(node: Node, claims: Iterable[Holding]) -> tuple[str, str]:
         cpus, memory_mb = held.get(claim.job_id, (0, 0))
         held[claim.job_id] = cpus + claim.cpus, memory_mb + claim.memory_mb
     jobs = sorted(held.items())
-    cores = [Segment(cpus, "running", f"Job {job}: {counted(cpus, 'core')}") for job, (cpus, _) in jobs]
-    memory = [Segment(mb, "running", f"Job {job}: {size(mb)}") for job, (_, mb) in jobs]
+    cores = [Segment(cpus, "running", f"Job {job}: {counted(cpus, 'core')}", str(job)) for job, (cpus, _) in jobs]
+    memory = [Segment(mb, "running", f"Job {job}: {size(mb)}", str(job)) for job, (_, mb) in jobs]
     return bar(cores, node.cpus, "Cores allocated"), bar(memory, node.memory_mb, "Memory allocated")
 
 

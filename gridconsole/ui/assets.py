@@ -2,13 +2,17 @@
 
 import functools
 import os
+import zlib
+from collections.abc import AsyncIterator
 
 from django.conf import settings
 from django.contrib.staticfiles import finders
 from django.contrib.staticfiles.storage import StaticFilesStorage
 from django.http import HttpRequest, HttpResponseBase
-from django.middleware.gzip import GZipMiddleware
+from django.utils.cache import patch_vary_headers
 from servestatic.middleware import ServeStaticMiddleware
+
+_GZIP_FORMAT = 31
 
 
 class VersionedStaticStorage(StaticFilesStorage):
@@ -25,6 +29,18 @@ def _locate(name: str) -> str | None:
 class CompressedStaticMiddleware(ServeStaticMiddleware):
     async def __call__(self, request: HttpRequest) -> HttpResponseBase:
         response = await super().__call__(request)
-        if request.path.startswith(settings.STATIC_URL) and response.status_code == 200:
-            return GZipMiddleware(lambda _: response).process_response(request, response)
+        is_whole_file = request.path.startswith(settings.STATIC_URL) and response.status_code == 200
+        if is_whole_file and request.method == "GET" and "gzip" in request.headers.get("Accept-Encoding", ""):
+            response.streaming_content = _gzipped(response.streaming_content)
+            response["Content-Encoding"] = "gzip"
+            del response["Content-Length"]
+            patch_vary_headers(response, ["Accept-Encoding"])
         return response
+
+
+async def _gzipped(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Django's own makes each piece a gzip member, and browsers read only the first."""
+    compressor = zlib.compressobj(wbits=_GZIP_FORMAT)
+    async for piece in pieces:
+        yield compressor.compress(piece)
+    yield compressor.flush()

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from http import HTTPStatus
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.cache import add_never_cache_headers
@@ -22,6 +23,10 @@ class PageMiddleware:
             field = next((name for name, value in request.GET.items() if "\0" in str(value)), "address")
             return problem(request, Refusal({field: "must not contain a NUL byte"}))
         response = self.get_response(request)
+        if response.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+            allowed = response["Allow"]
+            response = problem(request, Refusal(f"This address takes only {allowed}.", response.status_code))
+            response["Allow"] = allowed
         add_never_cache_headers(response)
         return response
 

@@ -11,6 +11,11 @@ WIDE = {"cell": {"class": "wide"}}  # Takes what room is left, and is cut short 
 
 
 class Table(tables.Table):
+    def __init__(self, rows: Any, **options: Any) -> None:
+        # With an id, a row keeps its tick and focus when a live update moves it.
+        row_id = {"id": lambda record: f"{record._meta.model_name}-{record.pk}"}
+        super().__init__(rows, default="", row_attrs=row_id, **options)
+
     @classmethod
     def paged(cls, request: HttpRequest, rows: Any, **options: Any) -> Self:
         """Sorted and paged as the URL says."""
@@ -19,11 +24,6 @@ class Table(tables.Table):
         table.paginate(per_page=ROWS_PER_PAGE)
         table.page = table.paginator.get_page(request.GET.get("page"))
         return table
-
-    class Meta:
-        default = ""
-        # With an id, a row keeps its ticks and focus when a live update moves it.
-        row_attrs = {"id": lambda record: f"{record._meta.model_name}-{record.pk}"}
 
 
 class MomentColumn(tables.Column):

@@ -23,6 +23,7 @@ class Segment(NamedTuple):
     amount: float
     state: str
     title: str
+    tag: str = ""  # Written on the segment, where the bar is tall enough.
 
 
 @register.filter
@@ -49,8 +50,12 @@ def state(word: str) -> str:
 
 
 def bar(segments: Iterable[Segment], total: float, label: str) -> str:
-    parts = [(each.state, f"{100 * each.amount / total:.3f}", each.title) for each in segments if each.amount and total]
-    inside = format_html_join("", '<span class="{}" style="width:{}%" title="{}"></span>', parts)
+    parts = [
+        (each.state, f"{100 * each.amount / total:.3f}", each.title, each.tag)
+        for each in segments
+        if each.amount and total
+    ]
+    inside = format_html_join("", '<span class="{}" style="width:{}%" title="{}" data-tag="{}"></span>', parts)
     return format_html('<span class="bar" role="img" aria-label="{}">{}</span>', label, inside)
 
 

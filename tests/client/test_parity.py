@@ -1,0 +1,69 @@
+"""The typed client covers REST, and `grid` stays light."""
+
+import inspect
+import re
+import subprocess
+import sys
+import typing
+
+import msgspec
+import pytest
+
+from gridconsole.api import api
+from gridconsole.client import Client, records
+from gridconsole.client.commands.environment import carried
+from gridconsole.client.settings import Login, find_login, saved_login_path
+
+SCHEMA = api.get_openapi_schema(path_prefix="/")
+SHAPES = SCHEMA["components"]["schemas"]
+CHOICES = ("cancel", "hold", "release", "retry", "approve", "deny")
+
+
+def test_every_route_has_a_method():
+    def general(path):
+        return re.sub(rf"{{.*?}}(?=/|$)|(?<=/)({'|'.join(CHOICES)})$", "*", path)
+
+    calls = re.findall(r'"(GET|POST|PATCH|DELETE)",\s+f?"(/[^"]*)"', inspect.getsource(Client))
+    routes = {(method.upper(), general(path)) for path, methods in SCHEMA["paths"].items() for method in methods}
+    assert routes == {(method, general(path)) for method, path in calls}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        each
+        for each in vars(records).values()
+        if isinstance(each, msgspec.StructMeta) and each.__name__ not in ("Struct", "Page")
+    ],
+)
+def test_each_record_has_its_routes_fields(record):
+    assert set(record.__struct_fields__) == set(SHAPES[f"{record.__name__}Out"]["properties"])
+
+
+def test_submit_takes_every_field_of_a_request():
+    assert {"command", *typing.get_type_hints(records.JobOptions)} == set(SHAPES["JobRequest"]["properties"])
+
+
+@pytest.mark.parametrize(("module", "unwanted"), [("gridconsole.client.cli", "django"), ("gridagent.cli", "httpx")])
+def test_commands_import_no_more_than_they_need(module, unwanted):
+    code = f"import sys, {module}; print('{unwanted}' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_a_job_inherits_neither_our_tokens_nor_this_login():
+    variables = {
+        "PATH": "/v/bin",
+        "GRID_TOKEN": "x",
+        "ALIAS": "Bearer grid_" + "a" * 43,
+        "SSH_AUTH_SOCK": "/s",
+        "AWS_KEY": "k",
+    }
+    assert carried(variables, ["AWS_*"]) == {"PATH": "/v/bin"}
+
+
+def test_a_saved_token_goes_only_to_its_own_console(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    Login("https://one.example", "secret").write(saved_login_path())
+    assert find_login().token == "secret"
+    monkeypatch.setenv("GRID_URL", "https://two.example")
+    assert find_login() == Login("https://two.example", "")

@@ -1,0 +1,114 @@
+import os
+import shutil
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+from django.test import Client as DjangoClient
+from hypothesis import HealthCheck, settings
+
+from tests.rig import Console
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def need():
+    """Finds a program, or skips. CI installs them all, so there a missing one fails."""
+
+    def find(program, path=None):
+        if not (found := shutil.which(program, path=path)):
+            (pytest.fail if os.environ.get("GRIDCONSOLE_TESTS_NEED_TOOLS") else pytest.skip)(
+                f"{program} is not installed"
+            )
+        return found
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def shared_console():
+    with Console() as console:
+        yield console
+
+
+@pytest.fixture
+def console(shared_console):
+    """A real console with its local node, shared between tests. Each leaves it idle, and its log clean."""
+    already_logged = len(shared_console.up.output)
+    yield shared_console
+    shared_console.admin.act_on_many("cancel", state="unfinished")
+    assert "Traceback" not in shared_console.up.output[already_logged:]
+
+
+@pytest.fixture
+def workspace():
+    """A folder that any job's account can write in."""
+    with tempfile.TemporaryDirectory(prefix="gridconsole-work-") as folder:
+        os.chmod(folder, 0o777)
+        yield Path(folder).resolve()
+
+
+@pytest.fixture
+def unique():
+    return lambda stem: f"{stem}-{uuid.uuid4().hex[:6]}"
+
+
+class Person(DjangoClient):
+    """Someone who calls Django in this process: pages through their session, REST through their token."""
+
+    def __init__(self, name, role):
+        from gridconsole.accounts import requests, services
+        from gridconsole.accounts.models import User
+
+        super().__init__()
+        self.user = User.objects.create_user(name, role=role)
+        self.token = services.create_token(self.user, requests.NewToken())[1]
+        self.force_login(self.user, backend="django.contrib.auth.backends.ModelBackend")
+
+    def rest(self, method, path, body=None, **headers):
+        send = getattr(DjangoClient(headers={"Authorization": f"Bearer {self.token}", **headers}), method.lower())
+        return send(f"/api/v1{path}", *([] if body is None else [body]), content_type="application/json")
+
+    def submit(self, **fields):
+        response = self.rest("POST", "/jobs", {**({} if "script" in fields else {"command": ["true"]}), **fields})
+        assert response.status_code == 201, response.json()
+        return response.json()["id"]
+
+
+@pytest.fixture
+def pool(db):
+    from gridconsole.pools import requests, services
+
+    return services.add_pool("test", requests.NewPool(name="default"))
+
+
+@pytest.fixture
+def alice(pool):
+    return Person("alice", "user")
+
+
+@pytest.fixture
+def bob(pool):
+    return Person("bob", "user")
+
+
+@pytest.fixture
+def operator(pool):
+    return Person("olga", "operator")
+
+
+@pytest.fixture
+def admin(pool):
+    return Person("ada", "admin")
+
+
+@pytest.fixture
+def bench(pool):
+    from tests.bench import Bench
+
+    return Bench(pool)

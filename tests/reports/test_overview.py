@@ -1,0 +1,35 @@
+from datetime import timedelta
+
+from django.utils import timezone
+
+from gridconsole.control.tasks import remove_expired
+from gridconsole.reports.models import PoolSample
+from gridconsole.reports.samples import take_samples
+
+
+def concerns(person):
+    return [each["text"] for each in person.rest("GET", "/pools/default/overview").json()["concerns"]]
+
+
+def test_an_empty_pool_says_what_it_lacks(alice):
+    assert [text.split()[:2] for text in concerns(alice)] == [["No", "controller"], ["This", "pool"]]
+
+
+def test_a_job_that_can_never_start_concerns_its_owner_and_operators(bench, alice, bob, operator):
+    bench.node(cpus=2)
+    job_id = alice.submit(cpus=3)
+    assert concerns(alice) == concerns(operator) == [f"Job {job_id} cannot start. No node has 3 cores; the most is 2."]
+    assert concerns(bob) == []
+
+
+def test_samples_are_safe_to_repeat_and_expire(bench, alice):
+    bench.node(cpus=2)
+    alice.submit(task_count=5)
+    bench.settle()
+    now = timezone.now()
+    for moment in (now, now, now - timedelta(hours=2)):
+        take_samples(moment)
+    remove_expired()
+    assert list(PoolSample.objects.values_list("cpus", "allocated_cpus", "running_tasks", "queued_tasks")) == [
+        (2, 2, 2, 3)
+    ]
