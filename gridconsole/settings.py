@@ -3,7 +3,7 @@
 import hashlib
 from importlib.util import find_spec
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import environ
 
@@ -104,6 +104,7 @@ if "sqlite" in _database.get("ENGINE", ""):
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
     }
 else:
+    _database["HOST"] = unquote(_database.get("HOST", ""))  # libpq's way to name a socket's folder is %2Frun%2F...
     # Each pool's controller keeps one connection for as long as it leads.
     _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": env.int("DATABASE_POOL", default=30)}
     _database["CONN_HEALTH_CHECKS"] = True

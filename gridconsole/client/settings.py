@@ -40,9 +40,9 @@ def data_dir_path() -> Path:
 def find_login(url: str | None = None, token: str | None = None, ca_file: str | None = None) -> Login | None:
     """A saved token is only ever sent to the console that it was saved for."""
     url = (url or os.environ.get("GRID_URL", "")).rstrip("/")
-    token = token or os.environ.get("GRID_TOKEN")
+    token = (token or os.environ.get("GRID_TOKEN", "")).strip()
     ca_file = ca_file or os.environ.get("GRID_CA_FILE")
     for path in (saved_login_path(), data_dir_path() / LOCAL_LOGIN_FILE):
         if (saved := Login.read(path)) and url in ("", saved.url):
             return Login(saved.url, token or saved.token, ca_file or saved.ca_file)
-    return Login(url, token or "", ca_file) if url else None
+    return Login(url, token, ca_file) if url else None

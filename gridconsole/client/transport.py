@@ -50,7 +50,7 @@ class Transport:
                 raise ValueError("it must start with http:// or https://")
             self._http = httpx.Client(
                 base_url=f"{login.url}/api/v1",
-                headers={"Authorization": f"Bearer {login.token.strip()}"} if login.token.strip() else {},
+                headers={"Authorization": f"Bearer {login.token}"} if login.token else {},
                 verify=tls_context(login.url, login.ca_file) or False,  # Plain HTTP has nothing to verify.
                 timeout=_TIMEOUT_S,
                 trust_env=not is_loopback(urlsplit(login.url).hostname or ""),

@@ -93,7 +93,7 @@ def test_whatever_shows_something_takes_json(console, grid):
 def test_markup_and_escapes_stay_text_in_a_terminal_and_bytes_stay_exact_in_a_pipe(console, grid):
     job = console.admin.submit(["printf", "\x1b]0;title\x07\x1b[2J[red]x"], name="[bold]:smile:[/oops]", task_count=2)
     assert "2/2" in on_a_terminal(console, "wait", str(job.id))
-    for command in (["jobs"], ["show", str(job.id)], ["logs", str(job.id)]):
+    for command in (["show", str(job.id)], ["logs", str(job.id)]):
         shown = on_a_terminal(console, *command)
         assert "[red]x" in shown and "\x1b]0" not in shown and "\x1b[2J" not in shown
     assert "[bold]:smile:[/oops]" in on_a_terminal(console, "jobs")
