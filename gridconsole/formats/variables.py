@@ -2,7 +2,12 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Mapping
+
+# As in a shell, a comment starts at a # that follows a space and is outside quotes.
+_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*"|'[^']*')(?:\s+#.*)?""")
+_COMMENT = re.compile(r"\s#.*")
 
 
 def format_variables(variables: Mapping[str, str]) -> str:
@@ -12,26 +17,26 @@ def format_variables(variables: Mapping[str, str]) -> str:
 
 def _quoted(value: str) -> str:
     is_plain = value.isprintable() and value == value.strip() and not value.startswith(("'", '"'))
-    return value if is_plain else json.dumps(value)
+    return value if is_plain and not _COMMENT.search(value) else json.dumps(value)
 
 
 def parse_variables(text: str) -> dict[str, str]:
     """Nothing is expanded: `$HOME` stays those five characters."""
     variables = {}
-    for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), start=1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), start=1):
         line = line.strip()
         if not line or line.startswith("#"):
             continue
-        name, has_value, value = (part.strip() for part in line.removeprefix("export ").partition("="))
+        name, has_value, value = line.removeprefix("export ").partition("=")
         if not has_value or len(name.split()) != 1:
             raise ValueError(f"line {number} is not NAME=VALUE")
-        variables[name] = _unquoted(value)
+        variables[name.strip()] = _unquoted(value)
     return variables
 
 
 def _unquoted(value: str) -> str:
-    if len(value) < 2 or value[0] != value[-1] or value[0] not in "'\"":
-        return value
+    if not (quoted := _QUOTED.fullmatch(value.strip())):
+        return _COMMENT.sub("", value).strip()
     with contextlib.suppress(ValueError):
-        return str(json.loads(value))
-    return value[1:-1]
+        return str(json.loads(quoted[1]))
+    return quoted[1][1:-1]

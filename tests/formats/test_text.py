@@ -34,3 +34,9 @@ def test_a_bad_line_of_variables_is_named():
 @given(st.dictionaries(st.from_regex(r"[A-Z_][A-Z0-9_]*", fullmatch=True), st.text()))
 def test_variables_read_back(variables):
     assert parse_variables(format_variables(variables)) == variables
+
+
+def test_a_comment_after_a_variable_is_not_part_of_it():
+    typed = 'RATE=0.1  # checked\rNAME="a # b" # why\rCOLOUR=#fff\rEMPTY= # none'
+    assert parse_variables(typed) == {"RATE": "0.1", "NAME": "a # b", "COLOUR": "#fff", "EMPTY": ""}
+    assert parse_variables(format_variables({"A": "x #y"})) == {"A": "x #y"}
