@@ -66,6 +66,7 @@ class Work(Struct):
     memory_mb: int
     time_limit_s: int | None
     stream_limit_bytes: int
+    umask: int | None = None
 
 
 class Task(Struct, array_like=True):

@@ -93,6 +93,8 @@ TEMPLATES = [
 DJANGO_TABLES2_TEMPLATE = "ui/table.html"
 
 if _database_url := env.str("DATABASE_URL", default=""):
+    if not _database_url.startswith(("postgres://", "postgresql://", "sqlite://")):
+        raise ValueError("GRIDCONSOLE_DATABASE_URL must start with postgres:// or sqlite://")
     _database = env.db_url_config(_database_url)
 else:
     _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": _data.database}
@@ -125,6 +127,7 @@ CELERY_BROKER_TRANSPORT_OPTIONS = {"global_keyprefix": f"{CONSOLE_ID}:"}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_DEFAULT_QUEUE = "background"
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 
@@ -184,6 +187,11 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(name)s: %(message)s", "datefmt": "%H:%M:%S"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": env.str("LOG_LEVEL", default="WARNING").upper()},
-    # A refused request is not news, and its path may hold a sign-in link.
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}, "django.security.DisallowedHost": {"level": "CRITICAL"}},
+    "loggers": {
+        # A refused request is not news, and its path may hold a sign-in link.
+        "django": {"handlers": [], "level": "ERROR"},
+        "django.security.DisallowedHost": {"level": "CRITICAL"},
+        # It reconnects by itself, but logs a traceback for each try while Redis is away.
+        "channels_redis": {"level": "CRITICAL"},
+    },
 }

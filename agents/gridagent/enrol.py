@@ -21,6 +21,12 @@ def enrol(config: Config, console: Console, join_token: str | None) -> str:
         saved = json.loads(joined.read_text())
         console.credential = saved["credential"]
         if not (join_token and _is_revoked(console, saved["name"])):
+            if join_token:
+                log.warning(
+                    "This machine has already joined as %s, and keeps that name and pool. To change them, revoke it "
+                    "in the console first, or use another --state-dir.",
+                    saved["name"],
+                )
             return str(saved["name"])
     if not join_token:
         raise Refused("This machine has not joined yet. Set GRID_JOIN_TOKEN to a token from the console's Nodes page.")

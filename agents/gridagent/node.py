@@ -53,8 +53,9 @@ class Node:
 
     async def run(self) -> None:
         """Until a signal or a refusal, either of which ends the tasks. A crash leaves them for the next agent."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Respects nohup.
+                asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
         self._adopt_claims()
         link, stop = asyncio.create_task(self._link.run()), asyncio.create_task(self._stopping.wait())
         duties = (self._heartbeat(), self._reporter.run(), self._output.run(), self._watch.run())

@@ -63,7 +63,7 @@ def change_user(actor: User, name: str, request: UserChange) -> User:
     if changes:
         User.objects.filter(id=user.id).update(**changes)
         audit.record(actor, "changed", "user", user, audit.describe(changes))
-    if "role" in changes:
+    if changes.keys() & {"role", "is_active"}:
         role_changed.send(User)
     return find_user(COMMAND_LINE, name)
 

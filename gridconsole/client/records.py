@@ -33,6 +33,7 @@ class JobOptions(JobSettings, total=False):
     pool: str | None
     task_count: int
     rerunnable: bool
+    umask: int | None
 
 
 class JobFilter(TypedDict, total=False):
@@ -62,6 +63,7 @@ class Page(Struct, Generic[T]):
 
 class JobRow(Struct):
     id: int
+    url: str
     name: str
     owner: str
     pool: str

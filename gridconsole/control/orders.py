@@ -47,4 +47,5 @@ def _work(claim: LiveClaim, job: Any) -> Work:
         memory_mb=claim.booking.memory_mb,
         time_limit_s=claim.job.time_limit_s,
         stream_limit_bytes=stream_limit_bytes(),
+        umask=job.umask,
     )

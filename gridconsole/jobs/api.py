@@ -24,6 +24,7 @@ class JobRowOut(Schema):
     """What every user may see of a job."""
 
     id: int
+    url: str = Field(description="Its page.")
     name: str
     owner: str
     pool: str

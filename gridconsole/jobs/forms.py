@@ -56,7 +56,7 @@ class JobForm(Form):
 
     def request_fields(self) -> Values:
         """What is blank gets its default. What was not retyped keeps its exact value."""
-        fields: Values = {}
+        fields: Values = {"umask": self._like.umask} if self._like and "pool" in self.fields else {}
         for name, value in self.cleaned_data.items():
             if name == "command":
                 fields |= self._what_to_run(value)

@@ -2,6 +2,7 @@
 
 import shlex
 
+from django.conf import settings
 from django.db import models
 from django.db.models import OuterRef, Q, Subquery
 from django.utils import timezone
@@ -66,6 +67,7 @@ class Job(models.Model):
     # Only those who may inspect the job see these. The large ones come last, where reading a row can stop short.
     summary = models.CharField(max_length=_SUMMARY_LENGTH, blank=True)
     cwd_fallback = models.BooleanField(default=False)
+    umask = models.SmallIntegerField(null=True)
     cwd = models.TextField(blank=True)
     command = models.JSONField(default=list)
     script = models.TextField(blank=True)
@@ -86,6 +88,10 @@ class Job(models.Model):
                 fields=["owner", "idempotency_key"], condition=Q(idempotency_key__gt=""), name="one_job_per_key"
             )
         ]
+
+    @property
+    def url(self) -> str:
+        return f"{settings.PUBLIC_URL}/jobs/{self.id}"
 
     @property
     def counts(self) -> dict[str, int]:

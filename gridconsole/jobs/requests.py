@@ -80,6 +80,8 @@ class JobEdit(Request):
 class JobRequest(JobEdit):
     pool: Line | None = Field(None, description="By default, the oldest pool.")
     task_count: TaskCount = 1
+    # One that hid files from their owner would also break the task's own scratch folder.
+    umask: Annotated[StrictInt, Field(ge=0, le=0o077)] | None = Field(None, description="By default 18, or octal 022.")
     rerunnable: StrictBool = Field(True, description="If false, a task that may have started never starts again.")
 
 

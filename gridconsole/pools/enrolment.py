@@ -107,8 +107,13 @@ def join(request: Join, credential: str, address: str) -> bool:
 def _check_token_covers(token: JoinToken, name: str, node: Node | None) -> None:
     if token.node_name and token.node_name != name:
         raise Forbidden(f"This join token is only for the node {token.node_name}. Use --name {token.node_name}.")
-    if node and node.pool_id != token.pool_id:
-        raise Conflict(f"The name {name} belongs to a node of another pool. Choose another with --name.")
+    # Its old pool's controller must have let go of it, since a node is in one pool at a time.
+    is_free_to_move = node and token.node_name and node.revoked and not node.online and not node.claims.exists()
+    if node and node.pool_id != token.pool_id and not is_free_to_move:
+        raise Conflict(
+            f"The name {name} belongs to a node of another pool. Choose another with --name; or to move the node, "
+            "revoke it and make a join line for its name."
+        )
 
 
 def _ask_for_name(node: Node, digest: str, address: str) -> None:
@@ -124,8 +129,10 @@ def _admit(token: JoinToken, name: str, node: Node | None, digest: str, address:
         node = node or Node.objects.create(name=name, pool_id=token.pool_id)
     except IntegrityError:
         raise Conflict(f"Another machine has just joined as {name}. Choose another name with --name.") from None
+    node.pool_id = token.pool_id
     detail = f"with a token from {token.created_by}"
-    update_node(address, node, action, detail, credential_digest=digest, is_console_host=token.for_console_host)
+    fields = {"credential_digest": digest, "is_console_host": token.for_console_host, "pool": token.pool_id}
+    update_node(address, node, action, detail, **fields)
     if token.node_name:
         token.delete()
 

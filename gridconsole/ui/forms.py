@@ -1,5 +1,6 @@
 """Forms only gather and show. What is valid is decided by the same requests and services that REST uses."""
 
+import re
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any, Self
@@ -18,9 +19,18 @@ def text(label: str, help_text: str = "", *, required: bool = False, **attribute
     return forms.CharField(label=label, help_text=help_text, required=required, widget=widget)
 
 
-def number(label: str, help_text: str = "", **attributes: Any) -> forms.IntegerField:
+class WholeNumber(forms.Field):
+    """Passes on what it cannot read, so that the request refuses that along with everything else that is wrong."""
+
+    def to_python(self, value: Any) -> int | str | None:
+        typed = "" if value is None else str(value).strip()
+        is_number = re.fullmatch(r"[+-]?([0-9]{1,18}|[0-9]{1,3}([, ][0-9]{3}){1,5})", typed)
+        return int(re.sub("[, ]", "", typed)) if is_number else typed or None
+
+
+def number(label: str, help_text: str = "", **attributes: Any) -> WholeNumber:
     widget = forms.TextInput({"autocomplete": "off", **attributes})
-    return forms.IntegerField(label=label, help_text=help_text, required=False, widget=widget)
+    return WholeNumber(label=label, help_text=help_text, required=False, widget=widget)
 
 
 def password(label: str, autocomplete: str, *, required: bool = True) -> forms.CharField:

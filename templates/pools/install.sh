@@ -21,10 +21,12 @@ main() {
     echo "Installing into $home ..." >&2
     [ -x "$home/bin/pip" ] || "$python" -m venv "$home"
     curl -fsSL ${GRID_CA_FILE:+--cacert "$GRID_CA_FILE"} -o "$home/{{ wheel }}" "$url/install/{{ wheel }}"
+    [ "${CURL_CA_BUNDLE-}" != "${GRID_CA_FILE-}" ] || unset CURL_CA_BUNDLE  # pip would trust nothing else.
     "$home/bin/pip" uninstall --quiet --yes gridconsole-node 2>/dev/null || true
     "$home/bin/pip" install --quiet --disable-pip-version-check "$home/{{ wheel }}"
 {% if program == "agent" %}
-    echo "Starting the agent. To start it again later: $home/bin/grid-agent run --url $url $*" >&2
+    echo "Starting the agent, until this terminal closes. To keep it running, start this with nohup or as a service:" >&2
+    echo "  $home/bin/grid-agent run --url $url $*" >&2
     exec "$home/bin/grid-agent" run --url "$url" "$@"
 {% else %}
     mkdir -p "$HOME/.local/bin"

@@ -125,3 +125,7 @@ def test_an_oversized_body_is_refused_with_or_without_a_length(console):
 def test_celery_samples_the_pool(console):
     cpus = console.admin.overview("default").cpus
     assert until(lambda: any(sample.cpus == cpus for sample in console.admin.samples("default")))
+
+
+def test_a_job_keeps_its_submitters_umask(grid):
+    assert grid("submit", "-wq", "sh", "-c", "umask", umask=0o077).stdout == "0077\n"

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import pwd
+import signal
 from pathlib import Path
 
 import pytest
@@ -174,3 +175,28 @@ def test_a_mapped_user_runs_with_that_accounts_home(as_root, run, new_user):
     output = run("id -u; id -G; echo $HOME", new_user(unix_account=account.pw_name))[1].splitlines()
     groups = set(os.getgrouplist(account.pw_name, account.pw_gid)) - {0}
     assert (int(output[0]), set(map(int, output[1].split())), output[2]) == (account.pw_uid, groups, account.pw_dir)
+
+
+def test_what_a_command_leaves_behind_may_finish_writing_but_not_stay(run):
+    task, output = run("sleep 300 >/dev/null & echo $!; exec > >(sleep 0.3; cat); seq 1000")
+    left, *lines = output.split()
+    assert task.state == "completed" and lines[-1] == "1000" and not is_alive(int(left))
+
+
+def test_a_virtualenv_that_is_passed_over_is_named(run, workspace):
+    (workspace / "bin").mkdir(mode=0o755)
+    (workspace / "bin/python").symlink_to("/elsewhere/python3")
+    task, _ = run("true", env={"VIRTUAL_ENV": str(workspace), "PATH": f"{workspace}/bin:/usr/bin"})
+    assert f"{workspace}/bin/python is not used" in task.attempts[0].note and "/elsewhere" in task.attempts[0].note
+
+
+def test_a_node_ends_its_tasks_on_hangup_and_once_revoked_may_move_pool(console, own_pool, unique):
+    client, name, other_pool = console.admin, unique("node"), console.admin.add_pool(unique("pool")).name
+    agent = console.node(name, pool=own_pool)
+    pid = printed_pid(client, client.submit(script="echo $$; sleep 300", pool=own_pool).id)
+    assert agent.stop(signal.SIGHUP) == 0 and not is_alive(pid)
+    client.revoke_node(name)
+    until(lambda: not client.node(name).online and not client.node(name).allocated_cpus)
+    agent = console.agent(name, token=client.create_join_token(other_pool, node_name=name).token)
+    assert client.wait(client.submit(["true"], pool=other_pool).id, 60).state == "completed"
+    agent.stop()

@@ -43,6 +43,7 @@ def test_a_taken_port_or_data_folder_gets_one_clear_line(console, tmp_path):
     [
         ({"GRIDCONSOLE_REDIS_URL": "unix:///no/such/socket"}, "Cannot use GRIDCONSOLE_REDIS_URL"),
         ({"GRIDCONSOLE_DATABASE_URL": "postgres://%2Fno%2Fsuch%2Ffolder/grid"}, "Cannot use the database"),
+        ({"GRIDCONSOLE_DATABASE_URL": "nonsense"}, "A GRIDCONSOLE_ setting is wrong"),
         ({"GRIDCONSOLE_PUBLIC_URL": "grid.example.org"}, "The public URL must be like"),
         ({"GRIDCONSOLE_DATA_DIR": "/dev/null/data"}, "Cannot use /dev/null"),
     ],
@@ -69,6 +70,7 @@ def test_tls_and_the_public_url(need, tmp_path):
     subprocess.run(make, check=True, capture_output=True)
     with Console(f"--tls-cert={cert}", f"--tls-key={key}", "--public-url=https://grid.test") as console:
         assert console.run("grid", "submit", "--wait", "seq", "20000").stdout.endswith("\n20000\n")
+        assert "https://grid.test/jobs/2" in console.run("grid", "submit", "true").stdout
         assert console.sign_in_link.startswith("https://grid.test/")
         assert "https://grid.test/install/agent" in console.admin.create_join_token("default").join_line
         with httpx.Client(base_url=console.url, verify=False, trust_env=False) as http:

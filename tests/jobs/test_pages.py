@@ -102,3 +102,8 @@ def test_the_queue_takes_the_same_queries_for_any_number_of_jobs(alice, django_a
         alice.submit()
     with django_assert_max_num_queries(7):
         assert "1–50 of 60" in alice.get("/jobs").text  # noqa: RUF001
+
+
+def test_the_form_reads_thousands_and_reports_every_problem_at_once(alice):
+    form = alice.post("/submit", {"command": "true", "task_count": "1,000", "cpus": "two", "memory_mb": "lots"})
+    assert set(form.context["form"].errors) == {"cpus", "memory_mb"}

@@ -13,6 +13,7 @@ from gridagent.runner.capture import Capture
 from gridconsole.formats.quantities import exact_duration_s, format_duration_s
 from gridconsole.protocol import Outcome, Task
 
+_LINGER_S = 2.0  # For what the first process leaves behind, such as a `tee` that has yet to write its last lines.
 _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 _SHELL_CODES = {126: "could not be run", 127: "was not found"}
 
@@ -57,7 +58,13 @@ class Execution:
     def poll(self) -> Ended | None:
         """Once the task's first process has exited, ends whatever it left behind and says how it went."""
         any_left = self._reap()
-        if self._status is None or (any_left and self._kill_at is not None):
+        if self._status is None:
+            return None
+        code = os.waitstatus_to_exitcode(self._status)
+        if self._verdict is None:
+            self._verdict = Outcome.FAILED if code else Outcome.COMPLETED, _describe(code)
+            self._kill_at = time.monotonic() + _LINGER_S
+        if any_left and self._kill_at is not None:
             return None  # A shell dies at once of SIGTERM, but what it started is still owed its grace.
         give_up_at = time.monotonic() + GRACE_S
         with contextlib.suppress(OSError):
@@ -66,8 +73,7 @@ class Execution:
             _signal_descendants(signal.SIGKILL)
             time.sleep(0.001)
             any_left = self._reap()
-        code = os.waitstatus_to_exitcode(self._status)
-        outcome, reason = self._verdict or (Outcome.FAILED if code else Outcome.COMPLETED, _describe(code))
+        outcome, reason = self._verdict
         return Ended(self.task.attempt, time.time(), outcome, code if code >= 0 else 128 - code, reason, self._cpu_s)
 
     def _reap(self) -> bool:

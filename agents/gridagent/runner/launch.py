@@ -38,6 +38,26 @@ class Launcher:
         }
         os.environ["PATH"] = self._environment["PATH"]  # posix_spawnp searches the caller's PATH, not the child's.
         self._argv = work.command or self._install_script()
+        self._environment_note = self._check_python_environment()
+
+    def _check_python_environment(self) -> str:
+        """A search of PATH passes silently over what it cannot run, and would find the system's Python instead."""
+        for folder in filter(None, map(self._environment.get, ("VIRTUAL_ENV", "CONDA_PREFIX"))):
+            python = os.path.join(folder, "bin", "python")
+            if (os.path.lexists(python) or not os.access(folder, os.X_OK)) and not os.access(python, os.X_OK):
+                return self._passed_over(python)
+        for folder in self._environment["PATH"].split(":"):
+            if os.access(program := os.path.join(folder, self._argv[0]), os.X_OK):
+                break
+            if "/" not in self._argv[0] and os.path.islink(program):
+                return self._passed_over(program)
+        return ""
+
+    def _passed_over(self, program: str) -> str:
+        return (
+            f"{program} is not used, because the account {self._identity.name} cannot reach "
+            f"{os.path.realpath(program)} on this node."
+        )
 
     def _install_script(self) -> list[str]:
         """The interpreter is named here, not left to the kernel, because scratch may be mounted noexec."""
@@ -53,6 +73,10 @@ class Launcher:
 
     def enter(self, task: Task) -> tuple[str, str]:
         """Makes the task's scratch folder and enters its working folder. Returns that, and anything worth saying."""
+        folder, note = self._enter_folder(task)
+        return folder, f"{note} {self._environment_note}".strip()
+
+    def _enter_folder(self, task: Task) -> tuple[str, str]:
         scratch, wanted, name = self._scratch_of(task), self._work.cwd, self._identity.name
         try:
             os.mkdir(scratch, 0o700)

@@ -26,7 +26,7 @@ def run_claim(folder: str, listener: socket.socket) -> None:
         setup = journal.SETUPS.decode(file.read())
     log = os.open(os.path.join(folder, journal.JOURNAL_FILE), os.O_WRONLY | os.O_APPEND)
     os.chdir("/")
-    os.umask(0o022)
+    os.umask(0o022 if setup.work.umask is None else setup.work.umask)
     platform.adopt_orphans()
     platform.confine(os.getpid(), set(setup.cores))
     launcher: Launcher | CannotStart

@@ -94,6 +94,8 @@ def submit(
     if chdir and scratch:
         raise click.UsageError("Give --chdir or --scratch, not both.")
     request = _given(options)
+    os.umask(umask := os.umask(0o077))  # The only way to read it.
+    request["umask"] = umask & 0o077
     request["env"] = ({} if no_env else carried(os.environ, unset)) | dict(assignments)
     try:
         if script:
@@ -117,7 +119,7 @@ def submit(
 
 
 def _announce(client: Client, job: Job, *, aside: bool) -> None:
-    say(f"Submitted job {job.id}: {client.login.url}/jobs/{job.id}", aside=aside)
+    say(f"Submitted job {job.id}: {job.url}", aside=aside)
     show_facts(describe_request(job), aside=aside)
     if not aside and (why := client.why(job.id)).needs_action:
         say(f"It cannot start yet. {why.summary}", aside=True)
