@@ -11,11 +11,13 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 def pins(*files):
     lines = [line for name in files for line in (ROOT / name).read_text().splitlines() if "==" in line]
-    return dict(line.split("==") for line in lines)
+    return dict(line.partition(";")[0].split("==") for line in lines)
 
 
 def needed_by(requirements):
     for requirement in requirements:
+        if requirement.name == "htcondor" and not requirement.marker.evaluate():
+            continue
         yield requirement
         extras = {"", *requirement.extras}
         further = map(Requirement, metadata.requires(requirement.name) or ())
