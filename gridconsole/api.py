@@ -12,6 +12,8 @@ from ninja.parser import Parser
 
 from gridconsole.accounts import api as accounts
 from gridconsole.jobs import api as jobs
+from gridconsole.policy import api as policy
+from gridconsole.policy import booking_api as bookings
 from gridconsole.pools import api as pools
 from gridconsole.reports import api as reports
 from gridconsole.ui.problems import problem
@@ -34,7 +36,7 @@ api = NinjaAPI(
     auth=accounts.TokenAuth(),
     parser=ObjectParser(),
 )
-for _app in (jobs, pools, reports, accounts):
+for _app in (jobs, pools, policy, bookings, reports, accounts):
     api.add_router("", _app.router)
 
 

@@ -20,6 +20,7 @@ MAX_MESSAGE_BYTES = 4 * 1024 * 1024
 INLINE_OUTPUT_BYTES = 16 * 1024
 MAX_CHUNK_BYTES = 1024 * 1024
 MAX_TEXT_LENGTH = 1000
+MAX_GPUS = 256
 
 # An agent is not trusted: these bounds keep whatever it says storable in either database.
 Id = Annotated[int, Meta(ge=0, le=2**62)]
@@ -67,6 +68,7 @@ class Work(Struct):
     time_limit_s: int | None
     stream_limit_bytes: int
     umask: int | None = None
+    gpus: list[str] = []  # Their UUIDs.
 
 
 class Task(Struct, array_like=True):
@@ -128,6 +130,16 @@ ToAgent = Orders | Resync
 # From an agent to the console
 
 
+class Gpu(Struct, frozen=True):
+    """A device that can be given to a task: a whole card, or one MIG instance."""
+
+    uuid: Annotated[str, Meta(pattern=r"^[A-Za-z0-9/-]{1,100}\Z")]
+    model: Text
+    memory_mb: Amount
+    capability: Measure | None = None
+    simulated: bool = False
+
+
 class Facts(Struct):
     cpus: Amount
     memory_mb: Amount
@@ -136,12 +148,16 @@ class Facts(Struct):
     architecture: Text
     agent_version: Text
     shared_account: Text  # The one account that every job runs as, or empty when each user gets their own.
+    gpus: Annotated[list[Gpu], Meta(max_length=MAX_GPUS)] = []
+    attributes: Annotated[dict[Text, Text], Meta(max_length=100)] = {}  # Names to expression text.
+    utc_offset_s: Annotated[int, Meta(ge=-86400, le=86400)] = 0
 
 
 class Usage(Struct):
     cpu_percent: Measure
     memory_used_mb: Amount
     disk_free_mb: Id
+    load_average: Measure = 0.0
 
 
 class ClaimState(Struct):

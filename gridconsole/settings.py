@@ -49,6 +49,7 @@ INSTALLED_APPS = [
     "gridconsole.ui",
     "gridconsole.accounts",
     "gridconsole.pools",
+    "gridconsole.policy",
     "gridconsole.jobs",
     "gridconsole.reports",
     "gridconsole.control",

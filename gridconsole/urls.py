@@ -11,6 +11,8 @@ urlpatterns = [
     path("", reports.overview, name="overview"),
     path("jump", reports.jump, name="jump"),
     path("", include("gridconsole.jobs.urls")),
+    path("", include("gridconsole.policy.urls")),
+    path("", include("gridconsole.policy.booking_urls")),
     path("", include("gridconsole.pools.urls")),
     path("", include("gridconsole.accounts.urls")),
     path("healthz", health.healthz),

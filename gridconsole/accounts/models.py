@@ -40,6 +40,21 @@ class User(AbstractBaseUser):
         constraints = [models.UniqueConstraint(Lower("username"), name="one_user_per_name")]
 
 
+class Project(models.Model):
+    """A group of users. A job may name one of its owner's, and so use what is booked for it."""
+
+    name = models.CharField(max_length=100, unique=True)
+    members = models.ManyToManyField(User, related_name="projects")
+
+    class Meta:
+        ordering = ["name"]
+        # Expressions compare names without regard to case.
+        constraints = [models.UniqueConstraint(Lower("name"), name="one_project_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class ApiToken(models.Model):
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     label = models.CharField(max_length=200)

@@ -6,8 +6,10 @@ from http import HTTPStatus
 from typing import Unpack
 
 from gridconsole.client import records
+from gridconsole.client.bookings import BookingCalls
+from gridconsole.client.policy import PolicyCalls
 from gridconsole.client.records import Job, JobAction, JobFilter, Node, Page, Task, User
-from gridconsole.client.transport import GridError, Transport, segment
+from gridconsole.client.transport import GridError, segment
 from gridconsole.protocol import StreamName
 
 _LONGEST_POLL_S = 0.5
@@ -22,7 +24,7 @@ def pauses() -> Iterator[None]:
         pause_s = min(_LONGEST_POLL_S, pause_s * 1.3)
 
 
-class Client(Transport):
+class Client(PolicyCalls, BookingCalls):
     # Jobs
 
     def submit(

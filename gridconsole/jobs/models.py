@@ -7,7 +7,7 @@ from django.db import models
 from django.db.models import OuterRef, Q, Subquery
 from django.utils import timezone
 
-from gridconsole.accounts.models import User
+from gridconsole.accounts.models import Project, User
 from gridconsole.formats.text import one_line
 from gridconsole.pools.models import Intent, Node, Pool
 
@@ -57,6 +57,11 @@ class Job(models.Model):
     max_running = models.IntegerField(null=True)
     cpus = models.IntegerField(default=1)
     memory_mb = models.IntegerField(null=True)
+    gpus = models.IntegerField(default=0)
+    gpus_optional = models.BooleanField(default=False)
+    gpu_model = models.CharField(max_length=200, blank=True)
+    gpu_memory_mb = models.IntegerField(null=True)
+    project = models.ForeignKey(Project, models.PROTECT, null=True, related_name="jobs")
     time_limit_s = models.IntegerField(null=True)
     retries = models.IntegerField(default=0)
     rerunnable = models.BooleanField(default=True)
@@ -68,6 +73,9 @@ class Job(models.Model):
     summary = models.CharField(max_length=_SUMMARY_LENGTH, blank=True)
     cwd_fallback = models.BooleanField(default=False)
     umask = models.SmallIntegerField(null=True)
+    requirements = models.TextField(blank=True)
+    rank = models.TextField(blank=True)
+    attributes = models.JSONField(default=dict)
     cwd = models.TextField(blank=True)
     command = models.JSONField(default=list)
     script = models.TextField(blank=True)
@@ -138,6 +146,11 @@ class Claim(models.Model):
     cpus = models.IntegerField()
     memory_mb = models.IntegerField()
     since = models.DateTimeField()
+    slot = models.IntegerField(default=0)  # The number of a fixed slot, or 0 on a node that is carved up on demand.
+    gpus = models.IntegerField(default=0)
+    gpu_uuids = models.TextField(blank=True)  # Separated by commas.
+    borrowed = models.BooleanField(default=False)  # It began on capacity that a reservation lends.
+    eviction = models.TextField(blank=True)  # Why it is being ended, if it is.
 
 
 class Attempt(models.Model):
@@ -148,6 +161,7 @@ class Attempt(models.Model):
         FAILED = "failed"
         CANCELLED = "cancelled"
         LOST = "lost"
+        EVICTED = "evicted"
 
     id = models.BigIntegerField(primary_key=True)
     job = models.ForeignKey(Job, models.CASCADE, related_name="attempts", db_index=False)
@@ -162,6 +176,8 @@ class Attempt(models.Model):
     claim_id = models.BigIntegerField(null=True)  # Null once it has ended.
     cpus = models.IntegerField()
     memory_mb = models.IntegerField()
+    slot = models.IntegerField(db_default=0)
+    gpu_uuids = models.TextField(blank=True, db_default="")
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
     exit_code = models.IntegerField(null=True)

@@ -44,6 +44,7 @@ class Intent(models.Model):
         EDIT = "edit"
         REREAD_NODE = "reread_node"
         REREAD_ROLES = "reread_roles"
+        REREAD_POLICY = "reread_policy"  # And the bookings.
 
     pool = models.ForeignKey(Pool, models.CASCADE)
     action = models.CharField(max_length=20, choices=Action)
@@ -54,7 +55,9 @@ class Intent(models.Model):
 class NodeQuerySet(models.QuerySet["Node"]):
     def with_allocation(self) -> "NodeQuerySet":
         return self.select_related("pool").annotate(
-            allocated_cpus=Coalesce(Sum("claims__cpus"), 0), allocated_memory_mb=Coalesce(Sum("claims__memory_mb"), 0)
+            allocated_cpus=Coalesce(Sum("claims__cpus"), 0),
+            allocated_memory_mb=Coalesce(Sum("claims__memory_mb"), 0),
+            allocated_gpus=Coalesce(Sum("claims__gpus"), 0),
         )
 
     def in_state(self, state: str) -> "NodeQuerySet":
@@ -88,6 +91,7 @@ class Node(models.Model):
     drain_reason = models.CharField(max_length=200, blank=True)
     is_console_host = models.BooleanField(default=False)
     open_to_all = models.BooleanField(default=False)
+    labels = models.JSONField(default=dict)  # Attributes set in the console. They override the agent's.
 
     # Written by the controller, from what the agent reports.
     online = models.BooleanField(default=False)
@@ -103,12 +107,19 @@ class Node(models.Model):
     cpu_percent = models.FloatField(null=True)
     memory_used_mb = models.IntegerField(null=True)
     disk_free_mb = models.BigIntegerField(null=True)
+    load_average = models.FloatField(default=0)
+    gpus = models.IntegerField(default=0)
+    devices = models.JSONField(default=list)  # Each a `protocol.Gpu`.
+    agent_attributes = models.JSONField(default=dict)
+    utc_offset_s = models.IntegerField(default=0)
+    kept_for_job_id = models.BigIntegerField(null=True)  # A wide job for which smaller ones are being kept off.
 
     objects = NodeQuerySet.as_manager()
 
     # Filled in by `with_allocation`.
     allocated_cpus: int
     allocated_memory_mb: int
+    allocated_gpus: int
 
     class Meta:
         ordering = ["name"]

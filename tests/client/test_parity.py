@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from gridconsole.api import api
-from gridconsole.client import Client, records
+from gridconsole.client import Client, bookings, policy, records
 from gridconsole.client.commands.environment import carried
 from gridconsole.client.settings import Login, find_login, saved_login_path
 
@@ -23,7 +23,9 @@ def test_every_route_has_a_method():
     def general(path):
         return re.sub(rf"{{.*?}}(?=/|$)|(?<=/)({'|'.join(CHOICES)})$", "*", path)
 
-    calls = re.findall(r'"(GET|POST|PATCH|DELETE)",\s+f?"(/[^"]*)"', inspect.getsource(Client))
+    calls = re.findall(
+        r'"(GET|POST|PUT|PATCH|DELETE)",\s+f?"(/[^"]*)"', "".join(map(inspect.getsource, Client.__mro__[:-1]))
+    )
     routes = {(method.upper(), general(path)) for path, methods in SCHEMA["paths"].items() for method in methods}
     assert routes == {(method, general(path)) for method, path in calls}
 
@@ -32,7 +34,8 @@ def test_every_route_has_a_method():
     "record",
     [
         each
-        for each in vars(records).values()
+        for module in (records, policy, bookings)
+        for each in vars(module).values()
         if isinstance(each, msgspec.StructMeta) and each.__name__ not in ("Struct", "Page")
     ],
 )

@@ -1,0 +1,62 @@
+"""The attributes that gridconsole sets, under HTCondor's names, and what others may add to them."""
+
+from collections.abc import Iterable, Mapping
+
+from gridconsole import classad
+
+MAX_ATTRIBUTES = 100
+MAX_ATTRIBUTES_LENGTH = 64 * 1024
+
+NODE_ATTRIBUTES = {
+    "Machine": "The node's name",
+    "Name": "The slot's name, such as slot1@node",
+    "OpSys": "The operating system",
+    "Arch": "The kind of processor",
+    "SlotID": "The slot's number, from 1",
+    "PartitionableSlot": "Whether it is carved up on demand",
+    "Cpus": "The slot's cores, free or not",
+    "Memory": "The slot's memory in MiB, free or not",
+    "GPUs": "The slot's GPUs, free or not",
+    "GPUs_DeviceName": "Their model, if they are all of one",
+    "GPUs_GlobalMemoryMb": "The memory of the smallest, in MiB",
+    "GPUs_Capability": "The compute capability of the oldest",
+    "TotalCpus": "The whole node's cores",
+    "TotalMemory": "The whole node's memory in MiB",
+    "TotalGPUs": "The whole node's GPUs",
+    "Disk": "Free scratch space in KiB",
+    "LoadAvg": "The node's load average over a minute",
+    "ClockMin": "Minutes since midnight, by the node's clock",
+    "ClockDay": "The day of the week there, from 0 for Sunday",
+}
+JOB_ATTRIBUTES = {
+    "Owner": "The user who submitted it",
+    "AcctGroup": "Its project",
+    "RequestCpus": "Cores for each task",
+    "RequestMemory": "Memory for each task, in MiB",
+    "RequestGPUs": "GPUs for each task",
+    "AllowedExecuteDuration": "Its time limit in seconds",
+    "ClusterId": "Its id",
+    "QDate": "When it was submitted, in seconds since 1970",
+    "JobPrio": "Its priority",
+    "Requirements": "What it requires of a node",
+    "Rank": "How much it prefers a node",
+}
+_LANGUAGE = ("CurrentTime", "MY", "TARGET")
+
+
+def checked_attributes(given: Mapping[str, str], ours: Iterable[str]) -> dict[str, str]:
+    """Names to expression text, if none is one of `ours`. Raises `ValueError`, naming the one at fault."""
+    if len(given) > MAX_ATTRIBUTES or sum(len(name + text) for name, text in given.items()) > MAX_ATTRIBUTES_LENGTH:
+        raise ValueError(f"must be at most {MAX_ATTRIBUTES} attributes, of {MAX_ATTRIBUTES_LENGTH:,} characters in all")
+    taken = {name.lower(): f"{name} is set by gridconsole" for name in (*ours, *_LANGUAGE)}
+    for name, text in given.items():
+        if name.lower() in taken:
+            raise ValueError(taken[name.lower()])
+        if not classad.is_attribute_name(name):
+            raise ValueError(f"{name[:80]!r} is not an attribute's name: use letters, digits and _")
+        taken[name.lower()] = f"{name} is given twice, and letter case does not tell names apart"
+        try:
+            classad.parse(text)
+        except classad.ExpressionError as error:
+            raise ValueError(f"{name}, {error}") from None
+    return {name: text.strip() for name, text in given.items()}
