@@ -1,0 +1,127 @@
+"""What can be told about an expression without evaluating it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gridconsole.classad import tree
+from gridconsole.classad.functions import is_function
+from gridconsole.classad.lexer import ExpressionError
+from gridconsole.classad.parser import parse_tree
+from gridconsole.classad.scope import CLOCK_ATTRIBUTE
+from gridconsole.classad.tree import Node, without_parentheses
+from gridconsole.classad.values import ERROR, Value
+
+ANYTHING = "*"
+
+_MIRRORED = {"==": "==", "!=": "!=", "=?=": "=?=", "=!=": "=!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_CLOCK_FUNCTIONS = frozenset({"time", "random"})
+_MAX_EVAL_LENGTH = 1000
+
+
+class Reference(NamedTuple):
+    name: str
+    scope: str | None
+    column: int
+
+
+class Comparison(NamedTuple):
+    reference: Reference
+    operator: str
+    value: Value
+
+
+class Survey:
+    """The attributes and functions that an expression uses."""
+
+    def __init__(self, root: Node) -> None:
+        self.references: list[Reference] = []
+        self.reads: set[str] = set()
+        self.calls_unknown: dict[str, str] = {}
+        self.reads_clock = False
+        self._eval_column: int | None = None
+        self._visit(root, ())
+
+    def _visit(self, node: Node, records: tuple[frozenset[str], ...]) -> None:
+        if reference := _as_reference(node):
+            self._note(reference, records)
+            return
+        if isinstance(node, tree.WholeAd):
+            self.reads.add(ANYTHING)
+        elif isinstance(node, tree.RecordOf):
+            records = (*records, frozenset(name.lower() for name in node.names))
+        elif isinstance(node, tree.Call):
+            self._note_call(node, records)
+        for child in node.children:
+            self._visit(child, records)
+
+    def _note(self, reference: Reference, records: tuple[frozenset[str], ...]) -> None:
+        name = reference.name.lower()
+        if reference.scope is None and any(name in bound for bound in records):
+            return
+        if name == CLOCK_ATTRIBUTE:
+            self.reads_clock = True
+            return
+        self.reads.add(name)
+        self.references.append(reference._replace(column=self._eval_column or reference.column))
+
+    def _note_call(self, call: tree.Call, records: tuple[frozenset[str], ...]) -> None:
+        name = call.name.lower()
+        if not is_function(name):
+            self.calls_unknown.setdefault(name, call.name)
+        elif name in _CLOCK_FUNCTIONS or (name == "formattime" and not call.operands):
+            self.reads_clock = True
+        elif name == "eval" and call.operands:
+            self._note_eval(without_parentheses(call.operands[0]), records)
+
+    def _note_eval(self, source: Node, records: tuple[frozenset[str], ...]) -> None:
+        text = source.value if isinstance(source, tree.Literal) else None
+        if not isinstance(text, str) or len(text) > _MAX_EVAL_LENGTH or self._eval_column:
+            self.reads.add(ANYTHING)
+            self.reads_clock = True
+            return
+        try:
+            root = parse_tree(text)
+        except ExpressionError:
+            return
+        self._eval_column = source.start + 1
+        self._visit(root, records)
+        self._eval_column = None
+
+
+def operands_of(root: Node, operator: str) -> Iterator[Node]:
+    node = without_parentheses(root)
+    if isinstance(node, tree.Chain) and node.operators[0] == operator:
+        for operand in node.operands:
+            yield from operands_of(operand, operator)
+    else:
+        yield node
+
+
+def comparison_in(root: Node) -> Comparison | None:
+    node = without_parentheses(root)
+    if not isinstance(node, tree.Chain) or len(node.operators) > 1 or node.operators[0] not in _MIRRORED:
+        return None
+    (left, right), operator = map(without_parentheses, node.operands), node.operators[0]
+    for attribute, constant, symbol in ((left, right, operator), (right, left, _MIRRORED[operator])):
+        reference, value = _as_reference(attribute), _as_constant(constant)
+        if reference and value is not ERROR:
+            return Comparison(reference, symbol, value)
+    return None
+
+
+def _as_reference(node: Node) -> Reference | None:
+    match node:
+        case tree.Attribute():
+            return Reference(node.name, node.scope, node.start + 1)
+        case tree.Subscript(operands=(tree.WholeAd(scope=scope), tree.Literal(value=str(name)))):
+            return Reference(name, scope, node.start + 1)
+    return None
+
+
+def _as_constant(node: Node) -> Value:
+    match node:
+        case tree.Literal():
+            return node.value
+        case tree.Unary(operator="-", operands=(tree.Literal(value=int() | float() as number),)):
+            return ERROR if isinstance(number, bool) else -number
+    return ERROR

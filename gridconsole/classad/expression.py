@@ -1,0 +1,93 @@
+"""A parsed and compiled expression."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from types import MappingProxyType
+from typing import Any, Literal, NoReturn, TypeAlias
+
+from gridconsole.classad.analysis import Comparison, Reference, Survey, comparison_in, operands_of
+from gridconsole.classad.compiler import compile_into
+from gridconsole.classad.lexer import tokenize
+from gridconsole.classad.parser import parse_tree
+from gridconsole.classad.printing import quoted
+from gridconsole.classad.scope import Compiled, Evaluation, Scope
+from gridconsole.classad.values import ERROR, Value
+
+Ad: TypeAlias = Mapping[str, "Value | Expression"]
+
+EMPTY: Ad = MappingProxyType({})
+
+
+class Expression(Compiled):
+    """Made by `parse`. Its text is always in the new syntax, so the text alone settles what it means."""
+
+    __slots__ = ("calls_unknown", "reads", "reads_clock", "references", "text")
+    text: str
+    reads: frozenset[str]
+    references: tuple[Reference, ...]
+    calls_unknown: tuple[str, ...]
+    reads_clock: bool
+
+    def __init__(self, text: str) -> None:
+        compile_into(self, parse_tree(text))
+        survey = Survey(self.tree)
+        object.__setattr__(self, "text", text)
+        object.__setattr__(self, "reads", frozenset(survey.reads))
+        object.__setattr__(self, "references", tuple(survey.references))
+        object.__setattr__(self, "calls_unknown", tuple(survey.calls_unknown.values()))
+        object.__setattr__(self, "reads_clock", survey.reads_clock)
+
+    def evaluate(self, my: Ad, target: Ad = EMPTY, now: float = 0.0) -> Value:
+        scope = Scope(my, target, Evaluation(now, self.steps, self.tree.height), None)
+        try:
+            value = self.code(scope)
+            return value if type(value) is bool else scope.export(value)
+        except Exception:
+            # Chiefly LimitExceeded, but no expression may take down the scheduler that evaluates it.
+            return ERROR
+
+    def split(self, operator: Literal["&&", "||"]) -> list["Expression"]:
+        operands = list(operands_of(self.tree, operator))
+        return [self] if len(operands) == 1 else [parse(self.text[node.start : node.end]) for node in operands]
+
+    def comparison(self) -> Comparison | None:
+        return comparison_in(self.tree)
+
+    def __eq__(self, other: object) -> bool:
+        return self.text == other.text if isinstance(other, Expression) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"parse({self.text!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return parse, (self.text,)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("an expression cannot be changed")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError("an expression cannot be changed")
+
+
+def parse(text: str, *, old_syntax: bool = False) -> Expression:
+    """In `old_syntax`, that of submit and configuration files, a backslash in a string stands for itself."""
+    return _cached(_in_new_syntax(text) if old_syntax and "\\" in text else text)
+
+
+_cached = lru_cache(maxsize=4096)(Expression)
+
+
+def _in_new_syntax(text: str) -> str:
+    parse_tree(text, old_syntax=True)  # So that an error's column is one of the text as it was typed.
+    pieces, copied_to = [], 0
+    for token in tokenize(text, old_syntax=True):
+        if token.kind == "string":
+            pieces += [text[copied_to : token.start], quoted(token.text)]
+            copied_to = token.end
+    return "".join(pieces) + text[copied_to:]

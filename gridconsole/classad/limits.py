@@ -1,0 +1,15 @@
+"""What one expression may cost, so that nobody's can stall a controller or an agent."""
+
+MAX_LENGTH = 32_768
+MAX_TOKENS = 10_000
+MAX_NESTING = 64
+
+# A step is about half a microsecond: an operand, a list item, or this many characters handled in bulk.
+MAX_STEPS = 30_000
+CHARACTERS_PER_STEP = 32
+# Summed along a chain of attributes. A level takes two Python frames at most, of the 1,000 that a thread has.
+MAX_DEPTH = 256
+
+
+class LimitExceeded(Exception):
+    """Abandons the whole evaluation, because `isError()` would carry on after a mere ERROR."""
