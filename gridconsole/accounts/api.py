@@ -7,10 +7,19 @@ from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema, Status
 from ninja.security import HttpBearer
 
-from gridconsole.accounts import audit, links, services
-from gridconsole.accounts.models import ApiToken, Role, SiteSettings, User
+from gridconsole.accounts import audit, links, projects, services
+from gridconsole.accounts.models import ApiToken, Project, Role, SiteSettings, User
 from gridconsole.accounts.permissions import signed_in
-from gridconsole.accounts.requests import Credentials, NewToken, NewUser, PasswordChange, SettingsChange, UserChange
+from gridconsole.accounts.requests import (
+    Credentials,
+    NewProject,
+    NewToken,
+    NewUser,
+    PasswordChange,
+    ProjectChange,
+    SettingsChange,
+    UserChange,
+)
 from gridconsole.accounts.secrets import bearer
 from gridconsole.ui.refusals import Refusal
 from gridconsole.ui.rest import Page, Paging
@@ -48,6 +57,15 @@ class NewUserOut(UserOut, PasswordLinkOut):
     @staticmethod
     def resolve_password_link(user: User) -> str:
         return links.SET_PASSWORD.url_for(user)
+
+
+class ProjectOut(Schema):
+    name: str
+    members: list[str]
+
+    @staticmethod
+    def resolve_members(project: Project) -> list[str]:
+        return [member.username for member in project.members.all()]
 
 
 class TokenOut(Schema):
@@ -122,6 +140,29 @@ def change_user(request: HttpRequest, name: str, body: UserChange) -> User:
 @router.post("/users/{name}/password-link", response={201: PasswordLinkOut})
 def password_link(request: HttpRequest, name: str) -> dict[str, str]:
     return {"password_link": services.password_link(signed_in(request), name)}
+
+
+@router.get("/projects", response=Page[ProjectOut])
+def list_projects(request: HttpRequest, paging: Query[Paging]) -> dict[str, Any]:
+    """Your own; for an admin, all."""
+    return paging.of(projects.projects_for(signed_in(request)))
+
+
+@router.post("/projects", response={201: ProjectOut})
+def add_project(request: HttpRequest, body: NewProject) -> Project:
+    return projects.add_project(signed_in(request), body)
+
+
+@router.patch("/projects/{name}", response=ProjectOut)
+def change_project(request: HttpRequest, name: str, body: ProjectChange) -> Project:
+    """`members` replaces them all."""
+    return projects.change_project(signed_in(request), name, body)
+
+
+@router.delete("/projects/{name}", response={204: None})
+def remove_project(request: HttpRequest, name: str) -> None:
+    """Refused if a job or a booking names it."""
+    projects.remove_project(signed_in(request), name)
 
 
 @router.get("/settings", response=SettingsOut)

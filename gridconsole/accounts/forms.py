@@ -19,6 +19,23 @@ class UserForm(Form):
     is_active = tick("May sign in and use API tokens", "Their jobs carry on either way.")
 
 
+class ProjectForm(Form):
+    members = forms.CharField(
+        required=False,
+        help_text="Users' names, separated by lines, spaces or commas.",
+        widget=forms.Textarea({"rows": 8, "spellcheck": "false"}),
+    )
+
+    def clean_members(self) -> list[str]:
+        return str(self.cleaned_data["members"]).replace(",", " ").split()
+
+
+class NewProjectForm(ProjectForm):
+    field_order = ["name", "members"]
+
+    name = text("Name", "Letters, digits and . _ -", required=True, autofocus=True)
+
+
 class TokenForm(Form):
     label = text("Label", placeholder="What it is for, such as laptop")
 

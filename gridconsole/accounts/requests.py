@@ -3,7 +3,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, StrictBool, StrictStr
 
 from gridconsole.accounts.models import Role
-from gridconsole.ui.inputs import Line, Request, Text, matching
+from gridconsole.ui.inputs import Line, Name, Request, Text, matching
 
 
 def _not_root(name: str) -> str:
@@ -17,6 +17,7 @@ Username = Annotated[StrictStr, matching(f"(?a){_ACCOUNT_NAME}", "1 to 100 lette
 UnixAccount = Annotated[
     StrictStr, matching(f"(?a)({_ACCOUNT_NAME})?", "the name of a Unix account"), AfterValidator(_not_root)
 ]
+Members = Annotated[list[Line], Field(max_length=10_000, fail_fast=True, description="Users' names.")]
 Password = Annotated[Text, Field(max_length=1000)]
 
 
@@ -30,6 +31,15 @@ class UserChange(Request):
     role: Role = Role.USER
     unix_account: UnixAccount = ""
     is_active: StrictBool = True
+
+
+class NewProject(Request):
+    name: Name
+    members: Members = []
+
+
+class ProjectChange(Request):
+    members: Members
 
 
 class SettingsChange(Request):

@@ -1,8 +1,8 @@
 import django_tables2 as tables
 from django.urls import reverse
 
-from gridconsole.accounts.models import User
-from gridconsole.ui.tables import WIDE, MomentColumn, Table
+from gridconsole.accounts.models import Project, User
+from gridconsole.ui.tables import NUMBER, WIDE, MomentColumn, Table
 from gridconsole.ui.tags import state
 
 
@@ -15,6 +15,20 @@ class UserTable(Table):
 
     def render_is_active(self, record: User) -> str:
         return state("active" if record.is_active else "disabled")
+
+
+class ProjectTable(Table):
+    """Its rows need their members prefetched."""
+
+    name = tables.Column(linkify=lambda record: reverse("project", args=[record.name]))
+    member_count = tables.Column("Members", orderable=False, empty_values=(), attrs=NUMBER)
+    members = tables.Column("Who", orderable=False, attrs=WIDE)
+
+    def render_member_count(self, record: Project) -> str:
+        return f"{record.members.count():,}"
+
+    def render_members(self, record: Project) -> str:
+        return ", ".join(member.username for member in record.members.all())
 
 
 class TokenTable(Table):

@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from gridconsole.accounts import sign_in, views
+from gridconsole.accounts import project_views, sign_in, views
 
 urlpatterns = [
     path("login", sign_in.login, name="login"),
@@ -15,6 +15,10 @@ urlpatterns = [
     path("add-user", views.add_user, name="add-user"),
     path("users/<name>", views.edit_user, name="user"),
     path("users/<name>/password-link", views.new_password_link, name="new-password-link"),
+    path("projects", project_views.projects, name="projects"),
+    path("add-project", project_views.add_project, name="add-project"),
+    path("projects/<name>", project_views.edit_project, name="project"),
+    path("projects/<name>/remove", project_views.remove_project, name="remove-project"),
     path("settings", views.change_settings, name="settings"),
     path("audit", views.audit_trail, name="audit"),
 ]

@@ -1,7 +1,7 @@
 """One method for each REST route."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from http import HTTPStatus
 from typing import Unpack
 
@@ -138,8 +138,16 @@ class Client(PolicyCalls, BookingCalls):
     def revoke_node(self, name: str) -> Node:
         return self._call(Node, "POST", f"/nodes/{segment(name)}/revoke")
 
-    def change_node(self, name: str, *, open_to_all: bool) -> Node:
-        return self._call(Node, "PATCH", f"/nodes/{segment(name)}", {"open_to_all": open_to_all})
+    def change_node(
+        self, name: str, *, open_to_all: bool | None = None, labels: Mapping[str, str] | None = None
+    ) -> Node:
+        """Only what is given is changed. `labels` replaces them all."""
+        changes = {"open_to_all": open_to_all, "labels": labels}
+        given = {field: value for field, value in changes.items() if value is not None}
+        return self._call(Node, "PATCH", f"/nodes/{segment(name)}", given)
+
+    def slots(self, name: str) -> Page[records.Slot]:
+        return self._call(Page[records.Slot], "GET", f"/nodes/{segment(name)}/slots", limit=1000)
 
     def create_join_token(
         self, pool: str, *, expires_in_s: int | str = "1d", node_name: str | None = None
@@ -181,6 +189,19 @@ class Client(PolicyCalls, BookingCalls):
 
     def password_link(self, name: str) -> str:
         return self._call(dict[str, str], "POST", f"/users/{segment(name)}/password-link")["password_link"]
+
+    def projects(self, *, limit: int = 100, offset: int = 0) -> Page[records.Project]:
+        """Your own; for an admin, all."""
+        return self._call(Page[records.Project], "GET", "/projects", limit=limit, offset=offset)
+
+    def add_project(self, name: str, members: Sequence[str] = ()) -> records.Project:
+        return self._call(records.Project, "POST", "/projects", {"name": name, "members": members})
+
+    def change_project(self, name: str, *, members: Sequence[str]) -> records.Project:
+        return self._call(records.Project, "PATCH", f"/projects/{segment(name)}", {"members": members})
+
+    def remove_project(self, name: str) -> None:
+        self._send("DELETE", f"/projects/{segment(name)}")
 
     def settings(self) -> records.Settings:
         return self._call(records.Settings, "GET", "/settings")

@@ -17,6 +17,14 @@ class JobSettings(TypedDict, total=False):
     max_running: int | None
     cpus: int
     memory_mb: int | str | None
+    gpus: int | None
+    gpu_model: str
+    gpu_memory_mb: int | str | None
+    gpus_optional: bool
+    requirements: str
+    rank: str
+    attributes: Mapping[str, str]
+    project: str | None
     time_limit_s: int | str | None
     retries: int
     priority: int
@@ -67,6 +75,7 @@ class JobRow(Struct):
     name: str
     owner: str
     pool: str
+    project: str | None
     state: str
     counts: dict[str, int]
     pending_action: str | None
@@ -74,6 +83,10 @@ class JobRow(Struct):
     max_running: int | None
     cpus: int
     memory_mb: int | None
+    gpus: int
+    gpu_model: str
+    gpu_memory_mb: int | None
+    gpus_optional: bool
     time_limit_s: int | None
     retries: int
     rerunnable: bool
@@ -94,6 +107,9 @@ class Job(JobRow):
     cwd: str | None
     cwd_fallback: bool | None
     env: dict[str, str] | None
+    requirements: str | None
+    rank: str | None
+    attributes: dict[str, str] | None
 
 
 class Attempt(Struct):
@@ -104,6 +120,8 @@ class Attempt(Struct):
     account: str
     cpus: int
     memory_mb: int
+    slot: int | None
+    gpu_uuids: list[str]
     started_at: datetime | None
     ended_at: datetime | None
     exit_code: int | None
@@ -154,6 +172,8 @@ class Overview(Struct):
     queued_tasks: int
     held_tasks: int
     concerns: list[Concern]
+    gpus: int = 0
+    allocated_gpus: int = 0
 
 
 class Sample(Struct):
@@ -162,6 +182,14 @@ class Sample(Struct):
     allocated_cpus: int
     running_tasks: int
     queued_tasks: int
+
+
+class Device(Struct):
+    uuid: str
+    model: str
+    memory_mb: int
+    capability: float | None = None
+    simulated: bool = False
 
 
 class Node(Struct):
@@ -185,6 +213,23 @@ class Node(Struct):
     agent_version: str
     last_seen_at: datetime | None
     attributes: dict[str, str]
+    allocated_gpus: int = 0
+    labels: dict[str, str] = {}
+    devices: list[Device] = []
+
+
+class Slot(Struct):
+    number: int
+    is_fixed: bool
+    cpus: int
+    memory_mb: int
+    gpu_uuids: list[str]
+    attributes: dict[str, str]
+    start: str
+    reservations: list[str]
+    reserved_cpus: int
+    reserved_memory_mb: int
+    booked_gpu_uuids: list[str]
 
 
 class JoinToken(Struct):
@@ -219,6 +264,11 @@ class User(Struct):
 
 class NewUser(User):
     password_link: str
+
+
+class Project(Struct):
+    name: str
+    members: list[str]
 
 
 class Token(Struct):

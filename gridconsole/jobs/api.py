@@ -11,7 +11,7 @@ from gridconsole.jobs.models import Attempt, Job, TaskState
 from gridconsole.jobs.output import Output
 from gridconsole.jobs.queries import find_job, search_jobs, why_waiting
 from gridconsole.jobs.requests import BulkAction, JobEdit, JobFilter, JobRequest
-from gridconsole.jobs.task_list import Task, TaskList, find_task
+from gridconsole.jobs.task_list import Task, TaskList, find_task, gpus_of
 from gridconsole.jobs.timeline import timeline
 from gridconsole.protocol import StreamName
 from gridconsole.ui.inputs import Line
@@ -28,6 +28,7 @@ class JobRowOut(Schema):
     name: str
     owner: str
     pool: str
+    project: str | None
     state: Job.State
     counts: dict[TaskState, int]
     pending_action: str | None
@@ -35,6 +36,10 @@ class JobRowOut(Schema):
     max_running: int | None
     cpus: int
     memory_mb: int | None
+    gpus: int
+    gpu_model: str
+    gpu_memory_mb: int | None
+    gpus_optional: bool
     time_limit_s: int | None
     retries: int
     rerunnable: bool
@@ -53,6 +58,9 @@ class JobOut(JobRowOut):
     cwd: str | None = None
     cwd_fallback: bool | None = None
     env: dict[str, str] | None = None
+    requirements: str | None = None
+    rank: str | None = None
+    attributes: dict[str, str] | None = None
 
 
 class AttemptOut(Schema):
@@ -63,6 +71,8 @@ class AttemptOut(Schema):
     account: str
     cpus: int
     memory_mb: int
+    slot: int | None = Field(description="The number of its fixed slot. Null on a node that is carved up on demand.")
+    gpu_uuids: list[str]
     started_at: datetime | None
     ended_at: datetime | None
     exit_code: int | None
@@ -70,6 +80,14 @@ class AttemptOut(Schema):
     note: str
     cpu_s: float | None
     peak_memory_mb: int | None
+
+    @staticmethod
+    def resolve_slot(attempt: Attempt) -> int | None:
+        return attempt.slot or None
+
+    @staticmethod
+    def resolve_gpu_uuids(attempt: Attempt) -> list[str]:
+        return gpus_of(attempt)
 
 
 class TaskOut(Schema):
@@ -107,7 +125,8 @@ def _shown(request: HttpRequest, job: Job, schema: type[JobRowOut] = JobOut) -> 
     """The fields that a schema requires are public; those that it lets be absent are private."""
     may_inspect = allowed(request.user, Action.INSPECT_JOB, job.owner_id)
     fields = [name for name, field in schema.model_fields.items() if may_inspect or field.is_required()]
-    return {**{name: getattr(job, name) for name in fields}, "owner": job.owner.username, "pool": job.pool.name}
+    names = {"owner": job.owner.username, "pool": job.pool.name, "project": job.project and job.project.name}
+    return {name: getattr(job, name) for name in fields} | names
 
 
 def _inspected(request: HttpRequest, job_id: int) -> Job:

@@ -15,7 +15,7 @@ from gridconsole.ui.refusals import NotFound
 
 
 def find_job(user: User, job_id: int, action: Action = Action.SEE_QUEUE) -> Job:
-    job = Job.objects.for_display().filter(id=job_id).first()
+    job = Job.objects.for_display().select_related("project").filter(id=job_id).first()
     if job is None:
         raise NotFound(f"There is no job {job_id}.")
     require(user, action, job.owner_id)
@@ -23,7 +23,7 @@ def find_job(user: User, job_id: int, action: Action = Action.SEE_QUEUE) -> Job:
 
 
 def search_jobs(user: User, wanted: JobFilter) -> JobQuerySet:
-    jobs = Job.objects.all()
+    jobs = Job.objects.select_related("project")
     if wanted.mine:
         jobs = jobs.filter(owner=user)
     if wanted.owner:

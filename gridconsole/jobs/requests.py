@@ -1,18 +1,21 @@
 """What may be asked of jobs, with the limits on it."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, StrictBool, StrictInt
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt
 
 from gridconsole.formats.quantities import format_bytes
 from gridconsole.jobs.models import Job
-from gridconsole.ui.inputs import DurationS, Line, Request, SizeMb, Text
+from gridconsole.ui.inputs import DurationS, ExpressionText, JobAttributes, Line, Request, SizeMb, Text
 
 MAX_TASKS = 10_000_000
 MAX_CPUS = 4096
+MAX_GPUS = 1024
 MAX_TEXT_BYTES = 256 * 1024
 MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux will not pass a longer argument or variable to a program.
 MAX_BULK_IDS = 10_000
+_SUBMIT_FILE_PREFIX = re.compile(r"\A(\+|MY\.)", re.IGNORECASE)
 
 
 def _check_sizes(texts: list[str], most_each: int = MAX_ARGUMENT_BYTES) -> None:
@@ -53,10 +56,24 @@ def _folder(path: str) -> str:
     return path
 
 
+def _without_prefixes(attributes: object) -> object:
+    """HTCondor's submit files write an attribute as `+Name` or `MY.Name`."""
+    if not isinstance(attributes, dict):
+        return attributes
+    plain = {}
+    for typed, text in attributes.items():
+        if (name := _SUBMIT_FILE_PREFIX.sub("", typed)) in plain:
+            raise ValueError(f"{name[:80]} is given twice")
+        plain[name] = text
+    return plain
+
+
 Command = Annotated[list[Text], Field(max_length=20_000, fail_fast=True), AfterValidator(_command)]
 Script = Annotated[Text, AfterValidator(_script)]
 Environment = Annotated[dict[Text, Text], Field(max_length=5000), AfterValidator(_environment)]
 Folder = Annotated[Text, Field(max_length=4096), AfterValidator(_folder)]
+Attributes = Annotated[JobAttributes, BeforeValidator(_without_prefixes)]
+GpuCount = Annotated[StrictInt, Field(ge=0, le=MAX_GPUS)]
 TaskCount = Annotated[StrictInt, Field(ge=1, le=MAX_TASKS)]
 
 
@@ -69,6 +86,14 @@ class JobEdit(Request):
     max_running: TaskCount | None = Field(None, description="The most tasks to run at once.")
     cpus: Annotated[StrictInt, Field(ge=1, le=MAX_CPUS)] = 1
     memory_mb: SizeMb | None = Field(None, description="By default, the same share of a node as `cpus` is.")
+    gpus: GpuCount | None = Field(None, description="By default none, or 1 if another field describes a GPU.")
+    gpu_model: Line = Field("", description="A part of the model's name, in any letter case.")
+    gpu_memory_mb: SizeMb | None = Field(None, description="The least memory that each GPU must have.")
+    gpus_optional: StrictBool = Field(False, description="Take free GPUs first, and otherwise run on CPUs alone.")
+    requirements: ExpressionText = Field("", description="A ClassAd expression that a slot must make true.")
+    rank: ExpressionText = Field("", description="A ClassAd expression. The slot that makes it highest is preferred.")
+    attributes: Attributes = Field(default_factory=dict, description="Names to expression text, for policy to read.")
+    project: Line | None = Field(None, description="One that the job's owner is a member of.")
     time_limit_s: DurationS | None = Field(None, description="For each attempt. By default there is none.")
     retries: Annotated[StrictInt, Field(ge=0, le=100)] = Field(0, description="Extra attempts after a failure.")
     priority: Annotated[StrictInt, Field(ge=-1000, le=1000)] = Field(0, description="Among your own jobs.")

@@ -11,8 +11,10 @@ from django.db.models import Q
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import AuditEvent, User
 from gridconsole.accounts.permissions import Action, allowed, permitted, require
+from gridconsole.accounts.projects import project_of
 from gridconsole.accounts.secrets import digest_of
-from gridconsole.jobs.models import Job, JobQuerySet, TaskRange, summarise
+from gridconsole.jobs.columns import GPU_FIELDS, as_columns
+from gridconsole.jobs.models import Job, JobQuerySet, TaskRange
 from gridconsole.jobs.queries import find_job, search_jobs
 from gridconsole.jobs.requests import BulkAction, JobAction, JobEdit, JobFilter, JobRequest
 from gridconsole.pools import inbox
@@ -22,7 +24,8 @@ from gridconsole.ui.refusals import Conflict, Refusal
 
 PAST_TENSE = {"cancel": "cancelled", "hold": "held", "release": "released", "retry": "retried"}
 WHAT_IT_RUNS = frozenset({"command", "script", "env", "cwd", "cwd_fallback"})
-FIXED_WHILE_RUNNING = WHAT_IT_RUNS | {"cpus", "memory_mb"}
+EXPRESSIONS = frozenset({"requirements", "rank", "attributes"})
+FIXED_WHILE_RUNNING = WHAT_IT_RUNS | EXPRESSIONS | GPU_FIELDS | {"cpus", "memory_mb", "project_id"}
 
 _NOT_CANCELLED = ~Q(state=Job.State.CANCELLED)
 _APPLIES_TO = {
@@ -38,9 +41,11 @@ _EDIT_WAIT_S = 2.0
 
 def submit(user: User, request: JobRequest, idempotency_key: str = "") -> Job:
     require(user, Action.SUBMIT)
-    fields = _as_columns(request.model_dump(exclude={"pool"}))
+    fields = as_columns(request.model_dump(exclude={"pool", "project"}))
     _check_retries(request.retries, request.rerunnable)
     job = Job(owner=user, pool=pool_for(request.pool), queued=request.task_count, **fields)
+    if request.project:
+        job.project = project_of(user, request.project)
     if idempotency_key:
         job.idempotency_key = idempotency_key
         job.request_digest = digest_of(json.dumps(request.model_dump(), sort_keys=True))
@@ -58,17 +63,6 @@ def submit(user: User, request: JobRequest, idempotency_key: str = "") -> Job:
             raise Conflict({"Idempotency-Key": f"was already used for job {first.id}, with another body"}) from None
         return first
     return job
-
-
-def _as_columns(fields: dict[str, Any]) -> dict[str, Any]:
-    if fields.keys() & {"command", "script"}:
-        command, script = fields.get("command") or [], fields.get("script") or ""
-        if bool(command) == bool(script):
-            raise Refusal({"command": "give a command or a script, not both" if command else "is required"})
-        fields |= {"command": command, "script": script, "summary": summarise(command, script)}
-    if "cwd" in fields:
-        fields["cwd"] = fields["cwd"] or ""
-    return fields
 
 
 def _check_retries(retries: int, rerunnable: bool) -> None:
@@ -124,14 +118,16 @@ def _post(user: User, action: JobAction, targets: list[tuple[int, int]]) -> None
 def edit(user: User, job_id: int, request: JobEdit) -> Job:
     """Changes apply to tasks that have not started, except the time limit, which also reaches running ones."""
     job = find_job(user, job_id, Action.MANAGE_JOB)
-    changes = {field: value for field, value in _as_columns(request.given()).items() if getattr(job, field) != value}
+    columns = as_columns(request.given(), job)
+    if "project" in columns:
+        columns["project_id"] = _project_id(job, columns.pop("project"))
+    changes = {column: value for column, value in columns.items() if getattr(job, column) != value}
     if not changes:
         return job
     _check_edit(user, job, changes)
     with transaction.atomic():
         inbox.post(job.pool_id, Intent.Action.EDIT, job.id, **changes)
-        shown = {field: "(new)" if field in WHAT_IT_RUNS else changes[field] for field in changes if field != "summary"}
-        audit.record(user, "edited", "job", job.id, audit.describe(shown))
+        audit.record(user, "edited", "job", job.id, _describe(changes, request))
     # The caller wants to see the result, and it is normally a few milliseconds away.
     give_up_at = time.monotonic() + _EDIT_WAIT_S
     while (job := find_job(user, job_id)).pending_action and time.monotonic() < give_up_at:
@@ -139,6 +135,22 @@ def edit(user: User, job_id: int, request: JobEdit) -> Job:
     if not job.pending_action and any(getattr(job, field) != value for field, value in changes.items()):
         raise Conflict(f"Job {job.id} started, ended or was edited again before this change could be made.")
     return job
+
+
+def _project_id(job: Job, name: str | None) -> int | None:
+    if not name:
+        return None
+    # A job stays in a project that its owner has since left.
+    return job.project_id if job.project and job.project.name == name else project_of(job.owner, name).id
+
+
+def _field_of(column: str) -> str:
+    return "project" if column == "project_id" else column
+
+
+def _describe(changes: Mapping[str, Any], request: JobEdit) -> str:
+    values = {**changes, "project": request.project} | dict.fromkeys(WHAT_IT_RUNS | EXPRESSIONS, "(new)")
+    return audit.describe({field: values[field] for field in map(_field_of, changes) if field != "summary"})
 
 
 def _check_edit(user: User, job: Job, changes: Mapping[str, Any]) -> None:
@@ -149,7 +161,7 @@ def _check_edit(user: User, job: Job, changes: Mapping[str, Any]) -> None:
         require(user, Action.REWRITE_JOB, job.owner_id)
     _check_retries(changes.get("retries", 0), job.rerunnable)
     if job.running:
-        if fixed := sorted(changes.keys() & FIXED_WHILE_RUNNING):
+        if fixed := sorted(map(_field_of, changes.keys() & FIXED_WHILE_RUNNING)):
             raise Conflict(dict.fromkeys(fixed, "cannot change while tasks run; hold the job and let them finish"))
         if "time_limit_s" in changes:
             require(user, Action.EXTEND_JOB)
@@ -160,4 +172,4 @@ def locked_fields(user: User, job: Job) -> frozenset[str]:
     locked = frozenset[str]() if allowed(user, Action.REWRITE_JOB, job.owner_id) else WHAT_IT_RUNS
     if job.running:
         locked |= FIXED_WHILE_RUNNING | (set() if allowed(user, Action.EXTEND_JOB) else {"time_limit_s"})
-    return locked
+    return frozenset(map(_field_of, locked))

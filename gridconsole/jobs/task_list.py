@@ -44,6 +44,10 @@ class Task:
         raise NotFound(f"Task {self.index} of job {self.job_id} has no attempt {number}.")
 
 
+def gpus_of(attempt: Attempt) -> list[str]:
+    return attempt.gpu_uuids.split(",") if attempt.gpu_uuids else []
+
+
 def _waiting_state(job: Job) -> TaskState:
     return TaskState.CANCELLED if job.state == Job.State.CANCELLED else TaskState.QUEUED
 

@@ -1,0 +1,34 @@
+"""Turning what a request asks for into the values of a job's columns."""
+
+from typing import Any
+
+from gridconsole.jobs.models import Job, summarise
+from gridconsole.ui.refusals import Refusal
+
+_ANY_GPU = {"gpu_model": "", "gpu_memory_mb": None, "gpus_optional": False}
+GPU_FIELDS = frozenset({"gpus", *_ANY_GPU})
+
+
+def as_columns(fields: dict[str, Any], edited: Job | None = None) -> dict[str, Any]:
+    if fields.keys() & {"command", "script"}:
+        command, script = fields.get("command") or [], fields.get("script") or ""
+        if bool(command) == bool(script):
+            raise Refusal({"command": "give a command or a script, not both" if command else "is required"})
+        fields |= {"command": command, "script": script, "summary": summarise(command, script)}
+    if "cwd" in fields:
+        fields["cwd"] = fields["cwd"] or ""
+    if fields.keys() & GPU_FIELDS:
+        fields |= _gpu_columns(fields, edited)
+    return fields
+
+
+def _gpu_columns(fields: dict[str, Any], edited: Job | None) -> dict[str, Any]:
+    """Describing a GPU asks for one. Asking for none drops the description that the job had."""
+    before = {name: getattr(edited, name) for name in _ANY_GPU} if edited else _ANY_GPU
+    described = {name: fields.get(name, before[name]) for name in _ANY_GPU}
+    if fields.get("gpus") == 0:
+        if anew := [name for name, value in described.items() if value and value != before[name]]:
+            raise Refusal(dict.fromkeys(anew, "is for a job with GPUs, and this one asks for 0"))
+        return {"gpus": 0, **_ANY_GPU}
+    count = fields.get("gpus", edited.gpus if edited else None)
+    return {"gpus": count or int(any(described.values())), **described}
