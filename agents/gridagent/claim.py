@@ -38,6 +38,7 @@ class Claim:
         self._records: journal.Frames[journal.Record] | None = journal.Frames(journal.RECORDS)
         self._waiting: set[int] = set()
         self._seen: set[int] = set()
+        self._held_back: list[Task] | None = None
         self._unsent = bytearray()
         self._writer: asyncio.StreamWriter | None = None
         self._verdict = Outcome.LOST, "The process that was running it died."
@@ -77,6 +78,23 @@ class Claim:
         return self.running is None and not self._waiting
 
     @property
+    def may_use_gpus(self) -> bool:
+        """Whether a process of this claim is on its GPUs, or could be put there without a new order."""
+        return self.alive and not self.is_held_back and (self.closed_at is None or not self.is_idle)
+
+    @property
+    def is_held_back(self) -> bool:
+        return self._held_back is not None
+
+    def hold_back(self) -> None:
+        """Keeps tasks from the runner until `let_start`."""
+        self._held_back = []
+
+    def let_start(self) -> None:
+        tasks, self._held_back = self._held_back or [], None
+        self.assign(tasks)
+
+    @property
     def account(self) -> str:
         return self.runner.account if self.runner else ""
 
@@ -88,7 +106,10 @@ class Claim:
             self.recall([task.attempt for task in tasks])
         elif fresh := [task for task in tasks if task.attempt not in self._seen]:
             self._waiting.update(task.attempt for task in fresh)
-            self._tell(Assign(self.id, fresh))
+            if self._held_back is None:
+                self._tell(Assign(self.id, fresh))
+            else:
+                self._held_back += fresh
 
     def recall(self, attempts: list[int]) -> None:
         unseen = [attempt for attempt in attempts if attempt not in self._seen]
@@ -110,6 +131,7 @@ class Claim:
             self.closed_at = time.monotonic()
             self._verdict = outcome, reason
             self._tell(End(None, outcome, reason))
+            self.recall([task.attempt for task in self._held_back or ()])
 
     def kill_runner(self, verdict: tuple[Outcome, str] | None = None) -> None:
         """For a runner that has stopped obeying, which its job can bring about."""

@@ -17,12 +17,15 @@ import click
 import platformdirs
 
 from gridagent import __version__
+from gridagent.attributes import parse_attributes
 from gridagent.config import EXIT_REFUSED, Config, Fatal, Refused, Spool
 from gridagent.console import Console
 from gridagent.enrol import enrol
 from gridagent.forkserver import ForkServer
+from gridagent.gpus import offer
 from gridagent.node import Node
 from gridconsole.formats.quantities import parse_size_mb
+from gridconsole.protocol import MAX_GPUS, Gpu
 
 _TOKEN_FLAG = "--join-token"
 _TOKEN_VARIABLE = "GRID_JOIN_TOKEN"
@@ -66,6 +69,13 @@ def main() -> None:
 @click.option("--name", default=socket.gethostname(), help="The name to join under.")
 @click.option("--cpus", type=click.IntRange(1, 65_536), help="Cores to offer.  [default: all]")
 @click.option("--memory-mb", type=_memory_mb, metavar="SIZE", help="Memory to offer: 8192, 8G.  [default: all]")
+@click.option("--attr", multiple=True, metavar="KEY=EXPR", help="An attribute for expressions to match. Repeatable.")
+@click.option(
+    "--simulate-gpus",
+    type=click.IntRange(0, MAX_GPUS),
+    metavar="N",
+    help="Offer N made-up GPUs in place of real ones, for trying a policy.",
+)
 @click.option(
     "--scratch-dir",
     type=click.Path(exists=True, file_okay=False, writable=True, resolve_path=True, path_type=Path),
@@ -87,13 +97,13 @@ def main() -> None:
     help="Trust this authority or certificate for the console.",
 )
 @click.option("--quiet", is_flag=True, help="Log only warnings and errors.")
-def run(join_token: str | None, quiet: bool, **options: Any) -> None:
+def run(join_token: str | None, quiet: bool, attr: tuple[str, ...], **options: Any) -> None:
     """Join if need be, then run jobs until stopped."""
     _hide_token_from_ps(join_token)
     level = logging.WARNING if quiet else logging.INFO
     logging.basicConfig(format="%(asctime)s agent: %(message)s", datefmt="%H:%M:%S", level=level)
     try:
-        _serve(Config(**options), join_token)
+        _serve(Config(attributes=parse_attributes(attr), **options), join_token)
     except (Fatal, OSError) as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(EXIT_REFUSED if isinstance(error, Refused) else 1)
@@ -107,6 +117,12 @@ def _hide_token_from_ps(token: str | None) -> None:
             others = sys.argv[1:position] + sys.argv[position + (1 if joined else 2) :]
             environment = {**os.environ, _TOKEN_VARIABLE: token or ""}
             os.execve(sys.executable, [sys.executable, "-P", "-m", "gridagent", *others], environment)
+
+
+def _gpus(config: Config, name: str, spool: Spool) -> contextlib.AbstractContextManager[list[Gpu]]:
+    if config.simulate_gpus is None:
+        return offer.real(spool.scratch)
+    return contextlib.nullcontext(offer.simulated(name, config.simulate_gpus))
 
 
 def _serve(config: Config, join_token: str | None) -> None:
@@ -128,7 +144,8 @@ def _serve(config: Config, join_token: str | None) -> None:
         with contextlib.closing(ForkServer(spool.claims)) as forks:
             name = enrol(config, console, join_token)
             try:
-                asyncio.run(Node(config, console, name, forks, spool).run())
+                with _gpus(config, name, spool) as gpus:
+                    asyncio.run(Node(config, console, name, forks, spool, gpus).run())
             finally:
                 with contextlib.suppress(OSError):
                     spool.scratch.rmdir()

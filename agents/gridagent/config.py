@@ -28,6 +28,8 @@ class Config:
     memory_mb: int | None
     uid_range: tuple[int, int]
     ca_file: str | None
+    attributes: dict[str, str]
+    simulate_gpus: int | None
 
 
 def remembered(path: Path, fresh_value: str) -> str:

@@ -24,7 +24,7 @@ from gridagent.platforms import platform
 from gridagent.reporting import OutputSender, Reporter
 from gridagent.runner.launch import remove_tree
 from gridconsole import protocol
-from gridconsole.protocol import Assign, Close, Committed, Outcome, Recall, Report, Result, SetTimeLimit, Work
+from gridconsole.protocol import Assign, Close, Committed, Gpu, Outcome, Recall, Report, Result, SetTimeLimit, Work
 
 _CLOSED_CLAIMS_REMEMBERED = 10_000
 _HEARTBEATS_PER_OUTPUT_REPEAT = 6
@@ -33,12 +33,15 @@ log = logging.getLogger(__name__)
 
 
 class Node:
-    def __init__(self, config: Config, console: Console, name: str, forks: ForkServer, spool: Spool) -> None:
+    def __init__(
+        self, config: Config, console: Console, name: str, forks: ForkServer, spool: Spool, gpus: list[Gpu]
+    ) -> None:
         self._config = config
         self._name = name
         self._forks = forks
         self._spool = spool
-        self._facts = probes.read_facts(config)
+        self._facts = probes.read_facts(config, gpus)
+        self._gpu_uuids = {gpu.uuid for gpu in gpus}
         self._boot_id = platform.boot_id()
         self._incarnation = f"{spool.id}:{self._boot_id}"
         self._epoch = 0
@@ -97,6 +100,7 @@ class Node:
     async def _send_state(self) -> None:
         if not self._stopping.is_set():
             claims = {claim.id: claim.state() for claim in self._claims.values()}
+            self._facts.utc_offset_s = probes.read_utc_offset_s()
             usage = probes.read_usage(self._config)
             await self._link.send(protocol.State(self._incarnation, self._facts, usage, claims))
 
@@ -114,6 +118,18 @@ class Node:
             del self._claims[claim.id]
             self._remember_closed(claim.id)
             self._run_errand(claim.remove())
+        if claim.setup.work.gpus and not claim.may_use_gpus:
+            self._hand_on_gpus()
+
+    def _hand_on_gpus(self) -> None:
+        """The console frees a GPU when it gives up on a claim, which may be well before the claim's processes end."""
+        for claim in list(self._claims.values()):
+            if claim.is_held_back and claim.closed_at is None and not self._is_any_in_use(claim.setup.work.gpus):
+                claim.let_start()
+
+    def _is_any_in_use(self, gpus: list[str]) -> bool:
+        wanted = set(gpus)
+        return any(each.may_use_gpus and wanted.intersection(each.setup.work.gpus) for each in self._claims.values())
 
     def _remember_closed(self, claim_id: int) -> None:
         self._closed[claim_id] = None
@@ -152,7 +168,7 @@ class Node:
 
     def _obey_without_claim(self, command: protocol.Command) -> None:
         match command:
-            case Assign(tasks=tasks, work=work) if not work or command.claim in self._closed or self._stopping.is_set():
+            case Assign(tasks=tasks, work=work) if not work or not self._can_open(command.claim, work):
                 self._turn_down(command.claim, [task.attempt for task in tasks], Outcome.RETURNED)
             case Assign(tasks=tasks, work=Work() as work):
                 try:
@@ -163,6 +179,9 @@ class Node:
                     self._turn_down(command.claim, [task.attempt for task in tasks], Outcome.LOST, reason)
             case Recall(attempts=attempts) | Close(attempts=attempts):
                 self._turn_down(command.claim, attempts, Outcome.RETURNED)
+
+    def _can_open(self, claim_id: int, work: Work) -> bool:
+        return claim_id not in self._closed and not self._stopping.is_set() and self._gpu_uuids.issuperset(work.gpus)
 
     def _turn_down(self, claim_id: int, attempts: list[int], outcome: Outcome, reason: str = "") -> None:
         self._remember_closed(claim_id)
@@ -175,7 +194,10 @@ class Node:
         scratch = str(self._spool.scratch / str(claim_id))
         setup = Setup(work, self._name, self._free_cores(work.cpus), scratch, self._config.uid_range, self._boot_id)
         folder = self._spool.claims / str(claim_id)
-        claim = self._claims[claim_id] = Claim.create(claim_id, folder, setup, self._on_news, self._forks)
+        claim = Claim.create(claim_id, folder, setup, self._on_news, self._forks)
+        if work.gpus and self._is_any_in_use(work.gpus):
+            claim.hold_back()
+        self._claims[claim_id] = claim
         return claim
 
     def _free_cores(self, count: int) -> list[int]:

@@ -3,6 +3,7 @@
 import os
 import platform as python_platform
 import shutil
+import time
 
 import psutil
 
@@ -10,12 +11,12 @@ from gridagent import __version__
 from gridagent.config import Config
 from gridagent.platforms import platform
 from gridagent.runner.identity import own_identity
-from gridconsole.protocol import Facts, Usage
+from gridconsole.protocol import Facts, Gpu, Usage
 
 _MIB = 1024**2
 
 
-def read_facts(config: Config) -> Facts:
+def read_facts(config: Config, gpus: list[Gpu]) -> Facts:
     return Facts(
         cpus=config.cpus or len(platform.usable_cores()),
         memory_mb=config.memory_mb or psutil.virtual_memory().total // _MIB,
@@ -24,7 +25,15 @@ def read_facts(config: Config) -> Facts:
         architecture=python_platform.machine(),
         agent_version=__version__,
         shared_account="" if os.geteuid() == 0 else own_identity().name,
+        gpus=gpus,
+        attributes=config.attributes,
+        utc_offset_s=read_utc_offset_s(),
     )
+
+
+def read_utc_offset_s() -> int:
+    time.tzset()  # The machine's zone may have been changed since the agent started.
+    return time.localtime().tm_gmtoff
 
 
 def read_usage(config: Config) -> Usage:
@@ -33,4 +42,5 @@ def read_usage(config: Config) -> Usage:
         cpu_percent=psutil.cpu_percent(),
         memory_used_mb=max(0, memory.total - memory.available) // _MIB,
         disk_free_mb=shutil.disk_usage(config.scratch_dir).free // _MIB,
+        load_average=round(os.getloadavg()[0], 2),
     )

@@ -4,11 +4,12 @@ import contextlib
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 import psutil
 
 from gridagent.journal import Ready
-from gridagent.runner.launch import SCRATCH_VARIABLE
+from gridagent.runner.launch import GPUS_VARIABLE, SCRATCH_VARIABLE
 
 _SWEEPS = 20
 
@@ -47,6 +48,17 @@ def kill_orphans(runner: Ready, scratch: str) -> None:
         if not orphans:
             return
         kill_all(orphans)
+
+
+def gpus_of_other_agents_tasks(own_scratch: Path) -> set[str]:
+    """As far as this account may look into other processes."""
+    uuids: set[str] = set()
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error, OSError, KeyError):
+            environment = psutil.Process(pid).environ()
+            if own_scratch.name not in Path(environment[SCRATCH_VARIABLE]).parts:
+                uuids.update(environment[GPUS_VARIABLE].split(","))
+    return uuids
 
 
 def _is_live(pid: int) -> bool:

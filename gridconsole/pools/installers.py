@@ -18,8 +18,11 @@ _DISTRIBUTION = "gridconsole_node"
 _VERSION = metadata.version("gridconsole")
 WHEEL_NAME = f"{_DISTRIBUTION}-{_VERSION}-py3-none-any.whl"
 
-_CONTENTS = {"gridagent": ("**/*.py",), "gridconsole": ("__init__.py", "protocol.py", "client/**/*.py", "formats/*.py")}
-_DEPENDENCIES = {"click", "httpx", "msgspec", "platformdirs", "psutil", "rich", "websockets"}
+_CONTENTS = {
+    "gridagent": ("**/*.py",),
+    "gridconsole": ("__init__.py", "protocol.py", "classad/**/*.py", "client/**/*.py", "formats/*.py"),
+}
+_DEPENDENCIES = {"click", "httpx", "msgspec", "nvidia-ml-py", "platformdirs", "psutil", "regex", "rich", "websockets"}
 _COMMANDS = {"grid", "grid-agent"}
 
 

@@ -11,6 +11,7 @@ from gridagent.runner.identity import CannotStart, Identity
 from gridconsole.protocol import Task
 
 SCRATCH_VARIABLE = "GRID_SCRATCH"
+GPUS_VARIABLE = "CUDA_VISIBLE_DEVICES"
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 # Python ignores the first two, and `nohup` or a background shell the others; a child would inherit that.
 _RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
@@ -34,7 +35,7 @@ class Launcher:
             "GRID_NODE": setup.node_name,
             "GRID_CPUS": str(work.cpus),
             "GRID_MEMORY_MB": str(work.memory_mb),
-            "CUDA_VISIBLE_DEVICES": "",
+            GPUS_VARIABLE: ",".join(work.gpus),
         }
         os.environ["PATH"] = self._environment["PATH"]  # posix_spawnp searches the caller's PATH, not the child's.
         self._argv = work.command or self._install_script()
