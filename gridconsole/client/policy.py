@@ -1,5 +1,165 @@
-from gridconsole.client.transport import Transport
+"""The client's methods for policies and expressions, and what they return."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal, TypedDict, Unpack
+
+from msgspec import Struct
+
+from gridconsole.client.records import Page
+from gridconsole.client.transport import Transport, segment
+
+
+class FixedSlots(Struct):
+    count: int = 1
+    cpus: int = 1
+    memory_mb: int | None = None
+    gpus: int = 0
+    attributes: dict[str, str] = {}
+
+
+class NodeGroup(Struct):
+    name: str
+    nodes: str = ""
+    start: str = ""
+    rank: str = ""
+    slots: list[FixedSlots] = []
+
+
+class ReservationRule(Struct):
+    name: str
+    cpus_per_gpu: int
+    memory_mb_per_gpu: int = 0
+    nodes: str = ""
+    jobs: str = ""
+    lend: bool = False
+
+
+class PolicyParts(TypedDict, total=False):
+    start: str
+    rank: str
+    groups: Sequence[NodeGroup | Mapping[str, Any]]
+    reservations: Sequence[ReservationRule | Mapping[str, Any]]
+
+
+class PolicySettings(Struct):
+    start: str
+    rank: str
+    groups: list[NodeGroup]
+    reservations: list[ReservationRule]
+
+
+class Policy(PolicySettings):
+    version: int
+    note: str
+    warnings: list[str]
+
+
+class Difference(Struct):
+    subject: str
+    before: str
+    after: str
+
+
+class PolicyVersion(Struct):
+    version: int
+    author: str
+    note: str
+    created_at: datetime | None
+    policy: PolicySettings
+    changes: list[Difference]
+
+
+class Matches(Struct):
+    nodes: list[str]
+    slots: list[str]
+
+
+class PolicyWarning(Struct):
+    field: str
+    text: str
+
+
+class JobEffect(Struct):
+    job_ids: list[int]
+    job_count: int
+    slots_before: int
+    slots_after: int
+    gained: Matches
+    lost: Matches
+
+
+class PolicyPreview(Struct):
+    version: int
+    changes: list[Difference]
+    warnings: list[PolicyWarning]
+    node_count: int
+    slot_count: int
+    accepting: Matches
+    refusing: Matches
+    groups: list[Matches]
+    reservations: list[Matches]
+    effects: list[JobEffect]
+    waiting_jobs: int
+    is_complete: bool
+
+
+class KnownAttribute(Struct):
+    name: str
+    of: Literal["node", "job"]
+    description: str
+    values: list[str]
+
+
+class Evaluated(Struct):
+    type: str
+    value: Any
 
 
 class PolicyCalls(Transport):
-    pass
+    """A change that is given `version` is refused, with status 409, unless that is still the current one."""
+
+    def policy(self, pool: str) -> Policy:
+        return self._call(Policy, "GET", f"/pools/{segment(pool)}/policy")
+
+    def change_policy(
+        self, pool: str, *, version: int | None = None, note: str = "", **parts: Unpack[PolicyParts]
+    ) -> Policy:
+        """What is left out stays as it is. A list is replaced whole."""
+        return self._call(
+            Policy, "PATCH", f"/pools/{segment(pool)}/policy", {"version": version, "note": note, **parts}
+        )
+
+    def preview_policy(self, pool: str, *, file: str | None = None, **parts: Unpack[PolicyParts]) -> PolicyPreview:
+        """What a change would do, or an import of the text `file`."""
+        return self._call(PolicyPreview, "POST", f"/pools/{segment(pool)}/policy/preview", {"file": file, **parts})
+
+    def policy_versions(self, pool: str, *, limit: int = 100, offset: int = 0) -> Page[PolicyVersion]:
+        paging: dict[str, Any] = {"limit": limit, "offset": offset}
+        return self._call(Page[PolicyVersion], "GET", f"/pools/{segment(pool)}/policy/versions", **paging)
+
+    def policy_version(self, pool: str, number: int, *, against: int | None = None) -> PolicyVersion:
+        return self._call(PolicyVersion, "GET", f"/pools/{segment(pool)}/policy/versions/{number}", against=against)
+
+    def roll_back_policy(self, pool: str, to: int, *, version: int | None = None, note: str = "") -> Policy:
+        body = {"to": to, "version": version, "note": note}
+        return self._call(Policy, "POST", f"/pools/{segment(pool)}/policy/rollback", body)
+
+    def export_policy(self, pool: str, version: int | None = None) -> str:
+        return self._send("GET", f"/pools/{segment(pool)}/policy/export", version=version).text
+
+    def import_policy(self, pool: str, file: str, *, version: int | None = None, note: str = "") -> Policy:
+        """`file` is the text, not a path."""
+        body = {"file": file, "version": version, "note": note}
+        return self._call(Policy, "POST", f"/pools/{segment(pool)}/policy/import", body)
+
+    def known_attributes(self, pool: str, *, limit: int = 1000, offset: int = 0) -> Page[KnownAttribute]:
+        paging: dict[str, Any] = {"limit": limit, "offset": offset}
+        return self._call(Page[KnownAttribute], "GET", f"/pools/{segment(pool)}/policy/attributes", **paging)
+
+    def evaluate(
+        self, expr: str, my: Mapping[str, str] | None = None, target: Mapping[str, str] | None = None
+    ) -> Evaluated:
+        """Each ad maps names to expression text."""
+        body = {"expr": expr, "my": dict(my or {}), "target": dict(target or {})}
+        return self._call(Evaluated, "POST", "/expressions/evaluate", body)

@@ -1,3 +1,217 @@
+"""The `grid` commands for policies and expressions."""
+
+from pathlib import Path
+from typing import Any, BinaryIO
+
 import click
 
-COMMANDS: list[click.Command] = []
+from gridconsole import classad
+from gridconsole.client.api import Client
+from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table
+from gridconsole.client.policy import Difference, FixedSlots, Policy, PolicyPreview, PolicySettings
+from gridconsole.formats.quantities import exact_size_mb
+from gridconsole.formats.text import counted
+
+pool_option = click.option("--pool", help="By default, the oldest.")
+note_option = click.option("-m", "--note", default="", help="Why, for the history.")
+if_version_option = click.option(
+    "--if-version", type=click.IntRange(0), metavar="N", help="Refuse unless the policy is still at this version."
+)
+
+
+def _chosen(client: Client, pool: str | None) -> str:
+    return pool or client.pools().items[0].name
+
+
+@click.group()
+def policy() -> None:
+    """See and change a pool's scheduling policy."""
+
+
+@policy.command()
+@click.argument("version", type=click.IntRange(0), required=False)
+@pool_option
+@as_json_option
+def show(version: int | None, pool: str | None, as_json: bool) -> None:
+    """Show the policy in force, with what looks mistaken in it, or an earlier VERSION."""
+    with Client() as client:
+        pool = _chosen(client, pool)
+        found = client.policy(pool) if version is None else client.policy_version(pool, version)
+    if as_json:
+        show_json(found)
+        return
+    say(f"Pool {pool}, version {found.version}" + (f": {found.note}" if found.note else ""))
+    _show_settings(found if isinstance(found, Policy) else found.policy)
+    _warn(found.warnings if isinstance(found, Policy) else [])
+
+
+def _show_settings(settings: PolicySettings) -> None:
+    show_facts({"START": settings.start, "RANK": settings.rank})
+    for rule in settings.reservations:
+        memory = f" and {exact_size_mb(rule.memory_mb_per_gpu)}" if rule.memory_mb_per_gpu else ""
+        kept = f"{counted(rule.cpus_per_gpu, 'core')}{memory} for each free GPU" + ", lent while idle" * rule.lend
+        say(f"Rule {rule.name}")
+        show_facts({"On nodes where": rule.nodes, "Keep": kept, "For jobs where": rule.jobs})
+    for group in settings.groups:
+        slots = "\n".join(map(_slots_in_words, group.slots))
+        say(f"Group {group.name}")
+        show_facts({"Nodes where": group.nodes, "START": group.start, "RANK": group.rank, "Slots": slots})
+
+
+def _slots_in_words(slots: FixedSlots) -> str:
+    parts = [
+        counted(slots.cpus, "core"),
+        exact_size_mb(slots.memory_mb) if slots.memory_mb else "",
+        counted(slots.gpus, "GPU") if slots.gpus else "",
+        *(f"{name} = {text}" for name, text in slots.attributes.items()),
+    ]
+    return f"{counted(slots.count, 'slot')} of {', '.join(filter(None, parts))}"
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}", aside=True)
+
+
+@policy.command()
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True), default="-")
+@click.option("--version", type=click.IntRange(0), metavar="N", help="By default, the one in force.")
+@pool_option
+@as_json_option
+def export(file: str, version: int | None, pool: str | None, as_json: bool) -> None:
+    """Write the policy as TOML, to FILE or to standard output."""
+    with Client() as client:
+        text = client.export_policy(_chosen(client, pool), version)
+    if file != "-":
+        try:
+            Path(file).write_bytes(text.encode())
+        except OSError as error:
+            raise click.FileError(file, error.strerror) from None
+    if as_json:
+        show_json({"file": text})
+    elif file == "-":
+        click.echo(text.encode(), nl=False)
+
+
+@policy.command("import")
+@click.argument("file", type=click.File("rb"))
+@click.option("-n", "--dry-run", is_flag=True, help="Show what it would do, and save nothing.")
+@note_option
+@if_version_option
+@pool_option
+@as_json_option
+def import_(file: BinaryIO, dry_run: bool, note: str, if_version: int | None, pool: str | None, as_json: bool) -> None:
+    """Replace the whole policy with a TOML FILE, as a new version."""
+    content = file.read()
+    try:
+        text = content.decode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise click.ClickException(f"file: line {line} is not UTF-8; save the file with that encoding") from None
+    with Client() as client:
+        pool = _chosen(client, pool)
+        if not dry_run:
+            _report_saved(client, pool, client.import_policy(pool, text, version=if_version, note=note), as_json)
+        else:
+            (show_json if as_json else _show_preview)(client.preview_policy(pool, file=text))
+
+
+def _show_preview(preview: PolicyPreview) -> None:
+    say(f"Compared with version {preview.version}:")
+    _show_changes(preview.changes)
+    for effect in preview.effects:
+        ids = ", ".join(map(str, effect.job_ids)) + ", ..." * (effect.job_count > len(effect.job_ids))
+        slots = f"{counted(effect.slots_after, 'slot')} instead of {effect.slots_before:,}"
+        say(f"{counted(effect.job_count, 'waiting job')} ({ids}) could use {slots}.")
+    if not preview.is_complete:
+        say("There was not time to match every waiting job.")
+    _warn([each.text for each in preview.warnings])
+
+
+def _show_changes(changes: list[Difference]) -> None:
+    for change in changes:
+        say(f"  {change.subject}")
+        for sign, text in (("-", change.before), ("+", change.after)):
+            for line in text.splitlines():
+                say(f"    {sign} {line}")
+    if not changes:
+        say("  No difference.")
+
+
+def _report_saved(client: Client, pool: str, saved: Policy, as_json: bool) -> None:
+    if as_json:
+        show_json(saved)
+        return
+    say(f"Saved version {saved.version} of the policy of pool {pool}.")
+    _show_changes(client.policy_version(pool, saved.version).changes)
+    _warn(saved.warnings)
+
+
+@policy.command()
+@click.option("-d", "--diff", is_flag=True, help="Show each change in full.")
+@click.option("-n", "--limit", type=click.IntRange(1, 1000), default=20, show_default=True)
+@pool_option
+@as_json_option
+def history(diff: bool, limit: int, pool: str | None, as_json: bool) -> None:
+    """List the policy's versions, newest first."""
+    with Client() as client:
+        page = client.policy_versions(_chosen(client, pool), limit=limit)
+    rows = [(each.version, each.created_at and local_time(each.created_at), each.author, each.note) for each in page]
+    if as_json:
+        show_json(page)
+    elif not rows:
+        say("Nothing has been saved, so the pool has the default policy, version 0.", aside=True)
+    elif diff:
+        for (number, saved_at, author, note), version in zip(rows, page, strict=True):
+            say(f"Version {number}, by {author} at {saved_at}" + (f": {note}" if note else ""))
+            _show_changes(version.changes)
+    else:
+        show_table(("VERSION", "SAVED", "AUTHOR", "NOTE"), rows)
+
+
+@policy.command()
+@click.argument("version", type=click.IntRange(0))
+@note_option
+@if_version_option
+@pool_option
+@as_json_option
+def rollback(version: int, note: str, if_version: int | None, pool: str | None, as_json: bool) -> None:
+    """Save a copy of VERSION as a new version. Version 0 is the default policy."""
+    with Client() as client:
+        pool = _chosen(client, pool)
+        _report_saved(client, pool, client.roll_back_policy(pool, version, version=if_version, note=note), as_json)
+
+
+def _as_ad(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if unpaired := [pair for pair in pairs if "=" not in pair]:
+        raise click.BadParameter(f"{unpaired[0]!r} is not NAME=EXPR")
+    return {name.strip(): text for name, text in (pair.split("=", 1) for pair in pairs)}
+
+
+@click.command("eval", context_settings={"ignore_unknown_options": True})  # An expression may start with a minus.
+@click.argument("expression")
+@click.option("--my", multiple=True, metavar="NAME=EXPR", callback=_as_ad, help="An attribute of its own ad.")
+@click.option("--target", multiple=True, metavar="NAME=EXPR", callback=_as_ad, help="One of the other ad.")
+@as_json_option
+def evaluate(expression: str, my: dict[str, str], target: dict[str, str], as_json: bool) -> None:
+    """Evaluate a ClassAd EXPRESSION, as the console would."""
+    with Client() as client:
+        found = client.evaluate(expression, my, target)
+    if as_json:
+        show_json(found)
+    else:
+        say(classad.literal(_value(found.type, found.value)))
+
+
+def _value(type: str, value: Any) -> classad.Value:
+    match type:
+        case "undefined" | "error":
+            return classad.UNDEFINED if type == "undefined" else classad.ERROR
+        case "list":
+            return tuple(_value(**item) for item in value)
+        case "record":
+            return {name: _value(**field) for name, field in value.items()}
+    return float(value) if type == "real" else value
+
+
+COMMANDS: list[click.Command] = [policy, evaluate]
