@@ -1,10 +1,13 @@
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
 from django.http import QueryDict
 
+from gridconsole.accounts.models import User
 from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
 from gridconsole.formats.variables import format_variables, parse_variables
+from gridconsole.jobs.attribute_lines import format_attribute_lines, parse_attribute_lines
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.requests import JobRequest
 from gridconsole.pools.forms import pool_field
@@ -12,6 +15,7 @@ from gridconsole.ui.forms import Form, Values, number, text, tick
 from gridconsole.ui.refusals import Refusal
 
 _FOLDED = ("max_running", "retries", "priority", "cwd", "cwd_fallback", "env", "rerunnable")
+_FOLDED_MATCHING = ("gpu_model", "gpu_memory_mb", "gpus_optional", "requirements", "rank", "attributes")
 
 
 def _code(label: str, help_text: str, rows: int, **attributes: Any) -> forms.CharField:
@@ -33,9 +37,17 @@ class JobForm(Form):
     )
     name = text("Name", "Everyone can see it.")
     pool = pool_field()
+    project = forms.CharField(required=False, help_text="To use what is booked for it.", widget=forms.Select)
     task_count = number("Tasks", "More than 1 is an array.", placeholder="1")
     cpus = number("Cores", "For each task.", placeholder="1")
     memory_mb = text("Memory", "Such as 512M or 4G.", placeholder="the cores' share")
+    gpus = number("GPUs", "For each task.", placeholder="none")
+    gpu_model = text("GPU model", "Any part of its name, such as a100.", placeholder="any")
+    gpu_memory_mb = text("Least VRAM", "The memory of each GPU, such as 24G.", placeholder="any")
+    gpus_optional = tick("Take a GPU if one is free, and otherwise run on CPUs")
+    requirements = _code("Requirements", 'It runs only where this is true, such as OpSys == "LINUX".', rows=2)
+    rank = _code("Rank", "It prefers the node where this is highest, such as Memory.", rows=2)
+    attributes = _code("Attributes", "For the pool's policy to read. One on each line, such as +GPGPU = True.", rows=2)
     time_limit_s = text("Time limit", "Such as 90m or 1-12:00:00.", placeholder="none")
     max_running = number("Most tasks at once", placeholder="no limit")
     retries = number("Retries", "Extra attempts after a failure.", placeholder="0")
@@ -45,10 +57,16 @@ class JobForm(Form):
     env = _code("Environment", "NAME=VALUE, one on each line. Nothing is expanded.", rows=4)
     rerunnable = tick("Safe to run again if its node is lost")
 
-    def __init__(self, data: QueryDict | None, like: Job | None = None, pool: str = "") -> None:
+    def __init__(self, data: QueryDict | None, owner: User, like: Job | None = None, pool: str = "") -> None:
         self._like = like
         initial = _as_typed(like) if like else {"pool": pool, "rerunnable": True}
         super().__init__(data, initial=initial)
+        self.projects = sorted({*owner.projects.values_list("name", flat=True), initial.get("project")} - {None})
+        self.fields["project"].widget.choices = [("", "None"), *((name, name) for name in self.projects)]
+
+    @property
+    def is_matching_unfolded(self) -> bool:
+        return any(name in self.errors or self[name].value() for name in _FOLDED_MATCHING)
 
     @property
     def is_unfolded(self) -> bool:
@@ -60,11 +78,19 @@ class JobForm(Form):
         for name, value in self.cleaned_data.items():
             if name == "command":
                 fields |= self._what_to_run(value)
-            elif name == "env":
-                fields[name] = self._like.env if self._like and self._is_untouched(name) else _variables(value)
+            elif name in _READERS:
+                fields[name] = self._read(name, value)
             else:
                 fields[name] = JobRequest.model_fields[name].get_default() if value in ("", None) else value
         return fields
+
+    def _read(self, name: str, typed: str) -> object:
+        if self._like and self._is_untouched(name):
+            return getattr(self._like, name)
+        try:
+            return _READERS[name](typed)
+        except ValueError as error:
+            raise Refusal({name: str(error)}) from None
 
     def _what_to_run(self, typed: str) -> Values:
         if self._like and self._is_untouched("command"):
@@ -75,11 +101,16 @@ class JobForm(Form):
         return bool(self.cleaned_data[name].splitlines() == self.initial[name].splitlines())
 
 
-def _variables(typed: str) -> dict[str, str]:
-    try:
-        return parse_variables(typed)
-    except ValueError as error:
-        raise Refusal({"env": str(error)}) from None
+def _expression(typed: str) -> str:
+    return typed.replace("\r\n", "\n")  # Or an error's column would count what the browser added.
+
+
+_READERS: dict[str, Callable[[str], object]] = {
+    "env": parse_variables,
+    "attributes": parse_attribute_lines,
+    "requirements": _expression,
+    "rank": _expression,
+}
 
 
 def _as_typed(job: Job) -> Values:
@@ -87,6 +118,10 @@ def _as_typed(job: Job) -> Values:
         "command": job.as_typed,
         "pool": job.pool.name,
         "memory_mb": job.memory_mb and exact_size_mb(job.memory_mb),
+        "project": job.project and job.project.name,
+        "gpus": job.gpus or None,
+        "gpu_memory_mb": job.gpu_memory_mb and exact_size_mb(job.gpu_memory_mb),
+        "attributes": format_attribute_lines(job.attributes),
         "time_limit_s": job.time_limit_s and exact_duration_s(job.time_limit_s),
         "env": format_variables(job.env),
     }

@@ -59,9 +59,9 @@ class JobTable(Table):
         return format_html('<span class="measure">{}{}</span>', progress(record.counts), done)
 
     def render_cpus(self, record: Job) -> str:
-        return ", ".join(
-            filter(None, [counted(record.cpus, "core"), size(record.memory_mb), duration(record.time_limit_s)])
-        )
+        gpus = record.gpus and counted(record.gpus, "optional GPU" if record.gpus_optional else "GPU")
+        asks = [counted(record.cpus, "core"), size(record.memory_mb), gpus or "", duration(record.time_limit_s)]
+        return ", ".join(filter(None, asks))
 
     def render_run_s(self, value: float) -> str:
         return duration(value)

@@ -13,12 +13,13 @@ from gridconsole.accounts.permissions import Action, allowed
 from gridconsole.formats.text import as_displayed
 from gridconsole.formats.variables import format_variables
 from gridconsole.jobs import services
+from gridconsole.jobs.attribute_lines import format_attribute_lines
 from gridconsole.jobs.forms import JobForm
 from gridconsole.jobs.models import Attempt, Job, TaskState
 from gridconsole.jobs.output import Output
 from gridconsole.jobs.queries import find_job, why_waiting
 from gridconsole.jobs.requests import JobAction, JobEdit, JobRequest
-from gridconsole.jobs.task_list import TaskList, find_task
+from gridconsole.jobs.task_list import TaskList, find_task, gpus_of
 from gridconsole.jobs.timeline import timeline
 from gridconsole.pools.navigation import choose_pool
 from gridconsole.protocol import STREAMS, StreamName
@@ -28,6 +29,7 @@ from gridconsole.ui.refusals import Conflict, Refusal
 _TASKS_PER_PAGE = 15
 _TAIL_BYTES = 32 * 1024
 _TAIL_LINES = 500
+_LOCKED_WITH = {"cwd_fallback": "cwd", "gpus_optional": "gpus"}  # An empty tick box is never sent.
 
 
 class Tail(NamedTuple):
@@ -77,6 +79,9 @@ def _inspection(request: HttpRequest, job: Job) -> dict[str, Any]:
         "task_state": state,
         "timeline": timeline(job),
         "variables": format_variables(job.env),
+        "attributes": format_attribute_lines(job.attributes),
+        "gpu_uuids": gpus_of(attempt) if attempt else [],
+        "attempt_rows": [(each, gpus_of(each)) for each in task.attempts],
     }
 
 
@@ -100,7 +105,7 @@ def act(request: HttpRequest, user: User, job_id: str, action: JobAction) -> Htt
 def submit(request: HttpRequest, user: User) -> HttpResponse:
     like_id = _number_in_url(request, "like")
     like = None if like_id is None else find_job(user, like_id, Action.INSPECT_JOB)
-    form = JobForm.of(request, like=like, pool=choose_pool(request).pool_name)
+    form = JobForm.of(request, owner=user, like=like, pool=choose_pool(request).pool_name)
 
     def send(values: Values) -> HttpResponse:
         return redirect("job", services.submit(user, JobRequest.checked(**form.request_fields())).id)
@@ -112,7 +117,7 @@ def submit(request: HttpRequest, user: User) -> HttpResponse:
 @page
 def edit(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
     found = find_job(user, job_id, Action.MANAGE_JOB)
-    form = JobForm.of(request, like=found)
+    form = JobForm.of(request, owner=found.owner, like=found)
     for name in form.fields.keys() - JobEdit.model_fields.keys():
         del form.fields[name]
     locked = services.locked_fields(user, found)
@@ -129,4 +134,4 @@ def edit(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
 
 
 def _was_locked(request: HttpRequest, name: str) -> bool:
-    return ("cwd" if name == "cwd_fallback" else name) not in request.POST  # An empty tick box is never sent.
+    return _LOCKED_WITH.get(name, name) not in request.POST

@@ -18,7 +18,7 @@ as_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSO
 _COLOURS = {
     **dict.fromkeys(("completed", "online"), "green"),
     **dict.fromkeys(("failed", "offline", "lost"), "red"),
-    **dict.fromkeys(("held", "draining", "drained"), "yellow"),
+    **dict.fromkeys(("held", "draining", "drained", "evicted"), "yellow"),
     "running": "blue",
 }
 _NARROWEST_LAST_COLUMN = 20

@@ -73,9 +73,8 @@ def follow_output(client: Client, job_id: int, index: int, streams: tuple[Stream
         task, attempt = _follow_attempt(client, job_id, index, number, streams, explainer)
         if attempt is None or (task.state in _ENDED and attempt is task.attempts[-1]):
             return
-        say(
-            f"Attempt {number} {'was lost' if attempt.state == 'lost' else attempt.state}. {attempt.reason}", aside=True
-        )
+        ending = f"was {attempt.state}" if attempt.state in ("lost", "evicted") else attempt.state
+        say(f"Attempt {number} {ending}. {attempt.reason}", aside=True)
         number += 1
 
 

@@ -18,7 +18,7 @@ from gridconsole.client.commands.display import (
     task_counts,
 )
 from gridconsole.client.commands.submit import describe_request
-from gridconsole.client.records import Job, JobAction, JobRow, Task
+from gridconsole.client.records import Attempt, Job, JobAction, JobRow, Task
 from gridconsole.client.transport import GridError
 from gridconsole.formats.quantities import format_size_mb, parse_duration_s
 from gridconsole.formats.text import counted
@@ -96,13 +96,17 @@ def _tasks_of_interest(client: Client, job: Job) -> list[Task]:
     return client.tasks(job.id, state=state, limit=_TASKS_SHOWN).items
 
 
+def _place(attempt: Attempt) -> str:
+    return f"slot{attempt.slot}@{attempt.node}" if attempt.slot else attempt.node
+
+
 def _show_attempts(tasks: list[Task]) -> None:
     rows = [
         (
-            *(task.index, each.number, each.state, each.node, each.exit_code),
+            *(task.index, each.number, each.state, _place(each), each.exit_code),
             elapsed(each.started_at, each.ended_at),
             each.peak_memory_mb and format_size_mb(each.peak_memory_mb),
-            f"{each.reason} {each.note}",
+            f"{each.reason} {each.note}" + (f" On {', '.join(each.gpu_uuids)}." if each.gpu_uuids else ""),
         )
         for task in tasks
         for each in task.attempts

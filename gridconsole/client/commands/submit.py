@@ -1,9 +1,10 @@
 """`grid submit` and `grid edit`."""
 
 import os
+import re
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TextIO
 
 import click
@@ -17,6 +18,15 @@ from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
 from gridconsole.formats.text import counted
 
 _INTERRUPTED = 130
+Attributes = tuple[tuple[str, str], ...]
+_MAY_BE_NONE = ("memory_mb", "gpu_memory_mb", "time_limit_s")
+
+
+def _attribute(text: str) -> tuple[str, str]:
+    name, has_value, expression = text.partition("=")
+    if not has_value:
+        raise ValueError("write it as NAME=EXPRESSION, such as +GPGPU=True")
+    return re.sub(r"(?i)\A(\+|MY\.)", "", name.strip()), expression.strip()
 
 
 def _request_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -28,6 +38,12 @@ def _request_options(command: Callable[..., None]) -> Callable[..., None]:
             metavar="SIZE",
             help="Memory for each task: 512M, 4G.  [default: the same share of the node as its cores]",
         ),
+        click.option("-g", "--gpus", type=int, help="GPUs for each task.  [default: 0, or 1 with the next three]"),
+        click.option("--gpu-model", metavar="TEXT", help="Any part of the model's name: a100."),
+        click.option("--gpu-memory", "--gpu-memory-mb", "gpu_memory_mb", metavar="SIZE", help="The least on each GPU."),
+        click.option(
+            "--gpus-optional/--gpus-required", default=None, help="Take a free GPU first, and otherwise run on CPUs."
+        ),
         click.option(
             *("-t", "--time", "--time-limit", "time_limit_s"),
             metavar="DURATION",
@@ -36,6 +52,16 @@ def _request_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--max-running", type=int, help="The most tasks to run at once."),
         click.option("--retries", type=int, help="Extra attempts after a failure.  [default: 0]"),
         click.option("--priority", type=int, help="Among your own jobs; higher goes first.  [default: 0]"),
+        click.option("--requirements", metavar="EXPR", help="Run only where this is true: 'OpSys == \"LINUX\"'."),
+        click.option("--rank", metavar="EXPR", help="Prefer the node where this is highest: Memory."),
+        click.option(
+            *("--attr", "attributes"),
+            type=_attribute,
+            multiple=True,
+            metavar="NAME=EXPR",
+            help="An attribute for the pool's policy to read: +GPGPU=True.",
+        ),
+        click.option("--project", help="One that you are a member of."),
     ]
     for option in reversed(options):
         command = option(command)
@@ -44,7 +70,13 @@ def _request_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in options.items() if value is not None}
-    return given | {name: None for name in ("memory_mb", "time_limit_s") if given.get(name) == "none"}
+    return given | {name: None for name in _MAY_BE_NONE if given.get(name) == "none"}
+
+
+def _with_attributes(before: Mapping[str, str], given: Attributes) -> dict[str, str]:
+    """A later one replaces an earlier of the same name, in any letter case. An empty one only removes it."""
+    latest = {name.lower(): (name, text) for name, text in (*before.items(), *given)}
+    return {name: text for name, text in latest.values() if text}
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -72,6 +104,7 @@ def _assignment(text: str) -> tuple[str, str]:
 def submit(
     command: tuple[str, ...],
     script: TextIO | None,
+    attributes: Attributes,
     no_rerun: bool,
     chdir: str | None,
     scratch: bool,
@@ -88,12 +121,13 @@ def submit(
     \b
       grid submit --wait -- python train.py
       grid submit -n 100 -c 2 -m 4G -t 90m -- sh -c './step $GRID_TASK_INDEX'
+      grid submit --gpus 2 --gpu-model a100 --attr +GPGPU=True -- python train.py
     """
     if bool(command) == bool(script):
         raise click.UsageError("Give a command after --, or --script FILE.")
     if chdir and scratch:
         raise click.UsageError("Give --chdir or --scratch, not both.")
-    request = _given(options)
+    request = _given(options) | {"attributes": dict(attributes)}
     os.umask(umask := os.umask(0o077))  # The only way to read it.
     request["umask"] = umask & 0o077
     request["env"] = ({} if no_env else carried(os.environ, unset)) | dict(assignments)
@@ -147,8 +181,13 @@ def describe_request(job: Job) -> dict[str, str | None]:
         "Name": job.name,
         "Command": shlex.join(job.command or ()) or job.summary,
         "Pool": job.pool,
+        "Project": job.project,
         "Tasks": f"{job.task_count:,}" + (f", at most {job.max_running:,} at once" if job.max_running else ""),
         "Each gets": f"{counted(job.cpus, 'core')}, {memory}, {limit}",
+        "GPUs": _describe_gpus(job) if job.gpus else None,
+        "Requirements": job.requirements,
+        "Rank": job.rank,
+        "Attributes": "\n".join(f"{name} = {text}" for name, text in sorted((job.attributes or {}).items())),
         "Retries": str(job.retries) if job.rerunnable else "0, and never run twice",
         "Priority": str(job.priority),
     }
@@ -159,19 +198,33 @@ def describe_request(job: Job) -> dict[str, str | None]:
     return facts
 
 
+def _describe_gpus(job: Job) -> str:
+    parts = [
+        f"{job.gpus} for each task",
+        job.gpu_model and f'with "{job.gpu_model}" in the model\'s name',
+        f"of at least {exact_size_mb(job.gpu_memory_mb)}" if job.gpu_memory_mb else "",
+        "or none if none is free" if job.gpus_optional else "",
+    ]
+    return ", ".join(filter(None, parts))
+
+
 @click.command()
 @click.argument("job_id", type=int)
 @click.argument("command", nargs=-1)
 @_request_options
 @as_json_option
-def edit(job_id: int, command: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def edit(job_id: int, command: tuple[str, ...], attributes: Attributes, as_json: bool, **options: Any) -> None:
     """Change a waiting job, or as an operator, a running job's time limit.
 
-    `none` puts --memory or --time back to its default. A new command goes after --.
+    `none` puts --memory, --gpu-memory or --time back to its default, and '' does so for text. --attr keeps the job's
+    other attributes, and `--attr NAME=` removes one. A new command goes after --.
     """
-    if not (changes := _given({**options, "command": list(command) or None})):
+    changes = _given({**options, "command": list(command) or None})
+    if not (changes or attributes):
         raise click.UsageError("Give something to change.")
     with Client() as client:
+        if attributes:
+            changes["attributes"] = _with_attributes(client.job(job_id).attributes or {}, attributes)
         job = client.edit(job_id, **changes)
     if as_json:
         show_json(job)
