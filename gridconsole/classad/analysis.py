@@ -14,7 +14,8 @@ from gridconsole.classad.values import ERROR, Value
 ANYTHING = "*"
 
 _MIRRORED = {"==": "==", "!=": "!=", "=?=": "=?=", "=!=": "=!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_CLOCK_FUNCTIONS = frozenset({"time", "random"})
+_CLOCK_FUNCTIONS = frozenset({"time", "random", "currenttime", "daytime"})
+_CLOCK_BY_DEFAULT = frozenset({"formattime", "abstime", "splittime"})
 _MAX_EVAL_LENGTH = 1000
 
 
@@ -49,6 +50,8 @@ class Survey:
             self.reads.add(ANYTHING)
         elif isinstance(node, tree.RecordOf):
             records = (*records, frozenset(name.lower() for name in node.names))
+        elif isinstance(node, tree.Selection) and _own_field(node) is None:
+            self._note_selection(node.name.lower())
         elif isinstance(node, tree.Call):
             self._note_call(node, records)
         for child in node.children:
@@ -56,7 +59,7 @@ class Survey:
 
     def _note(self, reference: Reference, records: tuple[frozenset[str], ...]) -> None:
         name = reference.name.lower()
-        if reference.scope is None and any(name in bound for bound in records):
+        if reference.scope != "target" and any(name in bound for bound in records):
             return
         if name == CLOCK_ATTRIBUTE:
             self.reads_clock = True
@@ -64,11 +67,18 @@ class Survey:
         self.reads.add(name)
         self.references.append(reference._replace(column=self._eval_column or reference.column))
 
+    def _note_selection(self, name: str) -> None:
+        """A record that lacks the name leaves it to the ad."""
+        if name == CLOCK_ATTRIBUTE:
+            self.reads_clock = True
+        else:
+            self.reads.add(name)
+
     def _note_call(self, call: tree.Call, records: tuple[frozenset[str], ...]) -> None:
         name = call.name.lower()
         if not is_function(name):
             self.calls_unknown.setdefault(name, call.name)
-        elif name in _CLOCK_FUNCTIONS or (name == "formattime" and not call.operands):
+        elif name in _CLOCK_FUNCTIONS or (name in _CLOCK_BY_DEFAULT and not call.operands):
             self.reads_clock = True
         elif name == "eval" and call.operands:
             self._note_eval(without_parentheses(call.operands[0]), records)
@@ -116,6 +126,17 @@ def _as_reference(node: Node) -> Reference | None:
         case tree.Subscript(operands=(tree.WholeAd(scope=scope), tree.Literal(value=str(name)))):
             return Reference(name, scope, node.start + 1)
     return None
+
+
+def _own_field(selection: tree.Selection) -> Node | None:
+    """The field selected, when it is one of a record that is written out in place."""
+    record: Node | None = without_parentheses(selection.operands[0])
+    if isinstance(record, tree.Selection):
+        record = _own_field(record)
+    if not isinstance(record, tree.RecordOf):
+        return None
+    fields = {name.lower(): field for name, field in zip(record.names, record.operands, strict=True)}
+    return fields.get(selection.name.lower())
 
 
 def _as_constant(node: Node) -> Value:

@@ -14,28 +14,16 @@ from gridconsole.classad.values import ERROR, MAX_INTEGER, MIN_INTEGER, UNDEFINE
 _SHORT_STRING = 4 * CHARACTERS_PER_STEP
 
 
-def compile_into(compiled: Compiled, root: Node) -> Compiled:
-    # An Expression refuses ordinary assignment.
-    object.__setattr__(compiled, "tree", root)
-    object.__setattr__(compiled, "code", _compile(root))
-    object.__setattr__(compiled, "steps", _steps(root))
-    return compiled
+def compile_tree(root: Node) -> Compiled:
+    return Compiled(root, compile_code(root))
 
 
-def _steps(root: Node) -> int:
-    if isinstance(root, tree.RecordOf):
-        return 2 + len(root.names) // 16  # Its fields are paid for when they are read.
-    if isinstance(root, tree.Compound):
-        return 1 + sum([_steps(operand) for operand in root.operands])
-    return 1 + (root.end - root.start) // CHARACTERS_PER_STEP
-
-
-def _compile(node: Node) -> Code:
+def compile_code(node: Node) -> Code:
     return _COMPILERS[type(node)](node)
 
 
 def _operands(node: tree.Compound) -> list[Code]:
-    return [_compile(operand) for operand in node.operands]
+    return [compile_code(operand) for operand in node.operands]
 
 
 def _literal(node: tree.Literal) -> Code:
@@ -44,14 +32,14 @@ def _literal(node: tree.Literal) -> Code:
 
 
 def _whole_ad(node: tree.WholeAd) -> Code:
-    return Scope.my_ad if node.scope == "my" else Scope.target_ad
+    return (lambda scope: scope) if node.scope == "my" else Scope.target_ad
 
 
 def _attribute(node: tree.Attribute) -> Code:
     name = node.name.lower()
     in_full: Code = {
         None: lambda scope: scope.look_up(name),
-        "my": lambda scope: scope.my_ad().field(name),
+        "my": lambda scope: scope.select(name),
         "target": lambda scope: scope.target_ad().field(name),
     }[node.scope]
     if name == CLOCK_ATTRIBUTE:
@@ -87,7 +75,7 @@ def _chain(node: tree.Chain) -> Code:
     if len(node.operators) > 1:
         return _left_to_right(node)
     if symbol in ORDERINGS and isinstance(last, tree.Literal) and isinstance(last.value, str):
-        return _compare_with_string(_compile(node.operands[0]), symbol, last.value)
+        return _compare_with_string(compile_code(node.operands[0]), symbol, last.value)
     (left, right), apply = _operands(node), BINARY[symbol]
     return lambda scope: apply(left(scope), right(scope))
 
@@ -159,8 +147,8 @@ def _subscript(node: tree.Subscript) -> Code:
 def _item(container: Any, key: Any) -> Any:
     if type(container) is tuple and type(key) is int:
         return container[key] if 0 <= key < len(container) else ERROR
-    if type(container) is Scope and type(key) is str:
-        return container.field(key.lower())
+    if isinstance(container, Scope) and type(key) is str:
+        return container.field(folded(key))
     if container is ERROR or key is ERROR:
         return ERROR
     return UNDEFINED if container is UNDEFINED or key is UNDEFINED else ERROR
@@ -172,8 +160,8 @@ def _selection(node: tree.Selection) -> Code:
 
 
 def _select(scope: Scope, record: Any, name: str) -> Any:
-    if type(record) is Scope:
-        return record.field(name)
+    if isinstance(record, Scope):
+        return record.select(name)
     if type(record) is tuple:
         scope.evaluation.spend(len(record))
         return scope.each(lambda item: _select(scope, item, name), record)
@@ -183,7 +171,7 @@ def _select(scope: Scope, record: Any, name: str) -> Any:
 def _call(node: tree.Call) -> Code:
     if node.name.lower() == "ifthenelse" and len(node.operands) == 3:
         return _conditional(node)
-    return compile_call(node, _compile, lambda operand: compile_into(Compiled(), operand))
+    return compile_call(node, compile_tree)
 
 
 def _list(node: tree.ListOf) -> Code:
@@ -195,9 +183,7 @@ def _list(node: tree.ListOf) -> Code:
 
 
 def _record(node: tree.RecordOf) -> Code:
-    fields = {
-        name.lower(): compile_into(Compiled(), operand) for name, operand in zip(node.names, node.operands, strict=True)
-    }
+    fields = {name.lower(): compile_tree(operand) for name, operand in zip(node.names, node.operands, strict=True)}
     return lambda scope: scope.record(fields)
 
 
@@ -205,7 +191,7 @@ _COMPILERS: dict[type[Node], Callable[[Any], Code]] = {
     tree.Literal: _literal,
     tree.WholeAd: _whole_ad,
     tree.Attribute: _attribute,
-    tree.Parentheses: lambda node: _compile(node.operands[0]),
+    tree.Parentheses: lambda node: compile_code(node.operands[0]),
     tree.Unary: _unary,
     tree.Chain: _chain,
     tree.Conditional: _conditional,

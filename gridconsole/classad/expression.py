@@ -1,13 +1,13 @@
 """A parsed and compiled expression."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from types import MappingProxyType
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from gridconsole.classad.analysis import Comparison, Reference, Survey, comparison_in, operands_of
-from gridconsole.classad.compiler import compile_into
-from gridconsole.classad.lexer import tokenize
+from gridconsole.classad.cache import TextCache
+from gridconsole.classad.compiler import compile_code
+from gridconsole.classad.lexer import ExpressionError, tokenize
 from gridconsole.classad.parser import parse_tree
 from gridconsole.classad.printing import quoted
 from gridconsole.classad.scope import Compiled, Evaluation, Scope
@@ -29,8 +29,9 @@ class Expression(Compiled):
     reads_clock: bool
 
     def __init__(self, text: str) -> None:
-        compile_into(self, parse_tree(text))
-        survey = Survey(self.tree)
+        root = parse_tree(text)
+        super().__init__(root, compile_code(root))
+        survey = Survey(root)
         object.__setattr__(self, "text", text)
         object.__setattr__(self, "reads", frozenset(survey.reads))
         object.__setattr__(self, "references", tuple(survey.references))
@@ -38,7 +39,7 @@ class Expression(Compiled):
         object.__setattr__(self, "reads_clock", survey.reads_clock)
 
     def evaluate(self, my: Ad, target: Ad = EMPTY, now: float = 0.0) -> Value:
-        scope = Scope(my, target, Evaluation(now, self.steps, self.tree.height), None)
+        scope = Scope(my, target, Evaluation(now, self.tree.steps, self.tree.height), None)
         try:
             value = self.code(scope)
             return value if type(value) is bool else scope.export(value)
@@ -68,19 +69,17 @@ class Expression(Compiled):
     def __reduce__(self) -> tuple[Any, ...]:
         return parse, (self.text,)
 
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError("an expression cannot be changed")
 
-    def __delattr__(self, name: str) -> NoReturn:
-        raise AttributeError("an expression cannot be changed")
+_EXPRESSIONS = TextCache(Expression, capacity=500_000)
 
 
 def parse(text: str, *, old_syntax: bool = False) -> Expression:
     """In `old_syntax`, that of submit and configuration files, a backslash in a string stands for itself."""
-    return _cached(_in_new_syntax(text) if old_syntax and "\\" in text else text)
-
-
-_cached = lru_cache(maxsize=4096)(Expression)
+    try:
+        return _EXPRESSIONS.get(_in_new_syntax(text) if old_syntax and "\\" in text else text)
+    except RecursionError:
+        # The limit on nesting leaves room for any ordinary caller, but not for one that is itself deep in the stack.
+        raise ExpressionError("this expression is nested too deeply", 1) from None
 
 
 def _in_new_syntax(text: str) -> str:

@@ -22,7 +22,7 @@ _TOKEN = rf"""
   | (?P<integer>\d+)
   | (?P<string>STRING)
   | (?P<quoted>'(?:[^'\\]|\\.)*+')
-  | (?P<symbol>=\?=|=!=|>>>|[=!<>]=|<<|>>|&&|\|\||\?:|/(?!\*)|[-+*%<>&|^~!?:.,;=(){{}}\[\]])
+  | (?P<symbol>=\?=|=!=|>>>|[=!<>]=|<<|>>|&&|\|\||\?\s*+:|/(?!\*)|[-+*%<>&|^~!?:.,;=(){{}}\[\]])
   | (?P<stray>.)
 """
 _TOKENS = {
@@ -89,7 +89,7 @@ def tokenize(text: str, old_syntax: bool = False) -> list[Token]:
 def _token(match: re.Match[str], old_syntax: bool) -> Token:
     kind, text, (start, end) = str(match.lastgroup), match[0], match.span()
     if kind == "symbol":
-        kind = text
+        kind = "?:" if text[-1] == ":" and text[0] == "?" else text
     elif kind == "word":
         kind = "constant" if text.lower() in CONSTANTS else _WORD_OPERATORS.get(text.lower(), "name")
     elif kind == "string" and old_syntax:

@@ -1,8 +1,5 @@
 """Builds the syntax tree, by precedence climbing."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
 from gridconsole.classad import tree
 from gridconsole.classad.advice import advice
 from gridconsole.classad.lexer import CONSTANTS, SCOPES, ExpressionError, Token, tokenize
@@ -14,8 +11,6 @@ _LOOSEST_FIRST = ("||", "&&", "|", "^", "&", "== != =?= =!=", "< <= > >=", "<< >
 _PRECEDENCE = {operator: level for level, row in enumerate(_LOOSEST_FIRST, start=1) for operator in row.split()}
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _TOO_DEEP = f"an expression can be nested at most {MAX_NESTING} deep"
-
-Item = TypeVar("Item")
 
 
 def parse_tree(text: str, old_syntax: bool = False) -> Node:
@@ -34,6 +29,7 @@ class _Parser:
         if self.next.kind == "end":
             raise ExpressionError("the expression is empty", 1)
         root = self.expression()
+        self.take_if(";")
         if self.next.kind in _CLOSING.values():
             raise ExpressionError(f"this {self.next.kind} closes nothing", self.next.start + 1)
         if self.next.kind != "end":
@@ -51,10 +47,6 @@ class _Parser:
             return condition
         question = self.take()
         self.descend()
-        if self.take_if(":"):
-            otherwise = self.expression()
-            self.nesting -= 1
-            return tree.Fallback(condition.start, otherwise.end, (condition, otherwise))
         then = self.expression()
         if not self.take_if(":"):
             raise self.unexpected(f"expected : to go with the ? at column {question.start + 1}")
@@ -116,7 +108,7 @@ class _Parser:
                 inner = self.expression()
                 return tree.Parentheses(token.start, self.close(token), (inner,))
             case "{":
-                items, end = self.sequence(self.expression, ",")
+                items, end = self.sequence(",")
                 return tree.ListOf(token.start, end, items)
             case "[":
                 return self.record()
@@ -126,7 +118,7 @@ class _Parser:
     def named(self) -> Node:
         token = self.take()
         if self.next.kind == "(":
-            arguments, end = self.sequence(self.expression, ",")
+            arguments, end = self.sequence(",", ";")
             return tree.Call(token.start, end, arguments, token.text)
         if scope := SCOPES.get(token.text.lower()):
             return tree.WholeAd(token.start, token.end, scope)
@@ -156,7 +148,7 @@ class _Parser:
         opening = self.take()
         names, values = [], []
         while self.next.kind not in ("]", "end"):
-            if self.take_if(";"):
+            if names and self.take_if(";"):
                 continue
             if self.next.kind not in ("name", "quoted") or self.tokens[self.position + 1].kind != "=":
                 message = "expected name = value in this record; a list goes in braces, like {1, 2}"
@@ -173,23 +165,26 @@ class _Parser:
         if self.next.kind not in ("name", "quoted"):
             raise self.unexpected("expected an attribute's name after the .")
         name = self.take()
-        if isinstance(record, tree.WholeAd):
-            return tree.Attribute(record.start, name.end, name.text, record.scope)
-        return tree.Selection(record.start, name.end, (record,), name.text)
+        if not isinstance(record, tree.WholeAd):
+            return tree.Selection(record.start, name.end, (record,), name.text)
+        if scope := SCOPES.get(name.text.lower()):
+            return tree.WholeAd(record.start, name.end, "my" if scope == record.scope else "target")
+        return tree.Attribute(record.start, name.end, name.text, record.scope)
 
     def subscript(self, container: Node) -> Node:
         opening = self.take()
         key = self.expression()
         return tree.Subscript(container.start, self.close(opening), (container, key))
 
-    def sequence(self, item: Callable[[], Item], separator: str) -> tuple[tuple[Item, ...], int]:
+    def sequence(self, *separators: str) -> tuple[tuple[Node, ...], int]:
         opening = self.take()
         items = []
         if self.next.kind != _CLOSING[opening.kind]:
-            items.append(item())
-            while self.take_if(separator):
-                items.append(item())
-        return tuple(items), self.close(opening, separator)
+            items.append(self.expression())
+            while self.next.kind in separators:
+                self.take()
+                items.append(self.expression())
+        return tuple(items), self.close(opening, separators[0])
 
     def close(self, opening: Token, separator: str = "") -> int:
         closing = _CLOSING[opening.kind]

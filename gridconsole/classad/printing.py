@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 from typing import Any
 
 from gridconsole.classad.lexer import NAME, RESERVED
@@ -27,6 +28,10 @@ def literal(value: Value) -> str:
         return repr(value) if math.isfinite(value) else f'real("{non_finite(value)}")'
     if isinstance(value, int):
         return str(int(value))
+    if isinstance(value, datetime):
+        return f'absTime("{value.isoformat()}")'
+    if isinstance(value, timedelta):
+        return f"relTime({value.total_seconds()!r})"
     if isinstance(value, Mapping):
         return "[" + "; ".join(f"{name_text(name)} = {literal(field)}" for name, field in value.items()) + "]"
     return "{" + ", ".join(map(literal, value)) + "}"
@@ -44,6 +49,10 @@ def describe(value: Value) -> dict[str, Any]:
         return {"type": "real", "value": value if math.isfinite(value) else non_finite(value)}
     if isinstance(value, int):
         return {"type": "integer", "value": value}
+    if isinstance(value, datetime):
+        return {"type": "abstime", "value": value.isoformat()}
+    if isinstance(value, timedelta):
+        return {"type": "reltime", "value": value.total_seconds()}
     if isinstance(value, Mapping):
         return {"type": "record", "value": {name: describe(field) for name, field in value.items()}}
     return {"type": "list", "value": [describe(item) for item in value]}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gridconsole.classad.limits import CHARACTERS_PER_STEP
 from gridconsole.classad.values import Special
 
 
@@ -11,10 +12,15 @@ class Node:
     start: int
     end: int
     height: int = field(init=False, repr=False, compare=False)
+    steps: int = field(init=False, repr=False, compare=False)  # To evaluate it, less what lookups and calls add.
 
     def __post_init__(self) -> None:
-        children = self.children
-        object.__setattr__(self, "height", 1 + max(child.height for child in children) if children else 1)
+        if children := self.children:
+            height, steps = max([child.height for child in children]), sum([child.steps for child in children])
+        else:
+            height, steps = 0, (self.end - self.start) // CHARACTERS_PER_STEP
+        object.__setattr__(self, "height", height + 1)
+        object.__setattr__(self, "steps", steps + 1)
 
     @property
     def children(self) -> tuple["Node", ...]:

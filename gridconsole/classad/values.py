@@ -2,6 +2,7 @@
 
 import enum
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 from typing import Any, Final, TypeAlias
 
 
@@ -19,7 +20,9 @@ class Special(enum.Enum):
 UNDEFINED: Final = Special.UNDEFINED
 ERROR: Final = Special.ERROR
 
-Value: TypeAlias = bool | int | float | str | Special | tuple["Value", ...] | Mapping[str, "Value"]
+Value: TypeAlias = (
+    bool | int | float | str | Special | datetime | timedelta | tuple["Value", ...] | Mapping[str, "Value"]
+)
 
 NUMBERS: Final = frozenset({bool, int, float})
 MIN_INTEGER: Final = -(2**63)

@@ -1,30 +1,77 @@
-"""The standard functions."""
+"""The standard functions, and the code that calls them."""
 
-import re
+import inspect
+import sys
 from typing import Any
 
-from gridconsole.classad.values import ERROR, UNDEFINED, folded
+from gridconsole.classad.functions import (
+    conversions,
+    environment,
+    lists,
+    numbers,
+    reflection,
+    regexps,
+    string_lists,
+    strings,
+    times,
+    versions,
+)
+from gridconsole.classad.functions.arguments import Function, Refusal
+from gridconsole.classad.functions.reflection import CompileTree
+from gridconsole.classad.pattern import InvalidPattern
+from gridconsole.classad.scope import Code, Scope
+from gridconsole.classad.tree import Call
+from gridconsole.classad.values import ERROR
 
-_FUNCTIONS: dict[str, Any] = {
-    "isUndefined": lambda scope, value: value is UNDEFINED,
-    "isError": lambda scope, value: value is ERROR,
-    "time": lambda scope: int(scope.evaluation.now),
-    "member": lambda scope, item, items: (
-        item if item is UNDEFINED else folded(str(item)) in [folded(str(each)) for each in items]
-    ),
-    "stringListMember": lambda scope, item, items: item in re.split("[ ,]+", items),
-    "regexp": lambda scope, pattern, text, options="": (
-        text if text is UNDEFINED else bool(re.search(pattern, text, re.I if "i" in options else 0))
-    ),
+_STEPS_PER_CALL = 8
+
+_FUNCTIONS: dict[str, Function] = {
+    name: function
+    for module in (conversions, environment, lists, numbers, regexps, string_lists, strings, times, versions)
+    for name, function in module.FUNCTIONS.items()
 }
-FUNCTION_NAMES = ("ifThenElse", *_FUNCTIONS)
-_BY_NAME = {name.lower(): function for name, function in _FUNCTIONS.items()}
+FUNCTION_NAMES = tuple(sorted(["ifThenElse", *_FUNCTIONS, *reflection.FORMS], key=str.lower))
+
+
+def _arity(function: Function) -> range:
+    _scope, *parameters = inspect.signature(function).parameters.values()
+    named = [parameter for parameter in parameters if parameter.kind is not parameter.VAR_POSITIONAL]
+    fewest = sum(parameter.default is parameter.empty for parameter in named)
+    return range(fewest, len(named) + 1 if named == parameters else sys.maxsize)
+
+
+_KNOWN = frozenset(name.lower() for name in FUNCTION_NAMES)
+_BY_NAME = {name.lower(): (function, _arity(function)) for name, function in _FUNCTIONS.items()}
+_FORMS_BY_NAME = {name.lower(): form for name, form in reflection.FORMS.items()}
 
 
 def is_function(name: str) -> bool:
-    return name.lower() in _BY_NAME or name.lower() == "ifthenelse"
+    return name.lower() in _KNOWN
 
 
-def compile_call(node: Any, compile_code: Any, compile_alone: Any) -> Any:
-    function, arguments = _BY_NAME.get(node.name.lower()), [compile_code(operand) for operand in node.operands]
-    return lambda scope: function(scope, *[argument(scope) for argument in arguments]) if function else ERROR
+def compile_call(node: Call, compile_tree: CompileTree) -> Code:
+    """An unknown function, or a wrong number of arguments, is not a syntax error: the call evaluates to ERROR."""
+    name = node.name.lower()
+    if name in _FORMS_BY_NAME:
+        compile_form, arity = _FORMS_BY_NAME[name]
+        if len(node.operands) in arity:
+            return compile_form(compile_tree, *node.operands)
+    elif name in _BY_NAME:
+        function, arity = _BY_NAME[name]
+        if len(node.operands) in arity:
+            return _call(function, [compile_tree(operand).code for operand in node.operands])
+    return lambda scope: ERROR
+
+
+def _call(function: Function, arguments: list[Code]) -> Code:
+    def call(scope: Scope) -> Any:
+        scope.evaluation.spend(_STEPS_PER_CALL)
+        values = [argument(scope) for argument in arguments]
+        try:
+            return function(scope, *values)
+        except Refusal as refusal:
+            return refusal.args[0]
+        except InvalidPattern:
+            return ERROR
+
+    return call
