@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gridconsole.classad import tree
-from gridconsole.classad.functions import is_function
+from gridconsole.classad.functions import arity_of
 from gridconsole.classad.lexer import ExpressionError
 from gridconsole.classad.parser import parse_tree
 from gridconsole.classad.scope import CLOCK_ATTRIBUTE
@@ -47,7 +47,7 @@ class Survey:
             self._note(reference, records)
             return
         if isinstance(node, tree.WholeAd):
-            self.reads.add(ANYTHING)
+            self._note_anything()
         elif isinstance(node, tree.RecordOf):
             records = (*records, frozenset(name.lower() for name in node.names))
         elif isinstance(node, tree.Selection) and _own_field(node) is None:
@@ -67,6 +67,10 @@ class Survey:
         self.reads.add(name)
         self.references.append(reference._replace(column=self._eval_column or reference.column))
 
+    def _note_anything(self) -> None:
+        self.reads.add(ANYTHING)
+        self.reads_clock = True  # CurrentTime is among the names that it could come up with.
+
     def _note_selection(self, name: str) -> None:
         """A record that lacks the name leaves it to the ad."""
         if name == CLOCK_ATTRIBUTE:
@@ -76,7 +80,7 @@ class Survey:
 
     def _note_call(self, call: tree.Call, records: tuple[frozenset[str], ...]) -> None:
         name = call.name.lower()
-        if not is_function(name):
+        if arity_of(name) is None:
             self.calls_unknown.setdefault(name, call.name)
         elif name in _CLOCK_FUNCTIONS or (name in _CLOCK_BY_DEFAULT and not call.operands):
             self.reads_clock = True
@@ -86,8 +90,7 @@ class Survey:
     def _note_eval(self, source: Node, records: tuple[frozenset[str], ...]) -> None:
         text = source.value if isinstance(source, tree.Literal) else None
         if not isinstance(text, str) or len(text) > _MAX_EVAL_LENGTH or self._eval_column:
-            self.reads.add(ANYTHING)
-            self.reads_clock = True
+            self._note_anything()
             return
         try:
             root = parse_tree(text)
@@ -114,7 +117,7 @@ def comparison_in(root: Node) -> Comparison | None:
     (left, right), operator = map(without_parentheses, node.operands), node.operators[0]
     for attribute, constant, symbol in ((left, right, operator), (right, left, _MIRRORED[operator])):
         reference, value = _as_reference(attribute), _as_constant(constant)
-        if reference and value is not ERROR:
+        if reference and reference.name.lower() != CLOCK_ATTRIBUTE and value is not ERROR:
             return Comparison(reference, symbol, value)
     return None
 

@@ -11,7 +11,7 @@ from gridconsole.classad.scope import CLOCK_ATTRIBUTE, Code, Compiled, Scope
 from gridconsole.classad.tree import Node
 from gridconsole.classad.values import ERROR, MAX_INTEGER, MIN_INTEGER, UNDEFINED, as_condition, folded
 
-_SHORT_STRING = 4 * CHARACTERS_PER_STEP
+_SHORT_STRING = 2 * CHARACTERS_PER_STEP
 
 
 def compile_tree(root: Node) -> Compiled:
@@ -50,13 +50,13 @@ def _attribute(node: tree.Attribute) -> Code:
         """Nearly every lookup finds a number, a short string or nothing, and is answered without another call."""
         if scope.parent is not None:
             return in_full(scope)
-        stored = scope.fields.get(name) if in_my else None
+        stored: Any = scope.fields.get(name) if in_my else None
         if stored is None and in_target:
             stored = scope.target.get(name)
         kind = type(stored)
         if kind is int:
-            return stored if MIN_INTEGER <= stored <= MAX_INTEGER else ERROR  # type: ignore[operator]
-        if kind is bool or kind is float or (kind is str and len(stored) < _SHORT_STRING):  # type: ignore[arg-type]
+            return stored if MIN_INTEGER <= stored <= MAX_INTEGER else ERROR
+        if kind is bool or kind is float or (kind is str and len(stored) < _SHORT_STRING):
             return stored
         return UNDEFINED if stored is None else in_full(scope)
 

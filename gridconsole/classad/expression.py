@@ -8,6 +8,7 @@ from gridconsole.classad.analysis import Comparison, Reference, Survey, comparis
 from gridconsole.classad.cache import TextCache
 from gridconsole.classad.compiler import compile_code
 from gridconsole.classad.lexer import ExpressionError, tokenize
+from gridconsole.classad.mistakes import likely_mistakes
 from gridconsole.classad.parser import parse_tree
 from gridconsole.classad.printing import quoted
 from gridconsole.classad.scope import Compiled, Evaluation, Scope
@@ -53,6 +54,10 @@ class Expression(Compiled):
 
     def comparison(self) -> Comparison | None:
         return comparison_in(self.tree)
+
+    def warnings(self) -> list[ExpressionError]:
+        """Likely mistakes that parse: unknown functions, wrong numbers of arguments and strings in single quotes."""
+        return likely_mistakes(self.text, self.tree)
 
     def __eq__(self, other: object) -> bool:
         return self.text == other.text if isinstance(other, Expression) else NotImplemented

@@ -52,7 +52,7 @@ def _compare_mixed(holds: Binary, left: float, right: float) -> bool:
 
 
 def identical(left: Any, right: Any) -> Any:
-    if type(left) is not type(right):
+    if type(left) is not type(right) or (type(left) is datetime and left.utcoffset() != right.utcoffset()):
         return False
     return left == right if type(left) in SCALARS else ERROR
 

@@ -146,7 +146,8 @@ class _Parser:
 
     def record(self) -> Node:
         opening = self.take()
-        names, values = [], []
+        names: list[str] = []
+        values = []
         while self.next.kind not in ("]", "end"):
             if names and self.take_if(";"):
                 continue

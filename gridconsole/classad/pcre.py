@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gridconsole.classad.limits import MAX_PATTERN_LENGTH, MAX_PATTERN_NESTING, LimitExceeded
 
-_ESCAPE = rb"\\(?:Q.*?(?:\\E|\Z)|[xopPgk]\{[^}]*\}|[gk]<[^>]*>|x[0-9a-fA-F]{0,2}|[0-9]{1,3}|[cpPg].|.)"
+_ESCAPE = rb"\\(?:Q.*?(?:\\E|\Z)|[xopPgk]\{\^?\w+\}|k<\w+>|x[0-9a-fA-F]{0,2}|[0-9]{1,3}|[pPg]\w|c.|.)"
 _CLASS_MEMBER = re.compile(rb"\[:\^?[a-z]+:\]|" + _ESCAPE + rb"|.", re.DOTALL)
 _PIECE = re.compile(
     rb"""
@@ -35,7 +35,9 @@ _SPELLINGS = {
     rb"\V": rb"[^\n-\r\x85]",
     rb"\N": rb"[^\n]",
 }
-_SPELLINGS_IN_SET = {rb"\h": rb"\t \xa0", rb"\v": rb"\n-\r\x85", b"[": rb"\["}
+_SPELLINGS_IN_SET = {rb"\h": rb"\t \xa0", rb"\v": rb"\n-\r\x85", b"[": rb"\[", b"]": rb"\]"}
+_ASSERTIONS = frozenset(rb"^ $ \A \b \B \G \K \z \Z".split())
+_SHARED_ESCAPES = b"aAbBdDfGKnrRsStwWX"
 
 # `regex` prepares its search for a run of literals in cubic time, which no timeout interrupts: a third of a second
 # for a thousand. An assertion that always holds ends the run.
@@ -84,7 +86,10 @@ class _Translator:
 
     def read(self, piece: re.Match[bytes]) -> None:
         text = piece[0]
-        match piece.lastgroup:
+        match "assertion" if text in _ASSERTIONS else piece.lastgroup:
+            case "assertion":
+                self.atom(_spelled(text))
+                self.groups[-1].last_size = 0
             case "plain":
                 self.plain(text)
             case "escape":
@@ -120,6 +125,7 @@ class _Translator:
         elif character == b"|":
             self.output.append(character)
             self.groups[-1].size += 1
+            self.groups[-1].last_size = 0
         elif not (self.groups[-1].extended and character.isspace()):
             # Left bare, a { could start one of the approximate matches that only `regex` has.
             self.atom(rb"\{" if character == b"{" else character)
@@ -138,10 +144,14 @@ class _Translator:
         width = len(members) - 2 * members[1:-1].count(b"-")
         self.widest_set = max(self.widest_set, width, len(members) // 3)
         spelled = b"".join(_SPELLINGS_IN_SET.get(member) or _spelled(member) for member in members)
+        if spelled in (b"", b"^"):
+            raise ValueError("an empty set")
         self.atom(b"[" + spelled + b"]", len(members))
 
     def repeat(self, text: bytes, least: int) -> None:
         group = self.groups[-1]
+        if not group.last_size:
+            raise ValueError("nothing to repeat")
         group.size += group.last_size * least + 1
         group.last_size = group.last_size * (least + 1) + 1
         self.repeats = self.repeats or not text.startswith(b"?")
@@ -169,6 +179,7 @@ class _Translator:
             self.open(b"(?%s:" % others)
         elif others:
             self.output.append(b"(?%s)" % others)
+        self.groups[-1].last_size = 0
         if b"x" in text:
             self.groups[-1].extended = b"x" not in off
 
@@ -180,6 +191,8 @@ def _spelled(piece: bytes) -> bytes:
         return _byte(int(piece[2:].strip(b"{}") or b"0", 16 if piece[1:2] == b"x" else 8))
     if piece.startswith(rb"\c") and len(piece) == 3:
         return _byte(piece.upper()[2] ^ 0x40)
+    if len(piece) == 2 and piece[1:].isalpha() and piece not in _SPELLINGS and piece[1] not in _SHARED_ESCAPES:
+        raise ValueError("an unknown escape")
     return _SPELLINGS.get(piece, piece)
 
 

@@ -42,7 +42,7 @@ class Evaluation:
         self.steps_left = MAX_STEPS - steps
         self.depth = depth
         self.draws = 0
-        self.under_way: set[tuple[int, str]] = set()
+        self.under_way: set[tuple[int, int, str]] = set()
         self.patterns_paid_for: set[tuple[str, str]] = set()
 
     def spend(self, steps: int) -> None:
@@ -102,7 +102,7 @@ class Scope:
             return UNDEFINED
         if not isinstance(stored, Compiled):
             return self.adopt(stored)
-        key = (id(self.fields), name)
+        key = (id(self.fields), id(self.target), name)
         under_way = self.evaluation.under_way
         if key in under_way:
             return UNDEFINED
@@ -133,6 +133,7 @@ class Scope:
         if isinstance(stored, float):
             return float(stored)
         if isinstance(stored, tuple | list):
+            self.evaluation.spend(len(stored))
             return self.each(self.adopt, stored)
         if isinstance(stored, Mapping):
             return self.record(stored)

@@ -40,27 +40,28 @@ def _arity(function: Function) -> range:
     return range(fewest, len(named) + 1 if named == parameters else sys.maxsize)
 
 
-_KNOWN = frozenset(name.lower() for name in FUNCTION_NAMES)
-_BY_NAME = {name.lower(): (function, _arity(function)) for name, function in _FUNCTIONS.items()}
-_FORMS_BY_NAME = {name.lower(): form for name, form in reflection.FORMS.items()}
+_BY_NAME = {name.lower(): function for name, function in _FUNCTIONS.items()}
+_FORMS_BY_NAME = {name.lower(): compile_form for name, (compile_form, _) in reflection.FORMS.items()}
+_ARITIES = {
+    "ifthenelse": range(3, 4),
+    **{name: _arity(function) for name, function in _BY_NAME.items()},
+    **{name.lower(): arity for name, (_, arity) in reflection.FORMS.items()},
+}
 
 
-def is_function(name: str) -> bool:
-    return name.lower() in _KNOWN
+def arity_of(name: str) -> range | None:
+    """How many arguments the function takes, if there is one of that name."""
+    return _ARITIES.get(name.lower())
 
 
 def compile_call(node: Call, compile_tree: CompileTree) -> Code:
     """An unknown function, or a wrong number of arguments, is not a syntax error: the call evaluates to ERROR."""
     name = node.name.lower()
+    if len(node.operands) not in _ARITIES.get(name, ()):
+        return lambda scope: ERROR
     if name in _FORMS_BY_NAME:
-        compile_form, arity = _FORMS_BY_NAME[name]
-        if len(node.operands) in arity:
-            return compile_form(compile_tree, *node.operands)
-    elif name in _BY_NAME:
-        function, arity = _BY_NAME[name]
-        if len(node.operands) in arity:
-            return _call(function, [compile_tree(operand).code for operand in node.operands])
-    return lambda scope: ERROR
+        return _FORMS_BY_NAME[name](compile_tree, *node.operands)
+    return _call(_BY_NAME[name], [compile_tree(operand).code for operand in node.operands])
 
 
 def _call(function: Function, arguments: list[Code]) -> Code:

@@ -56,7 +56,6 @@ def _merge_environment(scope: Scope, *texts: Any) -> str:
 
 def _user_map(scope: Scope, map_name: Any, user: Any, preferred: Any = UNDEFINED, default: Any = UNDEFINED) -> Any:
     """There are no map files, so no user is in one."""
-    require(str, *[value for value in (map_name, user) if value is not UNDEFINED])
     return default
 
 

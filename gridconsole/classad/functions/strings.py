@@ -19,8 +19,10 @@ def _join(scope: Scope, *values: Any) -> Any:
     separator, *items = values or ("",)
     if len(items) == 1 and type(items[0]) is tuple:
         items = list(items[0])
-    separator = "" if separator is UNDEFINED else as_text(scope, separator)
     defined = tuple([item for item in items if item is not UNDEFINED])
+    if separator is UNDEFINED:
+        return _joined(scope, "", defined) if defined else UNDEFINED
+    separator = as_text(scope, separator)
     return UNDEFINED if items and not defined else _joined(scope, separator, defined)
 
 

@@ -44,10 +44,14 @@ def _abs_time(scope: Scope, when: Any = None, offset: Any = None) -> datetime:
     return _moment(scope.evaluation.now if when is None else when, 0 if offset is None else offset)
 
 
-def _rel_time(scope: Scope, span: Any) -> timedelta:
+def _rel_time(scope: Scope, span: Any) -> timedelta | float:
     require_ordinary(span)
+    scope.evaluation.spend(8)
+    if type(span) is str:
+        # As in HTCondor, so that `time() - QDate > relTime("1d")` compares numbers.
+        return _seconds_in(span)
     try:
-        return timedelta(seconds=_seconds_in(span) if type(span) is str else as_real(span))
+        return timedelta(seconds=as_real(span))
     except (OverflowError, ValueError):
         raise Refusal from None
 
@@ -87,6 +91,7 @@ def _interval(scope: Scope, seconds: Any) -> str:
 
 
 def _split_time(scope: Scope, when: Any = None) -> Scope:
+    require_ordinary(when)
     scope.evaluation.spend(12)
     if isinstance(when, timedelta):
         days, hours, minutes, seconds = _span_parts(when)

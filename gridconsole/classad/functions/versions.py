@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from gridconsole.classad.functions.arguments import Function, as_text, require_defined
+from gridconsole.classad.functions.arguments import Function, Refusal, as_text, require_defined
 from gridconsole.classad.scope import Scope
-from gridconsole.classad.values import encoded
+from gridconsole.classad.values import UNDEFINED, encoded
 
 _DIGITS = re.compile(rb"[0-9]*")
 
@@ -39,7 +39,9 @@ def _comparing(holds: Callable[[int, int], bool]) -> Function:
 
 
 def _in_range(scope: Scope, version: Any, earliest: Any, latest: Any) -> bool:
-    require_defined(version, earliest, latest)
+    require_defined(earliest, latest)
+    if version is UNDEFINED:
+        raise Refusal
     version, earliest, latest = (as_text(scope, value) for value in (version, earliest, latest))
     return _versioncmp(scope, earliest, version) <= 0 and _versioncmp(scope, version, latest) <= 0
 
