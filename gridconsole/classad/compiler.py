@@ -71,7 +71,7 @@ def _unary(node: tree.Unary) -> Code:
 def _chain(node: tree.Chain) -> Code:
     symbol, last = node.operators[0], node.operands[-1]
     if symbol in ("&&", "||"):
-        return _logic(_operands(node), decisive=symbol == "||")
+        return _one_of_strings(node) or _logic(_operands(node), decisive=symbol == "||")
     if len(node.operators) > 1:
         return _left_to_right(node)
     if symbol in ORDERINGS and isinstance(last, tree.Literal) and isinstance(last.value, str):
@@ -99,6 +99,32 @@ def _logic(operands: list[Code], decisive: bool) -> Code:
         return result
 
     return logic
+
+
+def _one_of_strings(node: tree.Chain) -> Code | None:
+    """`Machine == "a" || Machine == "b" || ...`, or its negation with != and &&, as one lookup in a set."""
+    is_any = node.operators[0] == "||"
+    attributes, texts = {}, set()
+    for operand in node.operands:
+        match tree.without_parentheses(operand):
+            case tree.Chain(operands=(tree.Attribute() as left, tree.Literal(value=str(text))), operators=(symbol,)):
+                if symbol != ("==" if is_any else "!="):
+                    return None
+                attributes[left.scope, left.name.lower()] = left
+                texts.add(folded(text))
+            case _:
+                return None
+    if len(attributes) > 1:
+        return None
+    attribute = _attribute(*attributes.values())
+
+    def one_of_strings(scope: Scope) -> Any:
+        value = attribute(scope)
+        if type(value) is str:
+            return (folded(value) in texts) is is_any
+        return UNDEFINED if value is UNDEFINED else ERROR
+
+    return one_of_strings
 
 
 def _left_to_right(node: tree.Chain) -> Code:
