@@ -1,142 +1,236 @@
-"""Decides what starts where. It is given state and the time, and does no I/O.
+"""Decides what starts where, and what is evicted. It is given state and the time, and does no I/O.
 
-The next free slot goes to the user with the fewest cores in use, and of that user's jobs to the one with the highest
-priority, then the oldest.
+A free slot goes to the job that its RANK prefers; among equals, to the user with the fewest cores in use; and of that
+user's jobs to the one with the highest priority, then the oldest. Jobs that could only borrow it come last.
 """
 
 import heapq
-from collections import Counter
-from itertools import islice
+import math
+from itertools import count
 from typing import NamedTuple
 
-from gridconsole.scheduler.lines import LineKey, Lines
-from gridconsole.scheduler.matches import Matches
-from gridconsole.scheduler.model import Claim, Job, Node, Start
+from gridconsole.scheduler.earmark import Earmark
+from gridconsole.scheduler.fleet import Fleet
+from gridconsole.scheduler.lines import Lines
+from gridconsole.scheduler.match import Match, Offer
+from gridconsole.scheduler.matches import Stopwatch
+from gridconsole.scheduler.model import Claim, Job, Load, Node, Plan, Slot, Start
+from gridconsole.scheduler.policy import Policy
+from gridconsole.scheduler.room import Terms, Way, place
+from gridconsole.scheduler.shapes import Shape, Shapes
 
-PATIENCE_S = 60.0  # How long smaller jobs may overtake a job that does not fit yet.
 TURN_S = 1.0  # How long a claim is kept against a user with equal usage.
-_NODES_COMPARED = 32
+_BEFORE_ANY_TURN = -(2**62)
 
 
 class Rank(NamedTuple):
+    is_loan: bool
+    negated_node_rank: float
     cpus_in_use: int
     last_turn: int
     negated_priority: int
     job_id: int
 
 
-class Earmark(NamedTuple):
-    """A node being emptied for the first job in line, which smaller jobs would otherwise starve."""
-
-    job: Job
-    node: Node
-
-
 class Scheduler:
-    def __init__(self) -> None:
+    """With a stopwatch, a pass spends only so long on expressions, and `is_behind` says that another is due."""
+
+    def __init__(self, stopwatch: Stopwatch = float) -> None:
+        self._fleet = Fleet(stopwatch)
+        self._shapes = Shapes(frozenset(), ())
         self._lines = Lines()
-        self._matches = Matches()
-        self._cpus_in_use: Counter[int] = Counter()
-        self._last_turn: Counter[int] = Counter()
-        self._turns = 0
-        self._blocked: list[Job] = []
+        self._standing: dict[int, tuple[int, int]] = {}  # By owner: cores in use, and when they were last served.
+        self._turns = count()
+        self._blocked: list[Shape] = []
         self._earmark: Earmark | None = None
+        self.kept: tuple[Node, Job] | None = None  # The node that the last pass kept jobs off, and for whom.
+
+    @property
+    def is_behind(self) -> bool:
+        return self._fleet.matches.is_behind
+
+    def follow(self, policy: Policy) -> None:
+        had_bookings = bool(self._fleet.policy.bookings)
+        self._fleet.follow(policy)
+        self._earmark, self._blocked = None, []
+        if had_bookings or policy.bookings:
+            self._reshape()
+
+    def _reshape(self) -> None:
+        self._shapes = Shapes(self._fleet.reads, self._fleet.policy.bookings)
+        jobs, self._lines = self._lines.jobs(), Lines()
+        for job in jobs:
+            self.job_changed(job)
 
     def node_changed(self, node: Node) -> None:
-        self._matches.review(node)
+        self._fleet.node_changed(node)
 
     def job_changed(self, job: Job) -> None:
         if job.wants_claim:
-            self._lines.add(job)
+            self._enrol(job.owner)
+            self._lines.add(job, self._shapes.of(job))
+
+    def _enrol(self, owner: int) -> tuple[int, int]:
+        return self._standing.setdefault(owner, (0, _BEFORE_ANY_TURN + len(self._standing)))
 
     def book(self, claim: Claim) -> None:
+        claim.node.claims[claim] = None
+        claim.node.load.add(claim)
         self._account(claim, +1)
+        if claim.gpus and self._has_reservations:
+            self._fleet.matches.loosen(claim.node)  # What was kept for those GPUs is no longer.
 
     def release(self, claim: Claim) -> None:
+        del claim.node.claims[claim]
+        claim.node.load = Load.of(claim.node.claims)
         self._account(claim, -1)
+        self._fleet.matches.loosen(claim.node)
         self.job_changed(claim.job)
+
+    @property
+    def _has_reservations(self) -> bool:
+        return bool(self._fleet.policy.rules or self._fleet.policy.bookings)
 
     def _account(self, claim: Claim, sign: int) -> None:
         claim.job.claims += sign
-        claim.node.used_cpus += sign * claim.cpus
-        claim.node.used_memory_mb += sign * claim.memory_mb
-        self._cpus_in_use[claim.job.owner] += sign * claim.cpus
-        self._matches.review(claim.node)
+        claim.job.promised += sign * claim.is_promise
+        cpus, turn = self._enrol(claim.job.owner)
+        self._standing[claim.job.owner] = cpus + sign * claim.cpus, turn
 
-    def plan(self, now: float) -> list[Start]:
+    def plan(self, now: float) -> Plan:
         """Books a claim for every task that can start now."""
-        order = [(self._rank(job), key) for key in self._lines if (job := self._lines.head(key))]
-        self._matches.keep_only({key.shape for _, key in order})
+        plan, promises, matches = Plan([], []), list[Claim](), self._fleet.matches
+        for claim, booking in self._fleet.refresh(now):
+            _evict(claim, f"Evicted because booking {booking.id} began.", plan)
+        if self._fleet.reads != self._shapes.pool_reads:
+            self._reshape()
+        for shape in self._lines.shapes():
+            for form in shape.forms:
+                matches.of(form, now)
+        matches.catch_up(now)
+        matches.reconsider_loosened()
+        self.kept = None
+        self._serve_lines(now, plan, promises)
+        while matches.reconsider_loosened():
+            self._serve_lines(now, plan, promises)
+        # A promise lasts only the pass. The next makes it again, or starts the task if its room has been cleared.
+        for promise in promises:
+            self.release(promise)
+        return plan
+
+    def _serve_lines(self, now: float, plan: Plan, promises: list[Claim]) -> None:
+        # Each shape begins no lower than it could rank, and within a pass only sinks. So it is enough to correct the
+        # first until it is current.
+        hope = -math.inf if self._fleet.policy.has_ranks else 0.0
+        order = [
+            (Rank(False, hope, *self._standing[job.owner], -job.priority, job.id), shape)
+            for shape in self._lines.shapes()
+            if (job := self._first(shape))
+        ]
         heapq.heapify(order)
         previous_earmark, self._earmark, self._blocked = self._earmark, None, []
-        starts = []
-        while job := self._next_in(order):
-            if node := self._choose_node(job, now):
-                starts.append(self._start(job, node, now))
-            else:
-                heapq.heappop(order)
-                self._block(job, previous_earmark)
-        return starts
-
-    def _next_in(self, order: list[tuple[Rank, LineKey]]) -> Job | None:
-        """Within a pass a line's rank only worsens, so it is enough to correct the first until it is current."""
         while order:
-            rank, key = order[0]
-            job = self._lines.head(key)
-            if job is None:
+            rank, shape = order[0]
+            if (job := self._first(shape)) is None:
                 heapq.heappop(order)
-            elif self._rank(job) != rank:
-                heapq.heapreplace(order, (self._rank(job), key))
+                continue
+            match, offer = self._best_offer(job, shape, now)
+            current = self._rank(job, offer.terms, offer.room.way) if offer else self._rank(job)
+            if current > rank:
+                heapq.heapreplace(order, (current, shape))
+            elif offer:
+                match.took(offer)
+                self._accept(job, offer, now, plan, promises)
             else:
-                return job
-        return None
+                heapq.heappop(order)
+                self._block(job, shape, previous_earmark, now)
 
-    def _rank(self, job: Job, without_cpus: int = 0) -> Rank:
-        return Rank(self._cpus_in_use[job.owner] - without_cpus, self._last_turn[job.owner], -job.priority, job.id)
+    def _first(self, shape: Shape) -> Job | None:
+        return self._lines.first(shape, self._standing.__getitem__)
 
-    def _choose_node(self, job: Job, now: float) -> Node | None:
-        candidates = islice(self._matches[job.shape].with_room, _NODES_COMPARED)
-        allowed = (node for node in candidates if not self._is_kept_from(job, node, now))
-        return min(allowed, key=lambda node: node.used_cpus / node.cpus, default=None)
+    def _rank(self, job: Job, terms: Terms | None = None, way: Way = Way.OUTRIGHT, without_cpus: int = 0) -> Rank:
+        cpus, turn = self._standing[job.owner]
+        node_rank = terms.node_rank if terms else 0.0
+        return Rank(way is Way.ON_LOAN, -node_rank, cpus - without_cpus, turn, -job.priority, job.id)
 
-    def _start(self, job: Job, node: Node, now: float) -> Start:
-        claim = Claim(job, node, job.shape.cpus, node.memory_for(job.shape), now)
+    def _best_offer(self, job: Job, shape: Shape, now: float) -> tuple[Match, Offer | None]:
+        def is_allowed(offer: Offer) -> bool:
+            earmark = self._earmark
+            if earmark and earmark.binds(job, now) and earmark.is_spoilt_by(offer):
+                self.kept = offer.slot.node, earmark.job
+                return False
+            return True
+
+        match = self._fleet.matches.of(shape, now)
+        offer = match.best(is_allowed)
+        if offer is None and shape.on_cpus and match.is_ready:
+            match = self._fleet.matches.of(shape.on_cpus, now)
+            offer = match.best(is_allowed)
+        return match, offer
+
+    def _accept(self, job: Job, offer: Offer, now: float, plan: Plan, promises: list[Claim]) -> None:
+        slot, terms, room = offer
+        claim = Claim(job, slot.node, *terms.amount, now, room.gpus, slot.number, borrowed=room.way is Way.ON_LOAN)
+        claim.is_promise = room.way in (Way.BY_EVICTING, Way.AFTER_EVICTIONS_UNDER_WAY)
+        for victim in room.victims:
+            _evict(victim, f"Evicted from capacity that is reserved for GPU jobs, because job {job.id} needed it.", plan)
         self.book(claim)
-        self._turns += 1
-        self._last_turn[job.owner] = self._turns
-        job.waiting_since = now
-        return Start(claim, *job.tasks.take())
-
-    def _block(self, job: Job, previous: Earmark | None) -> None:
-        suited = self._matches[job.shape].suited
-        if not suited:
+        if claim.is_promise:
+            promises.append(claim)
             return
-        self._blocked.append(job)
-        if self._earmark is None:
-            if previous and previous.job is job and previous.node in suited:
-                self._earmark = previous
-            else:
-                self._earmark = Earmark(job, max(suited, key=lambda node: (node.cpus - node.used_cpus, -node.id)))
+        self._standing[job.owner] = self._standing[job.owner][0], next(self._turns)
+        job.waiting_since = now
+        plan.starts.append(Start(claim, *job.tasks.take()))
 
-    def _is_kept_from(self, job: Job, node: Node, now: float) -> bool:
-        if self._earmark is None or self._earmark.node is not node or self._earmark.job is job:
+    def _block(self, job: Job, shape: Shape, previous: Earmark | None, now: float) -> None:
+        matches = (self._fleet.matches.of(form, now) for form in reversed(shape.forms))
+        if match := next((each for each in matches if each.is_ready and each.suited), None):
+            self._blocked.append(shape)
+            if self._earmark is None:
+                is_same = previous is not None and previous.job is job and previous.match is match
+                self._earmark = previous if is_same else Earmark(job, match)
+
+    def should_end(self, claim: Claim, now: float) -> bool:
+        """Whether a claim that is being kept for more tasks would, if released, not be given to its job again."""
+        slot = next((each for each in claim.node.slots if each.number == claim.slot), None)
+        shape = self._shapes.of(claim.job)
+        match = self._fleet.matches.of(shape if claim.gpus else shape.forms[-1], now)
+        if slot is None or (terms := match.terms_of(slot)) is None:
+            return True
+        if not (slot.reservations or self._blocked):
             return False
-        holder = self._earmark.job
-        more_urgent = holder.owner == job.owner and holder.priority > job.priority
-        return more_urgent or now - holder.waiting_since >= PATIENCE_S
+        load = Load.of(each for each in claim.node.claims if each is not claim)
+        room = place(terms, slot, load)
+        if room is None or (room.way is Way.ON_LOAN and not claim.borrowed):
+            return True
+        own = self._rank(claim.job, terms, room.way, claim.cpus)
+        return self._is_outranked(claim, own, slot, load, now) or self._spoils_earmark(claim, Offer(slot, terms, room), own, now)
 
-    def is_outranked(self, claim: Claim, now: float) -> bool:
-        """Whether the last plan left out a job that would be given this claim's resources if it were released."""
-        own = self._rank(claim.job, without_cpus=claim.cpus)
-        for rival in self._blocked:
-            rank = self._rank(rival, without_cpus=claim.cpus if rival.owner == claim.job.owner else 0)
-            if rank >= own or claim.node not in self._matches[rival.shape].suited:
-                continue
-            level = rival.owner != claim.job.owner and rank.cpus_in_use == own.cpus_in_use
-            if level and now - claim.since < TURN_S:
-                continue
-            if claim.node.has_room(rival.shape, claim.cpus, claim.memory_mb):
-                return True
-            if self._earmark == (rival, claim.node) and self._is_kept_from(claim.job, claim.node, now):
-                return True
+    def _is_outranked(self, claim: Claim, own: Rank, slot: Slot, load: Load, now: float) -> bool:
+        for shape in self._blocked:
+            for form in shape.forms:
+                terms = self._fleet.matches.of(form, now).terms_of(slot)
+                if terms is None or (room := place(terms, slot, load)) is None:
+                    continue
+                rivals = filter(None, (self._first(shape), self._lines.head(shape, claim.job.owner)))
+                if any(self._comes_before(rival, terms, room.way, claim, own, now) for rival in rivals):
+                    return True
         return False
+
+    def _spoils_earmark(self, claim: Claim, offer: Offer, own: Rank, now: float) -> bool:
+        earmark = self._earmark
+        if earmark is None or not earmark.binds(claim.job, now) or not earmark.is_spoilt_by(offer):
+            return False
+        return self._comes_before(earmark.job, None, Way.OUTRIGHT, claim, own, now)
+
+    def _comes_before(self, rival: Job, terms: Terms | None, way: Way, claim: Claim, own: Rank, now: float) -> bool:
+        same_owner = rival.owner == claim.job.owner
+        rank = self._rank(rival, terms, way, claim.cpus if same_owner else 0)
+        is_level = not same_owner and rank[:3] == own[:3]
+        return rank < own and not (is_level and now - claim.since < TURN_S)
+
+
+def _evict(claim: Claim, reason: str, plan: Plan) -> None:
+    if claim.job.request.rerunnable and not claim.eviction:
+        claim.eviction = reason
+        plan.evictions.append(claim)

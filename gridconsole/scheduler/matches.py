@@ -1,43 +1,108 @@
-"""Which nodes suit each waiting shape, kept current one node at a time."""
+"""Every waiting shape's match, kept current one node at a time and within a budget of time."""
 
-from collections.abc import Container
-from dataclasses import dataclass, field
+import heapq
+from collections.abc import Callable, Iterable
 
-from gridconsole.scheduler.model import Node, Shape
+from gridconsole.scheduler.alike import Partition
+from gridconsole.scheduler.match import Match
+from gridconsole.scheduler.model import Node, Slot
+from gridconsole.scheduler.shapes import Shape
 
+SWEEP_EVERY_S = 1.0  # For expressions that read the clock.
+BUDGET_S = 0.008  # For evaluating expressions in one pass. What is left over waits for the next.
+_SWEEP_REST = 20  # A match that is slow to judge rests this many times as long between sweeps.
+_KEPT_UNUSED_S = 2.0
+_SPARE_PARTITIONS = 8
 
-@dataclass(slots=True)
-class Match:
-    suited: set[Node] = field(default_factory=set)
-    # Ordered by least recent change, so that successive starts go round the nodes.
-    with_room: dict[Node, None] = field(default_factory=dict)
-
-    def review(self, shape: Shape, node: Node) -> None:
-        self.with_room.pop(node, None)
-        if node.accepting and node.admits(shape) and node.is_big_enough(shape):
-            self.suited.add(node)
-            if node.has_room(shape):
-                self.with_room[node] = None
-        else:
-            self.suited.discard(node)
+Stopwatch = Callable[[], float]
 
 
 class Matches:
-    def __init__(self) -> None:
-        self._nodes: dict[int, Node] = {}
+    def __init__(self, stopwatch: Stopwatch) -> None:
+        self._stopwatch = stopwatch
+        self._slots: dict[Slot, None] = {}
+        self._partitions: dict[frozenset[str], tuple[Partition, dict[Match, None]]] = {}
         self._by_shape: dict[Shape, Match] = {}
+        self._loosened: dict[Node, None] = {}
+        self._tidied_at = 0.0
 
-    def __getitem__(self, shape: Shape) -> Match:
-        if shape not in self._by_shape:
-            match = self._by_shape[shape] = Match()
-            for node in self._nodes.values():
-                match.review(shape, node)
-        return self._by_shape[shape]
+    def of(self, shape: Shape, now: float) -> Match:
+        if (match := self._by_shape.get(shape)) is None:
+            if shape.reads not in self._partitions:
+                self._partitions[shape.reads] = Partition(shape.reads, self._slots), {}
+            partition, users = self._partitions[shape.reads]
+            match = self._by_shape[shape] = Match(shape, partition)
+            users[match] = None
+        match.used_at = now
+        return match
 
-    def review(self, node: Node) -> None:
-        self._nodes[node.id] = node
-        for shape, match in self._by_shape.items():
-            match.review(shape, node)
+    def add(self, slot: Slot) -> None:
+        self._slots[slot] = None
+        for partition, users in self._partitions.values():
+            self._enter(slot, partition, users)
 
-    def keep_only(self, shapes: Container[Shape]) -> None:
-        self._by_shape = {shape: match for shape, match in self._by_shape.items() if shape in shapes}
+    def remove(self, slot: Slot) -> None:
+        del self._slots[slot]
+        for partition, users in self._partitions.values():
+            _leave(slot, partition, users)
+
+    def ad_changed(self, slot: Slot) -> None:
+        for partition, users in self._partitions.values():
+            if partition.is_misfiled(slot):
+                _leave(slot, partition, users)
+                self._enter(slot, partition, users)
+
+    def _enter(self, slot: Slot, partition: Partition, users: Iterable[Match]) -> None:
+        alike = partition.add(slot)
+        self.loosen(slot.node)
+        for match in users if len(alike.slots) == 1 else ():
+            match.unjudged.append(alike)
+
+    def loosen(self, node: Node) -> None:
+        """The node may have room that it did not have."""
+        self._loosened[node] = None
+
+    def reconsider_loosened(self) -> bool:
+        slots = [slot for node in self._loosened for slot in node.slots]
+        self._loosened.clear()
+        for match in self._by_shape.values() if slots else ():
+            match.reconsider(slots)
+        return bool(slots)
+
+    @property
+    def is_behind(self) -> bool:
+        return any(match.unjudged for match in self._by_shape.values())
+
+    def catch_up(self, now: float) -> None:
+        """The match that has had the least time goes next, so that a slow expression delays only its own jobs."""
+        if abs(now - self._tidied_at) >= SWEEP_EVERY_S / 2:
+            self._tidy(now)
+        behind = [(match.cost_s, number, match) for number, match in enumerate(self._by_shape.values()) if match.unjudged]
+        heapq.heapify(behind)
+        began = last = self._stopwatch()
+        while behind and last - began < BUDGET_S:
+            _, number, match = heapq.heappop(behind)
+            match.judge_next(now)
+            match.cost_s -= last - (last := self._stopwatch())
+            if match.unjudged:
+                heapq.heappush(behind, (match.cost_s, number, match))
+            else:
+                match.sweep_at = min(match.sweep_at, now) + max(SWEEP_EVERY_S, _SWEEP_REST * match.cost_s)
+                match.cost_s = 0.0
+
+    def _tidy(self, now: float) -> None:
+        self._tidied_at = now
+        for match in list(self._by_shape.values()):
+            if now - match.used_at > _KEPT_UNUSED_S:
+                del self._by_shape[match.shape], self._partitions[match.shape.reads][1][match]
+            elif match.timed and not match.unjudged and now >= match.sweep_at:
+                match.sweep_at = now
+                match.unjudged.extend(match.timed)
+        for reads in [reads for reads, (_, users) in self._partitions.items() if not users][:-_SPARE_PARTITIONS]:
+            del self._partitions[reads]
+
+
+def _leave(slot: Slot, partition: Partition, users: Iterable[Match]) -> None:
+    alike = partition.remove(slot)
+    for match in () if alike.slots else users:
+        match.forget(alike)

@@ -1,76 +1,159 @@
 """What the scheduler decides about."""
 
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gridconsole.classad import Ad, Expression
+from gridconsole.protocol import Gpu
+from gridconsole.scheduler.policy import Booking, Rule
 from gridconsole.scheduler.ranges import History, WaitingTasks
 
 
-class Shape(NamedTuple):
-    """All that matching reads of a job. Jobs of one shape are matched once between them."""
+class Request(NamedTuple):
+    """What a job asks for, and who asks."""
 
-    cpus: int
-    memory_mb: int | None
+    cpus: int = 1
+    memory_mb: int | None = None
+    gpus: int = 0
+    gpus_optional: bool = False
+    gpu_model: str = ""
+    gpu_memory_mb: int | None = None
+    requirements: str = ""
+    rank: str = ""
+    attributes: tuple[tuple[str, str], ...] = ()
+    time_limit_s: int | None = None
+    rerunnable: bool = True
+    owner_name: str = ""
+    project: str | None = None
     from_admin: bool = False
 
-
-@dataclass(eq=False, slots=True)
-class Node:
-    id: int
-    cpus: int = 0
-    memory_mb: int = 0
-    admins_only: bool = False
-    accepting: bool = False
-    used_cpus: int = 0
-    used_memory_mb: int = 0
-
-    def memory_for(self, shape: Shape) -> int:
-        """A job that names no memory gets the same share of it as of the cores."""
-        if shape.memory_mb is not None:
-            return shape.memory_mb
-        return max(1, self.memory_mb * shape.cpus // max(1, self.cpus))
-
-    def admits(self, shape: Shape) -> bool:
-        return shape.from_admin or not self.admins_only
-
-    def is_big_enough(self, shape: Shape) -> bool:
-        return shape.cpus <= self.cpus and self.memory_for(shape) <= self.memory_mb
-
-    def has_room(self, shape: Shape, freed_cpus: int = 0, freed_memory_mb: int = 0) -> bool:
-        return (
-            self.used_cpus - freed_cpus + shape.cpus <= self.cpus
-            and self.used_memory_mb - freed_memory_mb + self.memory_for(shape) <= self.memory_mb
-        )
+    def holds(self, booking: Booking) -> bool:
+        return self.owner_name == booking.user if booking.user else self.project == booking.project
 
 
 @dataclass(eq=False, slots=True)
 class Job:
     id: int
     owner: int
-    shape: Shape
+    request: Request
     tasks: WaitingTasks = field(default_factory=WaitingTasks)
     priority: int = 0
     max_running: int | None = None
     paused: bool = False
+    submitted_at: float = 0.0
     waiting_since: float = 0.0
     claims: int = 0
+    promised: int = 0  # Of those claims, the ones that await an eviction. Their tasks are still waiting.
 
     @property
     def wants_claim(self) -> bool:
         below_limit = self.max_running is None or self.claims < self.max_running
-        return self.tasks.count > 0 and below_limit and not self.paused
+        return self.tasks.count > self.promised and below_limit and not self.paused
 
 
-@dataclass(eq=False, frozen=True, slots=True)
+class Amount(NamedTuple):
+    cpus: int = 0
+    memory_mb: int = 0
+
+
+class Reservation(NamedTuple):
+    """A rule or a booking, as it bears on one slot."""
+
+    source: Rule | Booking
+    gpus: frozenset[int]  # Positions among the slot's. While one of them is free, `per_gpu` is kept for it.
+    per_gpu: Amount
+    lend: bool
+    is_active: bool = True
+    whole_slot: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Slot:
+    node: "Node"
+    number: int  # 0 for a whole node that is carved up on demand.
+    cpus: int
+    memory_mb: int
+    gpus: tuple[Gpu, ...]
+    ad: Ad
+    start: Expression
+    rank: Expression
+    reservations: tuple[Reservation, ...] = ()
+    traits: Hashable = None  # All that matching reads of it, apart from its ad.
+
+    @property
+    def name(self) -> str:
+        return f"slot{self.number or 1}@{self.node.name}"
+
+
+@dataclass(slots=True)
+class Load:
+    """What claims hold on a node. It is counted for the whole node, so that changing its slots cannot overbook it."""
+
+    cpus: int = 0
+    memory_mb: int = 0
+    gpus: set[str] = field(default_factory=set)
+    slots: set[int] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, claims: Iterable["Claim"]) -> "Load":
+        load = cls()
+        for claim in claims:
+            load.add(claim)
+        return load
+
+    def add(self, claim: "Claim") -> None:
+        self.cpus += claim.cpus
+        self.memory_mb += claim.memory_mb
+        self.gpus.update(claim.gpus)
+        self.slots.add(claim.slot)
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    id: int
+    name: str
+    cpus: int = 0
+    memory_mb: int = 0
+    gpus: tuple[Gpu, ...] = ()
+    system: str = ""
+    architecture: str = ""
+    attributes: Mapping[str, str] = field(default_factory=dict)  # Custom ones, as expression text.
+    utc_offset_s: int = 0
+    load_average: float = 0.0
+    disk_free_mb: int = 0
+    admins_only: bool = False
+    accepting: bool = False
+
+    slots: list[Slot] = field(default_factory=list)
+    claims: dict["Claim", None] = field(default_factory=dict)
+    load: Load = field(default_factory=Load)
+
+    @property
+    def has_anything_free(self) -> bool:
+        return self.load.cpus < self.cpus or len(self.load.gpus) < len(self.gpus)
+
+
+@dataclass(eq=False, slots=True)
 class Claim:
     job: Job
     node: Node
     cpus: int
     memory_mb: int
     since: float
+    gpus: tuple[str, ...] = ()
+    slot: int = 0
+    borrowed: bool = False  # It began on capacity that a reservation lends.
+    eviction: str = ""  # Why it is being ended, if it is.
+    is_promise: bool = False
 
 
 class Start(NamedTuple):
     claim: Claim
     task_index: int
     history: History
+
+
+class Plan(NamedTuple):
+    starts: list[Start]
+    evictions: list[Claim]  # Each holds its resources until it is released.

@@ -9,7 +9,7 @@ ALWAYS = parse("true")
 INDIFFERENT = parse("0")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SlotPlan:
     cpus: int
     memory_mb: int | None = None  # None for the same share of the node as its cores.
@@ -17,7 +17,7 @@ class SlotPlan:
     attributes: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
     """Overrides for the nodes that it selects. Each setting comes from the first such group that has it."""
 
@@ -28,7 +28,7 @@ class Group:
     slots: tuple[SlotPlan, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     name: str
     nodes: Expression
@@ -38,7 +38,7 @@ class Rule:
     lend: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Booking:
     id: int
     user: str | None
@@ -48,10 +48,20 @@ class Booking:
     parts: Mapping[int, frozenset[str] | None]  # By node id: the UUIDs of its booked GPUs, or None for all of it.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Policy:
     start: Expression = ALWAYS
     rank: Expression = INDIFFERENT
     groups: tuple[Group, ...] = ()
     rules: tuple[Rule, ...] = ()
     bookings: tuple[Booking, ...] = ()
+
+    @property
+    def asked_of_jobs(self) -> list[Expression]:
+        """The expressions that are evaluated against a job."""
+        overrides = [each for group in self.groups for each in (group.start, group.rank) if each]
+        return [self.start, self.rank, *overrides, *(rule.jobs for rule in self.rules)]
+
+    @property
+    def has_ranks(self) -> bool:
+        return self.rank != INDIFFERENT or any(group.rank for group in self.groups)

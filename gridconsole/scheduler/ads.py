@@ -1,0 +1,111 @@
+"""Jobs and slots as expressions see them. `formats/attributes.py` describes each name."""
+
+import functools
+from collections.abc import Iterable, Sequence
+
+from gridconsole.classad import ANYTHING, ERROR, Ad, Expression, ExpressionError, Value, literal, parse
+from gridconsole.formats.attributes import NODE_ATTRIBUTES
+from gridconsole.protocol import Gpu
+from gridconsole.scheduler.model import Job, Node, Request
+
+OF_ONE_JOB = frozenset({"clusterid", "qdate", "jobprio", ANYTHING})
+MEASURED = frozenset({"loadavg", "disk"})
+_SHARE_OF_MEMORY = parse("TARGET.Memory * MY.RequestCpus / TARGET.Cpus")
+
+
+def _parsed(text: str) -> Value | Expression:
+    try:
+        return parse(text)
+    except ExpressionError:
+        return ERROR
+
+
+def _without_gaps(values: dict[str, Value | Expression | None]) -> dict[str, Value | Expression]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def job_ad(job: Job, request: Request) -> Ad:
+    ours: dict[str, Value | Expression | None] = {
+        "owner": request.owner_name,
+        "acctgroup": request.project,
+        "requestcpus": request.cpus,
+        "requestmemory": request.memory_mb or _SHARE_OF_MEMORY,
+        "requestgpus": request.gpus,
+        "allowedexecuteduration": request.time_limit_s,
+        "clusterid": job.id,
+        "qdate": int(job.submitted_at),
+        "jobprio": job.priority,
+        "requirements": _parsed(request.requirements) if request.requirements else True,
+        "rank": _parsed(request.rank) if request.rank else 0,
+    }
+    # Ours come last, even where they are absent, so that nothing can stand in for them.
+    return _without_gaps({name.lower(): _parsed(text) for name, text in request.attributes} | ours)
+
+
+@functools.lru_cache(maxsize=64)
+def _local_clock(utc_offset_s: int) -> dict[str, Expression]:
+    seconds = f"(time() + {utc_offset_s})"
+    # The first of January 1970 was a Thursday.
+    return {"clockmin": parse(f"{seconds} / 60 % 1440"), "clockday": parse(f"({seconds} / 86400 + 4) % 7")}
+
+
+def slot_ad(
+    node: Node, number: int, cpus: int, memory_mb: int, gpus: Sequence[Gpu], own: Iterable[tuple[str, str]] = ()
+) -> Ad:
+    models, capabilities = {gpu.model for gpu in gpus}, [gpu.capability for gpu in gpus if gpu.capability is not None]
+    ours: dict[str, Value | Expression | None] = {
+        "machine": node.name,
+        "name": f"slot{number or 1}@{node.name}",
+        "opsys": "macOS" if node.system == "Darwin" else node.system.upper(),
+        "arch": "X86_64" if node.architecture == "x86_64" else node.architecture,
+        "slotid": number or 1,
+        "partitionableslot": not number,
+        "cpus": cpus,
+        "memory": memory_mb,
+        "gpus": len(gpus),
+        "gpus_devicename": models.pop() if len(models) == 1 else None,
+        "gpus_globalmemorymb": min((gpu.memory_mb for gpu in gpus), default=None),
+        "gpus_capability": float(min(capabilities)) if capabilities else None,
+        "totalcpus": node.cpus,
+        "totalmemory": node.memory_mb,
+        "totalgpus": len(node.gpus),
+        "disk": node.disk_free_mb * 1024,
+        "loadavg": round(float(node.load_average), 2),
+        **_local_clock(node.utc_offset_s),
+    }
+    return _without_gaps({name.lower(): _parsed(text) for name, text in (*node.attributes.items(), *own)} | ours)
+
+
+def node_ad(node: Node) -> Ad:
+    return slot_ad(node, 0, node.cpus, node.memory_mb, node.gpus)
+
+
+def as_text(ad: Ad, custom_names: Iterable[str], now: float) -> dict[str, str]:
+    """A slot's ad for people: names as they were written, and the clock as it stands."""
+    shown = {}
+    for name in (*NODE_ATTRIBUTES, *custom_names):
+        value = ad.get(name.lower())
+        if isinstance(value, Expression):
+            shown[name] = literal(value.evaluate(ad, now=now)) if name in NODE_ATTRIBUTES else value.text
+        elif value is not None:
+            shown[name] = literal(value)
+    return shown
+
+
+def reads_of(values: Iterable[object]) -> frozenset[str]:
+    return frozenset().union(*(each.reads for each in values if isinstance(each, Expression)))
+
+
+def reachable(names: Iterable[str], *ads: Ad) -> frozenset[str]:
+    """These names, and all that looking them up in the ads may lead to."""
+    found, fresh = set[str](), set(names)
+    while fresh:
+        found |= fresh
+        if ANYTHING in fresh:
+            return frozenset(found.union(*ads))
+        fresh = set(reads_of(ad.get(name) for ad in ads for name in fresh)) - found
+    return frozenset(found)
+
+
+def reads_clock(names: Iterable[str], *ads: Ad) -> bool:
+    return any(isinstance(value := ad.get(name), Expression) and value.reads_clock for ad in ads for name in names)

@@ -1,0 +1,121 @@
+"""Which slots suit one shape, and which of them may have room for it."""
+
+import bisect
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from gridconsole.scheduler.alike import Alike, Partition
+from gridconsole.scheduler.model import Slot
+from gridconsole.scheduler.room import Room, Terms, Way, find_room
+from gridconsole.scheduler.shapes import Shape
+from gridconsole.scheduler.terms import changes_with_time, judge
+
+_SLOTS_COMPARED = 8
+
+Tier = tuple[Way, tuple[float, ...]]
+
+
+class Offer(NamedTuple):
+    slot: Slot
+    terms: Terms
+    room: Room
+
+
+class Match:
+    def __init__(self, shape: Shape, partition: Partition) -> None:
+        self.shape = shape
+        self.partition = partition
+        self.suited: dict[Alike, Terms] = {}
+        self.unjudged = deque(partition.classes.values())
+        self.timed: dict[Alike, None] = {}
+        self.is_ready = not self.unjudged  # Until it has seen every slot, it cannot know the best.
+        self.cost_s = 0.0
+        self.sweep_at = self.used_at = 0.0
+        # Every slot that has room is here, in its own tier or a better one. Those without are dropped as they are met.
+        self._tiers: dict[Tier, dict[Slot, None]] = {}
+        self._order: list[Tier] = []
+
+    def judge_next(self, now: float) -> None:
+        alike = self.unjudged.popleft()
+        if alike.slots:
+            terms = judge(self.shape, alike.sample, now)
+            if terms is None:
+                self.suited.pop(alike, None)
+            elif terms != self.suited.get(alike):
+                self.suited[alike] = terms
+                self._file((Way.OUTRIGHT, terms.preference), _worth_a_look(alike.slots))
+            if changes_with_time(self.shape, alike.sample):
+                self.timed[alike] = None
+        self.is_ready = self.is_ready or not self.unjudged
+
+    def forget(self, alike: Alike) -> None:
+        self.suited.pop(alike, None)
+        self.timed.pop(alike, None)
+
+    def terms_of(self, slot: Slot) -> Terms | None:
+        alike = self.partition.class_of.get(slot)
+        return alike and self.suited.get(alike)
+
+    def slots(self) -> Iterator[Slot]:
+        return (slot for alike in self.suited for slot in alike.slots)
+
+    def reconsider(self, slots: Iterable[Slot]) -> None:
+        for slot in slots:
+            if terms := self.terms_of(slot):
+                self._file((Way.OUTRIGHT, terms.preference), (slot,))
+
+    def _file(self, tier: Tier, slots: Iterable[Slot]) -> None:
+        if tier not in self._tiers:
+            self._tiers[tier] = {}
+            bisect.insort(self._order, tier)
+        self._tiers[tier].update(dict.fromkeys(slots))
+
+    def best(self, is_allowed: Callable[[Offer], bool]) -> Offer | None:
+        position = 0
+        while self.is_ready and position < len(self._order):
+            tier = self._order[position]
+            if offers := self._first_offers(tier, is_allowed):
+                return min(offers, key=_crowding)
+            position = self._order.index(tier, position)  # Slots may have moved to new tiers around it.
+            if self._tiers[tier]:
+                position += 1
+            else:
+                del self._tiers[tier], self._order[position]
+        return None
+
+    def _first_offers(self, tier: Tier, is_allowed: Callable[[Offer], bool]) -> list[Offer]:
+        slots = self._tiers[tier]
+        misplaced: list[Slot] = []
+        offers = list(islice(filter(is_allowed, self._offers_in(tier, misplaced)), _SLOTS_COMPARED))
+        for slot in misplaced:
+            del slots[slot]
+        return offers
+
+    def _offers_in(self, tier: Tier, misplaced: list[Slot]) -> Iterator[Offer]:
+        for slot in self._tiers[tier]:
+            terms = self.terms_of(slot)
+            room = terms and find_room(terms, slot)
+            if terms and room and (room.way, terms.preference) <= tier:
+                yield Offer(slot, terms, room)
+                continue
+            misplaced.append(slot)
+            if terms and room:
+                self._file((room.way, terms.preference), (slot,))
+
+    def took(self, offer: Offer) -> None:
+        """Sends the slot to the back, so that successive starts go round the nodes."""
+        slots = self._tiers.get((offer.room.way, offer.terms.preference), {})
+        if offer.slot in slots:
+            slots[offer.slot] = slots.pop(offer.slot)
+
+
+def _worth_a_look(slots: Iterable[Slot]) -> list[Slot]:
+    return [slot for slot in slots if slot.reservations or slot.node.load.cpus < slot.node.cpus]
+
+
+def _crowding(offer: Offer) -> tuple[int, int, float]:
+    """A fixed slot is taken whole, so the smallest that will do is best."""
+    node = offer.slot.node
+    return len(offer.room.victims), offer.terms.amount.cpus, node.load.cpus / node.cpus

@@ -1,0 +1,156 @@
+"""Whether a slot that suits a job has room for it now, and whom to evict if that room has been lent."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+from gridconsole.scheduler.model import Amount, Claim, Load, Slot
+
+
+class GpuTerms(NamedTuple):
+    """What is reserved for one GPU while it is free. Where reservations overlap, the largest holds."""
+
+    position: int
+    is_usable: bool
+    kept: Amount
+    firm: Amount  # By those that do not lend.
+    lent: Amount
+    own: Amount  # By those that this job qualifies for.
+    order: tuple[int, ...]
+
+
+class Terms(NamedTuple):
+    amount: Amount
+    gpu_count: int
+    gpus: tuple[GpuTerms, ...]  # In the order in which it takes them.
+    may_borrow: bool
+    may_reclaim: bool
+    preference: tuple[float, ...]  # Among slots; the least is the best.
+    node_rank: float
+
+
+class Way(IntEnum):
+    """How a job would come by its room, best first."""
+
+    OUTRIGHT = 0
+    AFTER_EVICTIONS_UNDER_WAY = 1
+    BY_EVICTING = 2
+    ON_LOAN = 3
+
+
+class Room(NamedTuple):
+    way: Way
+    gpus: tuple[str, ...] = ()
+    is_own_reserve: bool = False  # It takes nothing but what is kept for it.
+    victims: tuple[Claim, ...] = ()
+
+
+_PLAIN = Room(Way.OUTRIGHT)
+
+
+def find_room(terms: Terms, slot: Slot) -> Room | None:
+    room = place(terms, slot, slot.node.load)
+    if terms.may_reclaim and (room is None or room.way is Way.ON_LOAN):
+        return _reclaim(terms, slot) or room
+    return room
+
+
+def idle_gpus(terms: Terms, slot: Slot, load: Load) -> list[GpuTerms]:
+    return [each for each in terms.gpus if slot.gpus[each.position].uuid not in load.gpus]
+
+
+def free_of(slot: Slot, load: Load) -> Amount:
+    return Amount(slot.node.cpus - load.cpus, slot.node.memory_mb - load.memory_mb)
+
+
+def place(terms: Terms, slot: Slot, load: Load) -> Room | None:
+    """Without evicting anyone."""
+    node, (cpus, memory_mb) = slot.node, terms.amount
+    if load.cpus + cpus > node.cpus or load.memory_mb + memory_mb > node.memory_mb:
+        return None
+    if slot.number and slot.number in load.slots:
+        return None
+    if not terms.gpus:
+        return _PLAIN
+    idle = idle_gpus(terms, slot, load)
+    taken = [each for each in idle if each.is_usable][: terms.gpu_count]
+    if len(taken) < terms.gpu_count:
+        return None
+    uuids = tuple(slot.gpus[each.position].uuid for each in taken)
+    if not slot.reservations:
+        return Room(Way.OUTRIGHT, uuids)
+    way = _way_into_fixed(terms, taken) if slot.number else _way_into_carved(terms, free_of(slot, load), idle, taken)
+    if way is None:
+        return None
+    return Room(way, uuids, bool(taken) and cpus <= sum(each.own.cpus for each in taken))
+
+
+def _way_into_fixed(terms: Terms, gpus: list[GpuTerms]) -> Way | None:
+    """A fixed slot is taken whole, so a reservation keeps all of it."""
+    if all(any(each.own) or not any(each.kept) for each in gpus):
+        return Way.OUTRIGHT
+    return Way.ON_LOAN if terms.may_borrow and not any(any(each.firm) for each in gpus) else None
+
+
+def _way_into_carved(terms: Terms, free: Amount, idle: list[GpuTerms], taken: list[GpuTerms]) -> Way | None:
+    if _covers(within_reach(free, idle, taken, borrowing=False), terms.amount):
+        return Way.OUTRIGHT
+    if terms.may_borrow and _covers(within_reach(free, idle, taken, borrowing=True), terms.amount):
+        return Way.ON_LOAN
+    return None
+
+
+def within_reach(free: Amount, idle: list[GpuTerms], taken: list[GpuTerms], *, borrowing: bool) -> Amount:
+    """A job may use the reserve of the GPUs that it takes, plus what is unreserved."""
+    kept = _total(each.firm if borrowing else each.kept for each in idle)
+    own = _total(Amount(*map(min, each.own, each.firm)) if borrowing else each.own for each in taken)
+    return Amount(
+        min(free.cpus, own.cpus + max(0, free.cpus - kept.cpus)),
+        min(free.memory_mb, own.memory_mb + max(0, free.memory_mb - kept.memory_mb)),
+    )
+
+
+def _total(amounts: Iterable[Amount]) -> Amount:
+    cpus = memory_mb = 0
+    for each in amounts:
+        cpus, memory_mb = cpus + each.cpus, memory_mb + each.memory_mb
+    return Amount(cpus, memory_mb)
+
+
+def _covers(available: Amount, wanted: Amount) -> bool:
+    return available.cpus >= wanted.cpus and available.memory_mb >= wanted.memory_mb
+
+
+def _reclaim(terms: Terms, slot: Slot) -> Room | None:
+    staying = [claim for claim in slot.node.claims if not claim.eviction]
+    candidates = sorted(
+        (claim for claim in staying if _may_be_evicted(claim, slot)),
+        key=lambda claim: (not claim.gpus, claim.borrowed, claim.since),
+    )
+    victims: list[Claim] = []
+    while (room := place(terms, slot, load := Load.of(staying))) is None or room.way is not Way.OUTRIGHT:
+        if not candidates or not (slot.number or _has_lent(terms, slot, load)):
+            return None
+        victims.append(candidates.pop())
+        staying.remove(victims[-1])
+    for spared in victims[-2::-1]:  # A later, larger victim may have made an earlier one needless.
+        if (kept := place(terms, slot, Load.of([*staying, spared]))) and kept.way is Way.OUTRIGHT:
+            victims.remove(spared)
+            staying.append(spared)
+            room = kept
+    return Room(Way.BY_EVICTING if victims else Way.AFTER_EVICTIONS_UNDER_WAY, room.gpus, True, tuple(victims))
+
+
+def _may_be_evicted(claim: Claim, slot: Slot) -> bool:
+    if claim.is_promise or not claim.job.request.rerunnable:
+        return False
+    if slot.number:
+        return claim.borrowed and claim.slot == slot.number
+    # One that began on unreserved cores is in a reserve all the same once a GPU falls free beside it.
+    return claim.borrowed or not claim.gpus
+
+
+def _has_lent(terms: Terms, slot: Slot, load: Load) -> bool:
+    idle = idle_gpus(terms, slot, load)
+    has_gpus = sum(each.is_usable for each in idle) >= terms.gpu_count
+    return has_gpus and not _covers(free_of(slot, load), _total(each.lent for each in idle))

@@ -1,0 +1,165 @@
+"""On what terms a slot would take a shape of job, whatever runs there now. Scheduling and explaining both ask here."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from gridconsole.classad import Ad, Expression, Value, as_rank, is_true
+from gridconsole.protocol import Gpu
+from gridconsole.scheduler import ads
+from gridconsole.scheduler.model import Amount, Load, Reservation, Slot
+from gridconsole.scheduler.policy import Booking, Rule
+from gridconsole.scheduler.room import GpuTerms, Terms, place
+from gridconsole.scheduler.shapes import Shape
+
+
+class Bar(Enum):
+    ADMINS_ONLY = auto()
+    CORES = auto()
+    MEMORY = auto()
+    GPUS = auto()
+    GPU_MODEL = auto()
+    GPU_MEMORY = auto()
+    REQUIREMENTS = auto()
+    START = auto()
+    BOOKED = auto()
+    RESERVED = auto()
+
+
+class Obstacle(NamedTuple):
+    bar: Bar
+    source: Expression | Rule | Booking | None = None
+
+
+@dataclass(slots=True)
+class _Standing:
+    """Where a job stands with one of the slot's reservations."""
+
+    reservation: Reservation
+    qualifies: bool
+    is_shut_out: bool  # Of what a booking covers.
+
+
+def value_of(name: str, my: Ad, target: Ad, now: float) -> Value:
+    value = my[name]
+    return value.evaluate(my, target, now) if isinstance(value, Expression) else value
+
+
+def judge(shape: Shape, slot: Slot, now: float) -> Terms | None:
+    if next(_mismatches(shape, slot, now), None):
+        return None
+    standings = _standings(shape, slot, now)
+    terms = _terms(shape, slot, standings, now)
+    return None if standings and next(_reserved_against(shape, slot, standings, terms), None) else terms
+
+
+def obstacles(shape: Shape, slot: Slot, now: float) -> list[Obstacle]:
+    """Everything for which `judge` would refuse."""
+    found, standings = list(_mismatches(shape, slot, now)), _standings(shape, slot, now)
+    is_too_small = any(each.bar not in (Bar.ADMINS_ONLY, Bar.REQUIREMENTS, Bar.START) for each in found)
+    if standings and not is_too_small:
+        found += _reserved_against(shape, slot, standings, _terms(shape, slot, standings, now))
+    return found
+
+
+def changes_with_time(shape: Shape, slot: Slot) -> bool:
+    """Whether `judge` may answer differently later, with nothing changed."""
+    if not shape.rerunnable and not all(each.is_active for each in slot.reservations):
+        return True
+    rules = [each.source.jobs for each in slot.reservations if isinstance(each.source, Rule)]
+    if any(each.reads_clock for each in (slot.start, slot.rank, *rules)):
+        return True
+    return ads.reads_clock(ads.reachable(shape.reads, slot.ad), shape.ad, slot.ad)
+
+
+def _is_wanted(shape: Shape, gpu: Gpu) -> bool:
+    return shape.gpu_model in gpu.model.casefold() and gpu.memory_mb >= shape.gpu_memory_mb
+
+
+def _mismatches(shape: Shape, slot: Slot, now: float) -> Iterator[Obstacle]:
+    if slot.node.admins_only and not shape.from_admin:
+        yield Obstacle(Bar.ADMINS_ONLY)
+    if shape.cpus > slot.cpus:
+        yield Obstacle(Bar.CORES)
+    if (shape.memory_mb or 0) > slot.memory_mb:
+        yield Obstacle(Bar.MEMORY)
+    if shape.gpus > len(slot.gpus):
+        yield Obstacle(Bar.GPUS)
+    elif shape.gpus and sum(_is_wanted(shape, gpu) for gpu in slot.gpus) < shape.gpus:
+        of_model = sum(shape.gpu_model in gpu.model.casefold() for gpu in slot.gpus)
+        yield Obstacle(Bar.GPU_MODEL if of_model < shape.gpus else Bar.GPU_MEMORY)
+    if not is_true(value_of("requirements", shape.ad, slot.ad, now)):
+        requirements = shape.ad["requirements"]
+        yield Obstacle(Bar.REQUIREMENTS, requirements if isinstance(requirements, Expression) else None)
+    if not is_true(slot.start.evaluate(slot.ad, shape.ad, now)):
+        yield Obstacle(Bar.START, slot.start)
+
+
+def _standings(shape: Shape, slot: Slot, now: float) -> list[_Standing]:
+    standings = []
+    for reservation in slot.reservations:
+        if isinstance(source := reservation.source, Rule):
+            # In "for jobs where", a bare name is the job's.
+            standings.append(_Standing(reservation, is_true(source.jobs.evaluate(shape.ad, slot.ad, now)), False))
+            continue
+        ends_first = shape.time_limit_s is not None and now + shape.time_limit_s <= source.starts
+        is_in_the_way = reservation.is_active or not (shape.rerunnable or ends_first)
+        qualifies = source.id in shape.bookings
+        standings.append(_Standing(reservation, qualifies, is_in_the_way and not qualifies))
+    return standings
+
+
+def _reserved_against(shape: Shape, slot: Slot, standings: list[_Standing], terms: Terms) -> Iterator[Obstacle]:
+    lacks_gpus = sum(each.is_usable for each in terms.gpus) < terms.gpu_count
+    bookings = [each.reservation for each in standings if each.is_shut_out and (each.reservation.whole_slot or lacks_gpus)]
+    yield from (Obstacle(Bar.BOOKED, each.source) for each in bookings)
+    if not bookings and place(terms, slot, Load()) is None:
+        yield from (Obstacle(Bar.RESERVED, each.source) for each in binding(shape, slot))
+
+
+def binding(shape: Shape, slot: Slot) -> list[Reservation]:
+    """The reservations whose idle capacity this job may not borrow."""
+    keeping = (each for each in slot.reservations if each.is_active and any(each.per_gpu))
+    return [each for each in keeping if not (each.lend and shape.rerunnable)]
+
+
+def _terms(shape: Shape, slot: Slot, standings: list[_Standing], now: float) -> Terms:
+    if slot.number:
+        amount = Amount(slot.cpus, slot.memory_mb)
+    else:  # A job that names no memory gets the same share of it as of the cores.
+        amount = Amount(shape.cpus, shape.memory_mb or max(1, slot.memory_mb * shape.cpus // slot.cpus))
+    bookings = [each for each in standings if isinstance(each.reservation.source, Booking)]
+    node_rank = as_rank(slot.rank.evaluate(slot.ad, shape.ad, now))
+    preference = (
+        -as_rank(value_of("rank", shape.ad, slot.ad, now)),
+        -node_rank,
+        not any(each.qualifies and each.reservation.is_active for each in bookings),
+        any(not each.qualifies for each in bookings),
+        bool(slot.gpus) and not shape.gpus,
+    )
+    gpus = sorted((_gpu_terms(shape, slot, index, standings) for index in range(len(slot.gpus))), key=lambda each: each.order)
+    may_reclaim = any(each.qualifies and each.reservation.lend and each.reservation.is_active for each in standings)
+    gpu_count = len(slot.gpus) if slot.number else shape.gpus
+    return Terms(amount, gpu_count, tuple(gpus), shape.rerunnable, may_reclaim and gpu_count > 0, preference, node_rank)
+
+
+def _gpu_terms(shape: Shape, slot: Slot, position: int, standings: list[_Standing]) -> GpuTerms:
+    gpu, covering = slot.gpus[position], [each for each in standings if position in each.reservation.gpus]
+    active = [each for each in covering if each.reservation.is_active]
+    bookings = [each for each in covering if isinstance(each.reservation.source, Booking)]
+    return GpuTerms(
+        position,
+        is_usable=(bool(slot.number) or _is_wanted(shape, gpu)) and not any(each.is_shut_out for each in covering),
+        kept=_largest(active),
+        firm=_largest(each for each in active if not each.reservation.lend),
+        lent=_largest(each for each in active if each.reservation.lend),
+        own=_largest(each for each in active if each.qualifies),
+        # Its own booking first, then what nobody has booked, and of those the smallest that will do.
+        order=(not any(each.qualifies for each in bookings), bool(bookings), gpu.memory_mb),
+    )
+
+
+def _largest(standings: Iterable[_Standing]) -> Amount:
+    amounts = [each.reservation.per_gpu for each in standings]
+    return Amount(*map(max, zip(Amount(), *amounts, strict=True))) if amounts else Amount()
