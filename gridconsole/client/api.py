@@ -33,10 +33,10 @@ class Client(PolicyCalls, BookingCalls):
         *,
         idempotency_key: str | None = None,
         **options: Unpack[records.JobOptions],
-    ) -> Job:
+    ) -> records.NewJob:
         """Unlike `grid submit`, this carries no folder or environment unless given `cwd` and `env`."""
         headers = idempotency_key and {"Idempotency-Key": idempotency_key}
-        return self._call(Job, "POST", "/jobs", {"command": command, **options}, headers)
+        return self._call(records.NewJob, "POST", "/jobs", {"command": command, **options}, headers)
 
     def jobs(self, *, limit: int = 100, offset: int = 0, **wanted: Unpack[JobFilter]) -> Page[records.JobRow]:
         return self._call(Page[records.JobRow], "GET", "/jobs", limit=limit, offset=offset, **wanted)

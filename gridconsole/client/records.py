@@ -95,6 +95,7 @@ class JobRow(Struct):
     started_at: datetime | None
     finished_at: datetime | None
     summary: str | None
+    why: str | None
 
     @property
     def is_finished(self) -> bool:
@@ -110,6 +111,10 @@ class Job(JobRow):
     requirements: str | None
     rank: str | None
     attributes: dict[str, str] | None
+
+
+class NewJob(Job):
+    warnings: list[str]
 
 
 class Attempt(Struct):
@@ -145,9 +150,22 @@ class Event(Struct):
     text: str
 
 
+class Reason(Struct):
+    kind: str
+    text: str
+    lasting: bool
+    nodes: list[str]
+    slots: list[str]
+
+
 class Why(Struct):
     summary: str
     needs_action: bool
+    advice: str
+    node_count: int
+    suited_nodes: list[str]
+    suited_slots: list[str]
+    reasons: list[Reason]
 
 
 class Pool(Struct):

@@ -6,14 +6,17 @@ from ninja import Field, Header, Query, Router, Schema
 
 from gridconsole.accounts.permissions import Action, allowed, signed_in
 from gridconsole.jobs import services
+from gridconsole.jobs.advice import submission_warnings
 from gridconsole.jobs.download import download
 from gridconsole.jobs.models import Attempt, Job, TaskState
 from gridconsole.jobs.output import Output
-from gridconsole.jobs.queries import find_job, search_jobs, why_waiting
+from gridconsole.jobs.queries import find_job, search_jobs
 from gridconsole.jobs.requests import BulkAction, JobEdit, JobFilter, JobRequest
 from gridconsole.jobs.task_list import Task, TaskList, find_task, gpus_of
 from gridconsole.jobs.timeline import timeline
+from gridconsole.jobs.waiting import explain_each_to, explain_to
 from gridconsole.protocol import StreamName
+from gridconsole.scheduler.findings import Explanation, ReasonKind
 from gridconsole.ui.inputs import Line
 from gridconsole.ui.rest import Page, Paging
 
@@ -48,6 +51,7 @@ class JobRowOut(Schema):
     started_at: datetime | None
     finished_at: datetime | None
     summary: str | None = Field(None, description="The start of its command, if you may inspect it.")
+    why: str | None = Field(None, description="Why it waits, if it does. Only in a list; for one job, see `/why`.")
 
 
 class JobOut(JobRowOut):
@@ -61,6 +65,10 @@ class JobOut(JobRowOut):
     requirements: str | None = None
     rank: str | None = None
     attributes: dict[str, str] | None = None
+
+
+class NewJobOut(JobOut):
+    warnings: list[str] = Field(description="Such as that no node could run it. The job is accepted all the same.")
 
 
 class AttemptOut(Schema):
@@ -104,9 +112,26 @@ class EventOut(Schema):
     text: str
 
 
+class ReasonOut(Schema):
+    """One thing that rules nodes out. A node may be ruled out for several."""
+
+    kind: ReasonKind
+    text: str
+    lasting: bool = Field(description="If false, waiting will overcome it.")
+    nodes: list[str] = Field(validation_alias="places.nodes", description="Those that it rules out entirely.")
+    slots: list[str] = Field(validation_alias="places.slots", description="Fixed slots of other nodes, as slot2@node.")
+
+
 class WhyOut(Schema):
+    """All but the first two are empty unless you may inspect the job."""
+
     summary: str
     needs_action: bool = Field(description="Whether waiting alone will never start it.")
+    advice: str = Field(description="The smallest change that would let it run. The summary includes it.")
+    node_count: int = Field(description="In its pool.")
+    suited_nodes: list[str] = Field(validation_alias="suited.nodes", description="Where it could run, given time.")
+    suited_slots: list[str] = Field(validation_alias="suited.slots")
+    reasons: list[ReasonOut]
 
 
 class BulkOut(Schema):
@@ -126,28 +151,31 @@ def _shown(request: HttpRequest, job: Job, schema: type[JobRowOut] = JobOut) -> 
     may_inspect = allowed(request.user, Action.INSPECT_JOB, job.owner_id)
     fields = [name for name, field in schema.model_fields.items() if may_inspect or field.is_required()]
     names = {"owner": job.owner.username, "pool": job.pool.name, "project": job.project and job.project.name}
-    return {name: getattr(job, name) for name in fields} | names
+    return {name: getattr(job, name) for name in fields if name != "why"} | names
 
 
 def _inspected(request: HttpRequest, job_id: int) -> Job:
     return find_job(signed_in(request), job_id, Action.INSPECT_JOB)
 
 
-@router.post("/jobs", response={201: JobOut})
+@router.post("/jobs", response={201: NewJobOut})
 def submit_job(
     request: HttpRequest,
     body: JobRequest,
     idempotency_key: Line = Header("", alias="Idempotency-Key"),
 ) -> dict[str, Any]:
     """Answers once the job is on disk. Repeating an `Idempotency-Key` returns the first job."""
-    return _shown(request, services.submit(signed_in(request), body, idempotency_key))
+    job = services.submit(signed_in(request), body, idempotency_key)
+    return {**_shown(request, job), "warnings": submission_warnings(job)}
 
 
 @router.get("/jobs", response=Page[JobRowOut])
 def list_jobs(request: HttpRequest, wanted: Query[JobQuery], paging: Query[Paging]) -> dict[str, Any]:
     """Newest first."""
-    page = paging.of(search_jobs(signed_in(request), wanted).as_rows())
-    return {**page, "items": [_shown(request, job, JobRowOut) for job in page["items"]]}
+    user = signed_in(request)
+    page = paging.of(search_jobs(user, wanted).as_rows())
+    why = {job_id: found.summary for job_id, found in explain_each_to(user, page["items"]).items()}
+    return {**page, "items": [_shown(request, job, JobRowOut) | {"why": why.get(job.id)} for job in page["items"]]}
 
 
 @router.post("/jobs/bulk", response=BulkOut)
@@ -191,8 +219,9 @@ def retry_job(request: HttpRequest, job_id: int) -> dict[str, Any]:
 
 
 @router.get("/jobs/{int:job_id}/why", response=WhyOut)
-def why(request: HttpRequest, job_id: int) -> dict[str, Any]:
-    return why_waiting(find_job(signed_in(request), job_id))._asdict()
+def why(request: HttpRequest, job_id: int) -> Explanation:
+    user = signed_in(request)
+    return explain_to(user, find_job(user, job_id))
 
 
 @router.get("/jobs/{int:job_id}/timeline", response=Page[EventOut])

@@ -48,7 +48,7 @@ class JobForm(Form):
     requirements = _code("Requirements", 'It runs only where this is true, such as OpSys == "LINUX".', rows=2)
     rank = _code("Rank", "It prefers the node where this is highest, such as Memory.", rows=2)
     attributes = _code("Attributes", "For the pool's policy to read. One on each line, such as +GPGPU = True.", rows=2)
-    time_limit_s = text("Time limit", "Such as 90m or 1-12:00:00.", placeholder="none")
+    time_limit_s = text("Time limit", "90m, or 1-12:00:00.", placeholder="none")
     max_running = number("Most tasks at once", placeholder="no limit")
     retries = number("Retries", "Extra attempts after a failure.", placeholder="0")
     priority = number("Priority", "Among your jobs; higher is first.", placeholder="0")
@@ -61,7 +61,9 @@ class JobForm(Form):
         self._like = like
         initial = _as_typed(like) if like else {"pool": pool, "rerunnable": True}
         super().__init__(data, initial=initial)
-        self.projects = sorted({*owner.projects.values_list("name", flat=True), initial.get("project")} - {None})
+        self.projects = list(owner.projects.values_list("name", flat=True))
+        if like and like.project and like.project.name not in self.projects:
+            self.projects.append(like.project.name)  # Or the form would drop it without a word.
         self.fields["project"].widget.choices = [("", "None"), *((name, name) for name in self.projects)]
 
     @property

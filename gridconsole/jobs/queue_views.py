@@ -34,11 +34,9 @@ def queue(request: HttpRequest, user: User) -> HttpResponse:
     wanted = _filter_in_url(request, user, navigation)
     hidden = {"pool": bool(navigation.pool) or len(navigation.pools) == 1, "owner": wanted.mine}
     jobs = search_jobs(user, wanted).as_rows()
-    context = {
-        "table": JobTable.paged(request, jobs, viewer=user, exclude=[name for name in hidden if hidden[name]]),
-        "wanted": wanted,
-        "states": ["unfinished", *Job.State.values],
-    }
+    table = JobTable.paged(request, jobs, viewer=user, exclude=[name for name in hidden if hidden[name]])
+    table.explain_waiting()
+    context = {"table": table, "wanted": wanted, "states": ["unfinished", *Job.State.values]}
     return render(request, "jobs/queue.html", context)
 
 

@@ -7,9 +7,11 @@ from django.utils.html import format_html
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed
-from gridconsole.formats.text import counted
+from gridconsole.formats.text import counted, one_line
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.queries import summary_for
+from gridconsole.jobs.waiting import explain_each_to
+from gridconsole.scheduler.findings import Explanation
 from gridconsole.ui.tables import NUMBER, WIDE, MomentColumn, Table
 from gridconsole.ui.tags import duration, progress, size, state
 
@@ -25,12 +27,21 @@ class JobTable(Table):
     state = tables.Column()
     task_count = tables.Column("Tasks done")
     cpus = tables.Column("Each task asks")
+    why = tables.Column("Why it waits", orderable=False, empty_values=(), attrs={"cell": {"class": "wide why"}})
     submitted_at = MomentColumn("Submitted")
     run_s = tables.Column("Ran", orderable=False, attrs=NUMBER)
 
     def __init__(self, rows: Iterable[Job], viewer: User, **options: Any) -> None:
         super().__init__(rows, **options)
         self.viewer = viewer
+        self._explanations: dict[int, Explanation] = {}
+        self.columns.hide("why")
+
+    def explain_waiting(self) -> None:
+        """Adds the column, if a job on this page waits."""
+        self._explanations = explain_each_to(self.viewer, (row.record for row in self.paginated_rows))
+        if self._explanations:
+            self.columns.show("why")
 
     def render_tick(self, record: Job) -> str:
         if not allowed(self.viewer, Action.MANAGE_JOB, record.owner_id):
@@ -62,6 +73,13 @@ class JobTable(Table):
         gpus = record.gpus and counted(record.gpus, "optional GPU" if record.gpus_optional else "GPU")
         asks = [counted(record.cpus, "core"), size(record.memory_mb), gpus or "", duration(record.time_limit_s)]
         return ", ".join(filter(None, asks))
+
+    def render_why(self, record: Job) -> str:
+        if (why := self._explanations.get(record.id)) is None:
+            return ""
+        url, style = reverse("job", args=[record.id]), "plain needs-action" if why.needs_action else "plain"
+        link = '<a class="{0}" tabindex="-1" href="{1}" title="{2}">{2}</a>'
+        return format_html(link, style, url, one_line(why.summary))
 
     def render_run_s(self, value: float) -> str:
         return duration(value)

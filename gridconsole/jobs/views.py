@@ -13,14 +13,17 @@ from gridconsole.accounts.permissions import Action, allowed
 from gridconsole.formats.text import as_displayed
 from gridconsole.formats.variables import format_variables
 from gridconsole.jobs import services
+from gridconsole.jobs.advice import submission_warnings
 from gridconsole.jobs.attribute_lines import format_attribute_lines
 from gridconsole.jobs.forms import JobForm
 from gridconsole.jobs.models import Attempt, Job, TaskState
 from gridconsole.jobs.output import Output
-from gridconsole.jobs.queries import find_job, why_waiting
+from gridconsole.jobs.queries import find_job
 from gridconsole.jobs.requests import JobAction, JobEdit, JobRequest
 from gridconsole.jobs.task_list import TaskList, find_task, gpus_of
 from gridconsole.jobs.timeline import timeline
+from gridconsole.jobs.waiting import explain_to, is_waiting
+from gridconsole.jobs.why_panel import why_panel
 from gridconsole.pools.navigation import choose_pool
 from gridconsole.protocol import STREAMS, StreamName
 from gridconsole.ui.forms import Values
@@ -50,10 +53,12 @@ def _number_in_url(request: HttpRequest, name: str) -> int | None:
 @page
 def job(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
     found = find_job(user, job_id)
+    why = explain_to(user, found) if is_waiting(found) else None
     context = {
         "job": found,
         "unfinished": found.queued + found.running,
-        "why": why_waiting(found) if found.queued else None,
+        "why": why,
+        "panel": why and why_panel(why),
         "may_manage": allowed(user, Action.MANAGE_JOB, found.owner_id),
     }
     if allowed(user, Action.INSPECT_JOB, found.owner_id):
@@ -108,7 +113,10 @@ def submit(request: HttpRequest, user: User) -> HttpResponse:
     form = JobForm.of(request, owner=user, like=like, pool=choose_pool(request).pool_name)
 
     def send(values: Values) -> HttpResponse:
-        return redirect("job", services.submit(user, JobRequest.checked(**form.request_fields())).id)
+        submitted = services.submit(user, JobRequest.checked(**form.request_fields()))
+        for warning in submission_warnings(submitted):
+            messages.warning(request, warning)
+        return redirect("job", submitted.id)
 
     title = f"Run job {like.id} again" if like else "Submit a job"
     return form.attempt(send) or form.page(request, "jobs/form.html", title=title, verb="Submit", section="submit")

@@ -39,8 +39,13 @@ def show_facts(facts: Mapping[str, str | None], *, aside: bool = False) -> None:
         say(f"  {name:{width}}  " + value.replace("\n", "\n" + " " * (width + 4)), aside=aside)
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, cut: bool = True) -> None:
-    """One line for each row, so that it can be piped. Only on a terminal is the last column cut to fit."""
+def show_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], *, cut: bool = True, notes: Sequence[str | None] = ()
+) -> None:
+    """One line for each row, so that it can be piped. Only on a terminal is the last column cut to fit.
+
+    `notes` has an item for each row, and any that is text goes on a line beneath it.
+    """
     lines = [list(headings), *([one_line("-" if cell is None else str(cell)) for cell in row] for row in rows)]
     widths = [max(cell_len(line[column]) for line in lines) for column in range(len(headings))]
     if cut and sys.stdout.isatty():
@@ -53,6 +58,8 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, cut
             column = headings.index("STATE")
             cells[column] = click.style(cells[column], fg=_COLOURS.get(line[column]))
         click.secho("  ".join(cells).rstrip(), bold=not number or None)
+        if number and notes and (note := notes[number - 1]):
+            click.secho(" " * (widths[0] + 2) + one_line(note), dim=True)
 
 
 def local_time(moment: datetime) -> str:

@@ -21,11 +21,12 @@ from gridconsole.client.commands.submit import describe_request
 from gridconsole.client.records import Attempt, Job, JobAction, JobRow, Task
 from gridconsole.client.transport import GridError
 from gridconsole.formats.quantities import format_size_mb, parse_duration_s
-from gridconsole.formats.text import counted
+from gridconsole.formats.text import counted, one_line
 from gridconsole.protocol import STREAMS, StreamName
 
 _STATES = ("unfinished", "queued", "running", "held", "completed", "failed", "cancelled")
 _TASKS_SHOWN = 10
+_PLACES_SHOWN = 8
 _TIMED_OUT = 124
 
 
@@ -57,9 +58,19 @@ def jobs(
     elif not page.items:
         say("No jobs match. Submit one with `grid submit -- COMMAND`; see everyone's with --all.", aside=True)
     else:
-        show_table(("ID", "STATE", "OWNER", "DONE", "SUBMITTED", "RAN", "NAME"), map(_job_row, page))
+        _show_jobs(page.items)
         if (older := page.count - offset - len(page.items)) > 0:
             say(f"And {older:,} older; see --limit and --offset.", aside=True)
+
+
+def _show_jobs(jobs: list[JobRow]) -> None:
+    headings = ("ID", "STATE", "OWNER", "DONE", "SUBMITTED", "RAN", "NAME")
+    if not any(job.why for job in jobs):
+        show_table(headings, map(_job_row, jobs))
+    elif sys.stdout.isatty():  # A last column would be cut to a few words.
+        show_table(headings, map(_job_row, jobs), notes=[job.why for job in jobs])
+    else:
+        show_table((*headings, "WHY"), [(*_job_row(job), job.why) for job in jobs])
 
 
 def _job_row(job: JobRow) -> tuple[object, ...]:
@@ -80,13 +91,14 @@ def show(job_id: int, index: int | None, as_json: bool) -> None:
             show_json(task) if as_json else _show_attempts([task])
             return
         job = client.job(job_id)
+        if job.counts["queued"]:
+            job.why = client.why(job.id).summary
         if as_json:
             show_json(job)
             return
         say(f"Job {job.id} of {job.owner}: {job.state}" + (f" ({task_counts(job)})" if job.task_count > 1 else ""))
         times = {"Submitted": local_time(job.submitted_at), "Ran": elapsed(job.started_at, job.finished_at)}
-        waiting = client.why(job.id).summary if job.counts["queued"] else None
-        show_facts({**describe_request(job), **times, "Waiting": waiting})
+        show_facts({**describe_request(job), **times, "Waiting": job.why})
         if job.env is not None:
             _show_attempts(_tasks_of_interest(client, job))
 
@@ -120,12 +132,35 @@ def _show_attempts(tasks: list[Task]) -> None:
 
 @click.command()
 @click.argument("job_id", type=int)
+@click.option("-a", "--all", "name_all", is_flag=True, help="Name every node, not only the first few.")
 @as_json_option
-def why(job_id: int, as_json: bool) -> None:
-    """Say why a job is waiting."""
+def why(job_id: int, name_all: bool, as_json: bool) -> None:
+    """Say why a job is waiting, which nodes each reason rules out, and what would let it run."""
     with Client() as client:
         answer = client.why(job_id)
-    show_json(answer) if as_json else say(answer.summary)
+    if as_json:
+        show_json(answer)
+        return
+    say(answer.summary)
+    most = None if name_all else _PLACES_SHOWN
+    for heading, lasting in (("Ruled out", True), ("Ruled out for now", False)):
+        if reasons := [reason for reason in answer.reasons if reason.lasting == lasting]:
+            say(f"\n{heading}:")
+            for reason in reasons:
+                say(f"  {one_line(reason.text)}")
+                if reason.nodes or reason.slots:
+                    say(f"    {_places(reason.nodes, reason.slots, answer.node_count, most)}")
+    if answer.suited_nodes or answer.suited_slots:
+        say("\nCould run, given time:")
+        say(f"  {_places(answer.suited_nodes, answer.suited_slots, answer.node_count, most)}")
+
+
+def _places(nodes: list[str], slots: list[str], node_count: int, most: int | None) -> str:
+    counts = [nodes and f"{len(nodes):,} of {counted(node_count, 'node')}", slots and counted(len(slots), "slot")]
+    named = (nodes + slots)[:most]
+    unnamed = len(nodes) + len(slots) - len(named)
+    rest = f" and {unnamed:,} more (see --all)" if unnamed else ""
+    return f"{' and '.join(count for count in counts if count)}: {', '.join(named)}{rest}"
 
 
 @click.command()

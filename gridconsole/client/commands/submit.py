@@ -13,7 +13,7 @@ from gridconsole.client.api import Client
 from gridconsole.client.commands import following
 from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json
 from gridconsole.client.commands.environment import carried
-from gridconsole.client.records import Job
+from gridconsole.client.records import Job, NewJob
 from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
 from gridconsole.formats.text import counted
 
@@ -127,7 +127,7 @@ def submit(
         raise click.UsageError("Give a command after --, or --script FILE.")
     if chdir and scratch:
         raise click.UsageError("Give --chdir or --scratch, not both.")
-    request = _given(options) | {"attributes": dict(attributes)}
+    request = _given({**options, "attributes": dict(attributes)})
     os.umask(umask := os.umask(0o077))  # The only way to read it.
     request["umask"] = umask & 0o077
     request["env"] = ({} if no_env else carried(os.environ, unset)) | dict(assignments)
@@ -142,8 +142,8 @@ def submit(
         raise click.ClickException("This folder no longer exists. Change folder, or use --scratch.") from None
     with Client() as client:
         job = client.submit(command or None, rerunnable=not no_rerun, **request)
-        if not (quiet or as_json):
-            _announce(client, job, aside=wait)
+        if not quiet:
+            _announce(job, wait=wait, as_json=as_json)
         if wait:
             sys.exit(_wait(client, job, as_json))
     if as_json:
@@ -152,11 +152,13 @@ def submit(
         click.echo(job.id)
 
 
-def _announce(client: Client, job: Job, *, aside: bool) -> None:
-    say(f"Submitted job {job.id}: {job.url}", aside=aside)
-    show_facts(describe_request(job), aside=aside)
-    if not aside and (why := client.why(job.id)).needs_action:
-        say(f"It cannot start yet. {why.summary}", aside=True)
+def _announce(job: NewJob, *, wait: bool, as_json: bool) -> None:
+    if not as_json:
+        say(f"Submitted job {job.id}: {job.url}", aside=wait)
+        show_facts(describe_request(job), aside=wait)
+    if wait or not as_json:  # Otherwise they are in the JSON.
+        for warning in job.warnings:
+            say(f"Warning: {warning}", aside=True)
 
 
 def _wait(client: Client, job: Job, as_json: bool) -> int:
