@@ -58,6 +58,9 @@ def _judge(job: LiveJob, attempt: LiveAttempt, result: Result) -> tuple[Attempt.
     _, failures, losses = attempt.history
     if result.outcome is Outcome.COMPLETED:
         return Attempt.State.COMPLETED, None
+    if (eviction := attempt.claim.booking.eviction) and not job.is_cancelled and result.outcome is not Outcome.FAILED:
+        result.reason = eviction
+        return Attempt.State.EVICTED, History(attempt.number, failures, losses)
     if result.outcome is Outcome.FAILED:
         again = failures < job.retries and not job.is_cancelled
         return Attempt.State.FAILED, History(attempt.number, failures + 1, losses) if again else None
@@ -65,7 +68,7 @@ def _judge(job: LiveJob, attempt: LiveAttempt, result: Result) -> tuple[Attempt.
         return Attempt.State.CANCELLED, None
     if result.outcome is not Outcome.LOST:
         result.reason = "Its node no longer had it."
-    if not job.rerunnable:
+    if not job.request.rerunnable:
         result.reason = f"Failed with its outcome unknown, since it is not rerunnable. {result.reason}"
         return Attempt.State.FAILED, None
     if losses + 1 >= MOST_LOSSES:

@@ -22,6 +22,7 @@ class Batch:
     job_edits: defaultdict[int, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
     nodes: set[LiveNode] = field(default_factory=set)
     opened: list[LiveClaim] = field(default_factory=list)
+    evicted: list[LiveClaim] = field(default_factory=list)
     closed: list[LiveClaim] = field(default_factory=list)
     sent: list[LiveAttempt] = field(default_factory=list)
     started: dict[int, LiveAttempt] = field(default_factory=dict)

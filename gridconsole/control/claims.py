@@ -48,7 +48,8 @@ def retire(state: PoolState, claim: LiveClaim) -> None:
 
 
 def _may_continue(claim: LiveClaim) -> bool:
-    return claim.node.accepting and claim.node.admits(claim.job.shape) and not claim.job.paused
+    is_admitted = claim.job.request.from_admin or not claim.node.admins_only
+    return claim.node.accepting and is_admitted and not claim.job.paused
 
 
 def _is_fed(claim: LiveClaim) -> bool:
@@ -59,7 +60,7 @@ def _should_give_way(state: PoolState, claim: LiveClaim) -> bool:
     if claim.retired or not (_is_fed(claim) or len(claim.attempts) > 1):
         return False
     holds_too_much = ahead.is_too_much(claim.job.typical_s, len(claim.attempts))
-    return holds_too_much or state.scheduler.is_outranked(claim.booking, state.now)
+    return holds_too_much or state.scheduler.should_end(claim.booking, state.now)
 
 
 def _close_spent(state: PoolState, claims: list[LiveClaim]) -> list[LiveClaim]:
@@ -84,7 +85,28 @@ def _close(state: PoolState, claim: LiveClaim) -> None:
 
 
 def _open_planned(state: PoolState) -> list[LiveClaim]:
-    return [_open(state, start) for start in state.scheduler.plan(state.now)]
+    plan = state.scheduler.plan(state.now)
+    for booking in plan.evictions:
+        _evict(state, next(each for each in state.nodes[booking.node.id].open_claims if each.booking is booking))
+    _note_kept_node(state)
+    return [_open(state, start) for start in plan.starts]
+
+
+def _evict(state: PoolState, claim: LiveClaim) -> None:
+    claim.retired = True
+    state.batch.evicted.append(claim)
+    state.command(claim.node, Close(claim.id, list(claim.attempts)))
+
+
+def _note_kept_node(state: PoolState) -> None:
+    """It is stored so that the jobs kept off it can be told why."""
+    kept = state.scheduler.kept
+    wanted = {state.nodes[kept[0].id]: kept[1].id} if kept else {}
+    for node in state.kept | wanted.keys():
+        if node.kept_for != wanted.get(node):
+            node.kept_for = wanted.get(node)
+            state.batch.nodes.add(node)
+    state.kept = set(wanted)
 
 
 def _open(state: PoolState, start: Start) -> LiveClaim:
@@ -100,7 +122,7 @@ def _top_up(state: PoolState, claim: LiveClaim) -> None:
     job = claim.job
     if claim.tasks_sent >= _MOST_TASKS_PER_CLAIM or claim.output_bytes >= _MOST_OUTPUT_PER_CLAIM:
         return
-    if count := ahead.top_up(job, job.typical_s or 0.0, len(claim.attempts), job.rerunnable):
+    if count := ahead.top_up(job, job.typical_s or 0.0, len(claim.attempts), job.request.rerunnable):
         _send(state, claim, [job.tasks.take() for _ in range(count)])
 
 

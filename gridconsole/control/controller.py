@@ -27,7 +27,7 @@ class Controller:
 
     @property
     def next_step_at(self) -> float:
-        if self._inbox_backlog:
+        if self._inbox_backlog or self._state.scheduler.is_behind:
             return 0.0
         tick_at = self._ticked_at + TICK_S
         return tick_at if self._unannounced is None else min(tick_at, self._nudged_at + _NUDGE_EVERY_S)
@@ -50,7 +50,7 @@ class Controller:
             self._ticked_at = now
             nodes.check_silence(state, self._listening_since)
             claims.review_stalled(state)
-        if is_tick or not state.batch.is_empty:
+        if is_tick or not state.batch.is_empty or state.scheduler.is_behind:
             claims.dispatch(state)
         batch = self._commit()
         return [*orders.deliveries(batch, self._tenure.epoch), *self._nudge(batch)]

@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from gridconsole.accounts.models import User
+from gridconsole.accounts.models import Project, User
 from gridconsole.accounts.permissions import Action, allowed
 from gridconsole.control import claims, nodes, reads
 from gridconsole.control.model import LiveJob
 from gridconsole.control.state import PoolState
 from gridconsole.jobs.models import Attempt, Job
 from gridconsole.jobs.services import FIXED_WHILE_RUNNING
+from gridconsole.policy.current import policy_in_force
 from gridconsole.pools.models import Intent
 from gridconsole.protocol import Close, SetTimeLimit
+from gridconsole.scheduler.model import Request
 from gridconsole.scheduler.ranges import History
 
 _INTENTS_PER_STEP = 500
@@ -22,9 +24,12 @@ def apply_inbox(state: PoolState) -> bool:
     intents = reads.intents(state.pool_id, _INTENTS_PER_STEP)
     state.fetch_jobs({intent.job_id for intent in intents if intent.job_id is not None})
     retried: set[LiveJob] = set()
+    has_new_policy = False
     for intent in intents:
         if intent.action == Intent.Action.REREAD_NODE:
             nodes.reread(state, intent.details["node_id"])
+        elif intent.action == Intent.Action.REREAD_POLICY:
+            has_new_policy = True
         elif intent.action == Intent.Action.REREAD_ROLES:
             _reread_roles(state)
         elif job := state.jobs.get(intent.job_id or 0):
@@ -36,6 +41,9 @@ def apply_inbox(state: PoolState) -> bool:
             state.job_changed(job)
         if intent.id not in state.batch.continued_intents:
             state.batch.applied_intents.append(intent.id)
+    if has_new_policy:
+        state.scheduler.follow(policy_in_force(state.pool_id, state.now))
+        state.to_review.update(dict.fromkeys(state.claims.values()))
     return len(intents) == _INTENTS_PER_STEP or bool(state.batch.continued_intents)
 
 
@@ -59,13 +67,22 @@ def _edit(state: PoolState, job: LiveJob, changes: dict[str, Any]) -> None:
     if job.running and changes.keys() & FIXED_WHILE_RUNNING:
         return
     state.batch.job_edits[job.id].update(changes)
-    job.shape = job.shape._replace(**{name: changes[name] for name in changes.keys() & {"cpus", "memory_mb"}})
-    for name in changes.keys() & {"priority", "max_running", "retries", "time_limit_s"}:
+    job.request = _edited(job.request, changes)
+    for name in changes.keys() & {"priority", "max_running", "retries"}:
         setattr(job, name, changes[name])
     for claim in job.open_claims:
         claims.retire(state, claim)
         if "time_limit_s" in changes:
-            state.command(claim.node, SetTimeLimit(claim.id, job.time_limit_s))
+            state.command(claim.node, SetTimeLimit(claim.id, job.request.time_limit_s))
+
+
+def _edited(request: Request, changes: dict[str, Any]) -> Request:
+    fields = {name: changes[name] for name in changes.keys() & Request._fields}
+    if "attributes" in fields:
+        fields["attributes"] = tuple(fields["attributes"].items())
+    if "project_id" in changes:
+        fields["project"] = Project.objects.filter(id=changes["project_id"]).values_list("name", flat=True).first()
+    return request._replace(**fields)
 
 
 def _retry(state: PoolState, job: LiveJob, intent: Intent) -> None:
@@ -88,7 +105,7 @@ def _retry(state: PoolState, job: LiveJob, intent: Intent) -> None:
 def _reread_roles(state: PoolState) -> None:
     admins = {user.id for user in User.objects.all() if allowed(user, Action.RUN_AS_CONSOLE)}
     for job in state.jobs.values():
-        if job.shape.from_admin != (job.owner in admins):
-            job.shape = job.shape._replace(from_admin=job.owner in admins)
+        if job.request.from_admin != (job.owner in admins):
+            job.request = job.request._replace(from_admin=job.owner in admins)
             state.job_changed(job)
             state.to_review.update(dict.fromkeys(job.open_claims))

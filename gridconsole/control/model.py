@@ -12,8 +12,6 @@ from gridconsole.scheduler.ranges import History
 class LiveJob(scheduling.Job):
     task_count: int
     retries: int
-    rerunnable: bool
-    time_limit_s: int | None
     is_held: bool
     is_cancelled: bool
     completed: int
@@ -46,13 +44,13 @@ class LiveJob(scheduling.Job):
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class LiveNode(scheduling.Node):
-    name: str
     heard_at: float
     incarnation: str
-    online: bool
     credential_digest: str | None = None
     draining: bool = False
     admins_only_if_shared: bool = False
+    labels: dict[str, str] = field(default_factory=dict)
+    reported: Facts | None = None  # As the agent last sent them, before they were checked.
     # The socket on which this controller last had the node's full state. Until it has had one, nothing is sent.
     connection: str | None = None
     rests_until: float | None = None

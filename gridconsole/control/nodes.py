@@ -4,19 +4,17 @@ from collections import defaultdict
 
 from django.conf import settings
 
-from gridconsole.control import attempts, claims
+from gridconsole.control import attempts, claims, facts
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveNode
 from gridconsole.control.state import PoolState
 from gridconsole.control.wire import Envelope
 from gridconsole.formats.quantities import format_duration_s
-from gridconsole.formats.text import one_line
 from gridconsole.pools.models import Node
 from gridconsole.protocol import (
     HEARTBEAT_S,
     ClaimState,
     Close,
     Committed,
-    Facts,
     Gone,
     Outcome,
     Recall,
@@ -112,13 +110,13 @@ def _compare(state: PoolState, node: LiveNode, message: State, connection: str) 
         for claim in node.open_claims:
             held = message.claims.get(claim.id)
             attempts.abandon(state, claim, f"Node {node.name} restarted.", set(held.attempts) if held else None)
-    facts = _printable(message.facts)
-    if is_fresh or node.facts != facts:
+    if is_fresh or node.reported != message.facts:
         node.online, node.connection, node.incarnation = True, connection, message.incarnation
-        node.facts, node.cpus, node.memory_mb = facts, facts.cpus, facts.memory_mb
+        facts.take(node, message.facts)
         state.batch.nodes.add(node)
         state.node_changed(node)
     node.usage = message.usage
+    state.scheduler.node_measured(node, message.usage.load_average, message.usage.disk_free_mb)
     state.heard_from.add(node)
 
     for claim_id in message.claims.keys() - {claim.id for claim in node.open_claims}:
@@ -127,23 +125,17 @@ def _compare(state: PoolState, node: LiveNode, message: State, connection: str) 
         _repair(state, claim, message.claims.get(claim.id), state.now - (0 if is_fresh else _IN_FLIGHT_S))
 
 
-def _printable(facts: Facts) -> Facts:
-    for name in ("system", "architecture", "agent_version", "shared_account"):
-        setattr(facts, name, one_line(getattr(facts, name))[:100])
-    return facts
-
-
 def _repair(state: PoolState, claim: LiveClaim, held: ClaimState | None, sent_by: float) -> None:
     """An attempt that the agent lacks is recalled rather than sent again: its answer settles whether it ever ran."""
-    if claim.job.is_cancelled:
+    if claim.job.is_cancelled or claim.booking.eviction:
         state.command(claim.node, Close(claim.id, list(claim.attempts)))
         return
     known = set(held.attempts if held else ())
     missing = [each.id for each in claim.attempts.values() if each.id not in known and each.sent_at <= sent_by]
     if wanted_back := {*missing, *(claim.unstarted if claim.retired else ())}:
         state.command(claim.node, Recall(claim.id, sorted(wanted_back)))
-    if held and held.time_limit_s != claim.job.time_limit_s:
-        state.command(claim.node, SetTimeLimit(claim.id, claim.job.time_limit_s))
+    if held and held.time_limit_s != claim.job.request.time_limit_s:
+        state.command(claim.node, SetTimeLimit(claim.id, claim.job.request.time_limit_s))
 
 
 def check_silence(state: PoolState, listening_since: float) -> None:

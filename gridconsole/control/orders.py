@@ -45,7 +45,8 @@ def _work(claim: LiveClaim, job: Any) -> Work:
         cwd_required=not job.cwd_fallback,
         cpus=claim.booking.cpus,
         memory_mb=claim.booking.memory_mb,
-        time_limit_s=claim.job.time_limit_s,
+        time_limit_s=claim.job.request.time_limit_s,
         stream_limit_bytes=stream_limit_bytes(),
         umask=job.umask,
+        gpus=list(claim.booking.gpus),
     )

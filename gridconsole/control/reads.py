@@ -11,7 +11,9 @@ from gridconsole.pools.models import Intent
 _IDS_PER_QUERY = 500
 _JOB_AND_OWNER = "FROM jobs_job job JOIN accounts_user owner ON owner.id = job.owner_id"
 _SCHEDULING = """job.id, owner_id, state, completed, failed, submitted_at, started_at, finished_at, task_count,
-    max_running, cpus, memory_mb, time_limit_s, retries, rerunnable, priority, owner.role, owner.is_active"""
+    max_running, cpus, memory_mb, time_limit_s, retries, rerunnable, priority, gpus, gpus_optional, gpu_model,
+    gpu_memory_mb, requirements, "rank", attributes, owner.username, owner.role, owner.is_active,
+    (SELECT name FROM accounts_project WHERE id = job.project_id) AS project_name"""
 
 
 def _in_groups(ids: Collection[int]) -> Iterable[tuple[str, list[int]]]:
@@ -28,7 +30,7 @@ def intents(pool_id: int, most: int) -> list[Intent]:
 
 
 def jobs_to_schedule(ids: Collection[int]) -> Iterable[Any]:
-    """Jobs without what they run, and with their owners' `role` and `is_active`."""
+    """Jobs without what they run, with `project_name` and their owners' `username`, `role` and `is_active`."""
     for marks, group in _in_groups(ids):
         yield from Job.objects.raw(f"SELECT {_SCHEDULING} {_JOB_AND_OWNER} WHERE job.id IN ({marks})", group)
 

@@ -1,16 +1,19 @@
 """One pool in memory, read from the database when a controller takes it over."""
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from typing import Any
 
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, allowed
 from gridconsole.control import reads
 from gridconsole.control.batch import Batch
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveJob, LiveNode
+from gridconsole.formats.attributes import overlaid
 from gridconsole.jobs.models import Attempt, Claim, IdBlock, Job
+from gridconsole.jobs.snapshot import request_of
+from gridconsole.policy.current import policy_in_force
 from gridconsole.pools.models import Node
 from gridconsole.protocol import Command
 from gridconsole.scheduler import model as scheduling
@@ -24,7 +27,9 @@ class PoolState:
     def __init__(self, pool_id: int, now: float) -> None:
         self.pool_id = pool_id
         self.now = now
-        self.scheduler = Scheduler()
+        self.scheduler = Scheduler(time.perf_counter)
+        self.scheduler.follow(policy_in_force(pool_id, now))
+        self.kept: set[LiveNode] = set()
         self.jobs: dict[int, LiveJob] = {}
         self.nodes: dict[int, LiveNode] = {}
         self.claims: dict[int, LiveClaim] = {}
@@ -56,6 +61,7 @@ class PoolState:
     def node_changed(self, node: LiveNode) -> None:
         node.admins_only = node.admins_only_if_shared and bool(node.facts and node.facts.shared_account)
         node.accepting = node.connection is not None and not node.draining and node.rests_until is None
+        node.attributes = overlaid(node.facts.attributes if node.facts else {}, node.labels)
         self.scheduler.node_changed(node)
         self.to_review.update(dict.fromkeys(node.open_claims))
 
@@ -63,9 +69,13 @@ class PoolState:
         """Takes in what services may have changed about the node."""
         if row.id not in self.nodes:
             self.nodes[row.id] = LiveNode(
-                row.id, name=row.name, heard_at=self.now, incarnation=row.incarnation, online=row.online
+                row.id, row.name, online=row.online, heard_at=self.now, incarnation=row.incarnation
             )
         node = self.nodes[row.id]
+        if row.kept_for_job_id and node.kept_for is None:
+            node.kept_for = row.kept_for_job_id
+            self.kept.add(node)
+        node.labels = row.labels
         node.credential_digest, node.draining = row.credential_digest, row.draining
         node.admins_only_if_shared = row.is_console_host and not row.open_to_all
         self.node_changed(node)
@@ -90,7 +100,9 @@ class PoolState:
         rows = Claim.objects.filter(node__pool=self.pool_id)
         for row in rows:
             job, node = self.jobs[row.job_id], self.nodes[row.node_id]
-            booking = scheduling.Claim(job, node, row.cpus, row.memory_mb, row.since.timestamp())
+            gpus = tuple(filter(None, row.gpu_uuids.split(",")))
+            booking = scheduling.Claim(job, node, row.cpus, row.memory_mb, row.since.timestamp(), gpus, row.slot)
+            booking.borrowed, booking.eviction = row.borrowed, row.eviction
             self.scheduler.book(booking)
             # Why the last controller may have wanted its tasks back is not on record, so all of them are.
             self.add_claim(LiveClaim(row.id, job, node, booking, self.now, retired=True))
@@ -106,20 +118,19 @@ class PoolState:
 
 
 def _live_job(row: Any, tasks: WaitingTasks) -> LiveJob:
-    owner = User(id=row.owner_id, role=row.role, is_active=row.is_active)
+    owner = User(id=row.owner_id, username=row.username, role=row.role, is_active=row.is_active)
     return LiveJob(
         id=row.id,
         owner=row.owner_id,
-        shape=scheduling.Shape(row.cpus, row.memory_mb, allowed(owner, Action.RUN_AS_CONSOLE)),
+        request=request_of(row, owner, row.project_name),
         tasks=tasks,
         priority=row.priority,
         max_running=row.max_running,
         paused=row.state in (Job.State.HELD, Job.State.CANCELLED),
+        submitted_at=row.submitted_at.timestamp(),
         waiting_since=row.submitted_at.timestamp(),
         task_count=row.task_count,
         retries=row.retries,
-        rerunnable=bool(row.rerunnable),
-        time_limit_s=row.time_limit_s,
         is_held=row.state == Job.State.HELD,
         is_cancelled=row.state == Job.State.CANCELLED,
         completed=row.completed,

@@ -69,6 +69,7 @@ def write(batch: Batch, heard_from: set[LiveNode]) -> None:
     _run(_update, Attempt, map(_ended, batch.ended))
     _run(_insert, Attempt, map(_sent, batch.sent))
     _run(_insert, Claim, map(_opened, batch.opened))
+    _run(_update, Claim, ({"eviction": claim.booking.eviction, "id": claim.id} for claim in batch.evicted))
     _run(_delete, Claim, ({"id": claim.id} for claim in batch.closed))
 
     _write_ranges(batch.jobs)
@@ -107,6 +108,8 @@ def _sent(attempt: LiveAttempt) -> Row:
         "claim_id": claim.id,
         "cpus": claim.booking.cpus,
         "memory_mb": claim.booking.memory_mb,
+        "slot": claim.booking.slot,
+        "gpu_uuids": ",".join(claim.booking.gpus),
     }
 
 
@@ -150,6 +153,11 @@ def _opened(claim: LiveClaim) -> Row:
         "cpus": claim.booking.cpus,
         "memory_mb": claim.booking.memory_mb,
         "since": _moment(claim.booking.since),
+        "slot": claim.booking.slot,
+        "gpus": len(claim.booking.gpus),
+        "gpu_uuids": ",".join(claim.booking.gpus),
+        "borrowed": claim.booking.borrowed,
+        "eviction": "",
     }
 
 
@@ -168,10 +176,13 @@ def _progress(job: LiveJob) -> Row:
 
 
 def _presence(node: LiveNode) -> Row:
-    return {"online": node.online, "incarnation": node.incarnation, "id": node.id}
+    return {"online": node.online, "incarnation": node.incarnation, "kept_for_job_id": node.kept_for, "id": node.id}
 
 
 def _readings(node: LiveNode) -> Row:
     assert node.facts and node.usage
     readings = msgspec.structs.asdict(node.facts) | msgspec.structs.asdict(node.usage)
+    devices = msgspec.json.encode(readings.pop("gpus")).decode()
+    attributes = msgspec.json.encode(readings.pop("attributes")).decode()
+    readings |= {"gpus": len(node.facts.gpus), "devices": devices, "agent_attributes": attributes}
     return {**readings, "last_seen_at": _moment(node.heard_at), "id": node.id}

@@ -60,3 +60,8 @@ def checked_attributes(given: Mapping[str, str], ours: Iterable[str]) -> dict[st
         except classad.ExpressionError as error:
             raise ValueError(f"{name}, {error}") from None
     return {name: text.strip() for name, text in given.items()}
+
+
+def overlaid(under: Mapping[str, str], over: Mapping[str, str]) -> dict[str, str]:
+    """Both sets of attributes. Letter case does not tell names apart."""
+    return dict({name.lower(): (name, text) for name, text in (*under.items(), *over.items())}.values())

@@ -28,7 +28,7 @@ class JobQuerySet(models.QuerySet["Job"]):
         return self.select_related("owner", "pool").annotate(pending_action=Subquery(pending.values("action")[:1]))
 
     def as_rows(self) -> "JobQuerySet":
-        return self.for_display().defer("command", "script", "env", "cwd")
+        return self.for_display().select_related("project").defer("command", "script", "env", "cwd")
 
 
 class Job(models.Model):

@@ -51,8 +51,8 @@ def why_panel(why: Explanation) -> WhyPanel:
     if why.suited:
         text = "It could run here, given time."
         findings.append(Finding("suited", "Suitable", text, "active", "would do", *_where(why.suited, why.node_count)))
-    advice = why.advice if why.summary.endswith(why.advice) else ""
-    return WhyPanel(why.summary.removesuffix(advice), advice, findings)
+    cut = len(why.summary) - len(why.advice)
+    return WhyPanel(why.summary[:cut], why.summary[cut:], findings)
 
 
 def _ruled_out(reason: Reason, node_count: int) -> Finding:

@@ -1,10 +1,13 @@
-import json
+import time
 
 from django.db import models
 from django.db.models import Q, Sum
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from gridconsole.formats.attributes import overlaid
+from gridconsole.protocol import Gpu
+from gridconsole.scheduler import ads
 from gridconsole.scheduler import model as scheduling
 
 
@@ -156,21 +159,27 @@ class Node(models.Model):
     @property
     def attributes(self) -> dict[str, str]:
         """Under HTCondor's names, as expression text."""
-        system = "macOS" if self.system == "Darwin" else self.system.upper()
-        architecture = "X86_64" if self.architecture == "x86_64" else self.architecture
-        values = {"Machine": self.name, "OpSys": system, "Arch": architecture}
-        amounts = {"Cpus": self.cpus, "Memory": self.memory_mb}
-        return {name: json.dumps(value) for name, value in {**values, **amounts}.items()}
+        node = self.for_scheduler()
+        return ads.as_text(ads.node_ad(node), node.attributes, time.time())
 
     def for_scheduler(self) -> scheduling.Node:
+        """As if nothing were running on it."""
         return scheduling.Node(
             self.id,
+            self.name,
             self.cpus,
             self.memory_mb,
+            tuple(Gpu(**device) for device in self.devices),
+            self.system,
+            self.architecture,
+            overlaid(self.agent_attributes, self.labels),
+            self.utc_offset_s,
+            self.load_average,
+            self.disk_free_mb or 0,
             self.admins_only,
+            self.online,
             self.accepting,
-            self.allocated_cpus,
-            self.allocated_memory_mb,
+            self.kept_for_job_id,
         )
 
 

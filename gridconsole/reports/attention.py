@@ -11,8 +11,8 @@ from django.utils import timezone
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed, permitted
 from gridconsole.formats.text import counted
+from gridconsole.jobs.advice import Adviser
 from gridconsole.jobs.models import Job
-from gridconsole.jobs.queries import pool_nodes, why_waiting
 from gridconsole.pools.models import JoinRequest, Lease, Node, Pool
 
 _OLDEST_JOBS_EXPLAINED = 10
@@ -53,9 +53,9 @@ def _about_jobs(user: User, pool: Pool) -> Iterator[Concern]:
         "jobs", query={"pool": pool.name, "scope": "all" if allowed(user, Action.MANAGE_JOB) else "mine"}
     )
     waiting = list(jobs.filter(state=Job.State.QUEUED).as_rows().order_by("id")[:_OLDEST_JOBS_EXPLAINED])
-    nodes = pool_nodes(pool.id) if waiting else []
-    for job in waiting if nodes else ():
-        if (why := why_waiting(job, nodes)).needs_action:
+    adviser = Adviser()
+    for job in waiting:
+        if (why := adviser.why(job)).needs_action and why.node_count:
             yield Concern(f"Job {job.id} cannot start. {why.summary}", reverse("job", args=[job.id]), True)
     if failed := jobs.filter(state=Job.State.FAILED, finished_at__gt=timezone.now() - _RECENT).count():
         yield Concern(f"{counted(failed, 'job')} failed in the last day", f"{jobs_url}&state=failed", False)

@@ -1,7 +1,7 @@
 """Jobs and slots as expressions see them. `formats/attributes.py` describes each name."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gridconsole.classad import ANYTHING, ERROR, Ad, Expression, ExpressionError, Value, literal, parse
 from gridconsole.formats.attributes import NODE_ATTRIBUTES
@@ -90,6 +90,19 @@ def as_text(ad: Ad, custom_names: Iterable[str], now: float) -> dict[str, str]:
         elif value is not None:
             shown[name] = literal(value)
     return shown
+
+
+def is_expression(value: object) -> bool:
+    return isinstance(value, Expression)
+
+
+def leaves(expression: Expression) -> Iterator[Expression]:
+    """What its `&&` and `||` join."""
+    parts = max(expression.split("&&"), expression.split("||"), key=len)
+    if len(parts) == 1:
+        yield expression
+    else:
+        yield from (leaf for part in parts for leaf in leaves(part))
 
 
 def reads_of(values: Iterable[object]) -> frozenset[str]:

@@ -65,6 +65,9 @@ class Scheduler:
     def node_changed(self, node: Node) -> None:
         self._fleet.node_changed(node)
 
+    def node_measured(self, node: Node, load_average: float, disk_free_mb: int) -> None:
+        self._fleet.node_measured(node, load_average, disk_free_mb)
+
     def job_changed(self, job: Job) -> None:
         if job.wants_claim:
             self._enrol(job.owner)
@@ -173,7 +176,9 @@ class Scheduler:
         claim = Claim(job, slot.node, *terms.amount, now, room.gpus, slot.number, borrowed=room.way is Way.ON_LOAN)
         claim.is_promise = room.way in (Way.BY_EVICTING, Way.AFTER_EVICTIONS_UNDER_WAY)
         for victim in room.victims:
-            _evict(victim, f"Evicted from capacity that is reserved for GPU jobs, because job {job.id} needed it.", plan)
+            _evict(
+                victim, f"Evicted from capacity that is reserved for GPU jobs, because job {job.id} needed it.", plan
+            )
         self.book(claim)
         if claim.is_promise:
             promises.append(claim)
@@ -186,7 +191,7 @@ class Scheduler:
         matches = (self._fleet.matches.of(form, now) for form in reversed(shape.forms))
         if match := next((each for each in matches if each.is_ready and each.suited), None):
             self._blocked.append(shape)
-            if self._earmark is None:
+            if self._earmark is None and match.could_wait_for_room:
                 is_same = previous is not None and previous.job is job and previous.match is match
                 self._earmark = previous if is_same else Earmark(job, match)
 
@@ -204,7 +209,9 @@ class Scheduler:
         if room is None or (room.way is Way.ON_LOAN and not claim.borrowed):
             return True
         own = self._rank(claim.job, terms, room.way, claim.cpus)
-        return self._is_outranked(claim, own, slot, load, now) or self._spoils_earmark(claim, Offer(slot, terms, room), own, now)
+        return self._is_outranked(claim, own, slot, load, now) or self._spoils_earmark(
+            claim, Offer(slot, terms, room), own, now
+        )
 
     def _is_outranked(self, claim: Claim, own: Rank, slot: Slot, load: Load, now: float) -> bool:
         for shape in self._blocked:

@@ -22,8 +22,9 @@ class Earmark:
     @property
     def slot(self) -> Slot | None:
         """Chosen only when it matters, since that takes a look at every suited slot."""
-        if self._slot is None or self.match.terms_of(self._slot) is None:
-            self._slot = max(self.match.slots(), key=_nearness_to_empty, default=None)
+        terms = self._slot and self.match.terms_of(self._slot)
+        if not (terms and terms.fits_when_idle):
+            self._slot = max(self.match.slots_worth_emptying(), key=_nearness_to_empty, default=None)
         return self._slot
 
     def is_spoilt_by(self, offer: Offer) -> bool:
@@ -42,5 +43,7 @@ def would_delay(offer: Offer, waiting: Terms) -> bool:
         return False
     if waiting.gpu_count and not offer.room.gpus and not offer.slot.number:
         free = free_of(offer.slot, offer.slot.node.load)
-        return any(left - taken < needed for left, taken, needed in zip(free, offer.terms.amount, waiting.amount, strict=True))
+        return any(
+            left - taken < needed for left, taken, needed in zip(free, offer.terms.amount, waiting.amount, strict=True)
+        )
     return True

@@ -1,41 +1,171 @@
-"""Why a shape of job has no node, from the same tests that matching applies."""
+"""Why a job waits, from the very tests that the scheduler applies to it."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gridconsole.formats.quantities import format_size_mb
 from gridconsole.formats.text import counted
-from gridconsole.scheduler.model import Node, Shape
+from gridconsole.scheduler import remedy
+from gridconsole.scheduler.causes import CONSOLE_ONLY, DRAINED, OFFLINE, Cause, causes_of, crowding
+from gridconsole.scheduler.findings import Explanation, Reason
+from gridconsole.scheduler.model import Job, Slot
+from gridconsole.scheduler.room import Terms, Way, find_room
+from gridconsole.scheduler.shapes import Shape
+from gridconsole.scheduler.spelling import undefined_note
+from gridconsole.scheduler.survey import HasTime, OutOfTime, Survey, by_node, listed, places_of, unhurried
+from gridconsole.scheduler.terms import Obstacle, judge, obstacles
+
+_MOST_CAUSES_NAMED = 3
+_TOO_SLOW = "There was not enough time to check its expressions against every node."
 
 
-class Explanation(NamedTuple):
-    summary: str
-    needs_action: bool  # Waiting alone will not start it.
+@dataclass
+class _Tally:
+    ruled_out: dict[Cause, list[Slot]] = field(default_factory=lambda: defaultdict(list))
+    refusals: list[tuple[Slot, list[Obstacle]]] = field(default_factory=list)  # One for each class of slots.
+    suited: list[Slot] = field(default_factory=list)
+    crowded: dict[Slot, list[Cause]] = field(default_factory=dict)
+    open: dict[Slot, Way] = field(default_factory=dict)
+
+    def rule_out(self, causes: list[Cause], slots: list[Slot]) -> None:
+        for cause in dict.fromkeys(causes):
+            self.ruled_out[cause] += slots
 
 
-def explain(shape: Shape, nodes: Sequence[Node]) -> Explanation:
-    if not nodes:
-        return Explanation("The pool has no nodes yet.", True)
-    admitting = [node for node in nodes if node.admits(shape)]
-    if not admitting:
-        return Explanation(
-            "The only node is the console's own machine, which takes admins' jobs alone until an admin opens it.", True
-        )
-    big_enough = [node for node in admitting if node.is_big_enough(shape)]
-    if not big_enough:
-        return Explanation(_too_big(shape, admitting), True)
-    accepting = [node for node in big_enough if node.accepting]
-    if not accepting:
-        return Explanation("Every node that could run it is offline or drained.", True)
-    if any(node.has_room(shape) for node in accepting):
-        return Explanation("A node has room: it is starting, or that room is kept for a wider job ahead of it.", False)
-    return Explanation(f"Waiting its turn for room on the {counted(len(accepting), 'node')} that can run it.", False)
+class _Verdict(NamedTuple):
+    cause: str
+    needs_action: bool
+    public_cause: str = ""
+    advice: str = ""
+    note: str = ""
 
 
-def _too_big(shape: Shape, nodes: Sequence[Node]) -> str:
-    wide_enough = [node for node in nodes if node.cpus >= shape.cpus]
-    if not wide_enough:
-        return f"No node has {counted(shape.cpus, 'core')}; the most is {max(node.cpus for node in nodes):,}."
-    wanted = format_size_mb(shape.memory_mb or 1)
-    most = format_size_mb(max(node.memory_mb for node in wide_enough))
-    return f"No node with {counted(shape.cpus, 'core')} has {wanted} of memory; the most is {most}."
+def explain(job: Job, survey: Survey, has_time: HasTime = unhurried) -> Explanation:
+    try:
+        tally = _tally(job, survey, has_time)
+    except OutOfTime:
+        return Explanation(_TOO_SLOW, False, _TOO_SLOW, node_count=len(survey.nodes))
+    verdict = _verdict(job, tally, survey, has_time)
+    reasons = [Reason(each.kind, each.text, places_of(slots), each.lasting) for each, slots in tally.ruled_out.items()]
+    return Explanation(
+        summary="; ".join(filter(None, (verdict.cause + verdict.note, verdict.advice))) + ".",
+        needs_action=verdict.needs_action,
+        public_summary=f"{verdict.public_cause or verdict.cause}.",
+        advice=verdict.advice and f"{verdict.advice[0].upper()}{verdict.advice[1:]}.",
+        node_count=len(survey.nodes),
+        suited=places_of(slot for slot in tally.suited if slot.node.accepting),
+        reasons=sorted(reasons, key=lambda each: (not each.lasting, -len(each.places.nodes), -len(each.places.slots))),
+    )
+
+
+def _tally(job: Job, survey: Survey, has_time: HasTime) -> _Tally:
+    tally, shape, now = _Tally(), survey.shapes.of(job), survey.now
+    for alike in survey.classes(shape.reads, has_time):
+        sample, slots = alike.sample, list(alike.slots)
+        offers = [(form, terms) for form in shape.forms if (terms := judge(form, sample, now))]
+        if not any(terms.fits_when_idle for _, terms in offers):
+            # What is reserved shrinks as GPUs are taken, so it may have room on a busy node but not on an idle one.
+            roomy = {slot for slot in slots if any(find_room(terms, slot) for _, terms in offers)}
+            found = obstacles(shape.forms[-1], sample, now)
+            causes = [cause for each in found for cause in causes_of(each, job.request, shape.forms[-1], sample, now)]
+            if refusing := [slot for slot in slots if slot not in roomy]:
+                tally.rule_out(causes, refusing)
+                tally.refusals.append((sample, found))
+            slots = [slot for slot in slots if slot in roomy]
+        for slot in slots:
+            _tally_suited(tally, job, slot, offers, now)
+    return tally
+
+
+def _tally_suited(tally: _Tally, job: Job, slot: Slot, offers: list[tuple[Shape, Terms]], now: float) -> None:
+    node = slot.node
+    tally.suited.append(slot)
+    if not node.accepting:
+        tally.rule_out([DRAINED if node.online else OFFLINE], [slot])
+        return
+    room = next(filter(None, (find_room(terms, slot) for _, terms in offers)), None)
+    if room is None:
+        causes = crowding(*offers[-1], slot, now)
+    elif node.kept_for not in (None, job.id):
+        text = f"Its room is being kept for job {node.kept_for}, which is ahead and needs more of it."
+        causes = [Cause("busy", text, f"room, behind job {node.kept_for},", lasting=False)]
+    else:
+        tally.open[slot] = room.way
+        return
+    tally.crowded[slot] = causes
+    tally.rule_out(causes, [slot])
+
+
+def _verdict(job: Job, tally: _Tally, survey: Survey, has_time: HasTime) -> _Verdict:
+    if not survey.nodes:
+        return _Verdict("The pool has no nodes yet", True)
+    if not survey.slots:
+        return _Verdict("None of the fixed slots in the pool's policy fits on any node", True)
+    if tally.open:
+        if {*tally.open.values()} <= {Way.BY_EVICTING, Way.AFTER_EVICTIONS_UNDER_WAY}:
+            return _Verdict("Jobs that borrowed what is reserved for it are being evicted", False)
+        return _Verdict("A node has room: it is starting, unless a job ahead of it takes that room", False)
+    if tally.suited and not tally.crowded:
+        return _Verdict("Every node that could run it is offline or drained", True)
+    verdict = _waiting_for_room(tally) if tally.crowded else _unsuited(job, tally, survey)
+    try:
+        if tally.crowded:
+            found, outcome = remedy.to_start_now(job, tally.crowded, survey, has_time), "would have room now"
+        else:
+            found, outcome = remedy.to_suit(job, tally.refusals, survey, has_time), "would do"
+    except OutOfTime:
+        return verdict
+    if found is None:
+        return verdict
+    # After "No node has ...", a bare number can only be of nodes.
+    is_plain = verdict.cause.startswith("No node has") and not verdict.note
+    nodes = f"{found.node_count:,}" if is_plain else counted(found.node_count, "node")
+    return verdict._replace(advice=f"{found.words}, {nodes} {outcome}")
+
+
+def _waiting_for_room(tally: _Tally) -> _Verdict:
+    causes = dict.fromkeys(cause for some in tally.crowded.values() for cause in some)
+    nodes = len(by_node(tally.crowded))
+    where = "the one node that can run it" if nodes == 1 else f"the {nodes:,} nodes that can run it"
+    if keepers := [cause.wish for cause in causes if cause.kind != "busy"]:
+        kept = len(by_node(slot for slot, some in tally.crowded.items() if any(each.kind != "busy" for each in some)))
+        where = where if kept == nodes else f"{kept:,} of {where}"
+        rest = "" if kept == nodes else ", and the rest are busy"
+        return _Verdict(f"What is free on {where} is reserved for GPU jobs by {listed(keepers)}{rest}", False)
+    wishes = [cause.wish for cause in causes]
+    wanted = next((wish for wish in wishes if wish.startswith("room")), None) or listed(wishes)
+    return _Verdict(f"Waiting its turn for {wanted} on {where}", False)
+
+
+def _unsuited(job: Job, tally: _Tally, survey: Survey) -> _Verdict:
+    if len(tally.ruled_out.get(CONSOLE_ONLY, ())) == len(survey.slots):
+        only = "The only node is the console's own machine, which takes admins' jobs alone until an admin opens it"
+        return _Verdict(only, True)
+    causes = _fewest_that_cover(tally.ruled_out)
+    for_good = set().union(*(slots for cause, slots in tally.ruled_out.items() if cause.lasting))
+    needs_action = len(for_good) == len(survey.slots)
+    if all(cause.kind == "booking" for cause in causes):
+        return _Verdict(f"Every node that could run it is booked. {causes[0].text.removesuffix('.')}", needs_action)
+    noun = "slot" if survey.has_fixed_slots else "node"
+    subject = f"No {noun}" if needs_action else f"At present no {noun}"
+
+    def sentence(wishes: list[str]) -> str:
+        named = list(dict.fromkeys(wishes))
+        more = ", among other things" if len(named) > _MOST_CAUSES_NAMED else ""
+        return f"{subject} {' and also '.join(named[:_MOST_CAUSES_NAMED])}{more}"
+
+    clauses = [cause.clause for cause in causes if cause.clause]
+    defined = {*survey.custom_names(), *(name for name, _ in job.request.attributes)}
+    note = undefined_note(clauses, defined)
+    public = sentence([cause.public_wish for cause in causes])
+    return _Verdict(sentence([cause.wish for cause in causes]), needs_action, public, note=note and f" ({note})")
+
+
+def _fewest_that_cover(ruled_out: dict[Cause, list[Slot]]) -> list[Cause]:
+    left = {cause: set(slots) for cause, slots in ruled_out.items()}
+    chosen = []
+    while left and len(chosen) <= _MOST_CAUSES_NAMED:
+        chosen.append(max(left, key=lambda cause: (len(left[cause]), cause.lasting)))
+        covered = left.pop(chosen[-1])
+        left = {cause: rest for cause, slots in left.items() if (rest := slots - covered)}
+    return chosen

@@ -27,7 +27,7 @@ class Reason:
 
 @dataclass(frozen=True)
 class Explanation:
-    summary: str  # It includes the advice.
+    summary: str  # It ends with the advice.
     needs_action: bool  # Waiting alone will not start it.
     public_summary: str  # The same, for those who may not see the job's expressions.
     advice: str = ""  # The smallest change that would let it run.

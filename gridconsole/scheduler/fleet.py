@@ -4,9 +4,11 @@ import math
 
 from gridconsole.scheduler import ads
 from gridconsole.scheduler.layout import lay_out
-from gridconsole.scheduler.matches import Matches, Stopwatch
+from gridconsole.scheduler.matches import SWEEP_EVERY_S, Matches, Stopwatch
 from gridconsole.scheduler.model import Claim, Node, Slot
 from gridconsole.scheduler.policy import Booking, Policy
+
+_NODES_SWEPT_PER_S = 300  # Where the clock decides which group or rule a node falls under.
 
 
 class Fleet:
@@ -20,13 +22,25 @@ class Fleet:
         self.matches = Matches(self._stopwatch)
         self.reads = ads.reads_of(policy.asked_of_jobs)  # And by the nodes' own attributes, once they are laid out.
         self._stale = dict.fromkeys(self._nodes.values())
-        self._booking_changes_at = -math.inf
+        self._booking_changes_at = self._laid_out_at = -math.inf
+        selectors = [*(group.nodes for group in policy.groups), *(rule.nodes for rule in policy.rules)]
+        self._selector_reads = ads.reads_of(selectors)
+        self._selects_by_clock = any(each.reads_clock for each in selectors)
         for node in self._nodes.values():
             node.slots = []
+
+    @property
+    def _sweep_every_s(self) -> float:
+        return max(SWEEP_EVERY_S, len(self._nodes) / _NODES_SWEPT_PER_S)
 
     def node_changed(self, node: Node) -> None:
         self._nodes[node.id] = node
         self._stale[node] = None
+
+    def node_measured(self, node: Node, load_average: float, disk_free_mb: int) -> None:
+        if (node.load_average, node.disk_free_mb) != (load_average, disk_free_mb):
+            node.load_average, node.disk_free_mb = load_average, disk_free_mb
+            self.node_changed(node)
 
     def refresh(self, now: float) -> list[tuple[Claim, Booking]]:
         """Returns the claims that are in the way of a booking."""
@@ -35,6 +49,9 @@ class Fleet:
             self._booking_changes_at = min(edges, default=math.inf)
             booked = (self._nodes.get(node_id) for each in self.policy.bookings for node_id in each.parts)
             self._stale.update(dict.fromkeys(filter(None, booked)))
+        if self._selects_by_clock and abs(now - self._laid_out_at) >= self._sweep_every_s:
+            self._laid_out_at = now
+            self._stale.update(dict.fromkeys(self._nodes.values()))
         stale, self._stale = self._stale, {}
         for node in stale:
             self._replace_slots(node, lay_out(node, self.policy, now) if node.accepting and node.cpus else [])
@@ -59,6 +76,9 @@ class Fleet:
             node.slots = slots
             for slot in slots:
                 self.matches.add(slot)
+        if self._selector_reads and not self._selects_by_clock:
+            ad = ads.node_ad(node)
+            self._selects_by_clock = ads.reads_clock(ads.reachable(self._selector_reads, ad), ad)
         self.reads = self.reads.union(*(ads.reads_of(slot.ad.values()) for slot in slots))
 
 

@@ -58,8 +58,12 @@ class Match:
         alike = self.partition.class_of.get(slot)
         return alike and self.suited.get(alike)
 
-    def slots(self) -> Iterator[Slot]:
-        return (slot for alike in self.suited for slot in alike.slots)
+    @property
+    def could_wait_for_room(self) -> bool:
+        return any(terms.fits_when_idle for terms in self.suited.values())
+
+    def slots_worth_emptying(self) -> Iterator[Slot]:
+        return (slot for alike, terms in self.suited.items() if terms.fits_when_idle for slot in alike.slots)
 
     def reconsider(self, slots: Iterable[Slot]) -> None:
         for slot in slots:

@@ -77,13 +77,16 @@ class Matches:
         """The match that has had the least time goes next, so that a slow expression delays only its own jobs."""
         if abs(now - self._tidied_at) >= SWEEP_EVERY_S / 2:
             self._tidy(now)
-        behind = [(match.cost_s, number, match) for number, match in enumerate(self._by_shape.values()) if match.unjudged]
+        behind = [
+            (match.cost_s, number, match) for number, match in enumerate(self._by_shape.values()) if match.unjudged
+        ]
         heapq.heapify(behind)
         began = last = self._stopwatch()
         while behind and last - began < BUDGET_S:
             _, number, match = heapq.heappop(behind)
             match.judge_next(now)
-            match.cost_s -= last - (last := self._stopwatch())
+            previous, last = last, self._stopwatch()
+            match.cost_s += last - previous
             if match.unjudged:
                 heapq.heappush(behind, (match.cost_s, number, match))
             else:

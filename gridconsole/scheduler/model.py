@@ -56,6 +56,20 @@ class Amount(NamedTuple):
     cpus: int = 0
     memory_mb: int = 0
 
+    @staticmethod
+    def total(amounts: Iterable["Amount"]) -> "Amount":
+        cpus = memory_mb = 0
+        for each in amounts:
+            cpus, memory_mb = cpus + each.cpus, memory_mb + each.memory_mb
+        return Amount(cpus, memory_mb)
+
+    @staticmethod
+    def largest(amounts: Iterable["Amount"]) -> "Amount":
+        cpus = memory_mb = 0
+        for each in amounts:
+            cpus, memory_mb = max(cpus, each.cpus), max(memory_mb, each.memory_mb)
+        return Amount(cpus, memory_mb)
+
 
 class Reservation(NamedTuple):
     """A rule or a booking, as it bears on one slot."""
@@ -123,15 +137,13 @@ class Node:
     load_average: float = 0.0
     disk_free_mb: int = 0
     admins_only: bool = False
+    online: bool = False
     accepting: bool = False
+    kept_for: int | None = None  # The id of a wide job for which the scheduler is keeping smaller ones off.
 
     slots: list[Slot] = field(default_factory=list)
     claims: dict["Claim", None] = field(default_factory=dict)
     load: Load = field(default_factory=Load)
-
-    @property
-    def has_anything_free(self) -> bool:
-        return self.load.cpus < self.cpus or len(self.load.gpus) < len(self.gpus)
 
 
 @dataclass(eq=False, slots=True)

@@ -1,6 +1,5 @@
 """Whether a slot that suits a job has room for it now, and whom to evict if that room has been lent."""
 
-from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -27,6 +26,7 @@ class Terms(NamedTuple):
     may_reclaim: bool
     preference: tuple[float, ...]  # Among slots; the least is the best.
     node_rank: float
+    fits_when_idle: bool = True  # Otherwise it has room only while GPUs are in use, and so less is reserved.
 
 
 class Way(IntEnum):
@@ -102,19 +102,12 @@ def _way_into_carved(terms: Terms, free: Amount, idle: list[GpuTerms], taken: li
 
 def within_reach(free: Amount, idle: list[GpuTerms], taken: list[GpuTerms], *, borrowing: bool) -> Amount:
     """A job may use the reserve of the GPUs that it takes, plus what is unreserved."""
-    kept = _total(each.firm if borrowing else each.kept for each in idle)
-    own = _total(Amount(*map(min, each.own, each.firm)) if borrowing else each.own for each in taken)
+    kept = Amount.total(each.firm if borrowing else each.kept for each in idle)
+    own = Amount.total(Amount(*map(min, each.own, each.firm)) if borrowing else each.own for each in taken)
     return Amount(
         min(free.cpus, own.cpus + max(0, free.cpus - kept.cpus)),
         min(free.memory_mb, own.memory_mb + max(0, free.memory_mb - kept.memory_mb)),
     )
-
-
-def _total(amounts: Iterable[Amount]) -> Amount:
-    cpus = memory_mb = 0
-    for each in amounts:
-        cpus, memory_mb = cpus + each.cpus, memory_mb + each.memory_mb
-    return Amount(cpus, memory_mb)
 
 
 def _covers(available: Amount, wanted: Amount) -> bool:
@@ -153,4 +146,4 @@ def _may_be_evicted(claim: Claim, slot: Slot) -> bool:
 def _has_lent(terms: Terms, slot: Slot, load: Load) -> bool:
     idle = idle_gpus(terms, slot, load)
     has_gpus = sum(each.is_usable for each in idle) >= terms.gpu_count
-    return has_gpus and not _covers(free_of(slot, load), _total(each.lent for each in idle))
+    return has_gpus and not _covers(free_of(slot, load), Amount.total(each.lent for each in idle))

@@ -51,11 +51,13 @@ def judge(shape: Shape, slot: Slot, now: float) -> Terms | None:
         return None
     standings = _standings(shape, slot, now)
     terms = _terms(shape, slot, standings, now)
-    return None if standings and next(_reserved_against(shape, slot, standings, terms), None) else terms
+    if not standings or (found := next(_reserved_against(shape, slot, standings, terms), None)) is None:
+        return terms
+    return terms._replace(fits_when_idle=False) if found.bar is Bar.RESERVED and not slot.number else None
 
 
 def obstacles(shape: Shape, slot: Slot, now: float) -> list[Obstacle]:
-    """Everything for which `judge` would refuse."""
+    """Everything that would keep it off the slot, were that idle."""
     found, standings = list(_mismatches(shape, slot, now)), _standings(shape, slot, now)
     is_too_small = any(each.bar not in (Bar.ADMINS_ONLY, Bar.REQUIREMENTS, Bar.START) for each in found)
     if standings and not is_too_small:
@@ -112,7 +114,9 @@ def _standings(shape: Shape, slot: Slot, now: float) -> list[_Standing]:
 
 def _reserved_against(shape: Shape, slot: Slot, standings: list[_Standing], terms: Terms) -> Iterator[Obstacle]:
     lacks_gpus = sum(each.is_usable for each in terms.gpus) < terms.gpu_count
-    bookings = [each.reservation for each in standings if each.is_shut_out and (each.reservation.whole_slot or lacks_gpus)]
+    bookings = [
+        each.reservation for each in standings if each.is_shut_out and (each.reservation.whole_slot or lacks_gpus)
+    ]
     yield from (Obstacle(Bar.BOOKED, each.source) for each in bookings)
     if not bookings and place(terms, slot, Load()) is None:
         yield from (Obstacle(Bar.RESERVED, each.source) for each in binding(shape, slot))
@@ -138,7 +142,9 @@ def _terms(shape: Shape, slot: Slot, standings: list[_Standing], now: float) -> 
         any(not each.qualifies for each in bookings),
         bool(slot.gpus) and not shape.gpus,
     )
-    gpus = sorted((_gpu_terms(shape, slot, index, standings) for index in range(len(slot.gpus))), key=lambda each: each.order)
+    gpus = sorted(
+        (_gpu_terms(shape, slot, index, standings) for index in range(len(slot.gpus))), key=lambda each: each.order
+    )
     may_reclaim = any(each.qualifies and each.reservation.lend and each.reservation.is_active for each in standings)
     gpu_count = len(slot.gpus) if slot.number else shape.gpus
     return Terms(amount, gpu_count, tuple(gpus), shape.rerunnable, may_reclaim and gpu_count > 0, preference, node_rank)
@@ -161,5 +167,4 @@ def _gpu_terms(shape: Shape, slot: Slot, position: int, standings: list[_Standin
 
 
 def _largest(standings: Iterable[_Standing]) -> Amount:
-    amounts = [each.reservation.per_gpu for each in standings]
-    return Amount(*map(max, zip(Amount(), *amounts, strict=True))) if amounts else Amount()
+    return Amount.largest(each.reservation.per_gpu for each in standings)

@@ -1,0 +1,104 @@
+"""Puts people's questions to the scheduler: why a job waits, and what a policy would do."""
+
+import time
+from dataclasses import replace
+
+from gridconsole.formats.text import counted
+from gridconsole.jobs import snapshot
+from gridconsole.jobs.models import Job
+from gridconsole.policy.document import PolicyDocument
+from gridconsole.pools.models import Node
+from gridconsole.scheduler import showing
+from gridconsole.scheduler.explain import explain
+from gridconsole.scheduler.findings import Explanation, KnownAttribute, Lint, Places, Preview, Reason, SlotState
+from gridconsole.scheduler.preview import preview
+from gridconsole.scheduler.shapes import Shape
+from gridconsole.scheduler.survey import HasTime, OutOfTime, Survey
+
+# In processor time, so that a busy console gives the same answers as an idle one.
+_ONE_JOB_S = 0.5
+_ONE_REQUEST_S = 2.0
+
+
+def _within(seconds: float) -> HasTime:
+    until = time.thread_time() + seconds
+    return lambda: time.thread_time() < until
+
+
+def _plainly(sentence: str, *, needs_action: bool = False, is_limit: bool = False) -> Explanation:
+    reasons = [Reason("limit", sentence, Places(), needs_action)] if is_limit else []
+    return Explanation(sentence, needs_action, sentence, reasons=reasons)
+
+
+class Adviser:
+    """For one request. It reads each pool once, and explains each kind of job once."""
+
+    def __init__(self) -> None:
+        self._has_time = _within(_ONE_REQUEST_S)
+        self._surveys: dict[int, Survey] = {}
+        self._answers: dict[tuple[Shape, object], Explanation] = {}
+
+    def why(self, job: Job) -> Explanation:
+        if job.state == Job.State.HELD:
+            return _plainly("It is held: no more tasks start until it is released.", needs_action=True, is_limit=True)
+        if not job.queued or job.state == Job.State.CANCELLED:
+            return _plainly("No task is waiting.")
+        claims = job.claims.count()
+        if job.max_running is not None and claims >= job.max_running:
+            return _plainly(f"It is at its own limit of {counted(job.max_running, 'task')} at once.", is_limit=True)
+        if claims and not job.ranges.exists():
+            return _plainly("It has been sent to a node, which has not yet said that it started.")
+        found = self._explain(job)
+        if not claims:
+            return found
+        lead = f"It has room for {counted(claims, 'task')} at once. "
+        return replace(found, summary=lead + found.summary, public_summary=lead + found.public_summary)
+
+    def _explain(self, row: Job) -> Explanation:
+        if row.pool_id not in self._surveys:
+            self._surveys[row.pool_id] = snapshot.survey_of(row.pool_id)
+        survey, job = self._surveys[row.pool_id], snapshot.for_scheduler(row)
+        key = survey.shapes.of(job), (job.request, job.id in survey.kept_for)
+        if key not in self._answers:
+            for_this_job = _within(_ONE_JOB_S)
+            self._answers[key] = explain(job, survey, lambda: for_this_job() and self._has_time())
+        return self._answers[key]
+
+
+def submission_warnings(row: Job) -> list[str]:
+    survey, job, has_time = snapshot.survey_of(row.pool_id), snapshot.for_scheduler(row), _within(_ONE_JOB_S)
+    warnings = []
+    try:
+        if not any(slot.node.accepting for slot in survey.suiting(survey.shapes.of(job), has_time)):
+            why = explain(job, survey, has_time)
+            warnings += [] if why.suited else [f"Nothing could run it now. {why.summary}"]
+    except OutOfTime:
+        warnings.append("Its expressions are slow to evaluate, so it may take a while to be matched.")
+    if not row.gpus and survey.has_gpus:
+        warnings.append("It asks for no GPU, so it will see none, although this pool has them.")
+    return warnings
+
+
+def preview_policy(pool_id: int, document: PolicyDocument) -> Preview:
+    before = snapshot.survey_of(pool_id)
+    waiting, names = snapshot.waiting_jobs(pool_id), snapshot.job_attribute_names(pool_id)
+    return preview(before, _under(document, before), waiting, names, _within(_ONE_REQUEST_S))
+
+
+def lint_policy(pool_id: int, document: PolicyDocument) -> list[Lint]:
+    survey = _under(document, snapshot.survey_of(pool_id))
+    return preview(survey, survey, [], snapshot.job_attribute_names(pool_id), _within(_ONE_REQUEST_S)).warnings
+
+
+def _under(document: PolicyDocument, survey: Survey) -> Survey:
+    return Survey(survey.nodes, document.compiled(survey.policy.bookings), survey.now)
+
+
+def known_attributes(pool_id: int) -> list[KnownAttribute]:
+    """It shows the values of jobs' attributes, so it is for those who may inspect every job."""
+    custom = dict.fromkeys(sorted(snapshot.job_attribute_names(pool_id)), "Set by jobs in this pool")
+    return showing.known_attributes(snapshot.survey_of(pool_id), snapshot.recent_jobs(pool_id), custom)
+
+
+def slots_of(node: Node) -> list[SlotState]:
+    return showing.slot_states(snapshot.survey_of_nodes(node.pool_id, Node.objects.filter(id=node.id, cpus__gt=0)))

@@ -1,0 +1,112 @@
+"""A pool as the database has it, in the scheduler's terms."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from django.db.models import Count, Max, Min, QuerySet, Sum
+
+from gridconsole.accounts.models import User
+from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.jobs.models import Claim, Job
+from gridconsole.policy.current import policy_in_force
+from gridconsole.pools.models import Node
+from gridconsole.scheduler import model as scheduling
+from gridconsole.scheduler.preview import Cohort
+from gridconsole.scheduler.survey import Survey
+
+# A pool that takes longer than this to read is read again only after many times as long.
+_SLOW_S = 0.1
+_REST = 15
+_LONGEST_REST_S = 10.0
+_RECENT_JOBS = 1000
+_MOST_COHORTS = 5000
+
+_ASKED = ("cpus", "memory_mb", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb", "requirements", "rank")
+_ALIKE = (*_ASKED, "attributes", "time_limit_s", "rerunnable", "owner_id", "project__name")
+
+_slow_surveys: dict[int, tuple[Survey, float]] = {}
+
+
+def request_of(job: Any, owner: User, project: str | None) -> scheduling.Request:
+    return scheduling.Request(
+        job.cpus,
+        job.memory_mb,
+        job.gpus,
+        bool(job.gpus_optional),
+        job.gpu_model,
+        job.gpu_memory_mb,
+        job.requirements,
+        job.rank,
+        tuple(job.attributes.items()),
+        job.time_limit_s,
+        bool(job.rerunnable),
+        owner.username,
+        project,
+        allowed(owner, Action.RUN_AS_CONSOLE),
+    )
+
+
+def for_scheduler(job: Job) -> scheduling.Job:
+    request = request_of(job, job.owner, job.project.name if job.project else None)
+    submitted_at = job.submitted_at.timestamp()
+    return scheduling.Job(job.id, job.owner_id, request, priority=job.priority, submitted_at=submitted_at)
+
+
+def survey_of(pool_id: int) -> Survey:
+    kept, until = _slow_surveys.get(pool_id, (None, 0.0))
+    if kept and time.monotonic() < until:
+        return kept
+    began = time.thread_time()
+    rows = Node.objects.filter(pool=pool_id, credential_digest__isnull=False, cpus__gt=0)
+    survey = survey_of_nodes(pool_id, rows)
+    _slow_surveys.pop(pool_id, None)
+    if (cost_s := time.thread_time() - began) > _SLOW_S and len(survey.slots) > 100:
+        _slow_surveys[pool_id] = survey, time.monotonic() + min(_REST * cost_s, _LONGEST_REST_S)
+    return survey
+
+
+def survey_of_nodes(pool_id: int, rows: QuerySet[Node]) -> Survey:
+    now, nodes = time.time(), {row.id: row.for_scheduler() for row in rows}
+    for claim in _claims(rows, nodes):
+        claim.node.claims[claim] = None
+        claim.node.load.add(claim)
+    return Survey(nodes.values(), policy_in_force(pool_id, now), now)
+
+
+def _claims(rows: QuerySet[Node], nodes: dict[int, scheduling.Node]) -> Iterator[scheduling.Claim]:
+    """Those of a node that differ only in size are added up, since a pool may hold very many."""
+    holders = {each: scheduling.Job(0, 0, scheduling.Request(rerunnable=each)) for each in (True, False)}
+    alike = Claim.objects.filter(node__in=rows.values("id")).values_list(
+        "node_id", "slot", "gpu_uuids", "borrowed", "eviction", "job__rerunnable"
+    )
+    for node_id, slot, uuids, borrowed, eviction, rerunnable, cpus, memory_mb in alike.annotate(
+        Sum("cpus"), Sum("memory_mb")
+    ):
+        if node := nodes.get(node_id):
+            gpus = tuple(filter(None, uuids.split(",")))
+            yield scheduling.Claim(holders[rerunnable], node, cpus, memory_mb, 0.0, gpus, slot, borrowed, eviction)
+
+
+def waiting_jobs(pool_id: int) -> list[Cohort]:
+    """The oldest cohorts, if there are very many."""
+    waiting = Job.objects.filter(pool=pool_id, finished_at=None, queued__gt=0)
+    alike = waiting.values(*_ALIKE).annotate(first=Min("id"), last=Max("id"), size=Count("id")).order_by("first")
+    rows = list(alike.values_list("first", "last", "size")[:_MOST_COHORTS])
+    samples = _for_matching().in_bulk([first for first, _, _ in rows])
+    return [Cohort(for_scheduler(samples[first]), sorted({first, last}), size) for first, last, size in rows]
+
+
+def recent_jobs(pool_id: int) -> list[scheduling.Job]:
+    return [for_scheduler(job) for job in _for_matching().filter(pool=pool_id).order_by("-id")[:_RECENT_JOBS]]
+
+
+def job_attribute_names(pool_id: int) -> set[str]:
+    """The custom ones of unfinished and recent jobs."""
+    jobs = Job.objects.filter(pool=pool_id).values_list("attributes", flat=True)
+    unfinished = jobs.filter(finished_at=None).order_by().distinct()[:_MOST_COHORTS]
+    return set().union(*unfinished, *jobs.order_by("-id")[:_RECENT_JOBS])
+
+
+def _for_matching() -> QuerySet[Job]:
+    return Job.objects.select_related("owner", "project").defer("command", "script", "env", "cwd")

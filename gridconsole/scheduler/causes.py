@@ -1,0 +1,123 @@
+"""What keeps a job off a slot, in words."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gridconsole.classad import Ad, Expression, is_true
+from gridconsole.formats.quantities import format_duration_s, format_size_mb
+from gridconsole.formats.text import counted, one_line
+from gridconsole.scheduler import ads
+from gridconsole.scheduler.findings import ReasonKind
+from gridconsole.scheduler.model import Request, Slot
+from gridconsole.scheduler.policy import Booking, Rule
+from gridconsole.scheduler.room import Terms, free_of, idle_gpus
+from gridconsole.scheduler.shapes import Shape
+from gridconsole.scheduler.terms import Bar, Obstacle, binding
+
+_QUOTED_LENGTH = 120
+
+
+class Cause(NamedTuple):
+    kind: ReasonKind
+    text: str
+    wish: str  # It completes "No node ...", or for a passing cause "Waiting its turn for ...".
+    lasting: bool = True
+    clause: Expression | None = None
+
+    @property
+    def public_wish(self) -> str:
+        return "meets its requirements" if self.kind == "requirements" else self.wish
+
+
+CONSOLE_ONLY = Cause("node", "It is the console's own machine, and takes only admins' jobs.", "is open to its owner")
+OFFLINE = Cause("node", "Offline.", "is online")
+DRAINED = Cause("node", "Drained, so it takes no new work.", "is taking work")
+
+
+def quoted(expression: Expression) -> str:
+    text = one_line(expression.text)
+    return text if len(text) <= _QUOTED_LENGTH else f"{text[: _QUOTED_LENGTH - 1]}…"
+
+
+def causes_of(obstacle: Obstacle, request: Request, shape: Shape, slot: Slot, now: float) -> Iterator[Cause]:
+    match obstacle.bar, obstacle.source:
+        case Bar.REQUIREMENTS, Expression() as requirements:
+            for clause in failing_clauses(requirements, shape.ad, slot.ad, now):
+                lasting = not _drifts(clause, shape, slot)
+                yield Cause("requirements", one_line(clause.text), f"meets {quoted(clause)}", lasting, clause)
+        case Bar.REQUIREMENTS, _:
+            yield Cause("requirements", "Its requirements cannot be read.", "meets its requirements")
+        case Bar.START, Expression() as start:
+            for clause in failing_clauses(start, slot.ad, shape.ad, now):
+                wish = f"accepts it under the pool's START, which needs {quoted(clause)}"
+                yield Cause("start", f"START needs {one_line(clause.text)}", wish, not _drifts(clause, shape, slot))
+        case _, Booking() as booking:
+            yield Cause("booking", describe(booking, now), f"is clear of booking {booking.id}", lasting=False)
+        case _, Rule() as rule:
+            yield Cause("reservation", describe(rule, now), f"has room for it beyond what rule “{rule.name}” reserves")
+        case Bar.ADMINS_ONLY, _:
+            yield CONSOLE_ONLY
+        case bar, _:
+            wanted = _wanted(bar, request)
+            yield Cause("resource", f"Does not have {wanted}{' of memory' * (bar is Bar.MEMORY)}.", f"has {wanted}")
+
+
+def failing_clauses(expression: Expression, my: Ad, target: Ad, now: float) -> list[Expression]:
+    # The whole can pass a limit that none of its clauses does.
+    return [each for each in expression.split("&&") if not is_true(each.evaluate(my, target, now))] or [expression]
+
+
+def _drifts(clause: Expression, shape: Shape, slot: Slot) -> bool:
+    names = ads.reachable(clause.reads, shape.ad, slot.ad)
+    return clause.reads_clock or bool(names & ads.MEASURED) or ads.reads_clock(names, shape.ad, slot.ad)
+
+
+def _wanted(bar: Bar, request: Request) -> str:
+    if bar is Bar.CORES:
+        return counted(request.cpus, "core")
+    if bar is Bar.MEMORY:
+        return format_size_mb(request.memory_mb or 0)
+    gpus = "a GPU" if request.gpus == 1 else counted(request.gpus, "GPU")
+    model = f" of model “{request.gpu_model}”" if request.gpu_model and bar is not Bar.GPUS else ""
+    return f"{gpus}{model}" + (f" with {format_size_mb(request.gpu_memory_mb or 0)}" if bar is Bar.GPU_MEMORY else "")
+
+
+def describe(source: Rule | Booking, now: float) -> str:
+    if isinstance(source, Booking):
+        holder = source.user or f"project {source.project}"
+        if now < source.starts:
+            return f"Booking {source.id}, for {holder}, begins in {format_duration_s(source.starts - now)}."
+        return f"Booking {source.id}, for {holder}, lasts another {format_duration_s(source.ends - now)}."
+    cores = counted(source.cpus_per_gpu, "core") if source.cpus_per_gpu else ""
+    memory = format_size_mb(source.memory_mb_per_gpu) if source.memory_mb_per_gpu else ""
+    kept = " and ".join(filter(None, (cores, memory)))
+    lent = ", and lends that while it is idle" if source.lend else ""
+    return f"Rule “{source.name}” reserves {kept} for each free GPU, for jobs where {quoted(source.jobs)}{lent}."
+
+
+def crowding(shape: Shape, terms: Terms, slot: Slot, now: float) -> list[Cause]:
+    """Why a slot that suits the job has no room for it now."""
+    load = slot.node.load
+    if slot.number in load.slots and slot.number:
+        return [Cause("busy", "The slot is in use.", "a slot", lasting=False)]
+    free = free_of(slot, load)
+    lacks = {
+        "a GPU" if terms.gpu_count == 1 else "GPUs": (
+            sum(each.is_usable for each in idle_gpus(terms, slot, load)) < terms.gpu_count
+        ),
+        "cores": free.cpus < terms.amount.cpus,
+        # A job that names no memory is short of it whenever it is short of cores.
+        "memory": free.memory_mb < terms.amount.memory_mb and bool(shape.memory_mb or free.cpus >= terms.amount.cpus),
+    }
+    busy = [
+        Cause("busy", f"Other jobs hold the {what.removeprefix('a ')} that it needs.", what, lasting=False)
+        for what, is_short in lacks.items()
+        if is_short
+    ]
+    return busy or [_reserved(each.source, now) for each in binding(shape, slot)]
+
+
+def _reserved(source: Rule | Booking, now: float) -> Cause:
+    if isinstance(source, Booking):
+        return Cause("booking", describe(source, now), f"booking {source.id}", lasting=False)
+    return Cause("reservation", describe(source, now), f"rule “{source.name}”", lasting=False)

@@ -1,0 +1,166 @@
+"""What is probably wrong with a policy, given the pool that it is for."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from typing import Literal, NamedTuple
+
+from gridconsole.classad import ANYTHING, EMPTY, Expression, is_true
+from gridconsole.formats.attributes import JOB_ATTRIBUTES, NODE_ATTRIBUTES
+from gridconsole.formats.text import counted
+from gridconsole.scheduler import ads
+from gridconsole.scheduler.findings import Lint
+from gridconsole.scheduler.layout import groups_of, slot_plans
+from gridconsole.scheduler.model import Node, Slot
+from gridconsole.scheduler.policy import Group, Policy, Rule
+from gridconsole.scheduler.spelling import nearest
+from gridconsole.scheduler.survey import HasTime, Survey, listed, places_of
+
+_MOST_NAMES_PER_FIELD = 10
+
+Side = Literal["node", "job"]
+
+
+class _Field(NamedTuple):
+    path: str
+    expression: Expression
+    my: Side
+    target: Side | None
+
+
+class Coverage(NamedTuple):
+    """Where each part of a policy bears."""
+
+    refusing: list[Slot]  # Their START can match nothing.
+    groups: dict[Group, list[Node]]
+    rules: dict[Rule, list[Slot]]
+
+
+def coverage(survey: Survey, job_names: Collection[str], has_time: HasTime) -> Coverage:
+    """`job_names` are the custom attributes that the pool's jobs are known to use."""
+    open_names = frozenset(name.lower() for name in (*JOB_ATTRIBUTES, *job_names))
+    refusing = [
+        slot
+        for alike in survey.classes(survey.shapes.pool_reads, has_time)
+        if not _could_hold(alike.sample.start, alike.sample, open_names, survey.now)
+        for slot in alike.slots
+    ]
+    found = Coverage(refusing, {each: [] for each in survey.policy.groups}, {each: [] for each in survey.policy.rules})
+    for node in survey.nodes if found.groups else ():
+        for group in groups_of(ads.node_ad(node), survey.policy, survey.now):
+            found.groups[group].append(node)
+    for slot in survey.slots:
+        for reservation in slot.reservations:
+            if isinstance(reservation.source, Rule):
+                found.rules[reservation.source].append(slot)
+    return found
+
+
+def _could_hold(expression: Expression, slot: Slot, open_names: frozenset[str], now: float) -> bool:
+    """False only if it is certain that no job, at no time, makes it true on this slot."""
+    if len(parts := expression.split("||")) > 1:
+        return any(_could_hold(part, slot, open_names, now) for part in parts)
+    if len(parts := expression.split("&&")) > 1:
+        return all(_could_hold(part, slot, open_names, now) for part in parts)
+    if (found := expression.comparison()) and type(found.value) is int:
+        name = found.reference.name.lower()
+        if bounds := {"requestgpus": (0, len(slot.gpus)), "requestcpus": (1, slot.cpus)}.get(name):
+            asked = (*bounds, min(max(found.value, bounds[0]), bounds[1]))
+            return any(is_true(expression.evaluate(slot.ad, {name: each}, now)) for each in asked)
+    names = ads.reachable(expression.reads, slot.ad)
+    if expression.reads_clock or ads.reads_clock(names, slot.ad) or names & {ANYTHING, *ads.MEASURED, *open_names}:
+        return True
+    return is_true(expression.evaluate(slot.ad, EMPTY, now))
+
+
+def lint(survey: Survey, job_names: Collection[str], found: Coverage | None) -> list[Lint]:
+    """Without a coverage, only the text is checked."""
+    defined: dict[Side, set[str]] = {
+        "node": {*NODE_ATTRIBUTES, *survey.custom_names()},
+        "job": {*JOB_ATTRIBUTES, *job_names},
+    }
+    fields = list(_fields(survey.policy))
+    used = {each.name for field in fields for each in field.expression.references}
+    warnings = [Lint(field.path, text) for field in fields for text in _about_text(field, defined, used)]
+    if found and survey.nodes:
+        warnings += [*_about_start(survey, found), *_about_groups(survey, found), *_about_rules(found)]
+    return warnings
+
+
+def _fields(policy: Policy) -> Iterator[_Field]:
+    yield from (_Field("start", policy.start, "node", "job"), _Field("rank", policy.rank, "node", "job"))
+    for index, group in enumerate(policy.groups):
+        yield _Field(f"groups.{index}.nodes", group.nodes, "node", None)
+        for name, expression in (("start", group.start), ("rank", group.rank)):
+            if expression:
+                yield _Field(f"groups.{index}.{name}", expression, "node", "job")
+    for index, rule in enumerate(policy.rules):
+        yield _Field(f"reservations.{index}.nodes", rule.nodes, "node", None)
+        yield _Field(f"reservations.{index}.jobs", rule.jobs, "job", "node")
+
+
+def _about_text(field: _Field, defined: dict[Side, set[str]], used: set[str]) -> Iterator[str]:
+    yield from (f"At {mistake}." for mistake in field.expression.warnings())
+    folded = {side: {name.lower() for name in names} for side, names in defined.items()}
+    misplaced = {}
+    for name, scope, _ in field.expression.references:
+        searched = {"my": [field.my], "target": [field.target]}.get(scope or "", [field.my, field.target])
+        if not any(side and name.lower() in folded[side] for side in searched):
+            misplaced[name.lower()] = name, scope
+    for name, scope in list(misplaced.values())[:_MOST_NAMES_PER_FIELD]:
+        if (owner := next((side for side in folded if name.lower() in folded[side]), None)) is None:
+            yield f"No node or job defines {name}.{_suggestion(name, defined, used)}"
+        elif owner not in (field.my, field.target):
+            yield f"{name} belongs to jobs, and this condition is about nodes alone."
+        else:
+            right = "MY" if owner == field.my else "TARGET"
+            yield f"{name} belongs to {owner}s, so here it is {right}.{name}, not {(scope or '').upper()}.{name}."
+
+
+def _suggestion(name: str, defined: dict[Side, set[str]], used: set[str]) -> str:
+    if meant := nearest(name, defined["node"] | defined["job"]):
+        return f" Did you mean {meant}?"
+    # No job may have been marked yet, but a policy that spells a name in two ways has one of them wrong.
+    return f" Did you mean {meant}, which this policy also uses?" if (meant := nearest(name, used)) else ""
+
+
+def _about_start(survey: Survey, found: Coverage) -> Iterator[Lint]:
+    paths: dict[Node, str] = {}
+    for index, (group, nodes) in reversed(list(enumerate(found.groups.items()))):
+        paths |= dict.fromkeys(nodes if group.start else (), f"groups.{index}.start")
+    by_path = defaultdict(list)
+    for slot in found.refusing:
+        by_path[paths.get(slot.node, "start")].append(slot)
+    for path, slots in by_path.items():
+        places = places_of(slots)
+        names = listed([*places.slots, *places.nodes])
+        yield Lint(path, f"{counted(len(slots), 'slot')} can match nothing, and would stay idle: {names}.")
+
+
+def _about_groups(survey: Survey, found: Coverage) -> Iterator[Lint]:
+    divided: set[Node] = set()
+    for index, (group, nodes) in enumerate(found.groups.items()):
+        if not nodes:
+            yield Lint(f"groups.{index}.nodes", f"Group “{group.name}” selects no node.")
+        own = [node for node in nodes if node not in divided] if group.slots else []
+        divided.update(own)
+        if short := [node.name for node in own if len(node.slots) < len(slot_plans([group]))]:
+            yield Lint(f"groups.{index}.slots", f"Not all of these slots fit on {listed(short)}; those are left out.")
+        if spare := [node.name for node in own if sum(len(slot.gpus) for slot in node.slots) < len(node.gpus)]:
+            yield Lint(f"groups.{index}.slots", f"Some GPUs of {listed(spare)} are in no slot, and would stay idle.")
+
+
+def _about_rules(found: Coverage) -> Iterator[Lint]:
+    for index, (rule, slots) in enumerate(found.rules.items()):
+        path = f"reservations.{index}"
+        if not (rule.cpus_per_gpu or rule.memory_mb_per_gpu):
+            yield Lint(f"{path}.cpus_per_gpu", f"Rule “{rule.name}” keeps no cores and no memory.")
+        elif not slots:
+            yield Lint(f"{path}.nodes", f"Rule “{rule.name}” selects no node that has a GPU.")
+        elif small := [slot for slot in slots if not slot.number and _is_too_small(slot, rule)]:
+            names = listed(places_of(small).nodes)
+            yield Lint(f"{path}.cpus_per_gpu", f"Rule “{rule.name}” would keep more than there is on {names}.")
+
+
+def _is_too_small(slot: Slot, rule: Rule) -> bool:
+    gpus = len(slot.gpus)
+    return rule.cpus_per_gpu * gpus > slot.cpus or rule.memory_mb_per_gpu * gpus > slot.memory_mb
