@@ -17,9 +17,10 @@ from gridconsole.protocol import Assign, Close, Committed, Outcome, Recall, Repo
 class ScriptedAgent:
     """Keeps the promises that the protocol asks of an agent, but runs nothing until it is told to."""
 
-    def __init__(self, bench, row, cpus, memory_mb, shared_account):
+    def __init__(self, bench, row, facts):
         self.bench, self.id, self.name, self.digest = bench, row.id, row.name, row.credential_digest
-        self.facts = protocol.Facts(cpus, memory_mb, 1000, "Linux", "x86_64", "1", shared_account)
+        self.facts = facts
+        self.load_average = 1.0
         self.dismissed = False
         self.started = Counter()
         self.reboots = 0
@@ -40,7 +41,8 @@ class ScriptedAgent:
             for claim, work in self.works.items()
             if claim not in self.closed or self._held(claim)
         }
-        self.say(protocol.State(f"boot {self.reboots}", self.facts, protocol.Usage(1.0, 10, 900), claims))
+        usage = protocol.Usage(self.load_average, 10, 900)
+        self.say(protocol.State(f"boot {self.reboots}", self.facts, usage, claims))
         started = [Started(claim, task.attempt, at) for claim, (task, at) in self.running.items()]
         self.say(Report(self.bench.now, started, list(self.results.values())))
 
@@ -124,9 +126,12 @@ class Bench:
     def restart(self):
         self.controller = Controller(Tenure.acquire(self.pool.id, "bench"), self.now)
 
-    def node(self, name="n1", cpus=1, memory_mb=4096, shared_account="", **fields):
+    def node(self, name="n1", cpus=1, memory_mb=4096, shared_account="", gpus=0, attributes=None, **fields):
         row = Node.objects.create(name=name, pool=self.pool, credential_digest=f"digest of {name}", **fields)
-        agent = self.agents[node_group(row.id)] = ScriptedAgent(self, row, cpus, memory_mb, shared_account)
+        facts = protocol.Facts(cpus, memory_mb, 1000, "Linux", "x86_64", "1", shared_account)
+        facts.gpus = [protocol.Gpu(f"GPU-{name}-{index}", "NVIDIA A100", 40960, 8.0) for index in range(gpus)]
+        facts.attributes = attributes or {}
+        agent = self.agents[node_group(row.id)] = ScriptedAgent(self, row, facts)
         agent.heartbeat()
         self.settle()
         return agent
@@ -183,5 +188,9 @@ class Bench:
             assert sum(job.counts.values()) == job.task_count
         for node in Node.objects.with_allocation():
             assert node.allocated_cpus <= node.cpus and node.allocated_memory_mb <= node.memory_mb
+        held = [
+            uuid for uuids in Claim.objects.values_list("gpu_uuids", flat=True) for uuid in uuids.split(",") if uuid
+        ]
+        assert len(held) == len(set(held))
         live = Attempt.objects.exclude(claim_id=None)
         assert set(live.values_list("claim_id", flat=True)) == set(Claim.objects.values_list("id", flat=True))

@@ -1,11 +1,14 @@
 """Puts people's questions to the scheduler: why a job waits, and what a policy would do."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
+
+from django.db.models import Count
 
 from gridconsole.formats.text import counted
 from gridconsole.jobs import snapshot
-from gridconsole.jobs.models import Job
+from gridconsole.jobs.models import Claim, Job, TaskRange
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.pools.models import Node
 from gridconsole.scheduler import showing
@@ -30,23 +33,33 @@ def _plainly(sentence: str, *, needs_action: bool = False, is_limit: bool = Fals
     return Explanation(sentence, needs_action, sentence, reasons=reasons)
 
 
-class Adviser:
-    """For one request. It reads each pool once, and explains each kind of job once."""
+def explain_jobs(jobs: Sequence[Job]) -> dict[int, Explanation]:
+    """By id."""
+    adviser = _Adviser(jobs)
+    return {job.id: adviser.why(job) for job in jobs}
 
-    def __init__(self) -> None:
+
+class _Adviser:
+    """It reads each pool once, and explains each kind of job once."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
         self._has_time = _within(_ONE_REQUEST_S)
         self._surveys: dict[int, Survey] = {}
         self._answers: dict[tuple[Shape, object], Explanation] = {}
+        self._claims = dict(Claim.objects.filter(job__in=jobs).values_list("job_id").annotate(Count("id")))
+        self._with_tasks_to_send = set(
+            TaskRange.objects.filter(job__in=self._claims).values_list("job_id", flat=True).order_by().distinct()
+        )
 
     def why(self, job: Job) -> Explanation:
         if job.state == Job.State.HELD:
             return _plainly("It is held: no more tasks start until it is released.", needs_action=True, is_limit=True)
         if not job.queued or job.state == Job.State.CANCELLED:
             return _plainly("No task is waiting.")
-        claims = job.claims.count()
+        claims = self._claims.get(job.id, 0)
         if job.max_running is not None and claims >= job.max_running:
             return _plainly(f"It is at its own limit of {counted(job.max_running, 'task')} at once.", is_limit=True)
-        if claims and not job.ranges.exists():
+        if claims and job.id not in self._with_tasks_to_send:
             return _plainly("It has been sent to a node, which has not yet said that it started.")
         found = self._explain(job)
         if not claims:

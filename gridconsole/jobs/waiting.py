@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed
-from gridconsole.jobs.advice import Adviser
+from gridconsole.jobs.advice import explain_jobs
 from gridconsole.jobs.models import Job
 from gridconsole.scheduler.findings import Explanation
 
@@ -13,14 +13,18 @@ def is_waiting(job: Job) -> bool:
     return job.queued > 0 and job.state != Job.State.CANCELLED
 
 
-def explain_to(user: User, job: Job, adviser: Adviser | None = None) -> Explanation:
-    whole = (adviser or Adviser()).why(job)
-    if allowed(user, Action.INSPECT_JOB, job.owner_id):
-        return whole
-    return Explanation(whole.public_summary, whole.needs_action, whole.public_summary)
+def explain_to(user: User, job: Job) -> Explanation:
+    return _as_shown_to(user, job, explain_jobs([job])[job.id])
 
 
 def explain_each_to(user: User, jobs: Iterable[Job]) -> dict[int, Explanation]:
     """Those that wait, by id."""
-    adviser = Adviser()
-    return {job.id: explain_to(user, job, adviser) for job in jobs if is_waiting(job)}
+    waiting = [job for job in jobs if is_waiting(job)]
+    answers = explain_jobs(waiting)
+    return {job.id: _as_shown_to(user, job, answers[job.id]) for job in waiting}
+
+
+def _as_shown_to(user: User, job: Job, whole: Explanation) -> Explanation:
+    if allowed(user, Action.INSPECT_JOB, job.owner_id):
+        return whole
+    return Explanation(whole.public_summary, whole.needs_action, whole.public_summary)

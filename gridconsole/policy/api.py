@@ -8,6 +8,7 @@ from ninja import Field, Query, Router, Schema
 
 from gridconsole import classad
 from gridconsole.accounts.permissions import Action, require, signed_in
+from gridconsole.jobs import advice
 from gridconsole.policy import changes, files, history, services
 from gridconsole.policy.history import Version
 from gridconsole.policy.requests import Evaluation, PolicyChange, PolicyImport, PolicyTrial, Rollback
@@ -16,11 +17,6 @@ from gridconsole.pools.services import find_pool
 from gridconsole.ui.rest import Page, Paging
 
 router = Router(tags=["Policy"])
-
-try:
-    from gridconsole.jobs import advice  # type: ignore[attr-defined]
-except ImportError:
-    advice = type("advice", (), {"lint_policy": staticmethod(lambda *_: [])})
 
 
 class FixedSlotsOut(Schema):

@@ -11,7 +11,7 @@ from django.utils import timezone
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed, permitted
 from gridconsole.formats.text import counted
-from gridconsole.jobs.advice import Adviser
+from gridconsole.jobs.advice import explain_jobs
 from gridconsole.jobs.models import Job
 from gridconsole.pools.models import JoinRequest, Lease, Node, Pool
 
@@ -53,10 +53,9 @@ def _about_jobs(user: User, pool: Pool) -> Iterator[Concern]:
         "jobs", query={"pool": pool.name, "scope": "all" if allowed(user, Action.MANAGE_JOB) else "mine"}
     )
     waiting = list(jobs.filter(state=Job.State.QUEUED).as_rows().order_by("id")[:_OLDEST_JOBS_EXPLAINED])
-    adviser = Adviser()
-    for job in waiting:
-        if (why := adviser.why(job)).needs_action and why.node_count:
-            yield Concern(f"Job {job.id} cannot start. {why.summary}", reverse("job", args=[job.id]), True)
+    for job_id, why in explain_jobs(waiting).items():
+        if why.needs_action and why.node_count:
+            yield Concern(f"Job {job_id} cannot start. {why.summary}", reverse("job", args=[job_id]), True)
     if failed := jobs.filter(state=Job.State.FAILED, finished_at__gt=timezone.now() - _RECENT).count():
         yield Concern(f"{counted(failed, 'job')} failed in the last day", f"{jobs_url}&state=failed", False)
     if held := jobs.filter(state=Job.State.HELD).count():

@@ -20,6 +20,10 @@ def _parsed(text: str) -> Value | Expression:
         return ERROR
 
 
+def _custom(attributes: Iterable[tuple[str, str]]) -> dict[str, Value | Expression]:
+    return {name.lower(): _parsed(text) for name, text in attributes}
+
+
 def _without_gaps(values: dict[str, Value | Expression | None]) -> dict[str, Value | Expression]:
     return {name: value for name, value in values.items() if value is not None}
 
@@ -39,7 +43,7 @@ def job_ad(job: Job, request: Request) -> Ad:
         "rank": _parsed(request.rank) if request.rank else 0,
     }
     # Ours come last, even where they are absent, so that nothing can stand in for them.
-    return _without_gaps({name.lower(): _parsed(text) for name, text in request.attributes} | ours)
+    return _without_gaps({**_custom(request.attributes), **ours})
 
 
 @functools.lru_cache(maxsize=64)
@@ -73,7 +77,7 @@ def slot_ad(
         "loadavg": round(float(node.load_average), 2),
         **_local_clock(node.utc_offset_s),
     }
-    return _without_gaps({name.lower(): _parsed(text) for name, text in (*node.attributes.items(), *own)} | ours)
+    return _without_gaps({**_custom((*node.attributes.items(), *own)), **ours})
 
 
 def node_ad(node: Node) -> Ad:

@@ -118,7 +118,7 @@ def _verdict(job: Job, tally: _Tally, survey: Survey, has_time: HasTime) -> _Ver
     if found is None:
         return verdict
     # After "No node has ...", a bare number can only be of nodes.
-    is_plain = verdict.cause.startswith("No node has") and not verdict.note
+    is_plain = verdict.cause.startswith("No node has") and not verdict.note and found.node_count > 1
     nodes = f"{found.node_count:,}" if is_plain else counted(found.node_count, "node")
     return verdict._replace(advice=f"{found.words}, {nodes} {outcome}")
 
@@ -163,7 +163,7 @@ def _unsuited(job: Job, tally: _Tally, survey: Survey) -> _Verdict:
 
 def _fewest_that_cover(ruled_out: dict[Cause, list[Slot]]) -> list[Cause]:
     left = {cause: set(slots) for cause, slots in ruled_out.items()}
-    chosen = []
+    chosen: list[Cause] = []
     while left and len(chosen) <= _MOST_CAUSES_NAMED:
         chosen.append(max(left, key=lambda cause: (len(left[cause]), cause.lasting)))
         covered = left.pop(chosen[-1])

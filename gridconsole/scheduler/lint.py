@@ -103,7 +103,7 @@ def _about_text(field: _Field, defined: dict[Side, set[str]], used: set[str]) ->
     folded = {side: {name.lower() for name in names} for side, names in defined.items()}
     misplaced = {}
     for name, scope, _ in field.expression.references:
-        searched = {"my": [field.my], "target": [field.target]}.get(scope or "", [field.my, field.target])
+        searched = [field.my] if scope == "my" else [field.target] if scope else [field.my, field.target]
         if not any(side and name.lower() in folded[side] for side in searched):
             misplaced[name.lower()] = name, scope
     for name, scope in list(misplaced.values())[:_MOST_NAMES_PER_FIELD]:

@@ -56,7 +56,7 @@ class Match:
 
     def terms_of(self, slot: Slot) -> Terms | None:
         alike = self.partition.class_of.get(slot)
-        return alike and self.suited.get(alike)
+        return self.suited.get(alike) if alike else None
 
     @property
     def could_wait_for_room(self) -> bool:

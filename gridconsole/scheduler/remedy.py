@@ -162,7 +162,7 @@ def _to_fit(request: Request, shape: Shape, slot: Slot, load: Load, now: float) 
         wanted.memory_mb > reach.memory_mb and _amount(request, "memory_mb", _round(reach.memory_mb)),
         terms.gpu_count > len(taken) and _amount(request, "gpus", len(taken)),
     )
-    return tuple(filter(None, changes))
+    return tuple(change for change in changes if change)
 
 
 def _relaxed(clause: Expression, slot: Slot) -> Change:

@@ -1,6 +1,8 @@
 import re
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from gridconsole.jobs.models import Job
 from gridconsole.pools.models import Intent
@@ -98,9 +100,13 @@ def test_an_odd_url_never_breaks_a_list(admin, bench, path, query):
 
 
 def test_the_queue_takes_the_same_queries_for_any_number_of_jobs(alice, django_assert_max_num_queries):
-    for _ in range(60):
-        alice.submit()
-    with django_assert_max_num_queries(7):
+    alice.submit()
+    with CaptureQueriesContext(connection) as queries:
+        alice.get("/jobs")
+    for_one = len(queries)
+    for cpus in range(1, 60):
+        alice.submit(cpus=cpus)
+    with django_assert_max_num_queries(for_one):
         assert "1–50 of 60" in alice.get("/jobs").text  # noqa: RUF001
 
 

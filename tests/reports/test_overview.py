@@ -18,7 +18,11 @@ def test_an_empty_pool_says_what_it_lacks(alice):
 def test_a_job_that_can_never_start_concerns_its_owner_and_operators(bench, alice, bob, operator):
     bench.node(cpus=2)
     job_id = alice.submit(cpus=3)
-    assert concerns(alice) == concerns(operator) == [f"Job {job_id} cannot start. No node has 3 cores; the most is 2."]
+    assert (
+        concerns(alice)
+        == concerns(operator)
+        == [f"Job {job_id} cannot start. No node has 3 cores; at 2 cores, 1 node would do."]
+    )
     assert concerns(bob) == []
 
 
