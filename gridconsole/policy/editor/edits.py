@@ -1,0 +1,80 @@
+"""What the form's buttons do to a draft. Each names a verb and a place, as in `remove groups.1`."""
+
+from http import HTTPStatus
+from itertools import count
+from typing import Any
+
+from pydantic import BaseModel
+
+from gridconsole.policy.document import Group, Reservation
+from gridconsole.policy.editor.conditions import Clause, Condition
+from gridconsole.policy.editor.draft import (
+    AttributeDraft,
+    Draft,
+    GroupDraft,
+    Reading,
+    RuleDraft,
+    SlotsDraft,
+    when_empty,
+)
+from gridconsole.policy.editor.presets import PRESETS
+from gridconsole.ui.refusals import Refusal
+
+
+def apply(command: str, draft: Draft, reading: Reading) -> str:
+    """Returns the id of what should have the focus next."""
+    verb, _, path = command.partition(" ")
+    parent_path, _, last = path.rpartition(".")
+    match verb, _at(draft, parent_path), _at(draft, path):
+        case "preset", _, _ if path in PRESETS:
+            return _add_entry(draft, PRESETS[path].entry)
+        case "add", _, list(items):
+            return _add(draft, items, path)
+        case "nest", Condition(join=join), list(clauses):
+            clauses.append(Clause(kind="nest", join="any" if join == "all" else "all", clauses=[Clause(), Clause()]))
+            return f"{path}.{len(clauses) - 1}.clauses.0.attribute"
+        case "remove", list(items), BaseModel():
+            del items[int(last)]
+            return f"add-{parent_path}"
+        case "raise", list(items), BaseModel() if int(last) > 0:
+            items.insert(int(last) - 1, items.pop(int(last)))
+            return f"{parent_path}.{int(last) - 1}.name"
+        case "switch", _, Condition() as condition:
+            condition.switch(when_empty(path), reading.vocabulary, path, reading.problems)
+            return f"{path}.text" if condition.mode == "text" else f"switch-{path}"
+    raise Refusal("The form has no such button. Reload the page.", HTTPStatus.BAD_REQUEST)
+
+
+def _at(draft: Draft, path: str) -> object:
+    found: object = draft
+    for step in filter(None, path.split(".")):
+        if isinstance(found, list):
+            found = {str(index): item for index, item in enumerate(found)}.get(step)
+        else:
+            found = dict(found).get(step) if isinstance(found, BaseModel) else None
+    return found
+
+
+def _add(draft: Draft, items: list[Any], path: str) -> str:
+    if path == "reservations":
+        return _add_entry(draft, PRESETS["reserve"].entry)
+    if path == "groups":
+        return _add_entry(draft, Group(name="Group"))
+    blank, first_field = {
+        "clauses": (Clause(), "attribute"),
+        "slots": (SlotsDraft(), "count"),
+        "attributes": (AttributeDraft(), "name"),
+    }[path.rpartition(".")[2]]
+    items.append(blank)
+    return f"{path}.{len(items) - 1}.{first_field}"
+
+
+def _add_entry(draft: Draft, entry: Reservation | Group) -> str:
+    path = "reservations" if isinstance(entry, Reservation) else "groups"
+    entries = getattr(draft, path)
+    added = RuleDraft.of(entry) if isinstance(entry, Reservation) else GroupDraft.of(entry)
+    taken = {each.name.strip() for each in entries}
+    if added.name in taken:
+        added.name = next(name for number in count(2) if (name := f"{entry.name} {number}") not in taken)
+    entries.append(added)
+    return f"{path}.{len(entries) - 1}.name"

@@ -1,0 +1,139 @@
+// Keeps the preview current, and presses the form's buttons without leaving the page. The server alone reads the
+// draft: this posts the whole form, and takes from the answer either the remarks or the fields as well.
+
+const TYPING_PAUSE_MS = 250;
+const form = document.getElementById("policy");
+const byId = (id) => document.getElementById(id);
+
+let editCount = 0;
+let previewedCount = 0;
+let timer = null;
+let previewing = null;
+let pressed = null;
+let pressedNext = null;
+let isLeaving = false;
+
+async function answerTo(command, signal) {
+  const body = new URLSearchParams(new FormData(form));
+  body.set("do", command);
+  let trouble = "The console is not answering, so the preview is out of date.";
+  try {
+    const response = await fetch(form.action, { method: "POST", body, signal });
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (page.getElementById("policy")) {
+      byId("trouble").hidden = true;
+      return page;
+    }
+    trouble = response.redirected ? "You are signed out." : page.querySelector(".lead").textContent;
+  } catch {
+    if (signal?.aborted) return null;
+  }
+  byId("trouble").hidden = false;
+  byId("trouble").textContent = `${trouble} Your draft is still here.`;
+  return null;
+}
+
+function showRemarks(page) {
+  const unfolded = [...form.querySelectorAll("details[open]")].map((each) => each.id);
+  for (const region of form.querySelectorAll("[data-live]")) {
+    const fresh = page.getElementById(region.id);
+    if (fresh && fresh.innerHTML !== region.innerHTML) region.replaceChildren(...fresh.cloneNode(true).childNodes);
+  }
+  for (const field of form.querySelectorAll("[aria-invalid]")) {
+    field.ariaInvalid = page.getElementById(field.id)?.getAttribute("aria-invalid") ?? "false";
+  }
+}
+
+function stopPreview() {
+  clearTimeout(timer);
+  previewing?.abort();
+}
+
+async function preview() {
+  stopPreview();
+  const [count, { signal }] = [editCount, (previewing = new AbortController())];
+  const page = await answerTo("preview", signal);
+  if (signal.aborted) return;
+  if (page) {
+    showRemarks(page);
+    previewedCount = count;
+  }
+  form.classList.remove("outdated");
+}
+
+async function press(command) {
+  stopPreview();
+  pressed = command;
+  form.ariaBusy = "true";
+  const countAtPress = editCount;
+  let page, count;
+  do {
+    // What is typed while the answer is on its way would be lost with the old fields, so ask again.
+    count = editCount;
+    page = await answerTo(command);
+  } while (page && count !== editCount);
+  if (page) {
+    const typingIn = count !== countAtPress && document.activeElement;
+    showRemarks(page);
+    byId("fields").replaceWith(page.getElementById("fields"));
+    focusOn(typingIn?.id || byId("fields").dataset.focus, typingIn?.selectionStart);
+    previewedCount = count;
+  }
+  const next = [...form.querySelectorAll("button")].find((button) => button.value === pressedNext);
+  pressed = pressedNext = form.ariaBusy = null;
+  form.classList.remove("outdated");
+  if (page) next?.click();
+}
+
+function focusOn(id, caret) {
+  const element = byId(id);
+  element?.focus();
+  if (Number.isInteger(caret)) element?.setSelectionRange?.(caret, caret);
+  else if (id.endsWith(".name")) element?.select();
+}
+
+form.addEventListener("input", ({ target }) => {
+  if (target.id === "note") return;
+  editCount += 1;
+  form.classList.add("outdated");
+  if (pressed) return;
+  stopPreview();
+  timer = setTimeout(preview, TYPING_PAUSE_MS);
+});
+
+form.addEventListener("submit", (event) => {
+  const command = event.submitter?.value ?? "preview";
+  if (command.startsWith("save") && !pressed) {
+    isLeaving = true;
+    return;
+  }
+  event.preventDefault();
+  byId("presets").hidePopover();
+  if (!pressed) {
+    if (command === "preview") preview();
+    else press(command);
+  } else if (command !== pressed && (command.startsWith("save") || !/^(remove|raise) /.test(pressed))) {
+    // A button names its place by number, and those two renumber what follows.
+    pressedNext = command;
+  }
+});
+
+form.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.target.id === "note" && !event.isComposing) {
+    event.preventDefault();
+    byId("save").click();
+  }
+});
+
+form.addEventListener("focusin", ({ target }) => {
+  if (!target.dataset.attributeField) return;
+  const attribute = byId(target.dataset.attributeField).value.trim().toLowerCase().split(".").pop();
+  target.setAttribute("list", `values-${attribute}`);
+});
+
+addEventListener("beforeunload", (event) => {
+  if (!isLeaving && (previewedCount !== editCount || form.querySelector("[data-unsaved]"))) event.preventDefault();
+});
+addEventListener("pageshow", () => (isLeaving = false));
+
+if (byId("fields").dataset.focus) focusOn(byId("fields").dataset.focus);
