@@ -1,6 +1,9 @@
+import re
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import parse_qsl
 
+from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
@@ -12,7 +15,7 @@ from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
 from gridconsole.accounts.permissions import Action, allowed, require
 from gridconsole.jobs import advice
-from gridconsole.policy import changes, files, history, services
+from gridconsole.policy import changes, files, history, merging, services
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.policy.editor import edits, remarks, rows
 from gridconsole.policy.editor.draft import Draft, Reading
@@ -54,15 +57,24 @@ def policy(request: HttpRequest, user: User) -> HttpResponse:
     current = history.latest(user, pool)
     if not allowed(user, Action.MANAGE_POLICY):
         return _read_only(request, pool, current, current)
-    return _editor(request, user, pool, Draft.of(current.document, current.number), _reading(pool))
+    earlier = request.GET.get("from", "")
+    source = history.find(user, pool, int(earlier)) if re.fullmatch("[0-9]{1,10}", earlier) else current
+    note = "" if source.number == current.number else f"Based on version {source.number}"
+    draft = Draft.of(source.document, current.number, note)
+    return _editor(request, user, pool, draft, _reading(pool), opened=note and f"version {source.number}")
 
 
 def _press(request: HttpRequest, user: User, pool: Pool) -> HttpResponse:
     require(user, Action.MANAGE_POLICY)
-    draft, reading, command = Draft.posted(request.POST), _reading(pool), request.POST.get("do", "preview")
+    # The page's script sends the form as one field, since a large policy has more than Django will take.
+    packed = request.POST.get("packed")
+    draft = Draft.posted(request.POST if packed is None else dict(parse_qsl(packed, keep_blank_values=True)))
+    reading, command = _reading(pool), request.POST.get("do", "preview")
     verb, _, seen_version = command.partition(" ")
     if verb == "save":
         return _save(request, user, pool, draft, reading, seen_version or draft.version)
+    if verb == "merge":
+        return _merge(request, user, pool, draft, reading, seen_version)
     focus = "" if verb == "preview" else edits.apply(command, draft, reading)
     return _editor(request, user, pool, draft, reading, focus=focus)
 
@@ -89,7 +101,17 @@ def _save_document(
         messages.info(request, "That is the policy already in force, so no version was made.")
     else:
         messages.success(request, f"Saved version {services.replace(user, pool, document, saving).number}.")
-    return _go_to("policy", pool)
+    # A script that followed a redirect would use up the message.
+    return HttpResponse(status=HTTPStatus.NO_CONTENT) if "packed" in request.POST else _go_to("policy", pool)
+
+
+def _merge(request: HttpRequest, user: User, pool: Pool, draft: Draft, reading: Reading, seen: str) -> HttpResponse:
+    current, mine = history.latest(user, pool), draft.document(reading)
+    if not mine or seen != str(current.number):
+        return _editor(request, user, pool, draft, reading, focus=next(iter(reading.problems), "conflict"))
+    both = merging.merged(history.find(user, pool, draft.version).document, mine, current.document)
+    draft = Draft.of(both, current.number, draft.note)
+    return _editor(request, user, pool, draft, Reading(reading.vocabulary), focus="note")
 
 
 def _editor(
@@ -110,6 +132,7 @@ def _editor(
         "draft": draft,
         "is_stale": is_stale,
         "their_changes": changes.between(base.document, current.document),
+        "overridden": merging.overridden(base.document, document, current.document) if is_stale and document else [],
         "changes": changes.between(current.document, document) if document else [],
         "problems": {path: remarks.as_sentence(path, problem) for path, problem in reading.problems.items()},
         "remarks": remarks.by_place(reading, preview),
@@ -120,6 +143,7 @@ def _editor(
         "operators": rows.OPERATORS,
         "without_value": rows.WITHOUT_VALUE,
         "presets": PRESETS,
+        "csrf_cookie": settings.CSRF_COOKIE_NAME,
     }
     return _show(request, "editor", pool, status, **context, **extra)
 
@@ -147,7 +171,7 @@ def import_file(request: HttpRequest, user: User) -> HttpResponse:
     except Refusal as refusal:
         return _show(request, "import", pool, refusal.status, refusal=refusal, current=current)
     draft = Draft.of(document, current.number, f"Imported from {upload.name}"[:200])
-    return _editor(request, user, pool, draft, _reading(pool), imported=upload.name)
+    return _editor(request, user, pool, draft, _reading(pool), opened=upload.name)
 
 
 @page

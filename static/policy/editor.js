@@ -13,18 +13,30 @@ let pressed = null;
 let pressedNext = null;
 let isLeaving = false;
 
+// Signing in again, in another tab, changes the token. Only the cookie then has the new one.
+function csrfToken() {
+  const cookie = document.cookie.split("; ").find((each) => each.startsWith(`${form.dataset.csrfCookie}=`));
+  return cookie?.split("=")[1] ?? form.elements.csrfmiddlewaretoken.value;
+}
+
+// The page that the server answered with. Null if it has saved the draft, or if there was trouble.
 async function answerTo(command, signal) {
-  const body = new URLSearchParams(new FormData(form));
-  body.set("do", command);
+  const packed = new URLSearchParams(new FormData(form));
+  const body = new URLSearchParams({ packed, do: command, csrfmiddlewaretoken: csrfToken() });
   let trouble = "The console is not answering, so the preview is out of date.";
   try {
     const response = await fetch(form.action, { method: "POST", body, signal });
+    if (response.status === 204) {
+      isLeaving = true;
+      location.assign(form.action);
+      return null;
+    }
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if (page.getElementById("policy")) {
       byId("trouble").hidden = true;
       return page;
     }
-    trouble = response.redirected ? "You are signed out." : page.querySelector(".lead").textContent;
+    trouble = response.redirected ? "You are signed out. Sign in again in another tab." : page.querySelector(".lead").textContent;
   } catch {
     if (signal?.aborted) return null;
   }
@@ -33,11 +45,18 @@ async function answerTo(command, signal) {
   return null;
 }
 
+function refill(region, fresh) {
+  const stops = () => [...region.querySelectorAll("a, button, summary")];
+  const focused = stops().find((each) => each === document.activeElement);
+  region.replaceChildren(...fresh.cloneNode(true).childNodes);
+  if (focused) (stops().find((each) => each.isEqualNode(focused)) ?? region).focus({ preventScroll: true });
+}
+
 function showRemarks(page) {
-  const unfolded = [...form.querySelectorAll("details[open]")].map((each) => each.id);
+  for (const { id } of form.querySelectorAll("details[open]")) page.getElementById(id)?.setAttribute("open", "");
   for (const region of form.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(region.id);
-    if (fresh && fresh.innerHTML !== region.innerHTML) region.replaceChildren(...fresh.cloneNode(true).childNodes);
+    if (fresh && fresh.innerHTML !== region.innerHTML) refill(region, fresh);
   }
   for (const field of form.querySelectorAll("[aria-invalid]")) {
     field.ariaInvalid = page.getElementById(field.id)?.getAttribute("aria-invalid") ?? "false";
@@ -72,6 +91,7 @@ async function press(command) {
     count = editCount;
     page = await answerTo(command);
   } while (page && count !== editCount);
+  if (isLeaving) return;
   if (page) {
     const typingIn = count !== countAtPress && document.activeElement;
     showRemarks(page);
@@ -103,10 +123,6 @@ form.addEventListener("input", ({ target }) => {
 
 form.addEventListener("submit", (event) => {
   const command = event.submitter?.value ?? "preview";
-  if (command.startsWith("save") && !pressed) {
-    isLeaving = true;
-    return;
-  }
   event.preventDefault();
   byId("presets").hidePopover();
   if (!pressed) {
@@ -134,6 +150,10 @@ form.addEventListener("focusin", ({ target }) => {
 addEventListener("beforeunload", (event) => {
   if (!isLeaving && (previewedCount !== editCount || form.querySelector("[data-unsaved]"))) event.preventDefault();
 });
-addEventListener("pageshow", () => (isLeaving = false));
+// Back from a save, the browser may show the page as it was left, with a draft that is no longer one.
+addEventListener("pageshow", ({ persisted }) => persisted && isLeaving && location.assign(form.action));
+
+// Nodes, jobs and the saved version may all have changed while the tab was hidden.
+document.addEventListener("visibilitychange", () => document.hidden || pressed || preview());
 
 if (byId("fields").dataset.focus) focusOn(byId("fields").dataset.focus);

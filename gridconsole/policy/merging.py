@@ -1,0 +1,43 @@
+"""Combines two people's edits of one version."""
+
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from gridconsole.policy import changes
+from gridconsole.policy.document import Entry, PolicyDocument
+
+Part = TypeVar("Part", bound=BaseModel)
+
+
+def merged(base: PolicyDocument, mine: PolicyDocument, theirs: PolicyDocument) -> PolicyDocument:
+    """Where both changed the same setting, mine holds. Rules and groups are told apart by name."""
+    entries = {
+        "groups": _entries(base.groups, mine.groups, theirs.groups),
+        "reservations": _entries(base.reservations, mine.reservations, theirs.reservations),
+    }
+    return _settings(base, mine, theirs).model_copy(update=entries)
+
+
+def overridden(base: PolicyDocument, mine: PolicyDocument, theirs: PolicyDocument) -> list[str]:
+    """The subjects of their changes that merging would not keep."""
+    kept = changes.between(base, merged(base, mine, theirs))
+    return [each.subject for each in changes.between(base, theirs) if each not in kept]
+
+
+def _settings(base: Part, mine: Part, theirs: Part) -> Part:
+    edited: dict[str, Any] = {name: value for name, value in mine if value != getattr(base, name)}
+    return theirs.model_copy(update=edited)
+
+
+def _entries(base: list[Entry], mine: list[Entry], theirs: list[Entry]) -> list[Entry]:
+    old, my, their = ({each.name: each for each in entries} for entries in (base, mine, theirs))
+    as_if_unmoved = [name for name in {**old, **my} if name in my]
+    names = {**their, **my} if list(my) == as_if_unmoved else {**my, **their}
+    return [entry for name in names if (entry := _entry(old.get(name), my.get(name), their.get(name)))]
+
+
+def _entry(base: Entry | None, mine: Entry | None, theirs: Entry | None) -> Entry | None:
+    if base and mine and theirs:
+        return _settings(base, mine, theirs)
+    return theirs if mine == base else mine
