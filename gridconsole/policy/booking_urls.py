@@ -1,3 +1,9 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from gridconsole.policy import booking_views
+
+urlpatterns = [
+    path("bookings", booking_views.calendar, name="bookings"),
+    path("book", booking_views.book, name="book"),
+    path("bookings/<int:booking_id>/cancel", booking_views.cancel, name="cancel-booking"),
+]

@@ -1,3 +1,103 @@
+"""The `grid` commands for bookings."""
+
+import functools
+import re
+from datetime import date, datetime
+from typing import Any
+
 import click
 
-COMMANDS: list[click.Command] = []
+from gridconsole.client.api import Client
+from gridconsole.client.bookings import Booking
+from gridconsole.client.commands.display import as_json_option, local_time, say, show_json, show_table
+
+_PAGE = 1000
+
+
+def _moment(text: str) -> datetime:
+    try:
+        if text == "now":
+            return datetime.now().astimezone()
+        moment = datetime.fromisoformat(f"{date.today()} {text:0>5}" if re.fullmatch(r"\d\d?:\d\d", text) else text)
+        return moment if moment.tzinfo else moment.astimezone()
+    except (ValueError, OverflowError):
+        raise ValueError("write it as 14:00, 2030-01-31, '2030-01-31 14:00' or 2030-01-31T14:00Z") from None
+
+
+def _holder(booking: Booking) -> str:
+    return booking.user or f"project {booking.project}"
+
+
+@click.command()
+@click.option("--node", "nodes", multiple=True, metavar="NAME", help="A whole node. Repeatable.")
+@click.option("--gpu", "gpus", multiple=True, metavar="NODE:NUMBER|UUID", help="One GPU. Repeatable.")
+@click.option("--user", help="Who it is for.")
+@click.option("--project", help="Or, the project that it is for.")
+@click.option("--from", "starts_at", type=_moment, metavar="TIME", help="[default: now]")
+@click.option("--until", "ends_at", type=_moment, metavar="TIME")
+@click.option("--for", "duration_s", metavar="DURATION", help="In place of --until: 90m, 2d.")
+@click.option("--note", default="", help="Shown to everyone on the calendar.")
+@as_json_option
+def book(as_json: bool, **wanted: Any) -> None:
+    """Keep GPUs or whole nodes for a user or a project.
+
+    A TIME is 14:00 (today), 2030-01-31 or '2030-01-31 14:00', in this machine's zone unless it ends in Z or an offset.
+    """
+    if not (wanted["nodes"] or wanted["gpus"]):
+        raise click.UsageError("Give at least one --node or --gpu.")
+    if bool(wanted["user"]) == bool(wanted["project"]):
+        raise click.UsageError("Give either --user or --project.")
+    if bool(wanted["ends_at"]) == bool(wanted["duration_s"]):
+        raise click.UsageError("Give either --until or --for.")
+    with Client() as client:
+        made = client.book(**wanted)
+    if as_json:
+        show_json(made)
+    else:
+        period = f"from {local_time(made.starts_at)} until {local_time(made.ends_at)}"
+        say(f"Booking {made.id} holds {made.summary} for {_holder(made)}, {period}.")
+
+
+@click.command()
+@click.option("--pool")
+@click.option("--node", metavar="NAME")
+@click.option("--since", type=_moment, metavar="TIME", help="Include those that have ended since.  [default: now]")
+@click.option("--until", type=_moment, metavar="TIME", help="Leave out those that start later.")
+@as_json_option
+def bookings(as_json: bool, **wanted: Any) -> None:
+    """List bookings, earliest first."""
+    with Client() as client:
+        fetch = functools.partial(client.bookings, limit=_PAGE, **wanted)
+        page = latest = fetch()
+        while latest.items and len(page.items) < latest.count:
+            latest = fetch(offset=len(page.items))
+            page.items += latest.items
+    if as_json:
+        show_json(page)
+    elif page.items:
+        show_table(("ID", "STATE", "FOR", "FROM", "UNTIL", "WHAT", "NOTE"), map(_row, page))
+    else:
+        say("Nothing is booked. An operator can make a booking with `grid book`.", aside=True)
+
+
+def _row(booking: Booking) -> tuple[object, ...]:
+    period = local_time(booking.starts_at), local_time(booking.ends_at)
+    return booking.id, booking.state, _holder(booking), *period, booking.summary, booking.note
+
+
+@click.command()
+@click.argument("ids", nargs=-1, required=True, type=click.IntRange(1))
+@as_json_option
+def unbook(ids: tuple[int, ...], as_json: bool) -> None:
+    """Cancel bookings. Jobs that are running under them carry on."""
+    with Client() as client:
+        found = [client.booking(booking_id) for booking_id in dict.fromkeys(ids)]
+        for booking in found:
+            client.cancel_booking(booking.id)
+            if not as_json:
+                say(f"Cancelled booking {booking.id}, of {booking.summary} for {_holder(booking)}.")
+    if as_json:
+        show_json(found[0] if len(found) == 1 else found)
+
+
+COMMANDS = [book, bookings, unbook]

@@ -1,0 +1,133 @@
+"""Making and cancelling bookings."""
+
+from datetime import UTC, datetime, timedelta, tzinfo
+
+from django.db import transaction
+from django.utils import timezone
+
+from gridconsole.accounts import audit
+from gridconsole.accounts.models import Project, User
+from gridconsole.accounts.permissions import Action, require
+from gridconsole.policy.booking_parts import describe, wanted_parts
+from gridconsole.policy.booking_queries import find_booking, holder_of, period_of, state_of
+from gridconsole.policy.booking_requests import NewBooking
+from gridconsole.policy.models import BookedPart, Booking
+from gridconsole.pools import inbox
+from gridconsole.pools.models import Intent, Pool
+from gridconsole.ui import live
+from gridconsole.ui.inputs import MAX_DURATION_S
+from gridconsole.ui.refusals import Conflict, Refusal
+
+_STILL_NOW = timedelta(minutes=5)  # The time to fill in a form, or the error of a client's clock.
+_LONGEST = timedelta(seconds=MAX_DURATION_S)
+_FURTHEST_AHEAD = timedelta(days=2 * 366)
+
+
+@transaction.atomic
+def book(actor: User, request: NewBooking) -> Booking:
+    require(actor, Action.MANAGE_BOOKINGS)
+    user, project = _holder(request)
+    starts_at, ends_at = _period(request)
+    parts = wanted_parts(request)
+    booking = Booking(
+        pool=_locked_pool(parts[0].node.pool_id),
+        user=user,
+        project=project,
+        starts_at=starts_at,
+        ends_at=ends_at,
+        note=request.note,
+        created_by=str(actor),
+    )
+    given_time = request.ends_at or request.starts_at
+    _refuse_overlap(booking, parts, given_time.tzinfo if given_time else UTC)
+    booking.save()
+    for part in parts:
+        part.booking = booking
+    BookedPart.objects.bulk_create(parts)
+    booking = find_booking(actor, booking.id)
+    _announce(actor, "made", booking)
+    return booking
+
+
+@transaction.atomic
+def cancel(actor: User, booking_id: int) -> None:
+    require(actor, Action.MANAGE_BOOKINGS)
+    _locked_pool(find_booking(actor, booking_id).pool_id)
+    booking = find_booking(actor, booking_id)  # Someone else may have cancelled it while this waited.
+    if state_of(booking) == "ended":
+        raise Conflict(f"Booking {booking_id} has already ended.")
+    _announce(actor, "cancelled", booking)
+    booking.delete()
+
+
+def _locked_pool(pool_id: int) -> Pool:
+    """Makes a pool's bookings take turns. With `no_key`, jobs and intents that refer to the pool do not wait."""
+    return Pool.objects.select_for_update(no_key=True).get(id=pool_id)
+
+
+def _announce(actor: User, action: str, booking: Booking) -> None:
+    detail = f"{describe(booking.parts.all())}, for {holder_of(booking)}, {period_of(booking)}"
+    audit.record(actor, action, "booking", booking.id, detail)
+    inbox.post(booking.pool_id, Intent.Action.REREAD_POLICY)
+    live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+
+
+def _holder(request: NewBooking) -> tuple[User | None, Project | None]:
+    if bool(request.user) == bool(request.project):
+        raise Refusal({"user": "give either a user or a project"})
+    if request.project:
+        if project := Project.objects.filter(name__iexact=request.project).first():
+            return None, project
+        raise Refusal({"project": f"there is no project named {request.project!r}"})
+    user = User.objects.filter(username=request.user).first()
+    if user is None:
+        raise Refusal({"user": f"there is no user named {request.user!r}"})
+    if not user.is_active:
+        raise Refusal({"user": f"the account {user} is disabled"})
+    return user, None
+
+
+def _period(request: NewBooking) -> tuple[datetime, datetime]:
+    now = timezone.now()
+    start = (request.starts_at or now).astimezone(UTC)
+    if start < now - _STILL_NOW:
+        raise Refusal({"starts_at": "is in the past; leave it out to start now"})
+    if start > now + _FURTHEST_AHEAD:
+        raise Refusal({"starts_at": "must be within two years"})
+    if request.ends_at and not request.duration_s:
+        end = request.ends_at.astimezone(UTC)
+    elif request.duration_s and not request.ends_at:
+        end = start + timedelta(seconds=request.duration_s)
+    else:
+        raise Refusal({"ends_at": "give either an end or a duration"})
+    if end <= max(start, now):
+        raise Refusal(
+            {"ends_at": "must be after the start" if end <= start and request.starts_at else "is in the past"}
+        )
+    if end - start > _LONGEST:
+        raise Refusal({"ends_at": f"must be within {_LONGEST.days} days of the start"})
+    return max(start, now), end
+
+
+def _refuse_overlap(booking: Booking, parts: list[BookedPart], zone: tzinfo | None) -> None:
+    wanted = {(part.node_id, part.gpu_uuid) for part in parts}
+    meanwhile = BookedPart.objects.filter(
+        node__in={part.node_id for part in parts},
+        booking__pool=booking.pool,
+        booking__starts_at__lt=booking.ends_at,
+        booking__ends_at__gt=booking.starts_at,
+    )
+    clashes = [
+        taken
+        for taken in meanwhile.select_related("node").order_by("booking__starts_at", "booking")
+        if not taken.gpu_uuid or wanted & {(taken.node_id, ""), (taken.node_id, taken.gpu_uuid)}
+    ]
+    if not clashes:
+        return
+    first = clashes[0].booking
+    held = describe(taken for taken in clashes if taken.booking_id == first.id)
+    others = len({taken.booking_id for taken in clashes}) - 1
+    raise Conflict(
+        f"That overlaps booking {first.id}, which holds {held} for {holder_of(first)} {period_of(first, zone)}."
+        + (f" It overlaps {others} more as well." if others else "")
+    )

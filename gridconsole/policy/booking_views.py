@@ -1,0 +1,97 @@
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils import timezone
+
+from gridconsole.accounts.models import User
+from gridconsole.accounts.pages import button, page
+from gridconsole.accounts.permissions import Action, require
+from gridconsole.policy import booking_services
+from gridconsole.policy.booking_calendar import Week, entry_for, lay_out
+from gridconsole.policy.booking_forms import BookingForm, booking_request
+from gridconsole.policy.booking_queries import all_bookings
+from gridconsole.policy.booking_zone import viewer_zone
+from gridconsole.policy.models import BookedPart
+from gridconsole.pools.models import Node, Pool
+from gridconsole.pools.navigation import choose_pool
+from gridconsole.ui.forms import Values
+
+_NODES_PER_PAGE = 25
+
+
+def _bookable(pool: Pool | None) -> QuerySet[Node]:
+    """Those with GPUs first."""
+    nodes = Node.objects.filter(Q(pool=pool) if pool else Q(), credential_digest__isnull=False)
+    return nodes.alias(has_gpus=Q(gpus__gt=0)).order_by("-has_gpus", "name")
+
+
+@page
+def calendar(request: HttpRequest, user: User) -> HttpResponse:
+    pool, zone = choose_pool(request).pool, viewer_zone(request)
+    week = Week.starting(request.GET.get("from", ""), zone)
+    bookings = all_bookings(user).filter(Q(pool=pool) if pool else Q())
+    nodes = _bookable(pool)
+    if text := request.GET.get("q", "").strip()[:200]:
+        nodes = nodes.filter(name__icontains=text)
+        bookings = bookings.filter(parts__node__name__icontains=text).distinct()
+    this_week = bookings.filter(starts_at__lt=week.end, ends_at__gt=week.start)
+    is_booked = Exists(BookedPart.objects.filter(node=OuterRef("id"), booking__in=this_week))
+    nodes = nodes.alias(matters=Q(gpus__gt=0) | is_booked).order_by("-matters", "-has_gpus", "name")
+    shown = Paginator(nodes, _NODES_PER_PAGE).get_page(request.GET.get("page"))
+    entries = [entry_for(booking, zone) for booking in this_week]
+    later = bookings.filter(starts_at__gte=week.end)
+    next_booking = later.first()
+    context = {
+        "week": week,
+        "page": shown,
+        "rows": lay_out(week, shown, entries),
+        "entries": entries,
+        "later_count": later.count(),
+        "later_day": next_booking and timezone.localdate(next_booking.starts_at, zone),
+    }
+    return render(request, "policy/bookings.html", context)
+
+
+@page
+def book(request: HttpRequest, user: User) -> HttpResponse:
+    require(user, Action.MANAGE_BOOKINGS)
+    pool, zone = choose_pool(request).pool, viewer_zone(request)
+
+    def make(values: Values) -> HttpResponse:
+        entry = entry_for(booking_services.book(user, booking_request(values, zone)), zone)
+        messages.success(request, f"Booked {entry.parts} for {entry.holder}, {entry.period}.")
+        query = {"pool": entry.booking.pool.name} if pool else {}
+        if entry.booking.starts_at >= Week.starting("", zone).end:
+            query["from"] = timezone.localdate(entry.booking.starts_at, zone).isoformat()
+        return redirect(reverse("bookings", query=query))
+
+    form = BookingForm.of(request, initial=_suggested(request))
+    if response := form.attempt(make):
+        return response
+    ticked = {*form["nodes"].value(), *form["gpus"].value()}
+    choices = [
+        (node, [(f"{node.name}:{device['uuid']}", device) for device in node.devices]) for node in _bookable(pool)
+    ]
+    context = {"title": "Book GPUs or nodes", "verb": "Book", "zone": zone, "choices": choices, "ticked": ticked}
+    return form.page(request, "policy/booking_form.html", **context)
+
+
+def _suggested(request: HttpRequest) -> Values:
+    """From the place on the calendar that was clicked."""
+    values: Values = {field: request.GET.getlist(field) for field in ("nodes", "gpus")}
+    if text := request.GET.get("day"):
+        week = Week.starting(text, viewer_zone(request))
+        values["ends_at"] = f"{week.days[1].date}T00:00"
+        if week.start > timezone.now():
+            values["starts_at"] = f"{week.first_day}T00:00"
+    return values
+
+
+@button
+def cancel(request: HttpRequest, user: User, booking_id: int) -> HttpResponse:
+    booking_services.cancel(user, booking_id)
+    messages.success(request, f"Cancelled booking {booking_id}.")
+    return redirect(reverse("bookings", query=request.GET))
