@@ -5,6 +5,7 @@ from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema
 
 from gridconsole.accounts.permissions import signed_in
+from gridconsole.jobs.advice import slots_of
 from gridconsole.pools import enrolment, installers, services
 from gridconsole.pools.models import Node, Pool
 from gridconsole.pools.requests import Drain, NewJoinToken, NewPool, NodeChange
@@ -18,6 +19,28 @@ class PoolOut(Schema):
     kind: Pool.Kind
 
 
+class DeviceOut(Schema):
+    uuid: str
+    model: str
+    memory_mb: int = Field(description="0 if the driver would not say.")
+    capability: float | None = None
+    simulated: bool = False
+
+
+class SlotOut(Schema):
+    number: int
+    is_fixed: bool = Field(description="Otherwise it is the whole node, carved up on demand.")
+    cpus: int
+    memory_mb: int
+    gpu_uuids: list[str]
+    attributes: dict[str, str] = Field(description="Names to expression text.")
+    start: str
+    reservations: list[str] = Field(description="A sentence for each rule and booking that applies to it.")
+    reserved_cpus: int = Field(description="Idle now, and kept by those.")
+    reserved_memory_mb: int
+    booked_gpu_uuids: list[str]
+
+
 class NodeOut(Schema):
     name: str
     pool: str = Field(validation_alias="pool.name")
@@ -26,11 +49,12 @@ class NodeOut(Schema):
     draining: bool
     drain_reason: str
     cpus: int
-    gpus: int = Field(0, description="GPUs that jobs can be given. Agents do not offer any yet.")
+    gpus: int
     memory_mb: int
     disk_mb: int
     allocated_cpus: int
     allocated_memory_mb: int
+    allocated_gpus: int
     cpu_percent: float | None
     memory_used_mb: int | None
     disk_free_mb: int | None
@@ -39,6 +63,8 @@ class NodeOut(Schema):
     agent_version: str
     last_seen_at: datetime | None
     attributes: dict[str, str] = Field(description="Names to expression text.")
+    labels: dict[str, str] = Field(description="Those of its attributes that were set in the console.")
+    devices: list[DeviceOut] = Field(description="Its GPUs, in the order in which they are numbered from 0.")
 
 
 class JoinTokenOut(Schema):
@@ -126,6 +152,11 @@ def list_nodes(request: HttpRequest, query: Query[NodeQuery]) -> dict[str, Any]:
 @router.get("/nodes/{name}", response=NodeOut)
 def get_node(request: HttpRequest, name: str) -> Node:
     return services.find_node(name)
+
+
+@router.get("/nodes/{name}/slots", response=Page[SlotOut])
+def list_slots(request: HttpRequest, name: str, paging: Query[Paging]) -> dict[str, Any]:
+    return paging.of(slots_of(services.find_node(name)))
 
 
 @router.patch("/nodes/{name}", response=NodeOut)

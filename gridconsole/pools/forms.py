@@ -18,5 +18,16 @@ class JoinForm(Form):
     node_name = text("Only for the name", "Then it works once, even if the name is taken.", placeholder="any new name")
 
 
+class LabelsForm(Form):
+    labels = forms.CharField(
+        label="Set in the console",
+        help_text="One NAME = EXPRESSION on each line, with text in double quotes. Jobs can match on them.",
+        required=False,
+        widget=forms.Textarea(
+            {"rows": 10, "spellcheck": "false", "autofocus": True, "placeholder": 'Rack = "r12"\nHasInfiniband = true'}
+        ),
+    )
+
+
 class DrainForm(Form):
     reason = text("Reason", "Running tasks finish, and nothing new starts until the node is resumed.", maxlength=200)

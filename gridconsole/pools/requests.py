@@ -1,7 +1,7 @@
 from pydantic import Field, StrictBool
 
 from gridconsole.pools.models import Pool
-from gridconsole.ui.inputs import DurationS, Line, Name, Request, Text
+from gridconsole.ui.inputs import DurationS, Line, Name, NodeAttributes, Request, Text
 
 
 class NewPool(Request):
@@ -19,7 +19,10 @@ class Drain(Request):
 
 
 class NodeChange(Request):
-    open_to_all: StrictBool
+    """Only what is given is changed."""
+
+    open_to_all: StrictBool = False
+    labels: NodeAttributes = Field({}, description="Names to expression text. They replace all that it has.")
 
 
 class Join(Request):

@@ -1,5 +1,6 @@
 """Every change to pools and to nodes that have joined."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from django.db import IntegrityError, transaction
@@ -85,8 +86,18 @@ def revoke(actor: User, name: str) -> Node:
 
 
 def change_node(actor: User, name: str, request: NodeChange) -> Node:
-    require(actor, Action.OPEN_NODE)
-    return update_node(actor, find_node(name), "changed", audit.describe(request.given()), **request.given())
+    changes = request.given()
+    require(actor, Action.OPEN_NODE if "open_to_all" in changes else Action.MANAGE_NODES)
+    node = find_node(name)
+    if not changes:
+        return node
+    shown = {"open_to_all": request.open_to_all} if "open_to_all" in changes else {}
+    relabelled = _differences(node.labels, request.labels) if "labels" in changes else {}
+    return update_node(actor, node, "changed", audit.describe(shown | relabelled), **changes)
+
+
+def _differences(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, Any]:
+    return {name: new.get(name) for name in sorted({*old, *new}) if old.get(name) != new.get(name)}
 
 
 @transaction.atomic

@@ -1,32 +1,15 @@
-from collections.abc import Iterable
-from typing import Protocol
-
 import django_tables2 as tables
 from django.urls import reverse
 from django.utils.html import format_html
 
-from gridconsole.formats.text import counted
+from gridconsole.pools.allocation import Meter, cores_meter, gpus_meter, memory_meter
 from gridconsole.pools.models import Node
 from gridconsole.ui.tables import NUMBER, WIDE, MomentColumn, Table
-from gridconsole.ui.tags import Segment, bar, size, state
+from gridconsole.ui.tags import size, state
 
 
-class Holding(Protocol):
-    job_id: int
-    cpus: int
-    memory_mb: int
-
-
-def allocation_bars(node: Node, claims: Iterable[Holding]) -> tuple[str, str]:
-    """Cores and memory, each cut by job."""
-    held: dict[int, tuple[int, int]] = {}
-    for claim in claims:
-        cpus, memory_mb = held.get(claim.job_id, (0, 0))
-        held[claim.job_id] = cpus + claim.cpus, memory_mb + claim.memory_mb
-    jobs = sorted(held.items())
-    cores = [Segment(cpus, "running", f"Job {job}: {counted(cpus, 'core')}", str(job)) for job, (cpus, _) in jobs]
-    memory = [Segment(mb, "running", f"Job {job}: {size(mb)}", str(job)) for job, (_, mb) in jobs]
-    return bar(cores, node.cpus, "Cores allocated"), bar(memory, node.memory_mb, "Memory allocated")
+def _measure(meter: Meter) -> str:
+    return format_html('<span class="measure">{}{}</span>', meter.bar, meter.allocated)
 
 
 class NodeTable(Table):
@@ -37,6 +20,7 @@ class NodeTable(Table):
     state = tables.Column(order_by=("online", "-draining", "name"))
     allocated_cpus = tables.Column("Cores allocated")
     allocated_memory_mb = tables.Column("Memory allocated")
+    allocated_gpus = tables.Column("GPUs allocated", order_by=("allocated_gpus", "gpus"))
     cpu_percent = tables.Column("CPU load", attrs=NUMBER)
     memory_used_mb = tables.Column("Memory in use", attrs=NUMBER)
     disk_free_mb = tables.Column("Disk free", attrs=NUMBER)
@@ -46,13 +30,13 @@ class NodeTable(Table):
         return state(value)
 
     def render_allocated_cpus(self, record: Node) -> str:
-        cores = allocation_bars(record, record.claims.all())[0]
-        return format_html('<span class="measure">{}{} of {}</span>', cores, record.allocated_cpus, record.cpus)
+        return _measure(cores_meter(record, record.claims.all()))
 
     def render_allocated_memory_mb(self, record: Node) -> str:
-        memory = allocation_bars(record, record.claims.all())[1]
-        amounts = size(record.allocated_memory_mb) if record.allocated_memory_mb else 0, size(record.memory_mb)
-        return format_html('<span class="measure">{}{} of {}</span>', memory, *amounts)
+        return _measure(memory_meter(record, record.claims.all()))
+
+    def render_allocated_gpus(self, record: Node) -> str:
+        return _measure(gpus_meter(record, list(record.claims.all()))) if record.gpus else ""
 
     def render_cpu_percent(self, record: Node, value: float) -> str:
         return f"{value:.0f}%" if record.online else ""
@@ -65,7 +49,9 @@ class NodeTable(Table):
 
     def render_remarks(self, record: Node) -> str:
         shared = "shared account" if record.shared_account else ""
-        return " · ".join(filter(None, [record.drain_reason, shared, "admins only" if record.admins_only else ""]))
+        admins_only = "admins only" if record.admins_only else ""
+        simulated = "simulated GPUs" if any(device.get("simulated") for device in record.devices) else ""
+        return " · ".join(filter(None, [record.drain_reason, simulated, shared, admins_only]))
 
 
 class JoinTokenTable(Table):

@@ -10,6 +10,7 @@ urlpatterns = [
     path("nodes/<name>/resume", views.resume, name="resume"),
     path("nodes/<name>/revoke", views.revoke, name="revoke-node"),
     path("nodes/<name>/open", views.open_node, name="open-node"),
+    path("nodes/<name>/attributes", views.label_node, name="label-node"),
     path("join", views.join, name="join"),
     path("join-tokens/<int:token_id>/revoke", views.revoke_join_token, name="revoke-join-token"),
     path("join-requests/<int:request_id>", views.answer_join_request, name="answer-join-request"),

@@ -13,15 +13,18 @@ from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
 from gridconsole.accounts.permissions import Action, allowed, require
+from gridconsole.jobs.advice import slots_of
+from gridconsole.jobs.attribute_lines import format_attribute_lines, parse_attribute_lines
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.queries import summary_for
-from gridconsole.pools import enrolment, installers, services
-from gridconsole.pools.forms import DrainForm, JoinForm, PoolForm
+from gridconsole.pools import enrolment, installers, node_page, services
+from gridconsole.pools.forms import DrainForm, JoinForm, LabelsForm, PoolForm
 from gridconsole.pools.models import Lease, Node, Pool
 from gridconsole.pools.navigation import choose_pool
 from gridconsole.pools.requests import Drain, NewJoinToken, NewPool, NodeChange
-from gridconsole.pools.tables import JoinTokenTable, NodeTable, allocation_bars
+from gridconsole.pools.tables import JoinTokenTable, NodeTable
 from gridconsole.ui.forms import Values
+from gridconsole.ui.refusals import Refusal
 
 _RECENT = 10
 
@@ -33,7 +36,11 @@ def nodes(request: HttpRequest, user: User) -> HttpResponse:
     found = services.search_nodes(
         navigation.pool.name if navigation.pool else "", state, request.GET.get("q", "")[:200]
     )
-    hidden = ("pool",) if navigation.pool or len(navigation.pools) == 1 else ()
+    hidden = ["pool"] if navigation.pool or len(navigation.pools) == 1 else []
+    if not Node.objects.filter(
+        pool__in=[navigation.pool] if navigation.pool else navigation.pools, gpus__gt=0
+    ).exists():
+        hidden.append("allocated_gpus")
     context = {
         "table": NodeTable.paged(request, found.prefetch_related("claims"), exclude=hidden),
         "states": Node.State.values,
@@ -50,12 +57,13 @@ def node(request: HttpRequest, user: User, name: str) -> HttpResponse:
         Job.objects.filter(claims__node=found)
         .as_rows()
         .annotate(tasks_here=Count("claims"), cpus_here=Sum("claims__cpus"), memory_here=Sum("claims__memory_mb"))
+        .annotate(gpus_here=Sum("claims__gpus"))
     )
     ended = found.attempts.filter(claim_id=None).defer("stdout", "stderr").order_by("-id")
     may_manage = allowed(user, Action.MANAGE_NODES)
     context = {
         "node": found,
-        "bars": allocation_bars(found, claims),
+        **node_page.panels(found, claims, slots_of(found)),
         "claim_count": len(claims),
         "holdings": [(job, summary_for(user, job)) for job in holdings.order_by("id")],
         "ended": ended[:_RECENT] if allowed(user, Action.INSPECT_JOB) else (),
@@ -91,6 +99,26 @@ def revoke(request: HttpRequest, user: User, name: str) -> HttpResponse:
 def open_node(request: HttpRequest, user: User, name: str) -> HttpResponse:
     services.change_node(user, name, NodeChange(open_to_all=request.POST.get("open_to_all") == "on"))
     return redirect("node", name)
+
+
+@page
+def label_node(request: HttpRequest, user: User, name: str) -> HttpResponse:
+    require(user, Action.MANAGE_NODES)
+    found = services.find_node(name)
+
+    def save(values: Values) -> HttpResponse:
+        try:
+            labels = parse_attribute_lines(values["labels"])
+        except ValueError as error:
+            raise Refusal({"labels": str(error)}) from None
+        services.change_node(user, name, NodeChange.checked(labels=labels))
+        return redirect(reverse("node", args=[name], fragment="attributes"))
+
+    form = LabelsForm.of(request, initial={"labels": format_attribute_lines(found.labels)})
+    context = {"node": found, "from_agent": format_attribute_lines(found.agent_attributes)}
+    return form.attempt(save) or form.page(
+        request, "pools/labels.html", title=f"Attributes of {name}", verb="Save", **context
+    )
 
 
 @page

@@ -27,6 +27,8 @@ class OverviewOut(Schema):
     allocated_cpus: int
     memory_mb: int
     allocated_memory_mb: int
+    gpus: int
+    allocated_gpus: int
     running_tasks: int
     queued_tasks: int
     held_tasks: int

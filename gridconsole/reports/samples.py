@@ -24,6 +24,8 @@ class Figures:
     allocated_cpus: int
     memory_mb: int
     allocated_memory_mb: int
+    gpus: int
+    allocated_gpus: int
     running_tasks: int
     queued_tasks: int
     held_tasks: int
@@ -37,9 +39,12 @@ def figures(pool: Pool) -> Figures:
             nodes_online=Count("id", filter=online),
             cpus=Sum("cpus", filter=online, default=0),
             memory_mb=Sum("memory_mb", filter=online, default=0),
+            gpus=Sum("gpus", filter=online, default=0),
         ),
         **Claim.objects.filter(node__pool=pool, node__online=True).aggregate(
-            allocated_cpus=Sum("cpus", default=0), allocated_memory_mb=Sum("memory_mb", default=0)
+            allocated_cpus=Sum("cpus", default=0),
+            allocated_memory_mb=Sum("memory_mb", default=0),
+            allocated_gpus=Sum("gpus", default=0),
         ),
         **pool.jobs.filter(finished_at=None).aggregate(
             running_tasks=Sum("running", default=0),

@@ -14,7 +14,20 @@ from gridconsole.reports.attention import concerns
 from gridconsole.reports.samples import figures
 
 _ROWS = 8
-_PAGES = ("overview", "jobs", "submit", "nodes", "join", "pools", "users", "tokens", "audit")
+_PAGES = (
+    "overview",
+    "jobs",
+    "submit",
+    "nodes",
+    "join",
+    "policy",
+    "bookings",
+    "pools",
+    "users",
+    "projects",
+    "tokens",
+    "audit",
+)
 
 
 @page
@@ -26,11 +39,12 @@ def overview(request: HttpRequest, user: User) -> HttpResponse:
     nodes = Node.objects.filter(pool__in=pools, credential_digest__isnull=False).with_allocation()
     nodes = nodes.order_by("online", F("allocated_cpus").desc(), "name").prefetch_related("claims")[:_ROWS]
     found = [(pool, concern) for pool in pools for concern in concerns(user, pool)]
+    without_gpus = [] if any(node.gpus for node in nodes) else ["allocated_gpus"]
     context = {
         "concerns": sorted(found, key=lambda pair: not pair[1].is_urgent),
         "pools": [(pool, figures(pool)) for pool in pools],
         "jobs": JobTable(list(jobs), user, exclude=["tick", *hidden], orderable=False),
-        "nodes": NodeTable(list(nodes), exclude=hidden, orderable=False),
+        "nodes": NodeTable(list(nodes), exclude=hidden + without_gpus, orderable=False),
     }
     return render(request, "reports/overview.html", context)
 

@@ -1,0 +1,123 @@
+"""The rows of a node's page: its devices, its slots, the rules that apply, and its attributes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from gridconsole import classad
+from gridconsole.formats.attributes import NODE_ATTRIBUTES
+from gridconsole.pools.allocation import Holding, cores_meter, gpus_meter, memory_meter, standing
+from gridconsole.pools.models import Node
+from gridconsole.scheduler.findings import SlotState
+
+
+class DeviceRow(NamedTuple):
+    device: dict[str, Any]
+    slot: int | None
+    is_booked: bool
+    job_id: int | None
+    state: str
+
+
+class SlotRow(NamedTuple):
+    slot: SlotState
+    gpu_numbers: list[int]
+    own_attributes: list[tuple[str, str]]
+    job_id: int | None
+    state: str
+
+
+class RuleRow(NamedTuple):
+    sentence: str
+    slot_numbers: list[int]  # Empty if it applies to the whole node.
+
+
+class AttributeRow(NamedTuple):
+    name: str
+    text: str
+    source: str
+    remark: str
+    lacks_quotes: bool = False
+
+
+def panels(node: Node, claims: Sequence[Holding], slots: Sequence[SlotState]) -> dict[str, Any]:
+    meters = (cores_meter, memory_meter, gpus_meter) if node.gpus else (cores_meter, memory_meter)
+    borrowing = Counter(claim.job_id for claim in claims if standing(claim) == "borrowing")
+    evicting = Counter((claim.job_id, claim.eviction) for claim in claims if claim.eviction)
+    return {
+        "meters": [meter(node, claims, slots) for meter in meters],
+        "devices": device_rows(node, claims, slots),
+        "slots": fixed_slot_rows(node, claims, slots),
+        "rules": rule_rows(slots),
+        "start": start_condition(slots),
+        "attributes": attribute_rows(node),
+        "borrowing": sorted(borrowing.items()),
+        "evicting": [(job_id, reason, count) for (job_id, reason), count in sorted(evicting.items())],
+    }
+
+
+def _occupant(claim: Holding | None) -> tuple[int | None, str]:
+    return (claim.job_id, standing(claim)) if claim else (None, "free")
+
+
+def device_rows(node: Node, claims: Sequence[Holding], slots: Sequence[SlotState]) -> list[DeviceRow]:
+    claim_on = {uuid: claim for claim in claims for uuid in claim.gpu_uuids.split(",")}
+    slot_of = {uuid: slot.number for slot in slots if slot.is_fixed for uuid in slot.gpu_uuids}
+    booked = {uuid for slot in slots for uuid in slot.booked_gpu_uuids}
+    by_uuid = {device["uuid"]: device for device in node.devices}
+    return [
+        DeviceRow(device, slot_of.get(uuid), uuid in booked, *_occupant(claim_on.get(uuid)))
+        for uuid, device in by_uuid.items()
+    ]
+
+
+def fixed_slot_rows(node: Node, claims: Sequence[Holding], slots: Sequence[SlotState]) -> list[SlotRow]:
+    claim_in = {claim.slot: claim for claim in claims}
+    shared = node.attributes
+    return [
+        SlotRow(
+            slot,
+            [number for number, device in enumerate(node.devices) if device["uuid"] in slot.gpu_uuids],
+            [(name, text) for name, text in slot.attributes.items() if _is_custom(name) and shared.get(name) != text],
+            *_occupant(claim_in.get(slot.number)),
+        )
+        for slot in slots
+        if slot.is_fixed
+    ]
+
+
+def _is_custom(name: str) -> bool:
+    return name not in NODE_ATTRIBUTES
+
+
+def rule_rows(slots: Sequence[SlotState]) -> list[RuleRow]:
+    numbers = defaultdict(list)
+    for slot in slots:
+        for sentence in dict.fromkeys(slot.reservations):
+            numbers[sentence].append(slot.number)
+    return [RuleRow(sentence, each if len(each) < len(slots) else []) for sentence, each in numbers.items()]
+
+
+def start_condition(slots: Sequence[SlotState]) -> str:
+    """Empty if it accepts any job. A node's slots share one START."""
+    return next((slot.start for slot in slots if slot.start.lower() != "true"), "")
+
+
+def attribute_rows(node: Node) -> list[AttributeRow]:
+    """Custom ones first. Letter case does not tell names apart."""
+    everything = node.attributes
+    known = {name.lower() for name in (*everything, *NODE_ATTRIBUTES)}
+    from_agent = {name.lower(): text for name, text in node.agent_attributes.items()}
+    from_console = {name.lower() for name in node.labels}
+    custom, ours = [], []
+    for name, text in everything.items():
+        lacks_quotes = classad.is_attribute_name(text) and text.lower() not in known
+        if name.lower() in from_console:
+            overridden = from_agent.get(name.lower())
+            remark = f"Overrides the agent's {overridden}" if overridden else ""
+            custom.append(AttributeRow(name, text, "console", remark, lacks_quotes))
+        elif name.lower() in from_agent and _is_custom(name):
+            custom.append(AttributeRow(name, text, "agent", "", lacks_quotes))
+        else:
+            ours.append(AttributeRow(name, text, "gridconsole", NODE_ATTRIBUTES.get(name, "")))
+    return sorted(custom, key=lambda row: row.name.lower()) + ours
