@@ -38,7 +38,7 @@ class Claim:
         self._records: journal.Frames[journal.Record] | None = journal.Frames(journal.RECORDS)
         self._waiting: set[int] = set()
         self._seen: set[int] = set()
-        self._held_back: list[Task] | None = None
+        self._held_back: dict[int, Task] | None = None  # By attempt, since an order may arrive twice.
         self._unsent = bytearray()
         self._writer: asyncio.StreamWriter | None = None
         self._verdict = Outcome.LOST, "The process that was running it died."
@@ -88,11 +88,11 @@ class Claim:
 
     def hold_back(self) -> None:
         """Keeps tasks from the runner until `let_start`."""
-        self._held_back = []
+        self._held_back = {}
 
     def let_start(self) -> None:
-        tasks, self._held_back = self._held_back or [], None
-        self.assign(tasks)
+        tasks, self._held_back = self._held_back or {}, None
+        self.assign(list(tasks.values()))
 
     @property
     def account(self) -> str:
@@ -109,7 +109,7 @@ class Claim:
             if self._held_back is None:
                 self._tell(Assign(self.id, fresh))
             else:
-                self._held_back += fresh
+                self._held_back.update((task.attempt, task) for task in fresh)
 
     def recall(self, attempts: list[int]) -> None:
         unseen = [attempt for attempt in attempts if attempt not in self._seen]
@@ -131,7 +131,7 @@ class Claim:
             self.closed_at = time.monotonic()
             self._verdict = outcome, reason
             self._tell(End(None, outcome, reason))
-            self.recall([task.attempt for task in self._held_back or ()])
+            self.recall(list(self._held_back or ()))
 
     def kill_runner(self, verdict: tuple[Outcome, str] | None = None) -> None:
         """For a runner that has stopped obeying, which its job can bring about."""
