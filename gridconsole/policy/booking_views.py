@@ -1,6 +1,6 @@
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, When
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -20,6 +20,7 @@ from gridconsole.pools.navigation import choose_pool
 from gridconsole.ui.forms import Values
 
 _NODES_PER_PAGE = 25
+_NODES_IN_FORM = 200
 
 
 def _bookable(pool: Pool | None) -> QuerySet[Node]:
@@ -28,13 +29,17 @@ def _bookable(pool: Pool | None) -> QuerySet[Node]:
     return nodes.alias(has_gpus=Q(gpus__gt=0)).order_by("-has_gpus", "name")
 
 
+def _searched(request: HttpRequest) -> str:
+    return request.GET.get("q", "").strip()[:200]
+
+
 @page
 def calendar(request: HttpRequest, user: User) -> HttpResponse:
     pool, zone = choose_pool(request).pool, viewer_zone(request)
     week = Week.starting(request.GET.get("from", ""), zone)
     bookings = all_bookings(user).filter(Q(pool=pool) if pool else Q())
     nodes = _bookable(pool)
-    if text := request.GET.get("q", "").strip()[:200]:
+    if text := _searched(request):
         nodes = nodes.filter(name__icontains=text)
         bookings = bookings.filter(parts__node__name__icontains=text).distinct()
     this_week = bookings.filter(starts_at__lt=week.end, ends_at__gt=week.start)
@@ -72,11 +77,17 @@ def book(request: HttpRequest, user: User) -> HttpResponse:
     if response := form.attempt(make):
         return response
     ticked = {*form["nodes"].value(), *form["gpus"].value()}
-    choices = [
-        (node, [(f"{node.name}:{device['uuid']}", device) for device in node.devices]) for node in _bookable(pool)
-    ]
-    context = {"title": "Book GPUs or nodes", "verb": "Book", "zone": zone, "choices": choices, "ticked": ticked}
-    return form.page(request, "policy/booking_form.html", **context)
+    context = {"title": "Book GPUs or nodes", "verb": "Book", "zone": zone, "ticked": ticked}
+    return form.page(request, "policy/booking_form.html", **context, **_choices(pool, _searched(request), ticked))
+
+
+def _choices(pool: Pool | None, text: str, ticked: set[str]) -> Values:
+    """Nodes with something ticked come first, so that they are in sight however large the pool is."""
+    is_ticked = Q(name__in={value.partition(":")[0] for value in ticked})
+    nodes = _bookable(pool).filter(Q(name__icontains=text) | is_ticked)
+    shown = nodes.order_by(Case(When(is_ticked, then=0), default=1), "-has_gpus", "name")[:_NODES_IN_FORM]
+    choices = [(node, [(f"{node.name}:{device['uuid']}", device) for device in node.devices]) for node in shown]
+    return {"choices": choices, "unlisted_count": _bookable(pool).count() - len(choices)}
 
 
 def _suggested(request: HttpRequest) -> Values:

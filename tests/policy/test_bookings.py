@@ -172,3 +172,10 @@ def test_the_form_keeps_what_was_typed(operator, start, words):
     answer = operator.post("/book", typed)
     assert answer.status_code == 422 and words in answer.text and f'value="{start}"' in answer.text
     assert answer.text.count(" checked>") == 1 and 'GPU 1 of g1" checked' in answer.text
+
+
+def test_the_form_lists_part_of_a_large_pool_and_always_what_is_ticked(operator, pool):
+    Node.objects.bulk_create(Node(name=f"n{each:03}", pool=pool, credential_digest=str(each)) for each in range(300))
+    page = operator.get("/book", {"nodes": "n299"}).text
+    assert page.count('name="nodes"') == 200 and 'value="n299" checked' in page and "leaves out 102 nodes" in page
+    assert operator.get("/book", {"q": "n29"}).text.count('name="nodes"') == 10

@@ -1,0 +1,138 @@
+import html
+import re
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from gridconsole.accounts.models import AuditEvent
+from gridconsole.protocol import Gpu
+
+RULE = {"name": "keep", "cpus_per_gpu": 2, "memory_mb_per_gpu": 1024}
+
+
+@pytest.fixture
+def add_node(bench):
+    def add_node(name):
+        agent = bench.node(name, cpus=8, memory_mb=8192)
+        agent.facts.gpus = [Gpu(f"GPU-{name}-{number}", "A100", 40960, 8.0, simulated=True) for number in range(2)]
+        agent.facts.attributes = {"Rack": '"r1"'}
+        agent.heartbeat()
+        bench.settle()
+        return agent
+
+    return add_node
+
+
+@pytest.fixture
+def agent(add_node):
+    return add_node("g1")
+
+
+@pytest.fixture
+def set_policy(admin, bench):
+    def set_policy(**keys):
+        assert admin.rest("PATCH", "/pools/default/policy", keys).status_code == 200
+        bench.settle()
+
+    return set_policy
+
+
+def segments(page, bar):
+    inside = re.search(rf'aria-label="{bar} allocated">(.*?</span>)</span>', page)[1]
+    return re.findall(r'class="(\w+)" style="width:([\d.]+)%"', inside)
+
+
+def row(page, row_id):
+    cells = re.search(rf'<tr id="{row_id}">(.*?)</tr>', page, re.DOTALL)[1]
+    return html.unescape(" ".join(re.sub("<.*?>", " ", cells).split()))
+
+
+def test_rest_gives_a_nodes_gpus_and_attributes(agent, alice):
+    node = alice.rest("GET", "/nodes/g1").json()
+    assert (node["gpus"], node["attributes"]["GPUs"], node["attributes"]["Rack"]) == (2, "2", '"r1"')
+    expected = {"uuid": "GPU-g1-1", "model": "A100", "memory_mb": 40960, "capability": 8.0, "simulated": True}
+    assert node["devices"][1] == expected
+    assert alice.rest("GET", "/nodes/other/slots").status_code == 404
+
+
+def test_bars_are_cut_by_job_and_the_idle_reserve_is_hatched(agent, set_policy, bench, alice):
+    set_policy(reservations=[RULE])
+    on_gpu = alice.submit(gpus=1, cpus=2, memory_mb=1024)
+    alice.submit(cpus=1, memory_mb=2048)
+    bench.settle()
+    page = alice.get("/nodes/g1").text
+    assert segments(page, "Cores") == [("running", "25.000"), ("running", "12.500"), ("reserved", "25.000")]
+    assert segments(page, "Memory") == [("running", "12.500"), ("running", "25.000"), ("reserved", "12.500")]
+    assert segments(page, "GPUs") == [("running", "50.000")]
+    assert row(page, "GPU-g1-0").startswith(f"0 running {on_gpu} A100 simulated")
+    [slot] = alice.rest("GET", "/nodes/g1/slots").json()["items"]
+    assert (slot["is_fixed"], slot["reserved_cpus"], slot["reserved_memory_mb"]) == (False, 2, 1024)
+    assert slot["reservations"][0] in html.unescape(page)
+
+
+def test_work_on_lent_capacity_is_told_apart(agent, set_policy, bench, alice):
+    set_policy(reservations=[{**RULE, "lend": True}])
+    alice.submit(cpus=4, memory_mb=1024)
+    alice.submit(cpus=2, memory_mb=1024)
+    bench.settle()
+    page = alice.get("/nodes/g1").text
+    assert segments(page, "Cores") == [("running", "50.000"), ("borrowing", "25.000"), ("reserved", "25.000")]
+
+
+def test_a_booked_gpu_is_hatched(agent, bench, operator):
+    operator.rest("POST", "/bookings", {"user": "olga", "gpus": ["g1:1"], "duration_s": "1h"})
+    bench.settle()
+    page = operator.get("/nodes/g1").text
+    assert segments(page, "GPUs") == [("reserved", "50.000")] and row(page, "GPU-g1-1").startswith("1 free booked")
+
+
+def test_fixed_slots_show_their_own_gpu_attributes_and_job(agent, set_policy, bench, alice):
+    slots = [{"cpus": 2, "gpus": 1, "attributes": {"Fast": "true"}}, {"cpus": 4}]
+    set_policy(groups=[{"name": "split", "nodes": "TotalGPUs > 0", "slots": slots}])
+    job = alice.submit(requirements="SlotID == 2")
+    bench.settle()
+    page = alice.get("/nodes/g1").text
+    assert (row(page, "slot-1"), row(page, "slot-2")) == ("1 free 2 2 GiB 0 Fast = true", f"2 running {job} 4 4 GiB")
+    listed = alice.rest("GET", "/nodes/g1/slots").json()["items"]
+    assert [(slot["attributes"]["SlotID"], slot["gpu_uuids"]) for slot in listed] == [("1", ["GPU-g1-0"]), ("2", [])]
+
+
+def test_a_label_overrides_the_agent_and_lets_a_waiting_job_start(agent, bench, operator):
+    job = operator.submit(requirements='Rack == "r2"')
+    bench.settle()
+    assert agent.jobs_running == []
+    assert operator.post("/nodes/g1/labels", {"labels": 'rack = "r2"\r\nRoom = b12'}).status_code == 302
+    bench.settle()
+    assert agent.jobs_running == [job]
+    page = html.unescape(operator.get("/nodes/g1").text)
+    assert 'Overrides the agent\'s "r1"' in page and "names an attribute that the node lacks" in page
+    assert "r2" in AuditEvent.objects.get(kind="node", action="changed").detail
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"), [("gpus = 9", "GPUs is set by gridconsole"), ("A = (", "A, column 2"), ("A", "Line 1 is not")]
+)
+def test_a_bad_label_is_refused_and_kept_in_the_form(agent, operator, typed, words):
+    answer = operator.post("/nodes/g1/labels", {"labels": typed})
+    assert answer.status_code == 422 and words in answer.text and f"{typed}</textarea>" in answer.text
+
+
+def test_only_operators_label_and_only_admins_open_a_node_with_it(agent, alice, operator):
+    assert alice.rest("PATCH", "/nodes/g1", {"labels": {"A": "1"}}).status_code == 403
+    assert alice.post("/nodes/g1/labels", {"labels": "A = 1"}).status_code == 403
+    assert operator.rest("PATCH", "/nodes/g1", {"labels": {"A": "1"}, "open_to_all": True}).status_code == 403
+    assert alice.rest("GET", "/nodes/g1").json()["labels"] == {}
+
+
+@pytest.mark.parametrize("path", ["/nodes", "/bookings"])
+def test_lists_take_no_more_queries_for_more_nodes(agent, add_node, operator, path):
+    def queries(booked):
+        operator.rest("POST", "/bookings", {"user": "olga", "gpus": [f"{booked}:0"], "duration_s": "1h"})
+        with CaptureQueriesContext(connection) as captured:
+            assert booked in operator.get(path).text
+        return len(captured)
+
+    for_one = queries("g1")
+    add_node("g2")
+    assert queries("g2") <= for_one
