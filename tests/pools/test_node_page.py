@@ -102,7 +102,7 @@ def test_a_label_overrides_the_agent_and_lets_a_waiting_job_start(agent, bench, 
     job = operator.submit(requirements='Rack == "r2"')
     bench.settle()
     assert agent.jobs_running == []
-    assert operator.post("/nodes/g1/labels", {"labels": 'rack = "r2"\r\nRoom = b12'}).status_code == 302
+    assert operator.post("/nodes/g1/attributes", {"labels": 'rack = "r2"\r\nRoom = b12'}).status_code == 302
     bench.settle()
     assert agent.jobs_running == [job]
     page = html.unescape(operator.get("/nodes/g1").text)
@@ -114,13 +114,13 @@ def test_a_label_overrides_the_agent_and_lets_a_waiting_job_start(agent, bench, 
     ("typed", "words"), [("gpus = 9", "GPUs is set by gridconsole"), ("A = (", "A, column 2"), ("A", "Line 1 is not")]
 )
 def test_a_bad_label_is_refused_and_kept_in_the_form(agent, operator, typed, words):
-    answer = operator.post("/nodes/g1/labels", {"labels": typed})
+    answer = operator.post("/nodes/g1/attributes", {"labels": typed})
     assert answer.status_code == 422 and words in answer.text and f"{typed}</textarea>" in answer.text
 
 
 def test_only_operators_label_and_only_admins_open_a_node_with_it(agent, alice, operator):
     assert alice.rest("PATCH", "/nodes/g1", {"labels": {"A": "1"}}).status_code == 403
-    assert alice.post("/nodes/g1/labels", {"labels": "A = 1"}).status_code == 403
+    assert alice.post("/nodes/g1/attributes", {"labels": "A = 1"}).status_code == 403
     assert operator.rest("PATCH", "/nodes/g1", {"labels": {"A": "1"}, "open_to_all": True}).status_code == 403
     assert alice.rest("GET", "/nodes/g1").json()["labels"] == {}
 
