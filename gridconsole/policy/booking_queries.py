@@ -1,14 +1,18 @@
 """Finding bookings, and saying what each is."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import UTC, tzinfo
 from typing import Literal
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import F, Prefetch, QuerySet
 from django.utils import timezone
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
+from gridconsole.formats.text import counted
 from gridconsole.policy.models import BookedPart, Booking
+from gridconsole.pools.models import Pool
 from gridconsole.ui.refusals import NotFound
 
 BookingState = Literal["upcoming", "active", "ended"]
@@ -24,6 +28,20 @@ def find_booking(actor: User, booking_id: int) -> Booking:
     if booking := all_bookings(actor).filter(id=booking_id).first():
         return booking
     raise NotFound(f"There is no booking {booking_id}.")
+
+
+def booked_now(pools: Iterable[Pool]) -> dict[int, str]:
+    """By node id, a few words on how much of it is booked, and for whom."""
+    now, by_node = timezone.now(), defaultdict(list)
+    active = BookedPart.objects.filter(booking__pool__in=pools, booking__starts_at__lte=now, booking__ends_at__gt=now)
+    for part in active.filter(node__pool=F("booking__pool")).select_related("booking__user", "booking__project"):
+        by_node[part.node_id].append(part)
+    return {node_id: _booked_for(parts) for node_id, parts in by_node.items()}
+
+
+def _booked_for(parts: list[BookedPart]) -> str:
+    holders = ", ".join(sorted({holder_of(part.booking) for part in parts}))
+    return f"{counted(len(parts), 'GPU')} booked for {holders}" if parts[0].gpu_uuid else f"booked for {holders}"
 
 
 def state_of(booking: Booking) -> BookingState:

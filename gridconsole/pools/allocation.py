@@ -9,6 +9,8 @@ from gridconsole.pools.models import Node
 from gridconsole.scheduler.findings import SlotState
 from gridconsole.ui.tags import Segment, bar, size
 
+_STANDINGS = ("running", "borrowing", "evicting")  # As drawn, so that what is on loan lies beside the idle reserve.
+
 
 class Holding(Protocol):
     """What the jobs app calls a claim."""
@@ -68,7 +70,7 @@ def _meter(name: str, total: int, held: Counter[tuple[int, str]], reserved: int,
 
     segments = [
         Segment(amount, state, f"Job {job}, {state}: {phrase(amount)}", str(job))
-        for (job, state), amount in sorted(held.items())
+        for (job, state), amount in sorted(held.items(), key=lambda each: (_STANDINGS.index(each[0][1]), each[0]))
     ]
     segments.append(Segment(reserved, "reserved", f"Reserved and idle: {phrase(reserved)}"))
     allocated = f"{figure(held.total())} of {figure(total)}"

@@ -34,23 +34,25 @@ class RuleRow(NamedTuple):
 
 class AttributeRow(NamedTuple):
     name: str
-    text: str
+    text: str  # For one of ours that differs between fixed slots, each value that it has.
     source: str
     remark: str
     lacks_quotes: bool = False
 
 
 def panels(node: Node, claims: Sequence[Holding], slots: Sequence[SlotState]) -> dict[str, Any]:
-    meters = (cores_meter, memory_meter, gpus_meter) if node.gpus else (cores_meter, memory_meter)
+    measures = (cores_meter, memory_meter, gpus_meter) if node.gpus else (cores_meter, memory_meter)
+    meters = [measure(node, claims, slots) for measure in measures]
     borrowing = Counter(claim.job_id for claim in claims if standing(claim) == "borrowing")
     evicting = Counter((claim.job_id, claim.eviction) for claim in claims if claim.eviction)
     return {
-        "meters": [meter(node, claims, slots) for meter in meters],
+        "meters": meters,
+        "has_idle_reserve": any(meter.reserved for meter in meters),
         "devices": device_rows(node, claims, slots),
         "slots": fixed_slot_rows(node, claims, slots),
         "rules": rule_rows(slots),
         "start": start_condition(slots),
-        "attributes": attribute_rows(node),
+        "attributes": attribute_rows(node, slots),
         "borrowing": sorted(borrowing.items()),
         "evicting": [(job_id, reason, count) for (job_id, reason), count in sorted(evicting.items())],
     }
@@ -103,7 +105,7 @@ def start_condition(slots: Sequence[SlotState]) -> str:
     return next((slot.start for slot in slots if slot.start.lower() != "true"), "")
 
 
-def attribute_rows(node: Node) -> list[AttributeRow]:
+def attribute_rows(node: Node, slots: Sequence[SlotState]) -> list[AttributeRow]:
     """Custom ones first. Letter case does not tell names apart."""
     everything = node.attributes
     known = {name.lower() for name in (*everything, *NODE_ATTRIBUTES)}
@@ -119,5 +121,12 @@ def attribute_rows(node: Node) -> list[AttributeRow]:
         elif name.lower() in from_agent and _is_custom(name):
             custom.append(AttributeRow(name, text, "agent", "", lacks_quotes))
         else:
-            ours.append(AttributeRow(name, text, "gridconsole", NODE_ATTRIBUTES.get(name, "")))
+            ours.append(
+                AttributeRow(name, _in_slots(name, slots) or text, "gridconsole", NODE_ATTRIBUTES.get(name, ""))
+            )
     return sorted(custom, key=lambda row: row.name.lower()) + ours
+
+
+def _in_slots(name: str, slots: Sequence[SlotState]) -> str:
+    """Jobs are matched with a split node's slots, and never see its values as a whole."""
+    return ", ".join(dict.fromkeys(slot.attributes.get(name, "undefined") for slot in slots if slot.is_fixed))

@@ -1,3 +1,6 @@
+from collections.abc import Mapping
+from typing import Any
+
 import django_tables2 as tables
 from django.urls import reverse
 from django.utils.html import format_html
@@ -26,6 +29,10 @@ class NodeTable(Table):
     disk_free_mb = tables.Column("Disk free", attrs=NUMBER)
     remarks = tables.Column(orderable=False, empty_values=(), attrs=WIDE)
 
+    def __init__(self, rows: Any, booked: Mapping[int, str], **options: Any) -> None:
+        super().__init__(rows, **options)
+        self._booked = booked
+
     def render_state(self, value: str) -> str:
         return state(value)
 
@@ -51,7 +58,8 @@ class NodeTable(Table):
         shared = "shared account" if record.shared_account else ""
         admins_only = "admins only" if record.admins_only else ""
         simulated = "simulated GPUs" if any(device.get("simulated") for device in record.devices) else ""
-        return " · ".join(filter(None, [record.drain_reason, simulated, shared, admins_only]))
+        remarks = record.drain_reason, self._booked.get(record.id), simulated, shared, admins_only
+        return format_html('<span title="{0}">{0}</span>', " · ".join(filter(None, remarks)))
 
 
 class JoinTokenTable(Table):

@@ -17,6 +17,7 @@ from gridconsole.jobs.advice import slots_of
 from gridconsole.jobs.attribute_lines import format_attribute_lines, parse_attribute_lines
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.queries import summary_for
+from gridconsole.policy.booking_queries import booked_now
 from gridconsole.pools import enrolment, installers, node_page, services
 from gridconsole.pools.forms import DrainForm, JoinForm, LabelsForm, PoolForm
 from gridconsole.pools.models import Lease, Node, Pool
@@ -37,12 +38,11 @@ def nodes(request: HttpRequest, user: User) -> HttpResponse:
         navigation.pool.name if navigation.pool else "", state, request.GET.get("q", "")[:200]
     )
     hidden = ["pool"] if navigation.pool or len(navigation.pools) == 1 else []
-    if not Node.objects.filter(
-        pool__in=[navigation.pool] if navigation.pool else navigation.pools, gpus__gt=0
-    ).exists():
+    pools = [navigation.pool] if navigation.pool else navigation.pools
+    if not Node.objects.filter(pool__in=pools, gpus__gt=0).exists():
         hidden.append("allocated_gpus")
     context = {
-        "table": NodeTable.paged(request, found.prefetch_related("claims"), exclude=hidden),
+        "table": NodeTable.paged(request, found.prefetch_related("claims"), booked=booked_now(pools), exclude=hidden),
         "states": Node.State.values,
         "join_requests": enrolment.join_requests(user) if allowed(user, Action.MANAGE_NODES) else (),
     }

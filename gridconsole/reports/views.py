@@ -7,6 +7,7 @@ from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import page
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.tables import JobTable
+from gridconsole.policy.booking_queries import booked_now
 from gridconsole.pools.models import Node
 from gridconsole.pools.navigation import ALL_POOLS, choose_pool
 from gridconsole.pools.tables import NodeTable
@@ -44,7 +45,7 @@ def overview(request: HttpRequest, user: User) -> HttpResponse:
         "concerns": sorted(found, key=lambda pair: not pair[1].is_urgent),
         "pools": [(pool, figures(pool)) for pool in pools],
         "jobs": JobTable(list(jobs), user, exclude=["tick", *hidden], orderable=False),
-        "nodes": NodeTable(list(nodes), exclude=hidden + without_gpus, orderable=False),
+        "nodes": NodeTable(list(nodes), booked_now(pools), exclude=hidden + without_gpus, orderable=False),
     }
     return render(request, "reports/overview.html", context)
 

@@ -1,9 +1,11 @@
 import html
 import re
+from datetime import timedelta
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from gridconsole.accounts.models import AuditEvent
 from gridconsole.protocol import Gpu
@@ -87,6 +89,23 @@ def test_a_booked_gpu_is_hatched(agent, bench, operator):
     assert segments(page, "GPUs") == [("reserved", "50.000")] and row(page, "GPU-g1-1").startswith("1 free booked")
 
 
+def test_lists_of_nodes_say_who_has_them_booked_now(agent, add_node, operator, alice):
+    add_node("g2")
+    tomorrow = (timezone.now() + timedelta(days=1)).isoformat()
+    for fields in (
+        {"user": "olga", "gpus": ["g1:0"]},
+        {"user": "alice", "gpus": ["g1:1"]},
+        {"user": "olga", "nodes": ["g2"]},
+        {"user": "alice", "nodes": ["g2"], "starts_at": tomorrow},
+    ):
+        assert operator.rest("POST", "/bookings", {**fields, "duration_s": "1h"}).status_code == 201
+    for path in ("/nodes", "/"):
+        assert re.findall(r">([^<>]*booked for [^<>]*) ·", alice.get(path).text) == [
+            "2 GPUs booked for alice, olga",
+            "booked for olga",
+        ]
+
+
 def test_fixed_slots_show_their_own_gpu_attributes_and_job(agent, set_policy, bench, alice):
     slots = [{"cpus": 2, "gpus": 1, "attributes": {"Fast": "true"}}, {"cpus": 4}]
     set_policy(groups=[{"name": "split", "nodes": "TotalGPUs > 0", "slots": slots}])
@@ -94,6 +113,8 @@ def test_fixed_slots_show_their_own_gpu_attributes_and_job(agent, set_policy, be
     bench.settle()
     page = alice.get("/nodes/g1").text
     assert (row(page, "slot-1"), row(page, "slot-2")) == ("1 free 2 2 GiB 0 Fast = true", f"2 running {job} 4 4 GiB")
+    assert row(page, "attribute-Cpus").startswith("Cpus 2, 4 gridconsole")
+    assert row(page, "attribute-PartitionableSlot").startswith("PartitionableSlot false gridconsole")
     listed = alice.rest("GET", "/nodes/g1/slots").json()["items"]
     assert [(slot["attributes"]["SlotID"], slot["gpu_uuids"]) for slot in listed] == [("1", ["GPU-g1-0"]), ("2", [])]
 
