@@ -3,6 +3,7 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 
 import pytest
 
@@ -62,3 +63,17 @@ def test_a_booking_made_in_grid_evicts_others_and_serves_its_holder(console, uni
     assert f"GPU 0 of {node}" in console.run("grid", "bookings", f"--pool={pool}").stdout
     assert console.run("grid", "unbook", str(booking_id)).stdout.startswith(f"Cancelled booking {booking_id}")
     until(lambda: admin.task(intruder.id).state == "running")
+
+
+def test_grid_reads_times_in_the_machines_zone_and_refuses_one_that_is_skipped(console, unique):
+    pool, node = console.admin.add_pool(unique("pool")).name, unique("node")
+    console.node(node, pool=pool)
+    in_winter = f"{date.today().year + 1}-02-01"
+
+    def book(start):
+        wanted = f"--node={node}", "--user=admin", f"--from={start}", "--for=1h", "--json"
+        return console.run("grid", "book", *wanted, env={"TZ": "CET-1CEST,M3.5.0,M10.5.0/3"})
+
+    assert json.loads(book(f"{in_winter} 09:00").stdout)["starts_at"] == f"{in_winter}T08:00:00Z"
+    skipped = book("2030-03-31 02:30")
+    assert skipped.returncode == 2 and "clocks skip that time" in skipped.stderr

@@ -19,9 +19,12 @@ def _moment(text: str) -> datetime:
         if text == "now":
             return datetime.now().astimezone()
         moment = datetime.fromisoformat(f"{date.today()} {text:0>5}" if re.fullmatch(r"\d\d?:\d\d", text) else text)
-        return moment if moment.tzinfo else moment.astimezone()
+        with_zone = moment if moment.tzinfo else moment.astimezone()
     except (ValueError, OverflowError):
         raise ValueError("write it as 14:00, 2030-01-31, '2030-01-31 14:00' or 2030-01-31T14:00Z") from None
+    if with_zone.time() != moment.time():
+        raise ValueError("this machine's clocks skip that time")
+    return with_zone
 
 
 def _holder(booking: Booking) -> str:
