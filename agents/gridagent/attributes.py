@@ -10,7 +10,7 @@ def parse_attributes(assignments: Sequence[str]) -> dict[str, str]:
     if not assignments:
         return {}
     # Imported late, so that an agent with no attributes does not hold the expression language in memory.
-    from gridconsole.formats.attributes import NODE_ATTRIBUTES, checked_attributes
+    from gridconsole.formats.attributes import KEPT_FROM_NODES, checked_attributes
 
     given: dict[str, str] = {}
     try:
@@ -18,7 +18,7 @@ def parse_attributes(assignments: Sequence[str]) -> dict[str, str]:
             if name in given:
                 raise ValueError(f"{name} is given twice")
             given[name] = text
-        return checked_attributes(given, NODE_ATTRIBUTES)
+        return checked_attributes(given, KEPT_FROM_NODES)
     except ValueError as error:
         raise Fatal(f"--attr: {error}") from None
 

@@ -41,6 +41,8 @@ JOB_ATTRIBUTES = {
     "Requirements": "What it requires of a node",
     "Rank": "How much it prefers a node",
 }
+# In START a bare name is the node's first, so a node with an Owner of its own would hide every job's.
+KEPT_FROM_NODES = (*NODE_ATTRIBUTES, *JOB_ATTRIBUTES)
 _LANGUAGE = ("CurrentTime", "MY", "TARGET")
 
 

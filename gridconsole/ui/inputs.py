@@ -7,7 +7,7 @@ import pydantic
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, StrictStr
 
 from gridconsole import classad
-from gridconsole.formats.attributes import JOB_ATTRIBUTES, NODE_ATTRIBUTES, checked_attributes
+from gridconsole.formats.attributes import JOB_ATTRIBUTES, KEPT_FROM_NODES, checked_attributes
 from gridconsole.formats.quantities import exact_duration_s, format_size_mb, parse_duration_s, parse_size_mb
 from gridconsole.formats.text import inert
 from gridconsole.ui.refusals import Refusal
@@ -76,7 +76,7 @@ def _expression(text: str) -> str:
 Text = Annotated[StrictStr, AfterValidator(_storable)]
 ExpressionText = Annotated[Text, AfterValidator(_expression)]  # Empty for none.
 JobAttributes = Annotated[dict[Text, Text], AfterValidator(lambda given: checked_attributes(given, JOB_ATTRIBUTES))]
-NodeAttributes = Annotated[dict[Text, Text], AfterValidator(lambda given: checked_attributes(given, NODE_ATTRIBUTES))]
+NodeAttributes = Annotated[dict[Text, Text], AfterValidator(lambda given: checked_attributes(given, KEPT_FROM_NODES))]
 Line = Annotated[StrictStr, Field(max_length=200), AfterValidator(_storable), AfterValidator(_printable)]
 Name = Annotated[
     StrictStr,

@@ -31,6 +31,7 @@ def test_an_agent_reports_its_flags_zone_and_stable_gpus(scripted):
         (["Fast"], "write 'Fast' as KEY=EXPR"),
         (["A=("], "A, column 2"),
         (["gpus=9"], "GPUs is set by gridconsole"),
+        (["owner=1"], "Owner is set by gridconsole"),
         (["A=1", "A=2"], "A is given twice"),
         (["A=" + "1" * 1001], "A is longer than 1,000 characters"),
         (['A="\udcff"'], "'A' holds bytes that are not UTF-8"),

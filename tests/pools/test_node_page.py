@@ -132,7 +132,13 @@ def test_a_label_overrides_the_agent_and_lets_a_waiting_job_start(agent, bench, 
 
 
 @pytest.mark.parametrize(
-    ("typed", "words"), [("gpus = 9", "GPUs is set by gridconsole"), ("A = (", "A, column 2"), ("A", "Line 1 is not")]
+    ("typed", "words"),
+    [
+        ("gpus = 9", "GPUs is set by gridconsole"),
+        ("Owner = 1", "Owner is set by gridconsole"),
+        ("A = (", "A, column 2"),
+        ("A", "Line 1 is not"),
+    ],
 )
 def test_a_bad_label_is_refused_and_kept_in_the_form(agent, operator, typed, words):
     answer = operator.post("/nodes/g1/attributes", {"labels": typed})
