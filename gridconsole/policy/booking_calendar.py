@@ -113,7 +113,7 @@ def lay_out(week: Week, nodes: Iterable[Node], entries: Iterable[Entry]) -> list
     rows = {node.id: Row(node, []) for node in nodes}
     for entry in entries:
         left, right = week.percent(entry.booking.starts_at), week.percent(entry.booking.ends_at)
-        lanes = defaultdict(set)
+        lanes: dict[int, set[int]] = defaultdict(set)
         for part in entry.booking.parts.all():
             if part.node_id in rows:
                 lanes[part.node_id].update(_lanes_of(part))

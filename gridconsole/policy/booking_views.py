@@ -21,12 +21,16 @@ from gridconsole.ui.forms import Values
 
 _NODES_PER_PAGE = 25
 _NODES_IN_FORM = 200
+_HAS_GPUS = Q(gpus__gt=0)
 
 
 def _bookable(pool: Pool | None) -> QuerySet[Node]:
-    """Those with GPUs first."""
-    nodes = Node.objects.filter(Q(pool=pool) if pool else Q(), credential_digest__isnull=False)
-    return nodes.alias(has_gpus=Q(gpus__gt=0)).order_by("-has_gpus", "name")
+    return Node.objects.filter(Q(pool=pool) if pool else Q(), credential_digest__isnull=False)
+
+
+def _in_order(nodes: QuerySet[Node], first: Q) -> QuerySet[Node]:
+    """On either side of `first`, those with GPUs lead."""
+    return nodes.order_by(*(Case(When(each, then=0), default=1) for each in (first, _HAS_GPUS)), "name")
 
 
 def _searched(request: HttpRequest) -> str:
@@ -44,7 +48,7 @@ def calendar(request: HttpRequest, user: User) -> HttpResponse:
         bookings = bookings.filter(parts__node__name__icontains=text).distinct()
     this_week = bookings.filter(starts_at__lt=week.end, ends_at__gt=week.start)
     is_booked = Exists(BookedPart.objects.filter(node=OuterRef("id"), booking__in=this_week))
-    nodes = nodes.alias(matters=Q(gpus__gt=0) | is_booked).order_by("-matters", "-has_gpus", "name")
+    nodes = _in_order(nodes, first=_HAS_GPUS | Q(is_booked))
     shown = Paginator(nodes, _NODES_PER_PAGE).get_page(request.GET.get("page"))
     entries = [entry_for(booking, zone) for booking in this_week]
     later = bookings.filter(starts_at__gte=week.end)
@@ -85,7 +89,7 @@ def _choices(pool: Pool | None, text: str, ticked: set[str]) -> Values:
     """Nodes with something ticked come first, so that they are in sight however large the pool is."""
     is_ticked = Q(name__in={value.partition(":")[0] for value in ticked})
     nodes = _bookable(pool).filter(Q(name__icontains=text) | is_ticked)
-    shown = nodes.order_by(Case(When(is_ticked, then=0), default=1), "-has_gpus", "name")[:_NODES_IN_FORM]
+    shown = _in_order(nodes, first=is_ticked)[:_NODES_IN_FORM]
     choices = [(node, [(f"{node.name}:{device['uuid']}", device) for device in node.devices]) for node in shown]
     return {"choices": choices, "unlisted_count": _bookable(pool).count() - len(choices)}
 
