@@ -9,6 +9,8 @@ from gridconsole.policy.document import Group, PolicyDocument, Reservation, Slot
 
 Settings = Mapping[str, str]
 
+ORDER_OF = "Order of"
+
 
 @dataclass(frozen=True)
 class Change:
@@ -37,7 +39,7 @@ def _of_entries(kind: str, old: Mapping[str, Settings], new: Mapping[str, Settin
         else:
             yield Change(subject, _in_full(old.get(name, {})), _in_full(new.get(name, {})))
     before, after = ("\n".join(name for name in names if name in old and name in new) for names in (old, new))
-    yield Change(f"Order of {kind.lower()}s", before, after)
+    yield Change(f"{ORDER_OF} {kind.lower()}s", before, after)
 
 
 def _in_full(settings: Settings) -> str:

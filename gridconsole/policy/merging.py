@@ -20,9 +20,12 @@ def merged(base: PolicyDocument, mine: PolicyDocument, theirs: PolicyDocument) -
 
 
 def overridden(base: PolicyDocument, mine: PolicyDocument, theirs: PolicyDocument) -> list[str]:
-    """The subjects of their changes that merging would not keep."""
-    kept = changes.between(base, merged(base, mine, theirs))
-    return [each.subject for each in changes.between(base, theirs) if each not in kept]
+    """The subjects on which it matters whose change holds."""
+    mine_first, theirs_first = merged(base, mine, theirs), merged(base, theirs, mine)
+    their_subjects = {each.subject for each in changes.between(base, theirs)}
+    contested = [each.subject for each in changes.between(mine_first, theirs_first)]
+    # Entries that each of us added come out in either order, which overrides nothing.
+    return [subject for subject in contested if subject in their_subjects or not subject.startswith(changes.ORDER_OF)]
 
 
 def _settings(base: Part, mine: Part, theirs: Part) -> Part:

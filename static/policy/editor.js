@@ -109,7 +109,9 @@ function focusOn(id, caret) {
   const element = byId(id);
   element?.focus();
   if (Number.isInteger(caret)) element?.setSelectionRange?.(caret, caret);
-  else if (id.endsWith(".name")) element?.select();
+  // A made-up name, or the text of an empty condition, is there to be typed over.
+  else if (id.endsWith(".name") || ["true", "0"].includes(element?.value)) element?.select?.();
+  else element?.setSelectionRange?.(element.value.length, element.value.length);
 }
 
 form.addEventListener("input", ({ target }) => {
