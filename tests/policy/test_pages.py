@@ -112,6 +112,20 @@ def test_a_conflict_keeps_the_draft_and_shows_the_other_change(admin):
     assert (in_force(admin)["version"], in_force(admin)["start"]) == (3, "true")
 
 
+def test_a_merge_keeps_both_changes_and_saves_nothing_yet(admin):
+    other, form = Person("grace", "admin"), opened(admin).press("add reservations")
+    patch(other, start="LoadAvg < 7")
+    form = form.press("save", {"note": "Mine"})
+    patch(other, rank="1")
+    form = form.press("merge 1")
+    assert form.fields["version"] == "0" and "grace saved version 2" in form.response.text
+    form = form.press("merge 2")
+    assert in_force(admin)["reservations"] == [] and "while you were editing" not in form.response.text
+    form.press("save")
+    saved = in_force(admin)
+    assert (saved["start"], saved["rank"], len(saved["reservations"]), saved["note"]) == ("LoadAvg < 7", "1", 1, "Mine")
+
+
 def test_an_import_opens_as_a_draft(admin):
     before = settings_of(patch(admin, **FULL))
     exported = admin.get("/policy/versions/1/export")
