@@ -1,6 +1,8 @@
 """A policy as one TOML file."""
 
+import re
 import tomllib
+import unicodedata
 
 import pydantic
 import tomli_w
@@ -10,6 +12,8 @@ from gridconsole.ui.refusals import Refusal
 
 CONTENT_TYPE = "application/toml; charset=utf-8"
 MAX_FILE_BYTES = 1024**2
+_LONGEST_EXCERPT = 30
+_UNQUOTED = ("Invalid value", "Expected newline")
 
 
 def as_file(document: PolicyDocument, pool_name: str, version: int) -> str:
@@ -32,10 +36,11 @@ def from_upload(content: bytes) -> PolicyDocument:
 
 def from_file(text: str) -> PolicyDocument:
     _refuse_if_large(len(text))
+    text = text.removeprefix("\ufeff")
     try:
-        settings = tomllib.loads(text.removeprefix("\ufeff"))
+        settings = tomllib.loads(text)
     except ValueError as error:
-        raise Refusal({"file": f"is not valid TOML: {error}"}) from None
+        raise Refusal({"file": f"is not valid TOML: {error}{_likely_cause(text, str(error))}"}) from None
     except RecursionError:
         raise Refusal({"file": "is nested too deeply"}) from None
     if not settings:
@@ -45,6 +50,17 @@ def from_file(text: str) -> PolicyDocument:
         return PolicyDocument.model_validate(settings)
     except pydantic.ValidationError as error:
         raise Refusal.from_pydantic(error.errors()) from None
+
+
+def _likely_cause(text: str, complaint: str) -> str:
+    """The parser says only where it stopped, and what stands there may be invisible or look right."""
+    if not (place := re.search(r"at line (\d+), column (\d+)", complaint)):
+        return ""
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :].removesuffix("\r")
+    if not rest[:1].isascii():
+        return f"; there is a {unicodedata.name(rest[0], 'special character').lower()} there"
+    advice = "; names, sizes and expressions go in quotes" if complaint.startswith(_UNQUOTED) else ""
+    return f", at {rest[:_LONGEST_EXCERPT]!r}{advice}" if rest else ""
 
 
 def _refuse_if_large(size: int) -> None:

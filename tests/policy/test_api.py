@@ -149,13 +149,16 @@ def test_an_export_imports_as_the_same_policy(admin, resave):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('start = "true"\nrank = Memory', "line 2, column 8"),
+        ('start = "true"\nrank = Memory', "line 2, column 8), at 'Memory'; names, sizes and expressions go in quotes"),
+        ('\ufeffstart =\xa0"true"', "column 8); there is a no-break space there"),
+        ("start = “true”", "there is a left double quotation mark there"),
+        ('```toml\r\nstart = "true"\r\n```', "line 1, column 1), at '```toml'"),
         ('[[reservations]]\nname = "a"\ncpus_per_gpu = 1\njobs = "a &&"', "reservations.0.jobs: column 5"),
         ("cls = 1", "cls: is not a known field"),
         ("# Nothing\n", "has no settings"),
         ("a = " + "[" * 5000, "nested too deeply"),
     ],
-    ids=["syntax", "expression", "unknown", "empty", "deep"],
+    ids=["unquoted", "space", "curly", "fenced", "expression", "unknown", "empty", "deep"],
 )
 def test_a_bad_file_is_refused_with_its_line_or_field(admin, text, cause):
     response = admin.rest("POST", f"{POLICY}/import", {"file": text})

@@ -106,7 +106,8 @@ def test_any_constant_reads_back_as_it_was_shown(values):
 
 
 @pytest.mark.parametrize(
-    "text", [MISSPELT, "3 > my.Cpus  &&\n (a ? b :\n c)", "true", "a is undefined || !b", "x != 1", "(a || b && c) && d"]
+    "text",
+    [MISSPELT, "3 > my.Cpus  &&\n (a ? b :\n c)", "true", "a is undefined || !b", "x != 1", "(a || b && c) && d"],
 )
 def test_switching_to_rows_and_back_keeps_the_exact_text(text):
     condition = Condition(mode="text", text=text)
