@@ -27,7 +27,7 @@ class NodeTable(Table):
     cpu_percent = tables.Column("CPU load", attrs=NUMBER)
     memory_used_mb = tables.Column("Memory in use", attrs=NUMBER)
     disk_free_mb = tables.Column("Disk free", attrs=NUMBER)
-    remarks = tables.Column(orderable=False, empty_values=(), attrs=WIDE)
+    remarks = tables.Column(orderable=False, empty_values=(), attrs={"cell": {"class": "wide remarks"}})
 
     def __init__(self, rows: Any, booked: Mapping[int, str], **options: Any) -> None:
         super().__init__(rows, **options)
@@ -59,7 +59,7 @@ class NodeTable(Table):
         admins_only = "admins only" if record.admins_only else ""
         simulated = "simulated GPUs" if any(device.get("simulated") for device in record.devices) else ""
         remarks = record.drain_reason, self._booked.get(record.id), simulated, shared, admins_only
-        return format_html('<span title="{0}">{0}</span>', " · ".join(filter(None, remarks)))
+        return " · ".join(filter(None, remarks))
 
 
 class JoinTokenTable(Table):
