@@ -115,6 +115,12 @@ def test_switching_to_rows_and_back_keeps_the_exact_text(text):
     assert not switched(condition) and (condition.mode, condition.text) == ("text", text)
 
 
+def test_a_line_from_a_configuration_file_may_be_pasted_whole():
+    assert expression_of(Condition(mode="text", text=f"START = {MISSPELT}")) == (MISSPELT, {})
+    assert expression_of(Condition(mode="text", text="Start =?= true")) == ("Start =?= true", {})
+    assert "Column 13" in expression_of(Condition(mode="text", text="START = a > > 1"))[1]["start.text"].text
+
+
 def test_editing_one_row_leaves_the_others_as_written():
     condition = Condition.of(MISSPELT, "true")
     condition.clauses[0].clauses[1].attribute = "GPGPU"

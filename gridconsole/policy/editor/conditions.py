@@ -24,6 +24,11 @@ def _fits_rows(text: str) -> bool:
     return not re.search(r"""//|/\*|["']""", _outside_strings(text))
 
 
+def _without_assignment(text: str, setting: str) -> str:
+    """A line pasted from HTCondor's configuration starts `START =`. Blanking that keeps the columns of errors."""
+    return re.sub(rf"(?i)^\s*{setting}\s*=(?![=?!])", lambda found: re.sub(r"\S", " ", found[0]), text)
+
+
 class Clause(BaseModel):
     """A row; or some text that no row can say; or clauses of which all or any must hold."""
 
@@ -119,7 +124,7 @@ class Condition(BaseModel):
     def expression(self, when_empty: str, vocabulary: Vocabulary, path: str, problems: Problems) -> str:
         """`when_empty` also stands in for one with problems, so that the rest of the draft can still be checked."""
         found: Problems = {}
-        text = self.text
+        text = _without_assignment(self.text, path.rpartition(".")[2])
         if self.mode == "rows" and not self._is_untouched(when_empty):
             text = _joined(self.join, self.clauses, vocabulary, path, found)
         if not found:
