@@ -66,13 +66,23 @@ function showRemarks(page) {
 function stopPreview() {
   clearTimeout(timer);
   previewing?.abort();
+  previewing = null;
+}
+
+function previewAfterPause() {
+  clearTimeout(timer);
+  timer = setTimeout(preview, TYPING_PAUSE_MS);
 }
 
 async function preview() {
-  stopPreview();
+  clearTimeout(timer);
+  // One at a time: the console would finish an abandoned preview anyway, and on a large pool they would pile up.
+  if (previewing) return;
   const [count, { signal }] = [editCount, (previewing = new AbortController())];
   const page = await answerTo("preview", signal);
   if (signal.aborted) return;
+  previewing = null;
+  if (count !== editCount) return previewAfterPause();
   if (page) {
     showRemarks(page);
     previewedCount = count;
@@ -118,9 +128,7 @@ form.addEventListener("input", ({ target }) => {
   if (target.id === "note") return;
   editCount += 1;
   form.classList.add("outdated");
-  if (pressed) return;
-  stopPreview();
-  timer = setTimeout(preview, TYPING_PAUSE_MS);
+  if (!pressed) previewAfterPause();
 });
 
 form.addEventListener("submit", (event) => {
