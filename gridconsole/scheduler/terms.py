@@ -13,6 +13,8 @@ from gridconsole.scheduler.policy import Booking, Rule
 from gridconsole.scheduler.room import GpuTerms, Terms, place
 from gridconsole.scheduler.shapes import Shape
 
+CLEARANCE_S = 60  # Before a booking: a verdict may be some seconds old, and a task takes some to stop.
+
 
 class Bar(Enum):
     ADMINS_ONLY = auto()
@@ -105,7 +107,7 @@ def _standings(shape: Shape, slot: Slot, now: float) -> list[_Standing]:
             # In "for jobs where", a bare name is the job's.
             standings.append(_Standing(reservation, is_true(source.jobs.evaluate(shape.ad, slot.ad, now)), False))
             continue
-        ends_first = shape.time_limit_s is not None and now + shape.time_limit_s <= source.starts
+        ends_first = shape.time_limit_s is not None and now + shape.time_limit_s + CLEARANCE_S <= source.starts
         is_in_the_way = reservation.is_active or not (shape.rerunnable or ends_first)
         qualifies = source.id in shape.bookings
         standings.append(_Standing(reservation, qualifies, is_in_the_way and not qualifies))
