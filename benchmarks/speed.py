@@ -9,11 +9,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import chain
 
 import httpx
 import psutil
 
+from benchmarks.findings import Finding, report
 from gridconsole.client import Client
 from tests.rig import Console, until
 
@@ -23,23 +24,6 @@ ARRAY = 10_000
 ARRAY_ROUNDS = 3
 HUGE = 1_000_000
 IDLE_S = 30
-
-
-class Finding(NamedTuple):
-    what: str
-    value: float
-    unit: str
-    at_most: float | None = None
-    at_least: float | None = None
-
-    @property
-    def is_missed(self) -> bool:
-        return self.value > (self.at_most or float("inf")) or self.value < (self.at_least or 0)
-
-    def __str__(self) -> str:
-        target = f"at most {self.at_most:g}" if self.at_most else f"at least {self.at_least:g}" if self.at_least else ""
-        verdict = target and f"{'MISSED' if self.is_missed else 'met'}: {target}"
-        return f"{self.what:52} {self.value:9,.2f} {self.unit:8} {verdict}"
 
 
 def start_latency(client: Client, http: httpx.Client) -> Iterator[Finding]:
@@ -102,15 +86,10 @@ def idle_agent(agent: psutil.Process) -> Iterator[Finding]:
 def main() -> int:
     if os.geteuid() != 0:
         print("Not root: jobs will share this account, which the targets do not allow for.")
-    missed = False
     with Console("--no-agent") as console, console.http() as http:
         agent = psutil.Process(console.node("bench", f"--cpus={SLOTS}").process.pid)
         client = console.admin
-        for findings in (start_latency(client, http), throughput(client), huge_array(client), idle_agent(agent)):
-            for finding in findings:
-                print(finding, flush=True)
-                missed |= finding.is_missed
-    return int(missed)
+        return report(chain(start_latency(client, http), throughput(client), huge_array(client), idle_agent(agent)))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from gridconsole.classad.functions import FUNCTION_NAMES
 from gridconsole.classad.lexer import ExpressionError, is_attribute_name
 from gridconsole.classad.limits import MAX_LENGTH
 from gridconsole.classad.printing import describe, literal
+from gridconsole.classad.spelling import nearest
 from gridconsole.classad.values import ERROR, UNDEFINED, Value, as_rank, is_true
 
 __all__ = [
@@ -26,5 +27,6 @@ __all__ = [
     "is_attribute_name",
     "is_true",
     "literal",
+    "nearest",
     "parse",
 ]

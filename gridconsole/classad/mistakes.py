@@ -1,12 +1,12 @@
 """Things that HTCondor accepts, and so must we, but that are unlikely to be what was meant."""
 
-from difflib import get_close_matches
 from itertools import islice
 
 from gridconsole.classad import tree
 from gridconsole.classad.functions import FUNCTION_NAMES, arity_of
 from gridconsole.classad.lexer import ExpressionError
 from gridconsole.classad.printing import quoted
+from gridconsole.classad.spelling import nearest
 
 _MOST_REPORTED = 10
 _SPELLINGS = {name.lower(): name for name in FUNCTION_NAMES}
@@ -32,8 +32,7 @@ def _mistake(text: str, node: tree.Node) -> str | None:
 
 
 def _suggestion(name: str) -> str:
-    close = get_close_matches(name, _SPELLINGS, n=1, cutoff=0.7)
-    meant = _MEANT.get(name) or (close and _SPELLINGS[close[0]])
+    meant = _MEANT.get(name) or nearest(name, FUNCTION_NAMES)
     return f"; did you mean {meant}?" if meant else ""
 
 

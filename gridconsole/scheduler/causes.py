@@ -49,8 +49,9 @@ def causes_of(obstacle: Obstacle, request: Request, shape: Shape, slot: Slot, no
             yield Cause("requirements", "Its requirements cannot be read.", "meets its requirements")
         case Bar.START, Expression() as start:
             for clause in failing_clauses(start, slot.ad, shape.ad, now):
+                lasting = not _drifts(clause, shape, slot)
                 wish = f"accepts it under the pool's START, which needs {quoted(clause)}"
-                yield Cause("start", f"START needs {one_line(clause.text)}", wish, not _drifts(clause, shape, slot))
+                yield Cause("start", f"START needs {one_line(clause.text)}", wish, lasting, clause)
         case _, Booking() as booking:
             yield Cause("booking", describe(booking, now), f"is clear of booking {booking.id}", lasting=False)
         case _, Rule() as rule:

@@ -4,14 +4,14 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gridconsole.classad import Expression
 from gridconsole.formats.text import counted
-from gridconsole.scheduler import remedy
+from gridconsole.scheduler import remedy, spelling
 from gridconsole.scheduler.causes import CONSOLE_ONLY, DRAINED, OFFLINE, Cause, causes_of, crowding
 from gridconsole.scheduler.findings import Explanation, Reason
 from gridconsole.scheduler.model import Job, Slot
 from gridconsole.scheduler.room import Terms, Way, find_room
 from gridconsole.scheduler.shapes import Shape
-from gridconsole.scheduler.spelling import undefined_note
 from gridconsole.scheduler.survey import HasTime, OutOfTime, Survey, by_node, listed, places_of, unhurried
 from gridconsole.scheduler.terms import Obstacle, judge, obstacles
 
@@ -154,9 +154,13 @@ def _unsuited(job: Job, tally: _Tally, survey: Survey) -> _Verdict:
         more = ", among other things" if len(named) > _MOST_CAUSES_NAMED else ""
         return f"{subject} {' and also '.join(named[:_MOST_CAUSES_NAMED])}{more}"
 
-    clauses = [cause.clause for cause in causes if cause.clause]
-    defined = {*survey.custom_names(), *(name for name, _ in job.request.attributes)}
-    note = undefined_note(clauses, defined)
+    def clauses(kind: str) -> list[Expression]:
+        return [cause.clause for cause in causes if cause.clause and cause.kind == kind]
+
+    own = [name for name, _ in job.request.attributes]
+    defined = {*survey.custom_names(), *own}
+    note = spelling.about_requirements(clauses("requirements"), defined)
+    note = note or spelling.about_start(clauses("start"), defined, own)
     public = sentence([cause.public_wish for cause in causes])
     return _Verdict(sentence([cause.wish for cause in causes]), needs_action, public, note=note and f" ({note})")
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
-from gridconsole.classad import ANYTHING, EMPTY, Expression, is_true
+from gridconsole.classad import ANYTHING, EMPTY, Expression, is_true, nearest
 from gridconsole.formats.attributes import JOB_ATTRIBUTES, NODE_ATTRIBUTES
 from gridconsole.formats.text import counted
 from gridconsole.scheduler import ads
@@ -12,7 +12,6 @@ from gridconsole.scheduler.findings import Lint
 from gridconsole.scheduler.layout import groups_of, slot_plans
 from gridconsole.scheduler.model import Node, Slot
 from gridconsole.scheduler.policy import Group, Policy, Rule
-from gridconsole.scheduler.spelling import nearest
 from gridconsole.scheduler.survey import HasTime, Survey, listed, places_of
 
 _MOST_NAMES_PER_FIELD = 10

@@ -94,8 +94,14 @@ def _first_that_works(
             request = change.applied_to(request)
         slots = would_do(survey.shapes.of(replace(job, request=request)))
         if nodes := by_node(slot for slot in slots if slot.node.accepting):
-            return Remedy(listed([change.words for change in proposal]), len(nodes))
+            return Remedy(_in_words(proposal), len(nodes))
     return None
+
+
+def _in_words(proposal: Proposal) -> str:
+    first, *rest = (change.words for change in proposal)
+    is_all_amounts = all(words.startswith("at ") for words in (first, *rest))
+    return listed([first, *(words.removeprefix("at ") if is_all_amounts else words for words in rest)])
 
 
 def _against(obstacle: Obstacle, request: Request, shape: Shape, slot: Slot, now: float) -> list[Proposal]:
