@@ -90,6 +90,7 @@ def rounds(floor: Floor, what: str, action: Callable[[], float], target: float |
         times_ms.append(action())
     yield Finding(f"{what}: median", statistics.median(times_ms), "ms", target)
     yield Finding("  99th percentile", statistics.quantiles(times_ms, n=100)[-1], "ms", target)
+    yield Finding("  slowest", max(times_ms), "ms")
 
 
 def place_new(floor: Floor, asks: Callable[[], dict[str, object]]) -> float:

@@ -41,7 +41,7 @@ class ScriptedAgent:
             for claim, work in self.works.items()
             if claim not in self.closed or self._held(claim)
         }
-        usage = protocol.Usage(self.load_average, 10, 900)
+        usage = protocol.Usage(1.0, 10, 900, self.load_average)
         self.say(protocol.State(f"boot {self.reboots}", self.facts, usage, claims))
         started = [Started(claim, task.attempt, at) for claim, (task, at) in self.running.items()]
         self.say(Report(self.bench.now, started, list(self.results.values())))

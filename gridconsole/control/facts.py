@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from gridconsole.control.model import LiveNode
-from gridconsole.formats.attributes import NODE_ATTRIBUTES, checked_attributes
+from gridconsole.formats.attributes import KEPT_FROM_NODES, checked_attributes
 from gridconsole.formats.text import one_line
 from gridconsole.protocol import Facts
 
@@ -34,5 +34,5 @@ def _acceptable(attributes: dict[str, str]) -> dict[str, str]:
     accepted: dict[str, str] = {}
     for name, text in attributes.items():
         with suppress(ValueError):
-            accepted |= checked_attributes({name: text}, NODE_ATTRIBUTES)
+            accepted |= checked_attributes({name: text}, KEPT_FROM_NODES)
     return accepted

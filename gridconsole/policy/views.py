@@ -127,7 +127,7 @@ def _editor(
     preview = advice.preview_policy(pool.id, document) if document else None
     is_stale = draft.version != current.number
     base = history.find(user, pool, draft.version) if is_stale else current
-    context = {
+    context: dict[str, Any] = {
         "current": current,
         "draft": draft,
         "is_stale": is_stale,
@@ -149,7 +149,7 @@ def _editor(
 
 
 def _read_only(request: HttpRequest, pool: Pool, shown: Version, current: Version, **extra: Any) -> HttpResponse:
-    context = {
+    context: dict[str, Any] = {
         "shown": shown,
         "current": current,
         "draft": Draft.of(shown.document, shown.number),
@@ -178,8 +178,8 @@ def import_file(request: HttpRequest, user: User) -> HttpResponse:
 def versions(request: HttpRequest, user: User) -> HttpResponse:
     pool = _pool(request)
     listed = Paginator(history.saved(user, pool), _VERSIONS_PER_PAGE).get_page(request.GET.get("page"))
-    context = {"page": listed, "versions": history.with_changes(pool, listed), "current": history.latest(user, pool)}
-    return _show(request, "history", pool, **context)
+    shown = history.with_changes(pool, listed)
+    return _show(request, "history", pool, page=listed, versions=shown, current=history.latest(user, pool))
 
 
 @page

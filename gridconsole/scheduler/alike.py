@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 from gridconsole.classad import ANYTHING
+from gridconsole.scheduler.marks import Mark, reducers
 from gridconsole.scheduler.model import Slot
 
 
@@ -18,15 +19,34 @@ class Alike:
 
 
 class Partition:
-    def __init__(self, reads: frozenset[str], slots: Iterable[Slot]) -> None:
-        self._names = None if ANYTHING in reads else tuple(reads)
+    def __init__(self, reads: frozenset[str], slots: Iterable[Slot], marks: frozenset[Mark] = frozenset()) -> None:
+        self._reducers = sorted(reducers(marks).items())
+        self._names = None if ANYTHING in reads else tuple(reads - dict(self._reducers).keys())
         self.classes: dict[Hashable, Alike] = {}
         self.class_of: dict[Slot, Alike] = {}
         for slot in slots:
             self.add(slot)
 
+    def copy(self, marks: frozenset[Mark], machines: set[str]) -> "Partition":
+        """For marks that differ only in naming these machines. It is far quicker than sorting every slot again."""
+        new = Partition(frozenset(), (), marks)
+        new._names = self._names
+        for signature, alike in self.classes.items():
+            new.classes[signature] = twin = Alike(signature, alike.slots.copy())
+            new.class_of.update(dict.fromkeys(alike.slots, twin))
+        for slot in [slot for slot in self.class_of if slot.node.name.lower() in machines]:
+            new.remove(slot)
+            new.add(slot)
+        return new
+
     def _signature(self, slot: Slot) -> Hashable:
-        return slot.traits, tuple(slot.ad.items() if self._names is None else map(slot.ad.get, self._names))
+        ad = slot.ad
+        if self._names is None:
+            return slot.traits, *ad.items()
+        signature = slot.traits, *map(ad.get, self._names)
+        for name, reduce in self._reducers:
+            signature += (reduce(ad[name]),)
+        return signature
 
     def is_misfiled(self, slot: Slot) -> bool:
         return self.class_of[slot].signature != self._signature(slot)

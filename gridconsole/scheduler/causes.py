@@ -115,7 +115,7 @@ def crowding(shape: Shape, terms: Terms, slot: Slot, now: float) -> list[Cause]:
         for what, is_short in lacks.items()
         if is_short
     ]
-    return busy or [_reserved(each.source, now) for each in binding(shape, slot)]
+    return busy or [_reserved(each.source, now) for each in binding(shape, slot, now)]
 
 
 def _reserved(source: Rule | Booking, now: float) -> Cause:

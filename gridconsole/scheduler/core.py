@@ -41,7 +41,6 @@ class Scheduler:
         self._lines = Lines()
         self._standing: dict[int, tuple[int, int]] = {}  # By owner: cores in use, and when they were last served.
         self._turns = count()
-        self._blocked: list[Shape] = []
         self._earmark: Earmark | None = None
         self.kept: tuple[Node, Job] | None = None  # The node that the last pass kept jobs off, and for whom.
 
@@ -52,12 +51,12 @@ class Scheduler:
     def follow(self, policy: Policy) -> None:
         had_bookings = bool(self._fleet.policy.bookings)
         self._fleet.follow(policy)
-        self._earmark, self._blocked = None, []
+        self._earmark = None
         if had_bookings or policy.bookings:
             self._reshape()
 
     def _reshape(self) -> None:
-        self._shapes = Shapes(self._fleet.reads, self._fleet.policy.bookings)
+        self._shapes = Shapes(self._fleet.reads, self._fleet.policy.bookings, self._fleet.marks)
         jobs, self._lines = self._lines.jobs(), Lines()
         for job in jobs:
             self.job_changed(job)
@@ -105,16 +104,16 @@ class Scheduler:
         plan, promises, matches = Plan([], []), list[Claim](), self._fleet.matches
         for claim, booking in self._fleet.refresh(now):
             _evict(claim, f"Evicted because booking {booking.id} began.", plan)
-        if self._fleet.reads != self._shapes.pool_reads:
+        if (self._fleet.reads, self._fleet.marks) != (self._shapes.pool_reads, self._shapes.pool_marks):
             self._reshape()
+        matches.reconsider_loosened()
         for shape in self._lines.shapes():
             for form in shape.forms:
                 matches.of(form, now)
         matches.catch_up(now)
-        matches.reconsider_loosened()
         self.kept = None
         self._serve_lines(now, plan, promises)
-        while matches.reconsider_loosened():
+        while matches.reconsider_loosened() and any(self._may_have_room(each, now) for each in self._lines.shapes()):
             self._serve_lines(now, plan, promises)
         # A promise lasts only the pass. The next makes it again, or starts the task if its room has been cleared.
         for promise in promises:
@@ -128,10 +127,10 @@ class Scheduler:
         order = [
             (Rank(False, hope, *self._standing[job.owner], -job.priority, job.id), shape)
             for shape in self._lines.shapes()
-            if (job := self._first(shape))
+            if self._fleet.matches.of(shape, now).is_ready and (job := self._first(shape))
         ]
         heapq.heapify(order)
-        previous_earmark, self._earmark, self._blocked = self._earmark, None, []
+        previous_earmark, self._earmark = self._earmark, None
         while order:
             rank, shape = order[0]
             if (job := self._first(shape)) is None:
@@ -146,7 +145,14 @@ class Scheduler:
                 self._accept(job, offer, now, plan, promises)
             else:
                 heapq.heappop(order)
-                self._block(job, shape, previous_earmark, now)
+                if self._earmark is None and (earmark := self._earmark_for(job, shape, previous_earmark, now)):
+                    # There is one earmark, so the other shapes that have nowhere to go need no turn.
+                    self._earmark, order = earmark, [each for each in order if self._may_have_room(each[1], now)]
+                    heapq.heapify(order)
+
+    def _may_have_room(self, shape: Shape, now: float) -> bool:
+        match = self._fleet.matches.of(shape, now)
+        return match.may_have_room or (shape.on_cpus is not None and self._may_have_room(shape.on_cpus, now))
 
     def _first(self, shape: Shape) -> Job | None:
         return self._lines.first(shape, self._standing.__getitem__)
@@ -187,13 +193,12 @@ class Scheduler:
         job.waiting_since = now
         plan.starts.append(Start(claim, *job.tasks.take()))
 
-    def _block(self, job: Job, shape: Shape, previous: Earmark | None, now: float) -> None:
+    def _earmark_for(self, job: Job, shape: Shape, previous: Earmark | None, now: float) -> Earmark | None:
         matches = (self._fleet.matches.of(form, now) for form in reversed(shape.forms))
-        if match := next((each for each in matches if each.is_ready and each.suited), None):
-            self._blocked.append(shape)
-            if self._earmark is None and match.could_wait_for_room:
-                is_same = previous is not None and previous.job is job and previous.match is match
-                self._earmark = previous if is_same else Earmark(job, match)
+        match = next((each for each in matches if each.is_ready and each.suited), None)
+        if match is None or not match.could_wait_for_room:
+            return None
+        return previous if previous and previous.job is job and previous.match is match else Earmark(job, match)
 
     def should_end(self, claim: Claim, now: float) -> bool:
         """Whether a claim that is being kept for more tasks would, if released, not be given to its job again."""
@@ -202,8 +207,6 @@ class Scheduler:
         match = self._fleet.matches.of(shape if claim.gpus else shape.forms[-1], now)
         if slot is None or (terms := match.terms_of(slot)) is None:
             return True
-        if not (slot.reservations or self._blocked):
-            return False
         load = Load.of(each for each in claim.node.claims if each is not claim)
         room = place(terms, slot, load)
         if room is None or (room.way is Way.ON_LOAN and not claim.borrowed):
@@ -214,9 +217,10 @@ class Scheduler:
         )
 
     def _is_outranked(self, claim: Claim, own: Rank, slot: Slot, load: Load, now: float) -> bool:
-        for shape in self._blocked:
+        for shape in self._lines.shapes():
             for form in shape.forms:
-                terms = self._fleet.matches.of(form, now).terms_of(slot)
+                match = self._fleet.matches.of(form, now)
+                terms = match.terms_of(slot) if match.is_ready else None
                 if terms is None or (room := place(terms, slot, load)) is None:
                     continue
                 rivals = filter(None, (self._first(shape), self._lines.head(shape, claim.job.owner)))

@@ -2,8 +2,10 @@
 
 import math
 
+from gridconsole.classad import Expression
 from gridconsole.scheduler import ads
 from gridconsole.scheduler.layout import lay_out
+from gridconsole.scheduler.marks import marks_of
 from gridconsole.scheduler.matches import SWEEP_EVERY_S, Matches, Stopwatch
 from gridconsole.scheduler.model import Claim, Node, Slot
 from gridconsole.scheduler.policy import Booking, Policy
@@ -21,6 +23,7 @@ class Fleet:
         self.policy = policy
         self.matches = Matches(self._stopwatch)
         self.reads = ads.reads_of(policy.asked_of_jobs)  # And by the nodes' own attributes, once they are laid out.
+        self.marks = marks_of(policy.asked_of_jobs)
         self._stale = dict.fromkeys(self._nodes.values())
         self._booking_changes_at = self._laid_out_at = -math.inf
         selectors = [*(group.nodes for group in policy.groups), *(rule.nodes for rule in policy.rules)]
@@ -68,8 +71,7 @@ class Fleet:
     def _replace_slots(self, node: Node, slots: list[Slot]) -> None:
         if [_identity(each) for each in slots] == [_identity(each) for each in node.slots]:
             for slot, fresh in zip(node.slots, slots, strict=True):
-                slot.ad = fresh.ad
-                self.matches.ad_changed(slot)
+                self.matches.change_ad(slot, fresh.ad)
         else:
             for slot in node.slots:
                 self.matches.remove(slot)
@@ -79,7 +81,9 @@ class Fleet:
         if self._selector_reads and not self._selects_by_clock:
             ad = ads.node_ad(node)
             self._selects_by_clock = ads.reads_clock(ads.reachable(self._selector_reads, ad), ad)
-        self.reads = self.reads.union(*(ads.reads_of(slot.ad.values()) for slot in slots))
+        if own := [value for slot in slots for value in slot.ad.values() if type(value) is Expression and value.reads]:
+            self.reads |= ads.reads_of(own)
+            self.marks |= marks_of(own)
 
 
 def _identity(slot: Slot) -> object:

@@ -1,6 +1,7 @@
 """What a policy makes of a node: its slots, and the START, RANK and reservations of each."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Hashable, Iterator
 
 from gridconsole.classad import Ad, is_true
 from gridconsole.protocol import Gpu
@@ -33,8 +34,14 @@ def lay_out(node: Node, policy: Policy, now: float) -> list[Slot]:
         slot.reservations = (*_rules(slot, policy, now), *_bookings(slot, policy, now))
         devices = tuple((gpu.model, gpu.memory_mb) for gpu in slot.gpus)
         size = bool(slot.number), slot.cpus, slot.memory_mb, devices
-        slot.traits = *size, node.admins_only, start.text, rank.text, slot.reservations
+        slot.traits = _token(*size, node.admins_only, start.text, rank.text, slot.reservations)
     return slots
+
+
+@functools.lru_cache(maxsize=16384)
+def _token(*traits: Hashable) -> object:
+    """Quicker to hash than what it stands for. One that is forgotten only splits a class of slots in two."""
+    return object()
 
 
 def _fixed_sizes(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gridconsole.scheduler.alike import Alike, Partition
 from gridconsole.scheduler.model import Slot
-from gridconsole.scheduler.room import Room, Terms, Way, find_room
+from gridconsole.scheduler.room import Room, Terms, Way, find_room, spare_of
 from gridconsole.scheduler.shapes import Shape
 from gridconsole.scheduler.terms import changes_with_time, judge
 
@@ -45,7 +45,7 @@ class Match:
                 self.suited.pop(alike, None)
             elif terms != self.suited.get(alike):
                 self.suited[alike] = terms
-                self._file((Way.OUTRIGHT, terms.preference), _worth_a_look(alike.slots))
+                self._file_likely(terms, alike.slots)
             if changes_with_time(self.shape, alike.sample):
                 self.timed[alike] = None
         self.is_ready = self.is_ready or not self.unjudged
@@ -59,6 +59,10 @@ class Match:
         return self.suited.get(alike) if alike else None
 
     @property
+    def may_have_room(self) -> bool:
+        return self.is_ready and bool(self._order)
+
+    @property
     def could_wait_for_room(self) -> bool:
         return any(terms.fits_when_idle for terms in self.suited.values())
 
@@ -66,9 +70,16 @@ class Match:
         return (slot for alike, terms in self.suited.items() if terms.fits_when_idle for slot in alike.slots)
 
     def reconsider(self, slots: Iterable[Slot]) -> None:
-        for slot in slots:
+        for slot in slots if self.suited else ():
             if terms := self.terms_of(slot):
-                self._file((Way.OUTRIGHT, terms.preference), (slot,))
+                self._file_likely(terms, (slot,))
+
+    def _file_likely(self, terms: Terms, slots: Iterable[Slot]) -> None:
+        cpus, memory_mb = terms.amount
+        if not terms.gpu_count:
+            slots = [slot for slot in slots if slot.spare.cpus >= cpus and slot.spare.memory_mb >= memory_mb]
+        if slots:
+            self._file((Way.OUTRIGHT, terms.preference), slots)
 
     def _file(self, tier: Tier, slots: Iterable[Slot]) -> None:
         if tier not in self._tiers:
@@ -105,6 +116,7 @@ class Match:
                 yield Offer(slot, terms, room)
                 continue
             misplaced.append(slot)
+            slot.spare = spare_of(slot)
             if terms and room:
                 self._file((room.way, terms.preference), (slot,))
 
@@ -113,10 +125,6 @@ class Match:
         slots = self._tiers.get((offer.room.way, offer.terms.preference), {})
         if offer.slot in slots:
             slots[offer.slot] = slots.pop(offer.slot)
-
-
-def _worth_a_look(slots: Iterable[Slot]) -> list[Slot]:
-    return [slot for slot in slots if slot.reservations or slot.node.load.cpus < slot.node.cpus]
 
 
 def _crowding(offer: Offer) -> tuple[int, int, float]:

@@ -3,9 +3,12 @@
 import heapq
 from collections.abc import Callable, Iterable
 
+from gridconsole.classad import ANYTHING, Ad
 from gridconsole.scheduler.alike import Partition
+from gridconsole.scheduler.marks import Mark, renamed
 from gridconsole.scheduler.match import Match
 from gridconsole.scheduler.model import Node, Slot
+from gridconsole.scheduler.room import spare_of
 from gridconsole.scheduler.shapes import Shape
 
 SWEEP_EVERY_S = 1.0  # For expressions that read the clock.
@@ -15,29 +18,37 @@ _KEPT_UNUSED_S = 2.0
 _SPARE_PARTITIONS = 8
 
 Stopwatch = Callable[[], float]
+Sight = tuple[frozenset[str], frozenset[Mark]]
 
 
 class Matches:
     def __init__(self, stopwatch: Stopwatch) -> None:
         self._stopwatch = stopwatch
         self._slots: dict[Slot, None] = {}
-        self._partitions: dict[frozenset[str], tuple[Partition, dict[Match, None]]] = {}
+        self._partitions: dict[Sight, tuple[Partition, dict[Match, None]]] = {}
         self._by_shape: dict[Shape, Match] = {}
         self._loosened: dict[Node, None] = {}
         self._tidied_at = 0.0
 
     def of(self, shape: Shape, now: float) -> Match:
         if (match := self._by_shape.get(shape)) is None:
-            if shape.reads not in self._partitions:
-                self._partitions[shape.reads] = Partition(shape.reads, self._slots), {}
-            partition, users = self._partitions[shape.reads]
+            if (sight := (shape.reads, shape.marks)) not in self._partitions:
+                self._partitions[sight] = self._partition_for(shape), {}
+            partition, users = self._partitions[sight]
             match = self._by_shape[shape] = Match(shape, partition)
             users[match] = None
         match.used_at = now
         return match
 
+    def _partition_for(self, shape: Shape) -> Partition:
+        for (reads, marks), (partition, _) in self._partitions.items():
+            if reads == shape.reads and (names := renamed(marks, shape.marks)):
+                return partition.copy(shape.marks, names)
+        return Partition(shape.reads, self._slots, shape.marks)
+
     def add(self, slot: Slot) -> None:
         self._slots[slot] = None
+        self.loosen(slot.node)
         for partition, users in self._partitions.values():
             self._enter(slot, partition, users)
 
@@ -46,9 +57,11 @@ class Matches:
         for partition, users in self._partitions.values():
             _leave(slot, partition, users)
 
-    def ad_changed(self, slot: Slot) -> None:
-        for partition, users in self._partitions.values():
-            if partition.is_misfiled(slot):
+    def change_ad(self, slot: Slot, ad: Ad) -> None:
+        changed = {name for name in slot.ad.keys() | ad.keys() if slot.ad.get(name) != ad.get(name)}
+        slot.ad = ad
+        for (reads, _), (partition, users) in self._partitions.items():
+            if (ANYTHING in reads or not reads.isdisjoint(changed)) and partition.is_misfiled(slot):
                 _leave(slot, partition, users)
                 self._enter(slot, partition, users)
 
@@ -65,6 +78,8 @@ class Matches:
     def reconsider_loosened(self) -> bool:
         slots = [slot for node in self._loosened for slot in node.slots]
         self._loosened.clear()
+        for slot in slots:
+            slot.spare = spare_of(slot)
         for match in self._by_shape.values() if slots else ():
             match.reconsider(slots)
         return bool(slots)
@@ -97,12 +112,12 @@ class Matches:
         self._tidied_at = now
         for match in list(self._by_shape.values()):
             if now - match.used_at > _KEPT_UNUSED_S:
-                del self._by_shape[match.shape], self._partitions[match.shape.reads][1][match]
+                del self._by_shape[match.shape], self._partitions[match.shape.reads, match.shape.marks][1][match]
             elif match.timed and not match.unjudged and now >= match.sweep_at:
                 match.sweep_at = now
                 match.unjudged.extend(match.timed)
-        for reads in [reads for reads, (_, users) in self._partitions.items() if not users][:-_SPARE_PARTITIONS]:
-            del self._partitions[reads]
+        for sight in [sight for sight, (_, users) in self._partitions.items() if not users][:-_SPARE_PARTITIONS]:
+            del self._partitions[sight]
 
 
 def _leave(slot: Slot, partition: Partition, users: Iterable[Match]) -> None:

@@ -94,6 +94,7 @@ class Slot:
     rank: Expression
     reservations: tuple[Reservation, ...] = ()
     traits: Hashable = None  # All that matching reads of it, apart from its ad.
+    spare: Amount = field(default_factory=Amount)  # No less than what a job that takes no GPU could have of it now.
 
     @property
     def name(self) -> str:

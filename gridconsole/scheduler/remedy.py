@@ -126,6 +126,8 @@ def _against(obstacle: Obstacle, request: Request, shape: Shape, slot: Slot, now
             clauses = failing_clauses(start, slot.ad, shape.ad, now)[: _MOST_CHANGES + 1]
             options = [list(_to_satisfy(each, request, shape, slot, now)) for each in clauses]
             return list(islice(product(*options), _MOST_PER_SLOT))
+        case Bar.BOOKED, _ if shape.gpus > 1 and (terms := judge(replace(shape, gpus=1), slot, now)):
+            return [(_amount(request, "gpus", sum(each.is_usable for each in terms.gpus)),)]
         case Bar.RESERVED, _:
             return [_to_fit(request, shape, slot, Load(), now)]
     return []

@@ -4,6 +4,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from gridconsole.scheduler.model import Amount, Claim, Load, Slot
+from gridconsole.scheduler.policy import Booking
 
 
 class GpuTerms(NamedTuple):
@@ -26,6 +27,7 @@ class Terms(NamedTuple):
     may_reclaim: bool
     preference: tuple[float, ...]  # Among slots; the least is the best.
     node_rank: float
+    bookings: tuple[Booking, ...]  # Those that it holds here now.
     fits_when_idle: bool = True  # Otherwise it has room only while GPUs are in use, and so less is reserved.
 
 
@@ -61,6 +63,17 @@ def idle_gpus(terms: Terms, slot: Slot, load: Load) -> list[GpuTerms]:
 
 def free_of(slot: Slot, load: Load) -> Amount:
     return Amount(slot.node.cpus - load.cpus, slot.node.memory_mb - load.memory_mb)
+
+
+def spare_of(slot: Slot) -> Amount:
+    load = slot.node.load
+    cpus, memory_mb = free_of(slot, load)
+    firm = [each for each in slot.reservations if each.is_active and not each.lend]
+    for position, gpu in enumerate(slot.gpus if firm and not slot.number else ()):
+        if gpu.uuid not in load.gpus:
+            kept = Amount.largest(each.per_gpu for each in firm if position in each.gpus)
+            cpus, memory_mb = cpus - kept.cpus, memory_mb - kept.memory_mb
+    return Amount(cpus, memory_mb)
 
 
 def place(terms: Terms, slot: Slot, load: Load) -> Room | None:
@@ -102,12 +115,12 @@ def _way_into_carved(terms: Terms, free: Amount, idle: list[GpuTerms], taken: li
 
 def within_reach(free: Amount, idle: list[GpuTerms], taken: list[GpuTerms], *, borrowing: bool) -> Amount:
     """A job may use the reserve of the GPUs that it takes, plus what is unreserved."""
-    kept = Amount.total(each.firm if borrowing else each.kept for each in idle)
-    own = Amount.total(Amount(*map(min, each.own, each.firm)) if borrowing else each.own for each in taken)
-    return Amount(
-        min(free.cpus, own.cpus + max(0, free.cpus - kept.cpus)),
-        min(free.memory_mb, own.memory_mb + max(0, free.memory_mb - kept.memory_mb)),
-    )
+    cpus, memory_mb = free
+    for each in idle:
+        kept = each.firm if borrowing else each.kept
+        cpus, memory_mb = cpus - kept.cpus, memory_mb - kept.memory_mb
+    own = Amount.total([Amount(*map(min, each.own, each.firm)) if borrowing else each.own for each in taken])
+    return Amount(min(free.cpus, own.cpus + max(0, cpus)), min(free.memory_mb, own.memory_mb + max(0, memory_mb)))
 
 
 def _covers(available: Amount, wanted: Amount) -> bool:
@@ -117,7 +130,7 @@ def _covers(available: Amount, wanted: Amount) -> bool:
 def _reclaim(terms: Terms, slot: Slot) -> Room | None:
     staying = [claim for claim in slot.node.claims if not claim.eviction]
     candidates = sorted(
-        (claim for claim in staying if _may_be_evicted(claim, slot)),
+        (claim for claim in staying if _may_be_evicted(claim, terms, slot)),
         key=lambda claim: (not claim.gpus, claim.borrowed, claim.since),
     )
     victims: list[Claim] = []
@@ -134,11 +147,13 @@ def _reclaim(terms: Terms, slot: Slot) -> Room | None:
     return Room(Way.BY_EVICTING if victims else Way.AFTER_EVICTIONS_UNDER_WAY, room.gpus, True, tuple(victims))
 
 
-def _may_be_evicted(claim: Claim, slot: Slot) -> bool:
+def _may_be_evicted(claim: Claim, terms: Terms, slot: Slot) -> bool:
     if claim.is_promise or not claim.job.request.rerunnable:
         return False
     if slot.number:
         return claim.borrowed and claim.slot == slot.number
+    if terms.bookings and not any(map(claim.job.request.holds, terms.bookings)):
+        return True
     # One that began on unreserved cores is in a reserve all the same once a GPU falls free beside it.
     return claim.borrowed or not claim.gpus
 

@@ -6,6 +6,7 @@ from weakref import WeakValueDictionary
 
 from gridconsole.classad import Ad
 from gridconsole.scheduler import ads
+from gridconsole.scheduler.marks import Mark, marks_of
 from gridconsole.scheduler.model import Job, Request
 from gridconsole.scheduler.policy import Booking
 
@@ -23,6 +24,7 @@ class Shape:
     bookings: frozenset[int]  # Those that it may use.
     on_cpus: "Shape | None"  # What it runs as when its GPUs are optional and none is free.
     reads: frozenset[str]  # Every name that matching it may look up, in its own ad or a slot's.
+    marks: frozenset[Mark]
     ad: Ad  # Only that much of it.
 
     @property
@@ -31,10 +33,12 @@ class Shape:
 
 
 class Shapes:
-    """Valid for as long as the pool's expressions read these names, and it has these bookings."""
+    """Valid for as long as the pool's expressions read these names and have these marks, and it has these bookings."""
 
-    def __init__(self, pool_reads: frozenset[str], bookings: tuple[Booking, ...]) -> None:
-        self.pool_reads = pool_reads
+    def __init__(
+        self, pool_reads: frozenset[str], bookings: tuple[Booking, ...], pool_marks: frozenset[Mark] = frozenset()
+    ) -> None:
+        self.pool_reads, self.pool_marks = pool_reads, pool_marks
         self._bookings = bookings
         self._by_request = WeakValueDictionary[Hashable, Shape]()
         self._by_content = WeakValueDictionary[Hashable, Shape]()
@@ -58,5 +62,6 @@ class Shapes:
             frozenset(booking.id for booking in self._bookings if request.holds(booking)),
             self._make(job, without_gpus) if request.gpus and request.gpus_optional else None,
             reads,
+            self.pool_marks | marks_of(ad.values()),
         )
         return self._by_content.setdefault((content, tuple(ad.items())), Shape(*content, ad))

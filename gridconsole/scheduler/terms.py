@@ -1,11 +1,11 @@
 """On what terms a slot would take a shape of job, whatever runs there now. Scheduling and explaining both ask here."""
 
+import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from gridconsole.classad import Ad, Expression, Value, as_rank, is_true
+from gridconsole.classad import ANYTHING, Ad, Expression, Value, as_rank, is_true
 from gridconsole.protocol import Gpu
 from gridconsole.scheduler import ads
 from gridconsole.scheduler.model import Amount, Load, Reservation, Slot
@@ -34,13 +34,17 @@ class Obstacle(NamedTuple):
     source: Expression | Rule | Booking | None = None
 
 
-@dataclass(slots=True)
-class _Standing:
+class _Standing(NamedTuple):
     """Where a job stands with one of the slot's reservations."""
 
     reservation: Reservation
     qualifies: bool
     is_shut_out: bool  # Of what a booking covers.
+
+    @property
+    def is_in_force(self) -> bool:
+        """A job that could not be evicted once a booking began is kept out of that booking's share beforehand."""
+        return self.reservation.is_active or self.is_shut_out
 
 
 def value_of(name: str, my: Ad, target: Ad, now: float) -> Value:
@@ -53,7 +57,7 @@ def judge(shape: Shape, slot: Slot, now: float) -> Terms | None:
         return None
     standings = _standings(shape, slot, now)
     terms = _terms(shape, slot, standings, now)
-    if not standings or (found := next(_reserved_against(shape, slot, standings, terms), None)) is None:
+    if not standings or (found := next(_reserved_against(shape, slot, standings, terms, now), None)) is None:
         return terms
     return terms._replace(fits_when_idle=False) if found.bar is Bar.RESERVED and not slot.number else None
 
@@ -63,7 +67,7 @@ def obstacles(shape: Shape, slot: Slot, now: float) -> list[Obstacle]:
     found, standings = list(_mismatches(shape, slot, now)), _standings(shape, slot, now)
     is_too_small = any(each.bar not in (Bar.ADMINS_ONLY, Bar.REQUIREMENTS, Bar.START) for each in found)
     if standings and not is_too_small:
-        found += _reserved_against(shape, slot, standings, _terms(shape, slot, standings, now))
+        found += _reserved_against(shape, slot, standings, _terms(shape, slot, standings, now), now)
     return found
 
 
@@ -74,7 +78,8 @@ def changes_with_time(shape: Shape, slot: Slot) -> bool:
     rules = [each.source.jobs for each in slot.reservations if isinstance(each.source, Rule)]
     if any(each.reads_clock for each in (slot.start, slot.rank, *rules)):
         return True
-    return ads.reads_clock(ads.reachable(shape.reads, slot.ad), shape.ad, slot.ad)
+    names = ads.reachable(shape.reads, slot.ad) if ANYTHING in shape.reads else shape.reads
+    return ads.reads_clock(names, shape.ad, slot.ad)
 
 
 def _is_wanted(shape: Shape, gpu: Gpu) -> bool:
@@ -114,20 +119,22 @@ def _standings(shape: Shape, slot: Slot, now: float) -> list[_Standing]:
     return standings
 
 
-def _reserved_against(shape: Shape, slot: Slot, standings: list[_Standing], terms: Terms) -> Iterator[Obstacle]:
+def _reserved_against(
+    shape: Shape, slot: Slot, standings: list[_Standing], terms: Terms, now: float
+) -> Iterator[Obstacle]:
     lacks_gpus = sum(each.is_usable for each in terms.gpus) < terms.gpu_count
     bookings = [
         each.reservation for each in standings if each.is_shut_out and (each.reservation.whole_slot or lacks_gpus)
     ]
     yield from (Obstacle(Bar.BOOKED, each.source) for each in bookings)
     if not bookings and place(terms, slot, Load()) is None:
-        yield from (Obstacle(Bar.RESERVED, each.source) for each in binding(shape, slot))
+        yield from (Obstacle(Bar.RESERVED, each.source) for each in binding(shape, slot, now))
 
 
-def binding(shape: Shape, slot: Slot) -> list[Reservation]:
+def binding(shape: Shape, slot: Slot, now: float) -> list[Reservation]:
     """The reservations whose idle capacity this job may not borrow."""
-    keeping = (each for each in slot.reservations if each.is_active and any(each.per_gpu))
-    return [each for each in keeping if not (each.lend and shape.rerunnable)]
+    keeping = (each.reservation for each in _standings(shape, slot, now) if each.is_in_force)
+    return [each for each in keeping if any(each.per_gpu) and not (each.lend and shape.rerunnable)]
 
 
 def _terms(shape: Shape, slot: Slot, standings: list[_Standing], now: float) -> Terms:
@@ -136,35 +143,45 @@ def _terms(shape: Shape, slot: Slot, standings: list[_Standing], now: float) -> 
     else:  # A job that names no memory gets the same share of it as of the cores.
         amount = Amount(shape.cpus, shape.memory_mb or max(1, slot.memory_mb * shape.cpus // slot.cpus))
     bookings = [each for each in standings if isinstance(each.reservation.source, Booking)]
+    held = tuple(
+        source
+        for each in bookings
+        if each.qualifies and each.reservation.is_active and isinstance(source := each.reservation.source, Booking)
+    )
     node_rank = as_rank(slot.rank.evaluate(slot.ad, shape.ad, now))
     preference = (
         -as_rank(value_of("rank", shape.ad, slot.ad, now)),
         -node_rank,
-        not any(each.qualifies and each.reservation.is_active for each in bookings),
+        not held,
         any(not each.qualifies for each in bookings),
         bool(slot.gpus) and not shape.gpus,
     )
-    gpus = sorted(
-        (_gpu_terms(shape, slot, index, standings) for index in range(len(slot.gpus))), key=lambda each: each.order
-    )
+    devices = tuple([(bool(slot.number) or _is_wanted(shape, gpu), gpu.memory_mb) for gpu in slot.gpus])
+    gpus = _terms_of_gpus(devices, tuple(standings))
     may_reclaim = any(each.qualifies and each.reservation.lend and each.reservation.is_active for each in standings)
     gpu_count = len(slot.gpus) if slot.number else shape.gpus
-    return Terms(amount, gpu_count, tuple(gpus), shape.rerunnable, may_reclaim and gpu_count > 0, preference, node_rank)
+    return Terms(amount, gpu_count, gpus, shape.rerunnable, may_reclaim and gpu_count > 0, preference, node_rank, held)
 
 
-def _gpu_terms(shape: Shape, slot: Slot, position: int, standings: list[_Standing]) -> GpuTerms:
-    gpu, covering = slot.gpus[position], [each for each in standings if position in each.reservation.gpus]
-    active = [each for each in covering if each.reservation.is_active]
+@functools.lru_cache(maxsize=1024)
+def _terms_of_gpus(devices: tuple[tuple[bool, int], ...], standings: tuple[_Standing, ...]) -> tuple[GpuTerms, ...]:
+    found = (_gpu_terms(position, *device, standings) for position, device in enumerate(devices))
+    return tuple(sorted(found, key=lambda each: each.order))
+
+
+def _gpu_terms(position: int, would_do: bool, memory_mb: int, standings: Iterable[_Standing]) -> GpuTerms:
+    covering = [each for each in standings if position in each.reservation.gpus]
+    active = [each for each in covering if each.is_in_force]
     bookings = [each for each in covering if isinstance(each.reservation.source, Booking)]
     return GpuTerms(
         position,
-        is_usable=(bool(slot.number) or _is_wanted(shape, gpu)) and not any(each.is_shut_out for each in covering),
+        is_usable=would_do and not any(each.is_shut_out for each in covering),
         kept=_largest(active),
         firm=_largest(each for each in active if not each.reservation.lend),
         lent=_largest(each for each in active if each.reservation.lend),
         own=_largest(each for each in active if each.qualifies),
         # Its own booking first, then what nobody has booked, and of those the smallest that will do.
-        order=(not any(each.qualifies for each in bookings), bool(bookings), gpu.memory_mb),
+        order=(not any(each.qualifies for each in bookings), bool(bookings), memory_mb),
     )
 
 

@@ -122,7 +122,7 @@ def test_a_new_policy_applies_to_jobs_that_already_wait():
 def test_a_slow_expression_delays_only_its_own_job():
     ticks = count()
     floor = Floor([node(number) for number in range(100)], stopwatch=lambda: next(ticks) * 0.001)
-    assert floor.starts(job(1, requirements='Machine == "n99"'), job(2)) == [2]
+    assert floor.starts(job(1, requirements='regexp("99", Machine)'), job(2)) == [2]
     passes = []
     while floor.scheduler.is_behind:
         passes.append(floor.starts())
@@ -180,3 +180,20 @@ def test_splitting_a_busy_node_does_not_overbook_it():
     floor.plan(job(1, cpus=3, gpus=1))
     floor.follow(policy(groups=[TWO_GPU_SLOTS_AND_TWO_PLAIN]))
     assert [claim.gpus for claim in floor.plan(job(2, 9, gpus=1), job(3, 9))] == [("GPU-1-1",)]
+
+
+def test_each_job_that_names_a_machine_goes_there():
+    floor = Floor([node(number) for number in range(6)])
+    for number, asked in enumerate(['Machine == "n4"', 'Machine == "N2"', 'Machine =?= "n5"', 'Name == "slot1@n1"']):
+        assert [claim.node.name for claim in floor.plan(job(number, requirements=asked))] == [asked[-3:-1].lower()]
+    assert floor.starts(job(9, requirements='Machine =?= "N3"')) == []
+    elsewhere = floor.plan(job(10, 99, requirements='Machine != "n0" && Machine != "n4"'))
+    assert {claim.node.name for claim in elsewhere} == {"n1", "n2", "n3", "n5"}
+
+
+@pytest.mark.parametrize("operator", ["<", "<=", "==", "!=", ">=", ">"])
+def test_a_load_is_told_from_a_threshold_however_near(operator):
+    loads = [0.99, 1.0, 1.01]
+    floor = Floor([node(number, cpus=1, load_average=load) for number, load in enumerate(loads)])
+    chosen = [claim.node.load_average for claim in floor.plan(job(1, 3, requirements=f"LoadAvg {operator} 1"))]
+    assert sorted(chosen) == [load for load in loads if eval(f"{load} {operator} 1")]

@@ -11,6 +11,13 @@ from tests.scheduler.floor import A100, GIB, T4, Floor, booking, group, job, nod
 
 CONDITIONS = ["true", "true", "true", 'Owner != "carol"', "Cpus >= 4", "Blue", "SlotID != 2", "LoadAvg < 1"]
 CONDITIONS += ["time() >= 90", "RequestCpus < 3 || GPUs > 0", "ClusterId % 2 == 0"]
+CONDITIONS += [
+    'Machine == "N1"',
+    'Machine =!= "n0"',
+    'Machine < "n2"',
+    "LoadAvg == 0.5 || 1 < LoadAvg",
+    "LoadAvg * 2 < 1",
+]
 RANKS = ["0", "0", "Memory", 'Owner == "bob"', "-RequestCpus"]
 SELECTORS = ["true", "Blue", "TotalCpus > 4"]
 

@@ -136,6 +136,27 @@ def test_a_booked_gpu_is_its_holders_and_so_are_cores_to_drive_it():
     assert [(claim.job.id, claim.gpus) for claim in floor.plan()] == [(3, ("GPU-1-0",))]
 
 
+def test_jobs_that_cannot_be_evicted_leave_a_coming_booking_its_cores():
+    floor = Floor([node(cpus=4, gpus=[A100, A100])], bookings=[booking({1: ["GPU-1-0"]})])
+    assert floor.starts(flood := job(1, 9, rerunnable=False)) == [1, 1]
+    assert "booking 7" in floor.why(flood).summary
+    assert floor.starts(job(2, 9, rerunnable=False, time_limit_s=20)) == [2, 2]
+
+
+def test_a_holder_takes_its_cores_back_from_a_job_on_another_gpu():
+    floor = Floor([node(cpus=4, gpus=[A100, A100])], bookings=[booking({1: ["GPU-1-0"]})])
+    assert [claim.gpus for claim in floor.plan(job(1, gpus=1, cpus=4))] == [("GPU-1-1",)]
+    floor.plan(job(2, owner=2, gpus=1, cpus=2), at=100)
+    floor.clear_evicted()
+    assert floor.starts() == [2]
+
+
+def test_a_job_that_wants_booked_gpus_is_told_how_many_are_not():
+    floor = Floor([node(1, gpus=[A100] * 4), node(2)], bookings=[booking({1: ["GPU-1-0", "GPU-1-1"]})])
+    floor.plan(wide := job(1, gpus=4), at=100)
+    assert floor.why(wide).advice == "With 2 GPUs, 1 node would do."
+
+
 def test_a_holder_uses_the_booking_before_the_rest_of_the_pool():
     floor = Floor([node(1), node(2), node(3)], bookings=[booking({2: None})])
     assert {claim.node.name for claim in floor.plan(job(1, 4, owner=2), at=100)} == {"n2"}

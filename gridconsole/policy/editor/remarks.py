@@ -34,8 +34,8 @@ def place_of(path: str) -> str:
 def title_of(path: str, draft: Draft) -> str:
     """Such as `GPU nodes, START`."""
     first, *rest = place_of(path).split(".")
-    entries = {"groups": draft.groups, "reservations": draft.reservations}.get(first, ())
-    steps = [entries[int(rest[0])].name or "Unnamed", *rest[1:2]] if rest and entries else [first.capitalize()]
+    names = [each.name for each in draft.groups] if first == "groups" else [each.name for each in draft.reservations]
+    steps = [names[int(rest[0])] or "Unnamed", *rest[1:2]] if rest else [first.capitalize()]
     return ", ".join(step.upper() if step.lower() in ("start", "rank") else step for step in steps)
 
 

@@ -1,6 +1,7 @@
 """The pieces of the policy's pages."""
 
 import re
+from collections.abc import Iterable
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -77,6 +78,6 @@ def marked(change: Change) -> tuple[str, str]:
     return _with_marks(before), _with_marks(after)
 
 
-def _with_marks(runs: list[tuple[str, str]]) -> str:
+def _with_marks(runs: Iterable[tuple[str, str]]) -> str:
     pieces = [text if how == "equal" else format_html("<mark>{}</mark>", text) for how, text in runs if text]
     return format_html_join("", "{}", ((piece,) for piece in pieces))
