@@ -15,8 +15,8 @@ from gridconsole.scheduler import model as scheduling
 from gridconsole.scheduler.preview import Cohort
 from gridconsole.scheduler.survey import Survey
 
-# A pool that takes longer than this to read is read again only after many times as long.
-_SLOW_S = 0.1
+# A pool with more slots than this is read again only after many times as long as reading it took.
+_MANY_SLOTS = 100
 _REST = 15
 _LONGEST_REST_S = 10.0
 _RECENT_JOBS = 1000
@@ -61,7 +61,8 @@ def survey_of(pool_id: int) -> Survey:
     rows = Node.objects.filter(pool=pool_id, credential_digest__isnull=False, cpus__gt=0)
     survey = survey_of_nodes(pool_id, rows)
     _slow_surveys.pop(pool_id, None)
-    if (cost_s := time.thread_time() - began) > _SLOW_S and len(survey.slots) > 100:
+    if len(survey.slots) > _MANY_SLOTS:
+        cost_s = time.thread_time() - began
         _slow_surveys[pool_id] = survey, time.monotonic() + min(_REST * cost_s, _LONGEST_REST_S)
     return survey
 
