@@ -88,7 +88,7 @@ def _open_planned(state: PoolState) -> list[LiveClaim]:
     plan = state.scheduler.plan(state.now)
     for booking in plan.evictions:
         _evict(state, next(each for each in state.nodes[booking.node.id].open_claims if each.booking is booking))
-    _note_kept_node(state)
+    _note_kept_nodes(state)
     return [_open(state, start) for start in plan.starts]
 
 
@@ -98,10 +98,9 @@ def _evict(state: PoolState, claim: LiveClaim) -> None:
     state.command(claim.node, Close(claim.id, list(claim.attempts)))
 
 
-def _note_kept_node(state: PoolState) -> None:
-    """It is stored so that the jobs kept off it can be told why."""
-    kept = state.scheduler.kept
-    wanted = {state.nodes[kept[0].id]: kept[1].id} if kept else {}
+def _note_kept_nodes(state: PoolState) -> None:
+    """They are stored so that the jobs kept off them can be told why."""
+    wanted = {state.nodes[node.id]: job.id for node, job in state.scheduler.kept.items()}
     for node in state.kept | wanted.keys():
         if node.kept_for != wanted.get(node):
             node.kept_for = wanted.get(node)

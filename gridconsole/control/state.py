@@ -102,7 +102,7 @@ class PoolState:
             job, node = self.jobs[row.job_id], self.nodes[row.node_id]
             gpus = tuple(filter(None, row.gpu_uuids.split(",")))
             booking = scheduling.Claim(job, node, row.cpus, row.memory_mb, row.since.timestamp(), gpus, row.slot)
-            booking.borrowed, booking.eviction = row.borrowed, row.eviction
+            booking.borrowed, booking.borrowed_gpus, booking.eviction = row.borrowed, row.borrowed_gpus, row.eviction
             self.scheduler.book(booking)
             # Why the last controller may have wanted its tasks back is not on record, so all of them are.
             self.add_claim(LiveClaim(row.id, job, node, booking, self.now, retired=True))

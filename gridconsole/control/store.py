@@ -157,6 +157,7 @@ def _opened(claim: LiveClaim) -> Row:
         "gpus": len(claim.booking.gpus),
         "gpu_uuids": ",".join(claim.booking.gpus),
         "borrowed": claim.booking.borrowed,
+        "borrowed_gpus": claim.booking.borrowed_gpus,
         "eviction": "",
     }
 

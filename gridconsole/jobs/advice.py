@@ -80,14 +80,16 @@ class _Adviser:
 
 def submission_warnings(row: Job) -> list[str]:
     survey, job, has_time = snapshot.survey_of(row.pool_id), snapshot.for_scheduler(row), _within(_ONE_JOB_S)
-    warnings = []
+    warnings, suiting = [], []
     try:
-        if not any(slot.node.accepting for slot in survey.suiting(survey.shapes.of(job), has_time)):
+        suiting = survey.suiting(survey.shapes.of(job), has_time)
+        if not any(slot.node.accepting for slot in suiting):
             why = explain(job, survey, has_time)
             warnings += [] if why.suited else [f"Nothing could run it now. {why.summary}"]
     except OutOfTime:
         warnings.append("Its expressions are slow to evaluate, so it may take a while to be matched.")
-    if not row.gpus and survey.has_gpus:
+    # A fixed slot comes with its GPUs, asked for or not.
+    if not row.gpus and survey.has_gpus and not any(slot.number and slot.gpus for slot in suiting):
         warnings.append("It asks for no GPU, so it will see none, although this pool has them.")
     return warnings
 

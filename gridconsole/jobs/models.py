@@ -150,6 +150,7 @@ class Claim(models.Model):
     gpus = models.IntegerField(default=0)
     gpu_uuids = models.TextField(blank=True)  # Separated by commas.
     borrowed = models.BooleanField(default=False)  # It began on capacity that a reservation lends.
+    borrowed_gpus = models.BooleanField(default=False)
     eviction = models.TextField(blank=True)  # Why it is being ended, if it is.
 
 

@@ -24,6 +24,8 @@ _MOST_COHORTS = 5000
 
 _ASKED = ("cpus", "memory_mb", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb", "requirements", "rank")
 _ALIKE = (*_ASKED, "attributes", "time_limit_s", "rerunnable", "owner_id", "project__name")
+_HELD = ("node_id", "cpus", "memory_mb", "since", "gpu_uuids", "slot", "borrowed", "borrowed_gpus", "eviction")
+_OF_A_CLAIM = (*_HELD, "job__rerunnable", "job__owner__username", "job__project__name")
 
 _slow_surveys: dict[int, tuple[Survey, float]] = {}
 
@@ -76,17 +78,19 @@ def survey_of_nodes(pool_id: int, rows: QuerySet[Node]) -> Survey:
 
 
 def _claims(rows: QuerySet[Node], nodes: dict[int, scheduling.Node]) -> Iterator[scheduling.Claim]:
-    """Those of a node that differ only in size are added up, since a pool may hold very many."""
-    holders = {each: scheduling.Job(0, 0, scheduling.Request(rerunnable=each)) for each in (True, False)}
-    alike = Claim.objects.filter(node__in=rows.values("id")).values_list(
-        "node_id", "slot", "gpu_uuids", "borrowed", "eviction", "job__rerunnable"
-    )
-    for node_id, slot, uuids, borrowed, eviction, rerunnable, cpus, memory_mb in alike.annotate(
-        Sum("cpus"), Sum("memory_mb")
-    ):
+    """A pool may hold very many, so they are added up, except on nodes with GPUs, where each might be evicted."""
+    claims, anyone = Claim.objects.filter(node__in=rows.values("id")), scheduling.Job(0, 0, scheduling.Request())
+    totals = claims.filter(node__gpus=0).values_list("node_id", "slot").annotate(Sum("cpus"), Sum("memory_mb"))
+    for node_id, slot, cpus, memory_mb in totals:
         if node := nodes.get(node_id):
-            gpus = tuple(filter(None, uuids.split(",")))
-            yield scheduling.Claim(holders[rerunnable], node, cpus, memory_mb, 0.0, gpus, slot, borrowed, eviction)
+            yield scheduling.Claim(anyone, node, cpus, memory_mb, 0.0, slot=slot)
+    with_gpus = any(node.gpus for node in nodes.values())
+    for row in claims.filter(node__gpus__gt=0).values_list(*_OF_A_CLAIM, named=True) if with_gpus else ():
+        if node := nodes.get(row.node_id):
+            who = {"owner_name": row.job__owner__username, "project": row.job__project__name}
+            holder = scheduling.Job(0, 0, scheduling.Request(rerunnable=row.job__rerunnable, **who))
+            held = row.cpus, row.memory_mb, row.since.timestamp(), tuple(filter(None, row.gpu_uuids.split(",")))
+            yield scheduling.Claim(holder, node, *held, row.slot, row.borrowed, row.borrowed_gpus, row.eviction)
 
 
 def waiting_jobs(pool_id: int) -> list[Cohort]:

@@ -27,7 +27,6 @@ class JobTable(Table):
     state = tables.Column()
     task_count = tables.Column("Tasks done")
     cpus = tables.Column("Each task asks")
-    why = tables.Column("Why it waits", orderable=False, empty_values=(), attrs={"cell": {"class": "wide why"}})
     submitted_at = MomentColumn("Submitted")
     run_s = tables.Column("Ran", orderable=False, attrs=NUMBER)
 
@@ -35,13 +34,9 @@ class JobTable(Table):
         super().__init__(rows, **options)
         self.viewer = viewer
         self._explanations: dict[int, Explanation] = {}
-        self.columns.hide("why")
 
     def explain_waiting(self) -> None:
-        """Adds the column, if a job on this page waits."""
         self._explanations = explain_each_to(self.viewer, (row.record for row in self.paginated_rows))
-        if self._explanations:
-            self.columns.show("why")
 
     def render_tick(self, record: Job) -> str:
         if not allowed(self.viewer, Action.MANAGE_JOB, record.owner_id):
@@ -52,9 +47,8 @@ class JobTable(Table):
 
     def render_name(self, record: Job) -> str:
         url, summary = reverse("job", args=[record.id]), summary_for(self.viewer, record) or ""
-        return format_html(
-            '<a class="plain" tabindex="-1" href="{}"><span>{}</span><code>{}</code></a>', url, record.name, summary
-        )
+        link = '<a class="plain" tabindex="-1" href="{}"><span>{}</span><code>{}</code>{}</a>'
+        return format_html(link, url, record.name, summary, self._why(record))
 
     def render_state(self, record: Job) -> str:
         if record.pending_action:
@@ -74,12 +68,11 @@ class JobTable(Table):
         asks = [counted(record.cpus, "core"), size(record.memory_mb), gpus or "", duration(record.time_limit_s)]
         return ", ".join(filter(None, asks))
 
-    def render_why(self, record: Job) -> str:
+    def _why(self, record: Job) -> str:
         if (why := self._explanations.get(record.id)) is None:
             return ""
-        url, style = reverse("job", args=[record.id]), "plain needs-action" if why.needs_action else "plain"
-        link = '<a class="{0}" tabindex="-1" href="{1}" title="{2}">{2}</a>'
-        return format_html(link, style, url, one_line(why.summary))
+        style = "why needs-action" if why.needs_action else "why"
+        return format_html('<small class="{0}" title="{1}">{1}</small>', style, one_line(why.summary))
 
     def render_run_s(self, value: float) -> str:
         return duration(value)

@@ -12,7 +12,7 @@ from gridconsole.scheduler.model import Request, Slot
 from gridconsole.scheduler.policy import Booking, Rule
 from gridconsole.scheduler.room import Terms, free_of, idle_gpus
 from gridconsole.scheduler.shapes import Shape
-from gridconsole.scheduler.terms import Bar, Obstacle, binding
+from gridconsole.scheduler.terms import Bar, Obstacle, binding, bookings_of_idle_gpus
 
 _QUOTED_LENGTH = 120
 
@@ -60,7 +60,10 @@ def causes_of(obstacle: Obstacle, request: Request, shape: Shape, slot: Slot, no
             yield CONSOLE_ONLY
         case bar, _:
             wanted = _wanted(bar, request)
-            yield Cause("resource", f"Does not have {wanted}{' of memory' * (bar is Bar.MEMORY)}.", f"has {wanted}")
+            # One sentence names the GPUs once, in full.
+            fullest = Bar.GPU_MEMORY if request.gpu_memory_mb else Bar.GPU_MODEL
+            wish = wanted if bar in (Bar.CORES, Bar.MEMORY) else _wanted(fullest, request)
+            yield Cause("resource", f"Does not have {wanted}{' of memory' * (bar is Bar.MEMORY)}.", f"has {wish}")
 
 
 def failing_clauses(expression: Expression, my: Ad, target: Ad, now: float) -> list[Expression]:
@@ -102,10 +105,9 @@ def crowding(shape: Shape, terms: Terms, slot: Slot, now: float) -> list[Cause]:
     if slot.number in load.slots and slot.number:
         return [Cause("busy", "The slot is in use.", "a slot", lasting=False)]
     free = free_of(slot, load)
+    lacks_gpus = sum(each.is_usable for each in idle_gpus(terms, slot, load)) < terms.gpu_count
     lacks = {
-        "a GPU" if terms.gpu_count == 1 else "GPUs": (
-            sum(each.is_usable for each in idle_gpus(terms, slot, load)) < terms.gpu_count
-        ),
+        "a GPU" if terms.gpu_count == 1 else "GPUs": lacks_gpus,
         "cores": free.cpus < terms.amount.cpus,
         # A job that names no memory is short of it whenever it is short of cores.
         "memory": free.memory_mb < terms.amount.memory_mb and bool(shape.memory_mb or free.cpus >= terms.amount.cpus),
@@ -115,7 +117,8 @@ def crowding(shape: Shape, terms: Terms, slot: Slot, now: float) -> list[Cause]:
         for what, is_short in lacks.items()
         if is_short
     ]
-    return busy or [_reserved(each.source, now) for each in binding(shape, slot, now)]
+    booked = [_reserved(each, now) for each in bookings_of_idle_gpus(shape, slot, now)] if lacks_gpus else []
+    return [*busy, *booked] or [_reserved(each.source, now) for each in binding(shape, slot, now)]
 
 
 def _reserved(source: Rule | Booking, now: float) -> Cause:

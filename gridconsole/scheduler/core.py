@@ -41,8 +41,8 @@ class Scheduler:
         self._lines = Lines()
         self._standing: dict[int, tuple[int, int]] = {}  # By owner: cores in use, and when they were last served.
         self._turns = count()
-        self._earmark: Earmark | None = None
-        self.kept: tuple[Node, Job] | None = None  # The node that the last pass kept jobs off, and for whom.
+        self._earmarks: dict[bool, Earmark] = {}  # One for the jobs that need GPUs, and one for the others.
+        self.kept: dict[Node, Job] = {}  # The nodes that the last pass kept jobs off, and for whom.
 
     @property
     def is_behind(self) -> bool:
@@ -51,7 +51,7 @@ class Scheduler:
     def follow(self, policy: Policy) -> None:
         had_bookings = bool(self._fleet.policy.bookings)
         self._fleet.follow(policy)
-        self._earmark = None
+        self._earmarks = {}
         if had_bookings or policy.bookings:
             self._reshape()
 
@@ -111,7 +111,7 @@ class Scheduler:
             for form in shape.forms:
                 matches.of(form, now)
         matches.catch_up(now)
-        self.kept = None
+        self.kept = {}
         self._serve_lines(now, plan, promises)
         while matches.reconsider_loosened() and any(self._may_have_room(each, now) for each in self._lines.shapes()):
             self._serve_lines(now, plan, promises)
@@ -130,7 +130,7 @@ class Scheduler:
             if self._fleet.matches.of(shape, now).is_ready and (job := self._first(shape))
         ]
         heapq.heapify(order)
-        previous_earmark, self._earmark = self._earmark, None
+        previous, self._earmarks = self._earmarks, {}
         while order:
             rank, shape = order[0]
             if (job := self._first(shape)) is None:
@@ -145,9 +145,11 @@ class Scheduler:
                 self._accept(job, offer, now, plan, promises)
             else:
                 heapq.heappop(order)
-                if self._earmark is None and (earmark := self._earmark_for(job, shape, previous_earmark, now)):
-                    # There is one earmark, so the other shapes that have nowhere to go need no turn.
-                    self._earmark, order = earmark, [each for each in order if self._may_have_room(each[1], now)]
+                kind = shape.needs_gpus
+                if kind not in self._earmarks and (earmark := self._earmark_for(job, shape, previous.get(kind), now)):
+                    self._earmarks[kind] = earmark
+                    # The other shapes of its kind that have nowhere to go now need no turn.
+                    order = [each for each in order if each[1].needs_gpus != kind or self._may_have_room(each[1], now)]
                     heapq.heapify(order)
 
     def _may_have_room(self, shape: Shape, now: float) -> bool:
@@ -164,10 +166,10 @@ class Scheduler:
 
     def _best_offer(self, job: Job, shape: Shape, now: float) -> tuple[Match, Offer | None]:
         def is_allowed(offer: Offer) -> bool:
-            earmark = self._earmark
-            if earmark and earmark.binds(job, now) and earmark.is_spoilt_by(offer):
-                self.kept = offer.slot.node, earmark.job
-                return False
+            for earmark in self._earmarks.values():
+                if earmark.binds(job, now) and earmark.is_spoilt_by(offer):
+                    self.kept[offer.slot.node] = earmark.job
+                    return False
             return True
 
         match = self._fleet.matches.of(shape, now)
@@ -180,6 +182,7 @@ class Scheduler:
     def _accept(self, job: Job, offer: Offer, now: float, plan: Plan, promises: list[Claim]) -> None:
         slot, terms, room = offer
         claim = Claim(job, slot.node, *terms.amount, now, room.gpus, slot.number, borrowed=room.way is Way.ON_LOAN)
+        claim.borrowed_gpus = room.borrows_gpus
         claim.is_promise = room.way in (Way.BY_EVICTING, Way.AFTER_EVICTIONS_UNDER_WAY)
         for victim in room.victims:
             _evict(
@@ -229,10 +232,8 @@ class Scheduler:
         return False
 
     def _spoils_earmark(self, claim: Claim, offer: Offer, own: Rank, now: float) -> bool:
-        earmark = self._earmark
-        if earmark is None or not earmark.binds(claim.job, now) or not earmark.is_spoilt_by(offer):
-            return False
-        return self._comes_before(earmark.job, None, Way.OUTRIGHT, claim, own, now)
+        spoilt = (each for each in self._earmarks.values() if each.binds(claim.job, now) and each.is_spoilt_by(offer))
+        return any(self._comes_before(each.job, None, Way.OUTRIGHT, claim, own, now) for each in spoilt)
 
     def _comes_before(self, rival: Job, terms: Terms | None, way: Way, claim: Claim, own: Rank, now: float) -> bool:
         same_owner = rival.owner == claim.job.owner

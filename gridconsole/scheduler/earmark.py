@@ -39,9 +39,12 @@ def _nearness_to_empty(slot: Slot) -> tuple[int, int]:
 
 def would_delay(offer: Offer, waiting: Terms) -> bool:
     """Whether taking the offer could hold up a job that is waiting for the same slot on these terms."""
-    if offer.room.is_own_reserve and not waiting.gpu_count:
+    wanted = {offer.slot.gpus[each.position].uuid for each in waiting.gpus if each.is_usable and waiting.gpu_count}
+    if not wanted.isdisjoint(offer.room.gpus):
+        return True
+    if offer.room.is_own_reserve:
         return False
-    if waiting.gpu_count and not offer.room.gpus and not offer.slot.number:
+    if waiting.gpu_count and not offer.slot.number:
         free = free_of(offer.slot, offer.slot.node.load)
         return any(
             left - taken < needed for left, taken, needed in zip(free, offer.terms.amount, waiting.amount, strict=True)

@@ -130,8 +130,9 @@ def _waiting_for_room(tally: _Tally) -> _Verdict:
     if keepers := [cause.wish for cause in causes if cause.kind != "busy"]:
         kept = len(by_node(slot for slot, some in tally.crowded.items() if any(each.kind != "busy" for each in some)))
         where = where if kept == nodes else f"{kept:,} of {where}"
+        purpose = "" if any(cause.kind == "booking" for cause in causes) else "for GPU jobs "
         rest = "" if kept == nodes else ", and the rest are busy"
-        return _Verdict(f"What is free on {where} is reserved for GPU jobs by {listed(keepers)}{rest}", False)
+        return _Verdict(f"What is free on {where} is reserved {purpose}by {listed(keepers)}{rest}", False)
     wishes = [cause.wish for cause in causes]
     wanted = next((wish for wish in wishes if wish.startswith("room")), None) or listed(wishes)
     return _Verdict(f"Waiting its turn for {wanted} on {where}", False)

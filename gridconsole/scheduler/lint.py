@@ -98,7 +98,7 @@ def _fields(policy: Policy) -> Iterator[_Field]:
 
 
 def _about_text(field: _Field, defined: dict[Side, set[str]], used: set[str]) -> Iterator[str]:
-    yield from (f"At {mistake}." for mistake in field.expression.warnings())
+    yield from (f"At {mistake}.".replace("?.", "?") for mistake in field.expression.warnings())
     folded = {side: {name.lower() for name in names} for side, names in defined.items()}
     misplaced = {}
     for name, scope, _ in field.expression.references:

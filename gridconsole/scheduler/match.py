@@ -24,18 +24,27 @@ class Offer(NamedTuple):
 
 
 class Match:
-    def __init__(self, shape: Shape, partition: Partition) -> None:
+    def __init__(self, shape: Shape) -> None:
         self.shape = shape
-        self.partition = partition
+        self.partition: Partition | None = None
         self.suited: dict[Alike, Terms] = {}
-        self.unjudged = deque(partition.classes.values())
+        self.unjudged = deque[Alike]()
         self.timed: dict[Alike, None] = {}
-        self.is_ready = not self.unjudged  # Until it has seen every slot, it cannot know the best.
+        self.is_ready = False  # Until it has seen every slot, it cannot know the best.
         self.cost_s = 0.0
         self.sweep_at = self.used_at = 0.0
         # Every slot that has room is here, in its own tier or a better one. Those without are dropped as they are met.
         self._tiers: dict[Tier, dict[Slot, None]] = {}
         self._order: list[Tier] = []
+
+    @property
+    def is_behind(self) -> bool:
+        return self.partition is None or bool(self.unjudged)
+
+    def begin(self, partition: Partition) -> None:
+        self.partition = partition
+        self.unjudged.extend(partition.classes.values())
+        self.is_ready = not self.unjudged
 
     def judge_next(self, now: float) -> None:
         alike = self.unjudged.popleft()
@@ -55,7 +64,7 @@ class Match:
         self.timed.pop(alike, None)
 
     def terms_of(self, slot: Slot) -> Terms | None:
-        alike = self.partition.class_of.get(slot)
+        alike = self.partition and self.partition.class_of.get(slot)
         return self.suited.get(alike) if alike else None
 
     @property

@@ -32,13 +32,19 @@ class Matches:
 
     def of(self, shape: Shape, now: float) -> Match:
         if (match := self._by_shape.get(shape)) is None:
-            if (sight := (shape.reads, shape.marks)) not in self._partitions:
-                self._partitions[sight] = self._partition_for(shape), {}
-            partition, users = self._partitions[sight]
-            match = self._by_shape[shape] = Match(shape, partition)
-            users[match] = None
+            match = self._by_shape[shape] = Match(shape)
         match.used_at = now
         return match
+
+    def _advance(self, match: Match, now: float) -> None:
+        if match.partition:
+            match.judge_next(now)
+            return
+        if (sight := (match.shape.reads, match.shape.marks)) not in self._partitions:
+            self._partitions[sight] = self._partition_for(match.shape), {}
+        partition, users = self._partitions[sight]
+        match.begin(partition)
+        users[match] = None
 
     def _partition_for(self, shape: Shape) -> Partition:
         for (reads, marks), (partition, _) in self._partitions.items():
@@ -86,23 +92,23 @@ class Matches:
 
     @property
     def is_behind(self) -> bool:
-        return any(match.unjudged for match in self._by_shape.values())
+        return any(match.is_behind for match in self._by_shape.values())
 
     def catch_up(self, now: float) -> None:
         """The match that has had the least time goes next, so that a slow expression delays only its own jobs."""
         if abs(now - self._tidied_at) >= SWEEP_EVERY_S / 2:
             self._tidy(now)
         behind = [
-            (match.cost_s, number, match) for number, match in enumerate(self._by_shape.values()) if match.unjudged
+            (match.cost_s, number, match) for number, match in enumerate(self._by_shape.values()) if match.is_behind
         ]
         heapq.heapify(behind)
         began = last = self._stopwatch()
         while behind and last - began < BUDGET_S:
             _, number, match = heapq.heappop(behind)
-            match.judge_next(now)
+            self._advance(match, now)
             previous, last = last, self._stopwatch()
             match.cost_s += last - previous
-            if match.unjudged:
+            if match.is_behind:
                 heapq.heappush(behind, (match.cost_s, number, match))
             else:
                 match.sweep_at = min(match.sweep_at, now) + max(SWEEP_EVERY_S, _SWEEP_REST * match.cost_s)
@@ -112,7 +118,9 @@ class Matches:
         self._tidied_at = now
         for match in list(self._by_shape.values()):
             if now - match.used_at > _KEPT_UNUSED_S:
-                del self._by_shape[match.shape], self._partitions[match.shape.reads, match.shape.marks][1][match]
+                del self._by_shape[match.shape]
+                if match.partition:
+                    del self._partitions[match.shape.reads, match.shape.marks][1][match]
             elif match.timed and not match.unjudged and now >= match.sweep_at:
                 match.sweep_at = now
                 match.unjudged.extend(match.timed)

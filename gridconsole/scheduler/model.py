@@ -157,6 +157,7 @@ class Claim:
     gpus: tuple[str, ...] = ()
     slot: int = 0
     borrowed: bool = False  # It began on capacity that a reservation lends.
+    borrowed_gpus: bool = False  # It has GPUs that are kept for others, and could take them only by borrowing.
     eviction: str = ""  # Why it is being ended, if it is.
     is_promise: bool = False
 

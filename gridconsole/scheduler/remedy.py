@@ -12,10 +12,11 @@ from gridconsole.formats.text import counted
 from gridconsole.scheduler import ads
 from gridconsole.scheduler.causes import failing_clauses, quoted
 from gridconsole.scheduler.model import Amount, Job, Load, Request, Slot
+from gridconsole.scheduler.policy import Booking
 from gridconsole.scheduler.room import find_room, free_of, idle_gpus, within_reach
 from gridconsole.scheduler.shapes import Shape
 from gridconsole.scheduler.survey import HasTime, Survey, by_node, listed
-from gridconsole.scheduler.terms import Bar, Obstacle, judge
+from gridconsole.scheduler.terms import CLEARANCE_S, Bar, Obstacle, judge
 
 _MOST_TRIED = 24
 _MOST_PER_SLOT = 16
@@ -126,6 +127,9 @@ def _against(obstacle: Obstacle, request: Request, shape: Shape, slot: Slot, now
             clauses = failing_clauses(start, slot.ad, shape.ad, now)[: _MOST_CHANGES + 1]
             options = [list(_to_satisfy(each, request, shape, slot, now)) for each in clauses]
             return list(islice(product(*options), _MOST_PER_SLOT))
+        case Bar.BOOKED, Booking(starts=starts) if (seconds := int(starts - now - 2 * CLEARANCE_S)) >= 60:
+            unit = next(each for each in (86400, 3600, 60) if seconds >= each)
+            return [(_amount(request, "time_limit_s", seconds - seconds % unit),)]
         case Bar.BOOKED, _ if shape.gpus > 1 and (terms := judge(replace(shape, gpus=1), slot, now)):
             return [(_amount(request, "gpus", sum(each.is_usable for each in terms.gpus)),)]
         case Bar.RESERVED, _:

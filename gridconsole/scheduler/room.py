@@ -45,6 +45,7 @@ class Room(NamedTuple):
     gpus: tuple[str, ...] = ()
     is_own_reserve: bool = False  # It takes nothing but what is kept for it.
     victims: tuple[Claim, ...] = ()
+    borrows_gpus: bool = False
 
 
 _PLAIN = Room(Way.OUTRIGHT)
@@ -95,7 +96,8 @@ def place(terms: Terms, slot: Slot, load: Load) -> Room | None:
     way = _way_into_fixed(terms, taken) if slot.number else _way_into_carved(terms, free_of(slot, load), idle, taken)
     if way is None:
         return None
-    return Room(way, uuids, bool(taken) and cpus <= sum(each.own.cpus for each in taken))
+    borrows_gpus = way is Way.ON_LOAN and any(any(each.lent) and not any(each.own) for each in taken)
+    return Room(way, uuids, bool(taken) and cpus <= sum(each.own.cpus for each in taken), (), borrows_gpus)
 
 
 def _way_into_fixed(terms: Terms, gpus: list[GpuTerms]) -> Way | None:
@@ -135,9 +137,14 @@ def _reclaim(terms: Terms, slot: Slot) -> Room | None:
     )
     victims: list[Claim] = []
     while (room := place(terms, slot, load := Load.of(staying))) is None or room.way is not Way.OUTRIGHT:
-        if not candidates or not (slot.number or _has_lent(terms, slot, load)):
+        if slot.number or _has_gpus(terms, slot, load):
+            eligible = candidates if slot.number or _has_lent(terms, slot, load) else []
+        else:
+            eligible = [claim for claim in candidates if claim.borrowed_gpus]
+        if not eligible:
             return None
-        victims.append(candidates.pop())
+        victims.append(eligible[-1])
+        candidates.remove(victims[-1])
         staying.remove(victims[-1])
     for spared in victims[-2::-1]:  # A later, larger victim may have made an earlier one needless.
         if (kept := place(terms, slot, Load.of([*staying, spared]))) and kept.way is Way.OUTRIGHT:
@@ -158,7 +165,9 @@ def _may_be_evicted(claim: Claim, terms: Terms, slot: Slot) -> bool:
     return claim.borrowed or not claim.gpus
 
 
+def _has_gpus(terms: Terms, slot: Slot, load: Load) -> bool:
+    return sum(each.is_usable for each in idle_gpus(terms, slot, load)) >= terms.gpu_count
+
+
 def _has_lent(terms: Terms, slot: Slot, load: Load) -> bool:
-    idle = idle_gpus(terms, slot, load)
-    has_gpus = sum(each.is_usable for each in idle) >= terms.gpu_count
-    return has_gpus and not _covers(free_of(slot, load), Amount.total(each.lent for each in idle))
+    return not _covers(free_of(slot, load), Amount.total(each.lent for each in idle_gpus(terms, slot, load)))

@@ -28,6 +28,10 @@ class Shape:
     ad: Ad  # Only that much of it.
 
     @property
+    def needs_gpus(self) -> bool:
+        return self.gpus > 0 and self.on_cpus is None
+
+    @property
     def forms(self) -> tuple["Shape", ...]:
         return (self, self.on_cpus) if self.on_cpus else (self,)
 

@@ -18,7 +18,7 @@ def _undefined(expressions: Iterable[Expression], custom_names: Collection[str])
 def about_requirements(clauses: Iterable[Expression], custom_names: Collection[str]) -> str:
     for name in _undefined(clauses, custom_names):
         meant = nearest(name, (*NODE_ATTRIBUTES, *JOB_ATTRIBUTES, *custom_names))
-        return f"no node defines {name[:80]}" + (f": did you mean {meant}?" if meant else "")
+        return f"no node defines {name[:80]}" + (f", but there is {meant}" if meant else "")
     return ""
 
 

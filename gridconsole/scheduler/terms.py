@@ -137,6 +137,13 @@ def binding(shape: Shape, slot: Slot, now: float) -> list[Reservation]:
     return [each for each in keeping if any(each.per_gpu) and not (each.lend and shape.rerunnable)]
 
 
+def bookings_of_idle_gpus(shape: Shape, slot: Slot, now: float) -> list[Rule | Booking]:
+    """Those that keep this job off a GPU that it could otherwise take now."""
+    idle = {at for at, gpu in enumerate(slot.gpus) if _is_wanted(shape, gpu) and gpu.uuid not in slot.node.load.gpus}
+    shutting = (each.reservation for each in _standings(shape, slot, now) if each.is_shut_out)
+    return [each.source for each in shutting if each.gpus & idle]
+
+
 def _terms(shape: Shape, slot: Slot, standings: list[_Standing], now: float) -> Terms:
     if slot.number:
         amount = Amount(slot.cpus, slot.memory_mb)

@@ -27,6 +27,7 @@ def page(browser, signed_in, console):
     """An admin's page. Any script error or breach of the content policy fails the test."""
     screen = {"viewport": {"width": 1920, "height": 1080}, "timezone_id": "Asia/Tokyo", "locale": "en-GB"}
     context = browser.new_context(base_url=console.url, storage_state=signed_in, **screen)
+    context.request.get("/jobs?pool=*")  # The tests share a sign-in, which remembers the last pool chosen.
     page, errors = context.new_page(), []
     page.on("pageerror", lambda error: errors.append(str(error)))
     page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))

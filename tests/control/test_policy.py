@@ -154,3 +154,14 @@ def test_requirements_that_read_the_clock_follow_it(bench, alice):
     bench.pass_time(4, hearing_from=[agent])
     bench.settle()
     assert agent.jobs_running == [job_id]
+
+
+def test_a_job_that_evicting_would_not_help_is_not_told_of_evictions(bench, save, alice, bob):
+    bench.node(cpus=8, gpus=1)
+    save(reservations=[{"name": "gpus", "cpus_per_gpu": 4, "lend": True}])
+    bob.submit(task_count=20)
+    bench.settle()
+    wide = alice.submit(gpus=1, cpus=6)
+    bench.settle()
+    assert not Attempt.objects.filter(state="evicted")
+    assert alice.rest("GET", f"/jobs/{wide}/why").json()["summary"].startswith("Waiting its turn for cores")

@@ -83,3 +83,16 @@ def test_the_published_start_is_caught_and_works_once_corrected(console, own_poo
     [attempt] = admin.task(stuck.id).attempts
     assert attempt.slot in (1, 2) and admin.output(stuck.id).decode() == f"[{attempt.gpu_uuids[0]}]\n"
     assert gpus_seen(admin, own_pool) == []
+
+
+def test_an_exported_file_does_not_undo_another_admins_save_unawares(console, own_pool, new_user):
+    def policy(*words):
+        return console.run("grid", "policy", *words, f"--pool={own_pool}")
+
+    policy("export", "mine.toml")
+    assert [policy("import", "mine.toml").returncode for _ in range(2)] == [0, 0]
+    new_user(role="admin").change_policy(own_pool, start="false")
+    assert "has since saved version 3" in policy("import", "mine.toml").stderr
+    assert console.admin.policy(own_pool).start == "false"
+    policy("import", "--force", "mine.toml")
+    assert console.admin.policy(own_pool).start == "true"

@@ -27,7 +27,7 @@ EXPLANATION = Explanation(
 @pytest.fixture
 def job_id(alice, monkeypatch):
     job_id = alice.submit()
-    monkeypatch.setattr("gridconsole.jobs.advice.Adviser.why", lambda self, job: EXPLANATION)
+    monkeypatch.setattr("gridconsole.jobs.advice._Adviser.why", lambda self, job: EXPLANATION)
     return job_id
 
 
@@ -55,7 +55,7 @@ def test_lists_give_a_sentence_to_waiting_jobs_only(alice, job_id):
     assert [job["why"] for job in alice.rest("GET", "/jobs").json()["items"]] == [None, EXPLANATION.summary]
     page = alice.get("/jobs").text
     assert page.count("needs-action") == 1 and "&lt;b&gt;s3cret" in page and "<b>" not in page
-    assert "Why it waits" not in alice.get("/jobs?state=completed").text
+    assert 'class="why' not in alice.get("/jobs?state=completed").text
 
 
 @pytest.mark.parametrize("path", ["/jobs?scope=all", "/jobs/{}", "/api/v1/jobs", "/api/v1/jobs/{}/why"])

@@ -31,7 +31,8 @@ def switched(condition):
 @pytest.mark.parametrize(
     ("row", "text"),
     [
-        (("OpSys", "is not", "linux"), 'OpSys =!= "LINUX"'),
+        (("OpSys", "is not", "linux"), 'OpSys != "LINUX"'),
+        (("Team", "is not", "Red"), 'member(Team, {"Red"}) =!= true'),
         (("Owner", "is", "007"), 'Owner == "007"'),
         (("Owner", "is", 'o"neil\\'), r'Owner == "o\"neil\\"'),
         (("Rack", "is", "14"), 'Rack == "14"'),

@@ -51,7 +51,7 @@ class Floor:
     def __init__(self, nodes, jobs=(), stopwatch=float, **settings):
         self.nodes, self.jobs, self.now = list(nodes), [], 0.0
         self.scheduler = Scheduler(stopwatch)
-        self.running, self.evicted = {}, []
+        self.running, self.evicted, self.kept = {}, [], {}
         self.follow(policy(**settings))
         for each in self.nodes:
             self.scheduler.node_changed(each)
@@ -73,9 +73,11 @@ class Floor:
         plan = self.scheduler.plan(self.now)
         self.running |= {start.claim: start.task_index for start in plan.starts}
         self.evicted += plan.evictions
-        kept_node, kept_for = self.scheduler.kept or (None, None)
-        for each in self.nodes:
-            each.kept_for = kept_for.id if each is kept_node else None
+        for each in self.kept:
+            each.kept_for = None
+        self.kept = self.scheduler.kept
+        for each, waiting in self.kept.items():
+            each.kept_for = waiting.id
         return [start.claim for start in plan.starts]
 
     def starts(self, *jobs, at=None):

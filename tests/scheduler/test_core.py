@@ -3,7 +3,7 @@
 from collections import Counter
 
 from gridconsole.scheduler.earmark import PATIENCE_S
-from tests.scheduler.floor import A100, Floor, job, node
+from tests.scheduler.floor import A100, T4, Floor, job, node
 
 
 def test_priority_then_age_orders_one_users_jobs():
@@ -43,3 +43,22 @@ def test_a_job_that_waits_only_for_a_gpu_leaves_the_spare_cores_to_others():
     floor = Floor([node(cpus=8, gpus=[A100])])
     floor.plan(job(1, gpus=1), job(2, owner=2, gpus=1, cpus=2))
     assert floor.starts(job(3, 100), at=10 * PATIENCE_S) == [3] * 5
+
+
+def test_a_gpu_is_not_kept_for_a_job_that_could_not_use_it():
+    floor = Floor([node(cpus=16, gpus=[A100, T4])])
+    floor.plan(job(1, owner=3, gpus=1, gpu_model="a100"))
+    floor.plan(job(2, gpus=1, gpu_model="a100"))
+    assert floor.starts(job(3, owner=2, gpus=1, gpu_model="t4"), at=100) == [3]
+
+
+def test_a_wide_job_does_not_starve_behind_one_that_waits_for_a_gpu():
+    floor = Floor([node(1, cpus=2, gpus=[A100]), node(2, cpus=8)])
+    floor.plan(job(1, owner=3, gpus=1, cpus=2))
+    floor.plan(job(2, gpus=1))
+    small = floor.plan(job(3, 1000, owner=3))
+    floor.add(wide := job(4, owner=2, cpus=8))
+    for claim in small:
+        floor.end(claim)
+        floor.plan(at=100)
+    assert wide.claims == 1

@@ -46,7 +46,7 @@ def why(nodes, waiting, *ahead, at=0, **settings):
         (
             {"requirements": "Matlb"},
             "true",
-            "No node meets Matlb (no node defines Matlb: did you mean Matlab?); without Matlb, 13 nodes would do.",
+            "No node meets Matlb (no node defines Matlb, but there is Matlab); without Matlb, 13 nodes would do.",
         ),
         (
             {"cpus": 4},
@@ -161,3 +161,8 @@ def test_others_are_not_shown_a_jobs_expressions():
 
 def test_an_answer_that_runs_out_of_time_says_so():
     assert "not enough time" in explain(job(1), Floor([node()]).survey(), lambda: False).summary
+
+
+def test_the_gpus_that_it_wants_are_named_once():
+    floor = Floor([node(1), node(2, gpus=[T4])])
+    assert floor.why(job(1, gpus=1, gpu_model="a100")).summary.startswith("No node has a GPU of model “a100”; ")

@@ -157,6 +157,34 @@ def test_a_job_that_wants_booked_gpus_is_told_how_many_are_not():
     assert floor.why(wide).advice == "With 2 GPUs, 1 node would do."
 
 
+def test_an_idle_booked_gpu_is_named_to_others_and_not_kept_from_its_holder():
+    floor = Floor([node(cpus=16, gpus=[A100, A100])], bookings=[booking({1: ["GPU-1-0"]}, starts=0)])
+    assert floor.starts(other := job(1, 2, gpus=1)) == [1]
+    assert floor.why(other).summary == "What is free on the one node that can run it is reserved by booking 7."
+    floor.plan(job(2, owner=2, cpus=2), at=1)
+    assert floor.starts(job(3, owner=2, gpus=1), at=100) == [3]
+
+
+def test_a_job_that_cannot_be_evicted_is_told_what_time_limit_would_clear_a_booking():
+    floor = Floor([node()], bookings=[booking({1: None}, starts=5 * 3600, ends=6 * 3600)])
+    assert floor.why(job(1, rerunnable=False)).advice == "With a time limit of 4h, 1 node would do."
+
+
+def test_a_gpu_that_was_borrowed_is_taken_back():
+    floor = Floor([node(cpus=8, gpus=[A100, A100])], rules=[rule(4, lend=True, jobs='Owner == "bob"')])
+    floor.plan(job(1, 2, gpus=1))
+    floor.plan(job(2, owner=2, gpus=1))
+    assert len(floor.evicted) == 1
+    floor.clear_evicted()
+    assert floor.starts() == [2]
+
+
+def test_a_job_that_qualifies_keeps_its_gpu_though_it_borrowed_cores():
+    floor = Floor([node(cpus=8, gpus=[A100, A100])], rules=[rule(4, lend=True)])
+    assert [claim.borrowed for claim in floor.plan(job(1, gpus=1, cpus=6))] == [True]
+    assert floor.starts(job(2, 2, owner=2, gpus=1)) == [2] and not floor.evicted
+
+
 def test_a_holder_uses_the_booking_before_the_rest_of_the_pool():
     floor = Floor([node(1), node(2), node(3)], bookings=[booking({2: None})])
     assert {claim.node.name for claim in floor.plan(job(1, 4, owner=2), at=100)} == {"n2"}

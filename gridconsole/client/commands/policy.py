@@ -1,5 +1,6 @@
 """The `grid` commands for policies and expressions."""
 
+import re
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -96,11 +97,14 @@ def export(file: str, version: int | None, pool: str | None, as_json: bool) -> N
 @policy.command("import")
 @click.argument("file", type=click.File("rb"))
 @click.option("-n", "--dry-run", is_flag=True, help="Show what it would do, and save nothing.")
+@click.option("--force", is_flag=True, help="Save it even if the policy has changed since the file was exported.")
 @note_option
 @if_version_option
 @pool_option
 @as_json_option
-def import_(file: BinaryIO, dry_run: bool, note: str, if_version: int | None, pool: str | None, as_json: bool) -> None:
+def import_(
+    file: BinaryIO, dry_run: bool, force: bool, note: str, if_version: int | None, pool: str | None, as_json: bool
+) -> None:
     """Replace the whole policy with a TOML FILE, as a new version."""
     content = file.read()
     try:
@@ -110,10 +114,28 @@ def import_(file: BinaryIO, dry_run: bool, note: str, if_version: int | None, po
         raise click.ClickException(f"file: line {line} is not UTF-8; save the file with that encoding") from None
     with Client() as client:
         pool = _chosen(client, pool)
+        if if_version is None and not (dry_run or force):
+            if_version = _version_exported(client, pool, text)
         if not dry_run:
             _report_saved(client, pool, client.import_policy(pool, text, version=if_version, note=note), as_json)
         else:
             (show_json if as_json else _show_preview)(client.preview_policy(pool, file=text))
+
+
+def _version_exported(client: Client, pool: str, text: str) -> int | None:
+    """Refuses a file from this pool that would undo what someone else has saved since."""
+    if not (
+        heading := re.search(rf"^\W*# The scheduling policy of pool {re.escape(pool)}, version (\d{{1,9}})\.", text)
+    ):
+        return None
+    versions = list(client.policy_versions(pool))
+    since, me = [each for each in versions if each.version > int(heading[1])], client.me().name
+    if other := next((each for each in since if each.author != me), None):
+        raise click.ClickException(
+            f"The file is of version {heading[1]}, and {other.author} has since saved version {other.version}. "
+            "See what would change with --dry-run, then save it with --force."
+        )
+    return versions[0].version if versions else 0
 
 
 def _show_preview(preview: PolicyPreview) -> None:

@@ -26,6 +26,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="claim",
+            name="borrowed_gpus",
+            field=models.BooleanField(default=False),
+        ),
+        migrations.AddField(
+            model_name="claim",
             name="eviction",
             field=models.TextField(blank=True),
         ),

@@ -25,7 +25,11 @@ def _fits_rows(text: str) -> bool:
 
 
 def _without_assignment(text: str, setting: str) -> str:
-    """A line pasted from HTCondor's configuration starts `START =`. Blanking that keeps the columns of errors."""
+    """A line pasted from HTCondor's configuration starts `START =`, and may be continued with backslashes.
+
+    Blanking those keeps the columns of errors.
+    """
+    text = re.sub(r"\\(?=[ \t]*\r?\n)", " ", text)
     return re.sub(rf"(?i)^\s*{setting}\s*=(?![=?!])", lambda found: re.sub(r"\S", " ", found[0]), text)
 
 

@@ -64,11 +64,11 @@ def _member_row(text: str) -> Row | None:
     if listed.reads or listed.reads_clock or not isinstance(values, tuple) or not values:
         return None
     typed = [as_typed(match[1], value) for value in values if isinstance(value, Constant)]
-    return (
-        Row(match[1], "is none of" if match[3] else "is one of", ", ".join(typed))
-        if len(typed) == len(values)
-        else None
-    )
+    if len(typed) != len(values):
+        return None
+    if match[3] and len(values) == 1 and isinstance(values[0], str):
+        return Row(match[1], "is not", typed[0])
+    return Row(match[1], "is none of" if match[3] else "is one of", ", ".join(typed))
 
 
 def _regexp_row(text: str) -> Row | None:
@@ -109,13 +109,22 @@ def _with_value(row: Row, vocabulary: Vocabulary, earlier: classad.Expression | 
     if vocabulary.type_of(attribute) in (int, float) and _is_attribute(typed) and vocabulary.knows(typed):
         return f"{attribute} {_sign(row, 0, earlier)} {typed}"
     value = vocabulary.constant(attribute, typed)
-    return f"{attribute} {_sign(row, value, earlier)} {classad.literal(value)}"
+    sign = _sign(row, value, earlier)
+    if sign == "=!=" and isinstance(value, str) and not _keeps_operator(row, earlier):  # It would mind letter case.
+        if vocabulary.is_always_set(attribute):
+            return f"{attribute} != {classad.literal(value)}"
+        return f"member({attribute}, {classad.literal((value,))}) =!= true"
+    return f"{attribute} {sign} {classad.literal(value)}"
+
+
+def _keeps_operator(row: Row, earlier: classad.Expression | None) -> bool:
+    before = row_in(earlier) if earlier and earlier.comparison() else None
+    return before is not None and before[:2] == row[:2]
 
 
 def _sign(row: Row, value: Constant, earlier: classad.Expression | None) -> str:
     """A job that lacks the attribute "is not" any value, which only `=!=` says."""
-    before, comparison = (row_in(earlier), earlier.comparison()) if earlier else (None, None)
-    if before and comparison and before[:2] == row[:2]:
+    if earlier and (comparison := earlier.comparison()) and _keeps_operator(row, earlier):
         return comparison.operator
     if row.operator == "is":
         return "=?=" if isinstance(value, bool) else "=="

@@ -116,6 +116,9 @@ class Vocabulary:
     def knows(self, attribute: str) -> bool:
         return _key(attribute) in self._values or _key(attribute) in _TYPES
 
+    def is_always_set(self, attribute: str) -> bool:
+        return _key(attribute) in ("machine", "name", "opsys", "arch", "owner")
+
     def type_of(self, attribute: str) -> type | None:
         found = {type(value) for value in self._values.get(_key(attribute), ())}
         return _TYPES.get(_key(attribute)) or (found.pop() if len(found) == 1 else None)
@@ -144,8 +147,14 @@ class Vocabulary:
         if re.fullmatch(_QUOTED, typed):
             return str(classad.parse(typed).evaluate({}))
         expected, number = self.type_of(attribute), _number(typed)
+        if expected is str and "," in typed:
+            raise ValueError("for several values choose “is one of”, or else put this one in double quotes")
         if expected is str:
             return self._as_spelt(attribute, typed)
+        if _key(attribute) == "allowedexecuteduration" and number is not None and number > 0:
+            return parse_duration_s(typed)  # It asks for the unit.
+        if _key(attribute) == "clockmin" and number is not None and 0 < number <= 24:
+            raise ValueError(f"{typed} could be an hour or a minute; write it like 18:00 or 00:18")
         if number is not None:
             # `=!=` tells 8 from 8.0.
             return float(number) if expected is float else number
