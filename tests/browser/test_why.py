@@ -4,7 +4,7 @@ from tests.browser.test_console import after_a_refresh
 
 
 def test_a_job_that_cannot_run_says_which_nodes_are_ruled_out_until_it_is_fixed(page, console):
-    node = next(node.name for node in console.admin.nodes() if node.online)
+    node = next(node.name for node in console.admin.nodes() if node.online and node.pool == "default")
     page.goto("/submit")
     page.get_by_label("Command or script").fill("true")
     page.get_by_text("Kind of GPU, requirements and attributes").click()
