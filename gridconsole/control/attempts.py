@@ -48,7 +48,9 @@ def end(state: PoolState, attempt: LiveAttempt, result: Result) -> None:
             job.completed += verdict is Attempt.State.COMPLETED
             job.failed += verdict is Attempt.State.FAILED
         if result.outcome in (Outcome.COMPLETED, Outcome.FAILED):
-            job.typical_s = typical_duration(job.typical_s, result.ended_at - (attempt.started_at or result.ended_at))
+            run_s = result.ended_at - (attempt.started_at or result.ended_at)
+            job.typical_s = typical_duration(job.typical_s, run_s)
+            state.scheduler.task_ran(job.owner, job.id, run_s)
         state.batch.ended.append(Ending(attempt, verdict, next_history is None, result))
     state.job_changed(job)
 

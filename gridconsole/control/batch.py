@@ -1,6 +1,7 @@
 """What one step of a controller has decided: written in one transaction, and only then sent."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -31,6 +32,7 @@ class Batch:
     retried: list[int] = field(default_factory=list)
     applied_intents: list[int] = field(default_factory=list)
     continued_intents: dict[int, dict[str, Any]] = field(default_factory=dict)
+    writes: list[Callable[[], object]] = field(default_factory=list)  # Anything else, last in the transaction.
 
     commands: defaultdict[LiveNode, list[Command]] = field(default_factory=lambda: defaultdict(list))
     dismissed: dict[int, str | None] = field(default_factory=dict)  # Each node's only valid credential.

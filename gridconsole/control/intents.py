@@ -30,6 +30,8 @@ def apply_inbox(state: PoolState) -> bool:
             nodes.reread(state, intent.details["node_id"])
         elif intent.action == Intent.Action.REREAD_POLICY:
             has_new_policy = True
+        elif intent.action == Intent.Action.REREAD_PROJECTS:
+            state.projects_changed = True
         elif intent.action == Intent.Action.REREAD_ROLES:
             _reread_roles(state)
         elif job := state.jobs.get(intent.job_id or 0):
@@ -80,6 +82,8 @@ def _edited(request: Request, changes: dict[str, Any]) -> Request:
     fields = {name: changes[name] for name in changes.keys() & Request._fields}
     if "attributes" in fields:
         fields["attributes"] = tuple(fields["attributes"].items())
+    if "resources" in fields:
+        fields["resources"] = tuple(sorted(fields["resources"].items()))
     if "project_id" in changes:
         fields["project"] = Project.objects.filter(id=changes["project_id"]).values_list("name", flat=True).first()
     return request._replace(**fields)

@@ -12,8 +12,8 @@ _IDS_PER_QUERY = 500
 _JOB_AND_OWNER = "FROM jobs_job job JOIN accounts_user owner ON owner.id = job.owner_id"
 _SCHEDULING = """job.id, owner_id, state, completed, failed, submitted_at, started_at, finished_at, task_count,
     max_running, cpus, memory_mb, time_limit_s, retries, rerunnable, priority, gpus, gpus_optional, gpu_model,
-    gpu_memory_mb, requirements, "rank", attributes, owner.username, owner.role, owner.is_active,
-    (SELECT name FROM accounts_project WHERE id = job.project_id) AS project_name"""
+    gpu_memory_mb, requirements, "rank", attributes, queue, nodes, same, resources, owner.username, owner.role,
+    owner.is_active, (SELECT name FROM accounts_project WHERE id = job.project_id) AS project_name"""
 
 
 def _in_groups(ids: Collection[int]) -> Iterable[tuple[str, list[int]]]:

@@ -34,6 +34,7 @@ class PoolState:
         self.nodes: dict[int, LiveNode] = {}
         self.claims: dict[int, LiveClaim] = {}
         self.batch = Batch()
+        self.projects_changed = True
         self.to_review: dict[LiveClaim, None] = {}
         # Heartbeats that only bring fresh usage do not earn a transaction; they ride along with the next one.
         self.heard_from: set[LiveNode] = set()

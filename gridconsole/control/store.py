@@ -79,6 +79,8 @@ def write(batch: Batch, heard_from: set[LiveNode]) -> None:
 
     _run(_update, Node, map(_presence, batch.nodes))
     _run(_update, Node, map(_readings, heard_from))
+    for other_write in batch.writes:
+        other_write()
 
 
 def _write_ranges(jobs: Iterable[LiveJob]) -> None:

@@ -66,6 +66,11 @@ class Job(models.Model):
     retries = models.IntegerField(default=0)
     rerunnable = models.BooleanField(default=True)
     priority = models.IntegerField(default=0)
+    queue = models.CharField(max_length=100, blank=True)
+    nodes = models.IntegerField(default=1)
+    same = models.CharField(max_length=200, blank=True)  # An attribute that all of a task's nodes must agree in.
+    resources = models.JSONField(default=dict)  # Counted ones, for each task, by name in lower case.
+    deadline = models.DateTimeField(null=True)
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
 
@@ -151,6 +156,9 @@ class Claim(models.Model):
     gpu_uuids = models.TextField(blank=True)  # Separated by commas.
     borrowed = models.BooleanField(default=False)  # It began on capacity that a reservation lends.
     borrowed_gpus = models.BooleanField(default=False)
+    # For a task on several nodes: the claim that runs its command, and this one's place in the host file.
+    lead_id = models.BigIntegerField(null=True)
+    position = models.IntegerField(db_default=0)
     eviction = models.TextField(blank=True)  # Why it is being ended, if it is.
 
 

@@ -23,7 +23,7 @@ _RECENT_JOBS = 1000
 _MOST_COHORTS = 5000
 
 _ASKED = ("cpus", "memory_mb", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb", "requirements", "rank")
-_ALIKE = (*_ASKED, "attributes", "time_limit_s", "rerunnable", "owner_id", "project__name")
+_ALIKE = (*_ASKED, "attributes", "time_limit_s", "rerunnable", "owner_id", "project__name", "queue", "nodes", "same")
 _HELD = ("node_id", "cpus", "memory_mb", "since", "gpu_uuids", "slot", "borrowed", "borrowed_gpus", "eviction")
 _OF_A_CLAIM = (*_HELD, "job__rerunnable", "job__owner__username", "job__project__name")
 
@@ -46,6 +46,10 @@ def request_of(job: Any, owner: User, project: str | None) -> scheduling.Request
         owner.username,
         project,
         allowed(owner, Action.RUN_AS_CONSOLE),
+        job.queue,
+        job.nodes,
+        job.same,
+        tuple(sorted(job.resources.items())),
     )
 
 

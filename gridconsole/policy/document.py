@@ -1,13 +1,13 @@
 """A policy as admins write it and as it is stored, with the limits on it."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt
 
 from gridconsole.classad import Expression, parse
 from gridconsole.protocol import MAX_GPUS
 from gridconsole.scheduler import policy as scheduling
-from gridconsole.ui.inputs import ExpressionText, Line, NodeAttributes, Request, SizeMb
+from gridconsole.ui.inputs import DurationS, ExpressionText, Line, Name, NodeAttributes, Request, SizeMb
 
 MAX_ENTRIES = 100
 MAX_SLOTS = 1024
@@ -51,6 +51,7 @@ class Group(Request):
     start: ExpressionText = ""
     rank: ExpressionText = ""
     slots: Annotated[list[Slots], Field(max_length=MAX_ENTRIES), AfterValidator(_not_too_many)] = []
+    owner: Line = Field("", description="A project that has first claim. Others' jobs run only until it wants them.")
 
     def compiled(self) -> scheduling.Group:
         plans = [
@@ -58,7 +59,8 @@ class Group(Request):
             for each in self.slots
             for _ in range(each.count)
         ]
-        return scheduling.Group(self.name, parse(self.nodes), _parsed(self.start), _parsed(self.rank), tuple(plans))
+        overrides = _parsed(self.start), _parsed(self.rank), tuple(plans), self.owner
+        return scheduling.Group(self.name, parse(self.nodes), *overrides)
 
 
 class Reservation(Request):
@@ -80,7 +82,66 @@ class Reservation(Request):
         return scheduling.Rule(self.name, parse(self.nodes), parse(self.jobs), *amounts, self.lend)
 
 
-Entry = TypeVar("Entry", Group, Reservation)
+Count = Annotated[StrictInt, Field(ge=1, le=100_000_000)]
+Rate = Annotated[float, Field(ge=0, le=1_000_000)]
+Names = Annotated[list[EntryName], Field(max_length=1000)]
+
+
+class Queue(Request):
+    """Limits that are left out do not apply. Those on cores count `nodes × cpus`."""
+
+    name: Name
+    nodes: Annotated[ExpressionText, _or("true")] = "true"
+    users: Names = Field([], description="With `projects`, who may use it. If both are empty, everyone may.")
+    projects: Names = []
+    max_time_s: DurationS | None = None
+    default_time_s: DurationS | None = Field(None, description="By default, the longest.")
+    min_cpus: Count | None = None
+    max_cpus: Count | None = None
+    max_running_per_user: Count | None = Field(None, description="Tasks.")
+    max_queued_per_user: Count | None = Field(None, description="Tasks that are waiting or held.")
+    exclusive: StrictBool = Field(False, description="Each task takes its nodes whole.")
+    priority: Annotated[StrictInt, Field(ge=-1000, le=1000)] = Field(0, description="Higher goes first.")
+    open: StrictBool = Field(True, description="A closed queue takes no new jobs, and runs those that it has.")
+    units_per_core_hour: Rate = scheduling.NO_QUEUE.units_per_core_hour
+    units_per_gpu_hour: Rate = scheduling.NO_QUEUE.units_per_gpu_hour
+
+    def compiled(self) -> scheduling.Queue:
+        running = self.exclusive, self.priority, self.max_running_per_user
+        return scheduling.Queue(
+            self.name, parse(self.nodes), *running, self.units_per_core_hour, self.units_per_gpu_hour
+        )
+
+
+class Cap(Request):
+    """The most that each user, or each project, may have in use at once."""
+
+    per: Literal["user", "project"] = "user"
+    name: Line = Field("", description="One user or project, for whom it replaces the cap that has no name.")
+    cpus: Annotated[StrictInt, Field(ge=0, le=100_000_000)] | None = None
+    memory_mb: SizeMb | None = None
+    gpus: Annotated[StrictInt, Field(ge=0, le=100_000_000)] | None = None
+    evictable_beyond: StrictBool = Field(False, description="More may run on idle nodes, until others want them.")
+
+    def compiled(self) -> scheduling.Cap:
+        return scheduling.Cap(self.per, self.name, self.cpus, self.memory_mb, self.gpus, self.evictable_beyond)
+
+
+class Resource(Request):
+    """Something that the pool has only so many of, such as a licence."""
+
+    name: Name
+    count: Annotated[StrictInt, Field(ge=0, le=100_000_000)]
+
+
+class Share(Request):
+    """A project's weight in fair share. One that is not listed has 1, as does a user working outside any."""
+
+    name: EntryName
+    share: Annotated[StrictInt, Field(ge=1, le=1_000_000)]
+
+
+Entry = TypeVar("Entry", Group, Reservation, Queue, Resource, Share)
 
 
 def _named_once(entries: list[Entry]) -> list[Entry]:
@@ -95,8 +156,29 @@ class PolicyDocument(Request):
     rank: Annotated[ExpressionText, _or("0")] = Field("0", description="Which jobs a slot prefers; higher is first.")
     groups: Annotated[list[Group], Field(max_length=MAX_ENTRIES), AfterValidator(_named_once)] = []
     reservations: Annotated[list[Reservation], Field(max_length=MAX_ENTRIES), AfterValidator(_named_once)] = []
+    queues: Annotated[list[Queue], Field(max_length=MAX_ENTRIES), AfterValidator(_named_once)] = []
+    caps: Annotated[list[Cap], Field(max_length=1000)] = []
+    resources: Annotated[list[Resource], Field(max_length=MAX_ENTRIES), AfterValidator(_named_once)] = []
+    shares: Annotated[list[Share], Field(max_length=1000), AfterValidator(_named_once)] = []
+    order: scheduling.Order = "fair"
+    patience_s: DurationS = Field(scheduling.PATIENCE_S, description="Under `fair`, a job this old goes first.")
+    half_life_s: DurationS = Field(scheduling.HALF_LIFE_S, description="Of the usage that fair share goes by.")
+    overflow_pool: Line = Field("", description="Where waiting jobs go when this pool is full or down.")
 
     def compiled(self, bookings: tuple[scheduling.Booking, ...] = ()) -> scheduling.Policy:
         groups = tuple(each.compiled() for each in self.groups)
         rules = tuple(each.compiled() for each in self.reservations)
-        return scheduling.Policy(parse(self.start), parse(self.rank), groups, rules, bookings)
+        return scheduling.Policy(
+            parse(self.start),
+            parse(self.rank),
+            groups,
+            rules,
+            bookings,
+            queues=tuple(each.compiled() for each in self.queues),
+            caps=tuple(each.compiled() for each in self.caps),
+            resources={each.name.lower(): each.count for each in self.resources},
+            shares={each.name.lower(): each.share for each in self.shares},
+            order=self.order,
+            patience_s=self.patience_s,
+            half_life_s=self.half_life_s,
+        )

@@ -48,6 +48,8 @@ class Intent(models.Model):
         REREAD_NODE = "reread_node"
         REREAD_ROLES = "reread_roles"
         REREAD_POLICY = "reread_policy"  # And the bookings.
+        REREAD_PROJECTS = "reread_projects"
+        MOVE = "move"
 
     pool = models.ForeignKey(Pool, models.CASCADE)
     action = models.CharField(max_length=20, choices=Action)

@@ -6,6 +6,7 @@ user's jobs to the one with the highest priority, then the oldest. Jobs that cou
 
 import heapq
 import math
+from collections.abc import Collection
 from itertools import count
 from typing import NamedTuple
 
@@ -48,6 +49,10 @@ class Scheduler:
     def is_behind(self) -> bool:
         return self._fleet.matches.is_behind
 
+    @property
+    def policy(self) -> Policy:
+        return self._fleet.policy
+
     def follow(self, policy: Policy) -> None:
         had_bookings = bool(self._fleet.policy.bookings)
         self._fleet.follow(policy)
@@ -71,6 +76,15 @@ class Scheduler:
         if job.wants_claim:
             self._enrol(job.owner)
             self._lines.add(job, self._shapes.of(job))
+
+    def charge(self, owner: int, project: str | None, units: float, at: float) -> None:
+        """Adds to the usage that fair share goes by."""
+
+    def hold_projects(self, projects: Collection[str]) -> None:
+        """Nothing more starts for these, until the next call leaves them out."""
+
+    def task_ran(self, owner: int, job_id: int, run_s: float) -> None:
+        """What run times are predicted from."""
 
     def _enrol(self, owner: int) -> tuple[int, int]:
         return self._standing.setdefault(owner, (0, _BEFORE_ANY_TURN + len(self._standing)))

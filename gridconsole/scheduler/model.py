@@ -27,9 +27,15 @@ class Request(NamedTuple):
     owner_name: str = ""
     project: str | None = None
     from_admin: bool = False
+    queue: str = ""
+    nodes: int = 1  # Cores, memory and GPUs are for each.
+    same: str = ""  # An attribute that all of a task's nodes must agree in.
+    resources: tuple[tuple[str, int], ...] = ()  # Counted ones, for each task, by name in lower case.
 
     def holds(self, booking: Booking) -> bool:
-        return self.owner_name == booking.user if booking.user else self.project == booking.project
+        if booking.user:
+            return self.owner_name == booking.user
+        return booking.project is not None and self.project == booking.project
 
 
 @dataclass(eq=False, slots=True)
@@ -160,6 +166,12 @@ class Claim:
     borrowed_gpus: bool = False  # It has GPUs that are kept for others, and could take them only by borrowing.
     eviction: str = ""  # Why it is being ended, if it is.
     is_promise: bool = False
+    gang: tuple["Claim", ...] = ()  # All the claims of a task on several nodes, of which the first runs its command.
+
+    @property
+    def leads(self) -> bool:
+        """Whether it stands for its task in what is counted by the task."""
+        return not self.gang or self.gang[0] is self
 
 
 class Start(NamedTuple):

@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from gridconsole.classad import Expression, parse
 
 ALWAYS = parse("true")
 INDIFFERENT = parse("0")
+PATIENCE_S = 86400
+HALF_LIFE_S = 7 * 86400
+
+Order = Literal["fair", "easy", "fcfs"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +31,7 @@ class Group:
     start: Expression | None = None
     rank: Expression | None = None
     slots: tuple[SlotPlan, ...] = ()
+    owner: str = ""  # A project that has first claim on them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +45,47 @@ class Rule:
 
 
 @dataclass(frozen=True, eq=False)
+class Queue:
+    """As far as it bears on jobs that it has accepted."""
+
+    name: str
+    nodes: Expression = ALWAYS
+    exclusive: bool = False
+    priority: int = 0
+    max_running_per_user: int | None = None
+    units_per_core_hour: float = 1.0
+    units_per_gpu_hour: float = 10.0
+
+
+NO_QUEUE = Queue("")
+
+
+@dataclass(frozen=True, eq=False)
+class Cap:
+    """On what each user, or each project, has in use."""
+
+    per: Literal["user", "project"]
+    name: str = ""  # Of the one that it is for. It then replaces the cap that has no name.
+    cpus: int | None = None
+    memory_mb: int | None = None
+    gpus: int | None = None
+    evictable_beyond: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Booking:
+    """One that is for nobody is a maintenance window."""
+
     id: int
     user: str | None
     project: str | None
     starts: float
     ends: float
     parts: Mapping[int, frozenset[str] | None]  # By node id: the UUIDs of its booked GPUs, or None for all of it.
+
+    @property
+    def is_maintenance(self) -> bool:
+        return not (self.user or self.project)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +95,24 @@ class Policy:
     groups: tuple[Group, ...] = ()
     rules: tuple[Rule, ...] = ()
     bookings: tuple[Booking, ...] = ()
+    queues: tuple[Queue, ...] = ()
+    caps: tuple[Cap, ...] = ()
+    resources: Mapping[str, int] = field(default_factory=dict)  # How many there are of each, by name in lower case.
+    shares: Mapping[str, int] = field(default_factory=dict)  # By project, in lower case. Any other has 1.
+    order: Order = "fair"
+    patience_s: float = PATIENCE_S
+    half_life_s: float = HALF_LIFE_S
+
+    def queue(self, name: str) -> Queue | None:
+        """None for one that has been removed."""
+        return next((each for each in self.queues if each.name.lower() == name.lower()), None) if name else NO_QUEUE
+
+    def share_of(self, project: str | None) -> int:
+        return self.shares.get((project or "").lower(), 1)
+
+    def units(self, queue_name: str, core_s: float, gpu_s: float) -> float:
+        rates = self.queue(queue_name) or NO_QUEUE
+        return (core_s * rates.units_per_core_hour + gpu_s * rates.units_per_gpu_hour) / 3600
 
     @property
     def asked_of_jobs(self) -> list[Expression]:
