@@ -88,7 +88,7 @@ Names = Annotated[list[EntryName], Field(max_length=1000)]
 
 
 class Queue(Request):
-    """Limits that are left out do not apply. Those on cores count `nodes × cpus`."""
+    """Limits that are left out do not apply. Those on cores count `nodes` times `cpus`."""
 
     name: Name
     nodes: Annotated[ExpressionText, _or("true")] = "true"
