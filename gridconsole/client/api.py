@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from http import HTTPStatus
-from typing import Unpack
+from typing import Any, Unpack
 
 from gridconsole.client import records
-from gridconsole.client.bookings import BookingCalls
+from gridconsole.client.bookings import BookingCalls, _with_zone
 from gridconsole.client.policy import PolicyCalls
 from gridconsole.client.records import Job, JobAction, JobFilter, Node, Page, Task, User
 from gridconsole.client.transport import GridError, segment
@@ -24,6 +25,12 @@ def pauses() -> Iterator[None]:
         pause_s = min(_LONGEST_POLL_S, pause_s * 1.3)
 
 
+def _zoned(fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A deadline with no zone is in this machine's."""
+    deadline = fields.get("deadline")
+    return {**fields, "deadline": _with_zone(deadline)} if isinstance(deadline, datetime) else fields
+
+
 class Client(PolicyCalls, BookingCalls):
     # Jobs
 
@@ -36,7 +43,7 @@ class Client(PolicyCalls, BookingCalls):
     ) -> records.NewJob:
         """Unlike `grid submit`, this carries no folder or environment unless given `cwd` and `env`."""
         headers = idempotency_key and {"Idempotency-Key": idempotency_key}
-        return self._call(records.NewJob, "POST", "/jobs", {"command": command, **options}, headers)
+        return self._call(records.NewJob, "POST", "/jobs", {"command": command, **_zoned(options)}, headers)
 
     def jobs(self, *, limit: int = 100, offset: int = 0, **wanted: Unpack[JobFilter]) -> Page[records.JobRow]:
         return self._call(Page[records.JobRow], "GET", "/jobs", limit=limit, offset=offset, **wanted)
@@ -55,7 +62,7 @@ class Client(PolicyCalls, BookingCalls):
         return job
 
     def edit(self, job_id: int, **changes: Unpack[records.JobChanges]) -> Job:
-        return self._call(Job, "PATCH", f"/jobs/{job_id}", changes)
+        return self._call(Job, "PATCH", f"/jobs/{job_id}", _zoned(changes))
 
     def act(self, job_id: int, action: JobAction) -> Job:
         return self._call(Job, "POST", f"/jobs/{job_id}/{action}")

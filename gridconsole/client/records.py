@@ -14,6 +14,11 @@ Role = Literal["user", "operator", "admin"]
 class JobSettings(TypedDict, total=False):
     script: str | None
     name: str
+    queue: str | None
+    nodes: int
+    same: str
+    resources: Mapping[str, int]
+    deadline: datetime | None
     max_running: int | None
     cpus: int
     memory_mb: int | str | None
@@ -48,6 +53,7 @@ class JobFilter(TypedDict, total=False):
     mine: bool
     owner: str | None
     pool: str | None
+    queue: str | None
     node: str | None
     state: str | None
     q: str | None
@@ -75,12 +81,16 @@ class JobRow(Struct):
     name: str
     owner: str
     pool: str
+    queue: str | None
     project: str | None
     state: str
     counts: dict[str, int]
     pending_action: str | None
     task_count: int
     max_running: int | None
+    nodes: int
+    same: str
+    resources: dict[str, int]
     cpus: int
     memory_mb: int | None
     gpus: int
@@ -91,6 +101,7 @@ class JobRow(Struct):
     retries: int
     rerunnable: bool
     priority: int
+    deadline: datetime | None
     submitted_at: datetime
     started_at: datetime | None
     finished_at: datetime | None

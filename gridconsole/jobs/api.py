@@ -31,12 +31,16 @@ class JobRowOut(Schema):
     name: str
     owner: str
     pool: str
+    queue: str | None
     project: str | None
     state: Job.State
     counts: dict[TaskState, int]
     pending_action: str | None
     task_count: int
     max_running: int | None
+    nodes: int = Field(description="For each task. Cores, memory and GPUs are for each node.")
+    same: str
+    resources: dict[str, int]
     cpus: int
     memory_mb: int | None
     gpus: int
@@ -47,6 +51,7 @@ class JobRowOut(Schema):
     retries: int
     rerunnable: bool
     priority: int
+    deadline: datetime | None
     submitted_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -151,7 +156,7 @@ def _shown(request: HttpRequest, job: Job, schema: type[JobRowOut] = JobOut) -> 
     may_inspect = allowed(request.user, Action.INSPECT_JOB, job.owner_id)
     fields = [name for name, field in schema.model_fields.items() if may_inspect or field.is_required()]
     names = {"owner": job.owner.username, "pool": job.pool.name, "project": job.project and job.project.name}
-    return {name: getattr(job, name) for name in fields if name != "why"} | names
+    return {name: getattr(job, name) for name in fields if name != "why"} | names | {"queue": job.queue or None}
 
 
 def _inspected(request: HttpRequest, job_id: int) -> Job:

@@ -1,6 +1,9 @@
 """Turning what a request asks for into the values of a job's columns."""
 
+from datetime import datetime
 from typing import Any
+
+from django.utils import timezone
 
 from gridconsole.jobs.models import Job, summarise
 from gridconsole.ui.refusals import Refusal
@@ -15,11 +18,22 @@ def as_columns(fields: dict[str, Any], edited: Job | None = None) -> dict[str, A
         if bool(command) == bool(script):
             raise Refusal({"command": "give a command or a script, not both" if command else "is required"})
         fields |= {"command": command, "script": script, "summary": summarise(command, script)}
-    if "cwd" in fields:
-        fields["cwd"] = fields["cwd"] or ""
+    fields |= {name: fields[name] or "" for name in fields.keys() & {"cwd", "queue"}}
     if fields.keys() & GPU_FIELDS:
         fields |= _gpu_columns(fields, edited)
+    if fields.get("nodes", edited.nodes if edited else 1) > 1 and fields.get(
+        "gpus_optional", edited and edited.gpus_optional
+    ):
+        raise Refusal({"gpus_optional": "is for a job on one node, since all of a task's nodes get the same"})
+    deadline = fields.get("deadline")
+    if deadline and deadline <= timezone.now() and not (edited and edited.deadline == deadline):
+        raise Refusal({"deadline": "has already passed"})
     return fields
+
+
+def as_details(columns: dict[str, Any]) -> dict[str, Any]:
+    """For an intent, which is stored as JSON. The ORM reads a time back from its text."""
+    return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in columns.items()}
 
 
 def _gpu_columns(fields: dict[str, Any], edited: Job | None) -> dict[str, Any]:

@@ -1,20 +1,27 @@
 from collections.abc import Callable
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 from django import forms
 from django.http import QueryDict
+from django.utils import timezone
 
 from gridconsole.accounts.models import User
 from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
+from gridconsole.formats.resources import format_resources, parse_resources
 from gridconsole.formats.variables import format_variables, parse_variables
 from gridconsole.jobs.attribute_lines import format_attribute_lines, parse_attribute_lines
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.requests import JobRequest
+from gridconsole.jobs.routing import policy_of
+from gridconsole.policy.booking_forms import _in_zone, _local_time
 from gridconsole.pools.forms import pool_field
+from gridconsole.pools.models import Pool
 from gridconsole.ui.forms import Form, Values, number, text, tick
 from gridconsole.ui.refusals import Refusal
 
 _FOLDED = ("max_running", "retries", "priority", "cwd", "cwd_fallback", "env", "rerunnable")
+_FOLDED_SPREAD = ("nodes", "same", "resources", "deadline")
 _FOLDED_MATCHING = ("gpu_model", "gpu_memory_mb", "gpus_optional", "requirements", "rank", "attributes")
 
 
@@ -38,6 +45,13 @@ class JobForm(Form):
     name = text("Name", "Everyone can see it.")
     pool = pool_field()
     project = forms.CharField(required=False, help_text="To use what is booked for it.", widget=forms.Select)
+    queue = forms.CharField(required=False, widget=forms.Select)
+    nodes = number(
+        "Nodes", "For each task, all at once. Cores, memory and GPUs are then for each node.", placeholder="1"
+    )
+    same = text("All with the same", "A node attribute, such as Rack.", placeholder="any nodes")
+    resources = text("Counted resources", "For each task, such as matlab=2, ansys=1.", placeholder="none")
+    deadline = _local_time("Deadline", required=False)
     task_count = number("Tasks", "More than 1 is an array.", placeholder="1")
     cpus = number("Cores", "For each task.", placeholder="1")
     memory_mb = text("Memory", "Such as 512M or 4G.", placeholder="the cores' share")
@@ -57,14 +71,24 @@ class JobForm(Form):
     env = _code("Environment", "NAME=VALUE, one on each line. Nothing is expanded.", rows=4)
     rerunnable = tick("Safe to run again if its node is lost")
 
-    def __init__(self, data: QueryDict | None, owner: User, like: Job | None = None, pool: str = "") -> None:
-        self._like = like
-        initial = _as_typed(like) if like else {"pool": pool, "rerunnable": True}
+    def __init__(
+        self, data: QueryDict | None, owner: User, like: Job | None = None, pool: str = "", zone: tzinfo = UTC
+    ) -> None:
+        self._like, self._zone = like, zone
+        initial = _as_typed(like, zone) if like else {"pool": pool, "rerunnable": True}
         super().__init__(data, initial=initial)
         self.projects = list(owner.projects.values_list("name", flat=True))
         if like and like.project and like.project.name not in self.projects:
             self.projects.append(like.project.name)  # Or the form would drop it without a word.
         self.fields["project"].widget.choices = [("", "None"), *((name, name) for name in self.projects)]
+        self.fields["deadline"].help_text = f"In {zone}. You are warned if it is at risk."
+        queues = [each.name for pool in Pool.objects.all() for each in policy_of(pool.id).queues]
+        self.has_queues = bool(queues)
+        self.fields["queue"].widget.choices = [("", "The best that fits"), *((name, name) for name in queues)]
+
+    @property
+    def is_spread_unfolded(self) -> bool:
+        return any(name in self.errors or self[name].value() for name in _FOLDED_SPREAD)
 
     @property
     def is_matching_unfolded(self) -> bool:
@@ -80,6 +104,8 @@ class JobForm(Form):
         for name, value in self.cleaned_data.items():
             if name == "command":
                 fields |= self._what_to_run(value)
+            elif name == "deadline":
+                fields[name] = self._deadline(value)
             elif name in _READERS:
                 fields[name] = self._read(name, value)
             else:
@@ -93,6 +119,12 @@ class JobForm(Form):
             return _READERS[name](typed)
         except ValueError as error:
             raise Refusal({name: str(error)}) from None
+
+    def _deadline(self, typed: str) -> datetime | None:
+        is_edit = "pool" not in self.fields
+        if self._like and self._is_untouched("deadline") and (typed or is_edit):
+            return self._like.deadline
+        return _in_zone("deadline", typed, self._zone) if typed else None
 
     def _what_to_run(self, typed: str) -> Values:
         if self._like and self._is_untouched("command"):
@@ -109,18 +141,23 @@ def _expression(typed: str) -> str:
 
 _READERS: dict[str, Callable[[str], object]] = {
     "env": parse_variables,
+    "resources": parse_resources,
     "attributes": parse_attribute_lines,
     "requirements": _expression,
     "rank": _expression,
 }
 
 
-def _as_typed(job: Job) -> Values:
+def _as_typed(job: Job, zone: tzinfo) -> Values:
+    to_come = job.deadline if job.deadline and job.deadline > timezone.now() else None
     return {name: getattr(job, name) for name in JobForm.base_fields} | {
         "command": job.as_typed,
         "pool": job.pool.name,
         "memory_mb": job.memory_mb and exact_size_mb(job.memory_mb),
         "project": job.project and job.project.name,
+        "nodes": job.nodes if job.nodes > 1 else None,
+        "resources": format_resources(job.resources),
+        "deadline": f"{to_come.astimezone(zone):%Y-%m-%dT%H:%M}" if to_come else "",
         "gpus": job.gpus or None,
         "gpu_memory_mb": job.gpu_memory_mb and exact_size_mb(job.gpu_memory_mb),
         "attributes": format_attribute_lines(job.attributes),

@@ -26,6 +26,8 @@ def search_jobs(user: User, wanted: JobFilter) -> JobQuerySet:
         jobs = jobs.filter(owner__username=wanted.owner)
     if wanted.pool:
         jobs = jobs.filter(pool=pool_for(wanted.pool))
+    if wanted.queue:
+        jobs = jobs.filter(queue__iexact=wanted.queue)
     if wanted.node:
         jobs = jobs.filter(id__in=Claim.objects.filter(node__name=wanted.node).values("job_id"))
     if wanted.state:

@@ -24,7 +24,7 @@ def _filter_in_url(request: HttpRequest, user: User, navigation: Navigation) -> 
     return JobFilter.checked(
         mine=(request.GET.get("scope") or usual_scope) == "mine",
         pool=navigation.pool.name if navigation.pool else "",
-        **{name: value for name in ("owner", "node", "state", "q") if (value := request.GET.get(name))},
+        **{name: value for name in ("owner", "queue", "node", "state", "q") if (value := request.GET.get(name))},
     )
 
 
@@ -36,6 +36,8 @@ def queue(request: HttpRequest, user: User) -> HttpResponse:
     jobs = search_jobs(user, wanted).as_rows()
     table = JobTable.paged(request, jobs, viewer=user, exclude=[name for name in hidden if hidden[name]])
     table.explain_waiting()
+    if not any(row.record.queue for row in table.paginated_rows):
+        table.columns.hide("queue")
     context = {"table": table, "wanted": wanted, "states": ["unfinished", *Job.State.values]}
     return render(request, "jobs/queue.html", context)
 

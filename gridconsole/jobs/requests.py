@@ -5,13 +5,17 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt
 
+from gridconsole.classad import is_attribute_name
 from gridconsole.formats.quantities import format_bytes
 from gridconsole.jobs.models import Job
+from gridconsole.policy.booking_requests import Moment
 from gridconsole.ui.inputs import DurationS, ExpressionText, JobAttributes, Line, Request, SizeMb, Text
 
 MAX_TASKS = 10_000_000
 MAX_CPUS = 4096
 MAX_GPUS = 1024
+MAX_NODES = 4096
+MAX_RESOURCES = 100
 MAX_TEXT_BYTES = 256 * 1024
 MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux will not pass a longer argument or variable to a program.
 MAX_BULK_IDS = 10_000
@@ -68,11 +72,27 @@ def _without_prefixes(attributes: object) -> object:
     return plain
 
 
+def _attribute_name(name: str) -> str:
+    if name and not is_attribute_name(name):
+        raise ValueError("must be the name of a node attribute, such as Rack")
+    return name
+
+
+def _counts(given: dict[str, int]) -> dict[str, int]:
+    counts = {name.lower(): count for name, count in given.items()}
+    if len(counts) < len(given):
+        raise ValueError("a name is given twice, and letter case does not tell names apart")
+    return {name: count for name, count in counts.items() if count}
+
+
 Command = Annotated[list[Text], Field(max_length=20_000, fail_fast=True), AfterValidator(_command)]
 Script = Annotated[Text, AfterValidator(_script)]
 Environment = Annotated[dict[Text, Text], Field(max_length=5000), AfterValidator(_environment)]
 Folder = Annotated[Text, Field(max_length=4096), AfterValidator(_folder)]
 Attributes = Annotated[JobAttributes, BeforeValidator(_without_prefixes)]
+Resources = Annotated[
+    dict[Line, Annotated[StrictInt, Field(ge=0)]], Field(max_length=MAX_RESOURCES), AfterValidator(_counts)
+]
 GpuCount = Annotated[StrictInt, Field(ge=0, le=MAX_GPUS)]
 TaskCount = Annotated[StrictInt, Field(ge=1, le=MAX_TASKS)]
 
@@ -83,6 +103,15 @@ class JobEdit(Request):
     command: Command | None = Field(None, description="The program and its arguments, run without a shell.")
     script: Script | None = Field(None, description="In place of `command`. Run by its `#!` line, else by bash.")
     name: Line = ""
+    queue: Line | None = Field(None, description="By default, the best one that fits, if the pool has queues.")
+    nodes: Annotated[StrictInt, Field(ge=1, le=MAX_NODES)] = Field(
+        1, description="For each task, all at once. Cores, memory and GPUs are for each node."
+    )
+    same: Annotated[Line, AfterValidator(_attribute_name)] = Field(
+        "", description="A node attribute, such as Rack, that all of a task's nodes must agree in."
+    )
+    resources: Resources = Field(default_factory=dict, description="Counted ones, such as licences, for each task.")
+    deadline: Moment | None = Field(None, description="When it should have finished. It warns, and never ends a job.")
     max_running: TaskCount | None = Field(None, description="The most tasks to run at once.")
     cpus: Annotated[StrictInt, Field(ge=1, le=MAX_CPUS)] = 1
     memory_mb: SizeMb | None = Field(None, description="By default, the same share of a node as `cpus` is.")
@@ -94,7 +123,7 @@ class JobEdit(Request):
     rank: ExpressionText = Field("", description="A ClassAd expression. The slot that makes it highest is preferred.")
     attributes: Attributes = Field(default_factory=dict, description="Names to expression text, for policy to read.")
     project: Line | None = Field(None, description="One that the job's owner is a member of.")
-    time_limit_s: DurationS | None = Field(None, description="For each attempt. By default there is none.")
+    time_limit_s: DurationS | None = Field(None, description="For each attempt. By default, the queue's, or none.")
     retries: Annotated[StrictInt, Field(ge=0, le=100)] = Field(0, description="Extra attempts after a failure.")
     priority: Annotated[StrictInt, Field(ge=-1000, le=1000)] = Field(0, description="Among your own jobs.")
     cwd: Folder | None = Field(None, description="Where to run. By default, in the attempt's scratch folder.")
@@ -117,6 +146,7 @@ class JobFilter(Request):
     mine: bool = False
     owner: Line = ""
     pool: Line = ""
+    queue: Line = ""
     node: Line = Field("", description="Jobs that hold resources on this node.")
     state: Job.State | Literal["unfinished"] | None = None
     q: Line = Field("", description="An id, or part of a name, an owner or a command that you may see.")

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from django.db import IntegrityError, transaction
@@ -13,7 +14,9 @@ from gridconsole.accounts.models import AuditEvent, User
 from gridconsole.accounts.permissions import Action, allowed, permitted, require
 from gridconsole.accounts.projects import project_of
 from gridconsole.accounts.secrets import digest_of
-from gridconsole.jobs.columns import GPU_FIELDS, as_columns
+from gridconsole.formats.resources import format_resources
+from gridconsole.jobs import routing
+from gridconsole.jobs.columns import GPU_FIELDS, as_columns, as_details
 from gridconsole.jobs.models import Job, JobQuerySet, TaskRange
 from gridconsole.jobs.queries import find_job, search_jobs
 from gridconsole.jobs.requests import BulkAction, JobAction, JobEdit, JobFilter, JobRequest
@@ -25,8 +28,11 @@ from gridconsole.ui.refusals import Conflict, Refusal
 PAST_TENSE = {"cancel": "cancelled", "hold": "held", "release": "released", "retry": "retried"}
 WHAT_IT_RUNS = frozenset({"command", "script", "env", "cwd", "cwd_fallback"})
 EXPRESSIONS = frozenset({"requirements", "rank", "attributes"})
-FIXED_WHILE_RUNNING = WHAT_IT_RUNS | EXPRESSIONS | GPU_FIELDS | {"cpus", "memory_mb", "project_id"}
+PLACEMENT = frozenset({"cpus", "memory_mb", "project_id", "queue", "nodes", "same", "resources"})
+FIXED_WHILE_RUNNING = WHAT_IT_RUNS | EXPRESSIONS | GPU_FIELDS | PLACEMENT
 
+# Digests that were stored before a field existed must still match their bodies.
+_DIGESTED_IF_USED = {"queue": None, "nodes": 1, "same": "", "resources": {}, "deadline": None}
 _NOT_CANCELLED = ~Q(state=Job.State.CANCELLED)
 _APPLIES_TO = {
     "cancel": Q(finished_at=None) & _NOT_CANCELLED,
@@ -41,27 +47,38 @@ _EDIT_WAIT_S = 2.0
 
 def submit(user: User, request: JobRequest, idempotency_key: str = "") -> Job:
     require(user, Action.SUBMIT)
-    fields = as_columns(request.model_dump(exclude={"pool", "project"}))
-    _check_retries(request.retries, request.rerunnable)
-    job = Job(owner=user, pool=pool_for(request.pool), queued=request.task_count, **fields)
-    if request.project:
-        job.project = project_of(user, request.project)
-    if idempotency_key:
-        job.idempotency_key = idempotency_key
-        job.request_digest = digest_of(json.dumps(request.model_dump(), sort_keys=True))
+    digest = _digest(request) if idempotency_key else ""
     try:
-        with transaction.atomic():
-            job.save()
-            TaskRange.objects.create(job=job, first=0, stop=job.task_count)
-            audit.record(user, "submitted", "job", job.id)
-            inbox.post(job.pool_id, Intent.Action.SUBMIT, job.id)
-    except IntegrityError:
-        if not idempotency_key:
+        return _accept(request, owner=user, idempotency_key=idempotency_key, request_digest=digest)
+    except (IntegrityError, Refusal):  # A repeat may be refused where the first was not: it may have filled its queue.
+        earlier = Job.objects.for_display().filter(owner=user, idempotency_key=idempotency_key, idempotency_key__gt="")
+        if not idempotency_key or (first := earlier.first()) is None:
             raise
-        first = Job.objects.for_display().get(owner=user, idempotency_key=idempotency_key, idempotency_key__gt="")
-        if first.request_digest != job.request_digest:
+        if first.request_digest != digest:
             raise Conflict({"Idempotency-Key": f"was already used for job {first.id}, with another body"}) from None
         return first
+
+
+def _digest(request: JobRequest) -> str:
+    unused = {name for name, default in _DIGESTED_IF_USED.items() if getattr(request, name) == default}
+    return digest_of(json.dumps(request.model_dump(exclude=unused), sort_keys=True, default=datetime.timestamp))
+
+
+def _accept(request: JobRequest, **origin: Any) -> Job:
+    fields = as_columns(request.model_dump(exclude={"pool", "project"}))
+    _check_retries(request.retries, request.rerunnable)
+    job = Job(pool=pool_for(request.pool), queued=request.task_count, **origin, **fields)
+    if request.project:
+        job.project = project_of(job.owner, request.project)
+    policy = routing.policy_of(job.pool_id)
+    routing.check_resources(job, policy)
+    if job.queue:
+        job.queue = routing.known_queue(job, policy).name
+    with transaction.atomic():
+        job.save()
+        TaskRange.objects.create(job=job, first=0, stop=job.task_count)
+        audit.record(job.owner, "submitted", "job", job.id)
+        inbox.post(job.pool_id, Intent.Action.SUBMIT, job.id)
     return job
 
 
@@ -126,7 +143,7 @@ def edit(user: User, job_id: int, request: JobEdit) -> Job:
         return job
     _check_edit(user, job, changes)
     with transaction.atomic():
-        inbox.post(job.pool_id, Intent.Action.EDIT, job.id, **changes)
+        inbox.post(job.pool_id, Intent.Action.EDIT, job.id, **as_details(changes))
         audit.record(user, "edited", "job", job.id, _describe(changes, request))
     # The caller wants to see the result, and it is normally a few milliseconds away.
     give_up_at = time.monotonic() + _EDIT_WAIT_S
@@ -150,6 +167,7 @@ def _field_of(column: str) -> str:
 
 def _describe(changes: Mapping[str, Any], request: JobEdit) -> str:
     values = {**changes, "project": request.project} | dict.fromkeys(WHAT_IT_RUNS | EXPRESSIONS, "(new)")
+    values["resources"] = format_resources(request.resources)
     return audit.describe({field: values[field] for field in map(_field_of, changes) if field != "summary"})
 
 

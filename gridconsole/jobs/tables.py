@@ -24,6 +24,9 @@ class JobTable(Table):
     name = tables.Column(empty_values=(), attrs=WIDE)
     owner = tables.Column(order_by="owner__username")
     pool = tables.Column(order_by="pool__name")
+    queue = tables.Column(
+        linkify=lambda value: reverse("jobs", query={"scope": "all", "queue": value}) if value else None
+    )
     state = tables.Column()
     task_count = tables.Column("Tasks done")
     cpus = tables.Column("Each task asks")
@@ -66,7 +69,8 @@ class JobTable(Table):
     def render_cpus(self, record: Job) -> str:
         gpus = record.gpus and counted(record.gpus, "optional GPU" if record.gpus_optional else "GPU")
         asks = [counted(record.cpus, "core"), size(record.memory_mb), gpus or "", duration(record.time_limit_s)]
-        return ", ".join(filter(None, asks))
+        nodes = f"{record.nodes:,} nodes of " if record.nodes > 1 else ""
+        return nodes + ", ".join(filter(None, asks))
 
     def _why(self, record: Job) -> str:
         if (why := self._explanations.get(record.id)) is None:

@@ -24,6 +24,7 @@ from gridconsole.jobs.task_list import TaskList, find_task, gpus_of
 from gridconsole.jobs.timeline import timeline
 from gridconsole.jobs.waiting import explain_to, is_waiting
 from gridconsole.jobs.why_panel import why_panel
+from gridconsole.policy.booking_zone import viewer_zone
 from gridconsole.pools.navigation import choose_pool
 from gridconsole.protocol import STREAMS, StreamName
 from gridconsole.ui.forms import Values
@@ -110,7 +111,7 @@ def act(request: HttpRequest, user: User, job_id: str, action: JobAction) -> Htt
 def submit(request: HttpRequest, user: User) -> HttpResponse:
     like_id = _number_in_url(request, "like")
     like = None if like_id is None else find_job(user, like_id, Action.INSPECT_JOB)
-    form = JobForm.of(request, owner=user, like=like, pool=choose_pool(request).pool_name)
+    form = JobForm.of(request, owner=user, like=like, pool=choose_pool(request).pool_name, zone=viewer_zone(request))
 
     def send(values: Values) -> HttpResponse:
         submitted = services.submit(user, JobRequest.checked(**form.request_fields()))
@@ -125,7 +126,7 @@ def submit(request: HttpRequest, user: User) -> HttpResponse:
 @page
 def edit(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
     found = find_job(user, job_id, Action.MANAGE_JOB)
-    form = JobForm.of(request, owner=found.owner, like=found)
+    form = JobForm.of(request, owner=found.owner, like=found, zone=viewer_zone(request))
     for name in form.fields.keys() - JobEdit.model_fields.keys():
         del form.fields[name]
     locked = services.locked_fields(user, found)

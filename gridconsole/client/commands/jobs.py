@@ -36,6 +36,7 @@ _TIMED_OUT = 124
 @click.option("-u", "--user", "owner", help="This user's.")
 @click.option("-s", "--state", type=click.Choice(_STATES, case_sensitive=False))
 @click.option("--pool")
+@click.option("--queue")
 @click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
 @click.option("--offset", type=click.IntRange(0), default=0)
 @as_json_option
@@ -45,6 +46,7 @@ def jobs(
     owner: str | None,
     state: str | None,
     pool: str | None,
+    queue: str | None,
     limit: int,
     offset: int,
     as_json: bool,
@@ -52,7 +54,9 @@ def jobs(
     """List jobs, newest first. TEXT searches names and commands."""
     with Client() as client:
         mine = not (everyone or owner)
-        page = client.jobs(mine=mine, owner=owner, state=state, pool=pool, q=text, limit=limit, offset=offset)
+        page = client.jobs(
+            mine=mine, owner=owner, state=state, pool=pool, queue=queue, q=text, limit=limit, offset=offset
+        )
     if as_json:
         show_json(page)
     elif not page.items:
@@ -64,13 +68,17 @@ def jobs(
 
 
 def _show_jobs(jobs: list[JobRow]) -> None:
-    headings = ("ID", "STATE", "OWNER", "DONE", "SUBMITTED", "RAN", "NAME")
+    headings: tuple[str, ...] = ("ID", "STATE", "OWNER", "DONE", "SUBMITTED", "RAN", "NAME")
+    rows = list(map(_job_row, jobs))
+    if any(job.queue for job in jobs):
+        headings = (*headings[:3], "QUEUE", *headings[3:])
+        rows = [(*row[:3], job.queue, *row[3:]) for row, job in zip(rows, jobs, strict=True)]
     if not any(job.why for job in jobs):
-        show_table(headings, map(_job_row, jobs))
+        show_table(headings, rows)
     elif sys.stdout.isatty():  # A last column would be cut to a few words.
-        show_table(headings, map(_job_row, jobs), notes=[job.why for job in jobs])
+        show_table(headings, rows, notes=[job.why for job in jobs])
     else:
-        show_table((*headings, "WHY"), [(*_job_row(job), job.why) for job in jobs])
+        show_table((*headings, "WHY"), [(*row, job.why) for row, job in zip(rows, jobs, strict=True)])
 
 
 def _job_row(job: JobRow) -> tuple[object, ...]:

@@ -5,21 +5,25 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import Any, TextIO
 
 import click
 
 from gridconsole.client.api import Client
 from gridconsole.client.commands import following
-from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json
+from gridconsole.client.commands.bookings import _moment
+from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json
 from gridconsole.client.commands.environment import carried
 from gridconsole.client.records import Job, NewJob
 from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
+from gridconsole.formats.resources import format_resources, parse_resources
 from gridconsole.formats.text import counted
 
 _INTERRUPTED = 130
 Attributes = tuple[tuple[str, str], ...]
-_MAY_BE_NONE = ("memory_mb", "gpu_memory_mb", "time_limit_s")
+Resources = tuple[dict[str, int], ...]
+_MAY_BE_NONE = ("memory_mb", "gpu_memory_mb", "time_limit_s", "deadline")
 
 
 def _attribute(text: str) -> tuple[str, str]:
@@ -29,9 +33,20 @@ def _attribute(text: str) -> tuple[str, str]:
     return re.sub(r"(?i)\A(\+|MY\.)", "", name.strip()), expression.strip()
 
 
+def _deadline(text: str) -> datetime | str:
+    return text if text == "none" else _moment(text)
+
+
+def _merged(*resources: Mapping[str, int]) -> dict[str, int]:
+    return {name: count for each in resources for name, count in each.items()}
+
+
 def _request_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
         click.option("--name", help="What to call the job."),
+        click.option("-Q", "--queue", help="[default: the best that fits, if the pool has queues]"),
+        click.option("-N", "--nodes", type=int, help="Nodes for each task. -c, -m and -g are for each.  [default: 1]"),
+        click.option("--same", metavar="ATTRIBUTE", help="All of a task's nodes must agree in this: Rack."),
         click.option("-c", "--cpus", type=int, help="Cores for each task.  [default: 1]"),
         click.option(
             *("-m", "--memory", "--mem", "--memory-mb", "memory_mb"),
@@ -47,7 +62,17 @@ def _request_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             *("-t", "--time", "--time-limit", "time_limit_s"),
             metavar="DURATION",
-            help="The time limit of each attempt: 90m, 1-12:00:00.  [default: none]",
+            help="The time limit of each attempt: 90m, 1-12:00:00.  [default: the queue's, or none]",
+        ),
+        click.option(
+            "--deadline", type=_deadline, metavar="TIME", help="Warn if it may end later: '2030-01-31 14:00'."
+        ),
+        click.option(
+            *("-L", "--resource", "resources"),
+            type=parse_resources,
+            multiple=True,
+            metavar="NAME[=COUNT]",
+            help="A counted resource for each task, such as a licence: matlab=2.",
         ),
         click.option("--max-running", type=int, help="The most tasks to run at once."),
         click.option("--retries", type=int, help="Extra attempts after a failure.  [default: 0]"),
@@ -105,6 +130,7 @@ def submit(
     command: tuple[str, ...],
     script: TextIO | None,
     attributes: Attributes,
+    resources: Resources,
     no_rerun: bool,
     chdir: str | None,
     scratch: bool,
@@ -121,13 +147,14 @@ def submit(
     \b
       grid submit --wait -- python train.py
       grid submit -n 100 -c 2 -m 4G -t 90m -- sh -c './step $GRID_TASK_INDEX'
+      grid submit --nodes 4 -c 24 --same Rack -- mpirun ./solver
       grid submit --gpus 2 --gpu-model a100 --attr +GPGPU=True -- python train.py
     """
     if bool(command) == bool(script):
         raise click.UsageError("Give a command after --, or --script FILE.")
     if chdir and scratch:
         raise click.UsageError("Give --chdir or --scratch, not both.")
-    request = _given({**options, "attributes": dict(attributes)})
+    request = _given({**options, "attributes": dict(attributes), "resources": _merged(*resources) or None})
     os.umask(umask := os.umask(0o077))  # The only way to read it.
     request["umask"] = umask & 0o077
     request["env"] = ({} if no_env else carried(os.environ, unset)) | dict(assignments)
@@ -183,10 +210,14 @@ def describe_request(job: Job) -> dict[str, str | None]:
         "Name": job.name,
         "Command": shlex.join(job.command or ()) or job.summary,
         "Pool": job.pool,
+        "Queue": job.queue,
         "Project": job.project,
         "Tasks": f"{job.task_count:,}" + (f", at most {job.max_running:,} at once" if job.max_running else ""),
+        "Nodes": _describe_nodes(job) if job.nodes > 1 else None,
         "Each gets": f"{counted(job.cpus, 'core')}, {memory}, {limit}",
         "GPUs": _describe_gpus(job) if job.gpus else None,
+        "Resources": format_resources(job.resources),
+        "Deadline": local_time(job.deadline) if job.deadline else None,
         "Requirements": job.requirements,
         "Rank": job.rank,
         "Attributes": "\n".join(f"{name} = {text}" for name, text in sorted((job.attributes or {}).items())),
@@ -200,9 +231,13 @@ def describe_request(job: Job) -> dict[str, str | None]:
     return facts
 
 
+def _describe_nodes(job: Job) -> str:
+    return f"{job.nodes:,} for each task" + (job.same and f", all with the same {job.same}")
+
+
 def _describe_gpus(job: Job) -> str:
     parts = [
-        f"{job.gpus} for each task",
+        f"{job.gpus} for each {'node' if job.nodes > 1 else 'task'}",
         job.gpu_model and f'with "{job.gpu_model}" in the model\'s name',
         f"of at least {exact_size_mb(job.gpu_memory_mb)}" if job.gpu_memory_mb else "",
         "or none if none is free" if job.gpus_optional else "",
@@ -215,18 +250,22 @@ def _describe_gpus(job: Job) -> str:
 @click.argument("command", nargs=-1)
 @_request_options
 @as_json_option
-def edit(job_id: int, command: tuple[str, ...], attributes: Attributes, as_json: bool, **options: Any) -> None:
+def edit(
+    job_id: int, command: tuple[str, ...], attributes: Attributes, resources: Resources, as_json: bool, **options: Any
+) -> None:
     """Change a waiting job, or as an operator, a running job's time limit.
 
-    `none` puts --memory, --gpu-memory or --time back to its default, and '' does so for text. --attr keeps the job's
-    other attributes, and `--attr NAME=` removes one. A new command goes after --.
+    `none` puts --memory, --gpu-memory, --time or --deadline back to its default, and '' does so for text. --attr and
+    --resource keep the job's others; `--attr NAME=` or `--resource NAME=0` removes one. A new command goes after --.
     """
     changes = _given({**options, "command": list(command) or None})
-    if not (changes or attributes):
+    if not (changes or attributes or resources):
         raise click.UsageError("Give something to change.")
     with Client() as client:
         if attributes:
             changes["attributes"] = _with_attributes(client.job(job_id).attributes or {}, attributes)
+        if resources:
+            changes["resources"] = _merged(client.job(job_id).resources, *resources)
         job = client.edit(job_id, **changes)
     if as_json:
         show_json(job)
