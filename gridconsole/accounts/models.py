@@ -5,6 +5,8 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
+from gridconsole.accounts.allocation import Allocation
+
 
 class Role(models.TextChoices):
     """In rising order: each may do all that the one before may."""
@@ -41,10 +43,16 @@ class User(AbstractBaseUser):
 
 
 class Project(models.Model):
-    """A group of users. A job may name one of its owner's, and so use what is booked for it."""
+    """A group of users. A job may name one of its owner's, and is then charged to it and may use its bookings."""
 
     name = models.CharField(max_length=100, unique=True)
     members = models.ManyToManyField(User, related_name="projects")
+    field_of_study = models.CharField(max_length=200, blank=True)
+    allocation_units = models.BigIntegerField(null=True)
+    allocation_starts_on = models.DateField(null=True)
+    allocation_ends_on = models.DateField(null=True)
+    # In every pool since the allocation's first day, or ever if there is none. Controllers add to it as they charge.
+    used_units = models.FloatField(default=0.0)
 
     class Meta:
         ordering = ["name"]
@@ -53,6 +61,13 @@ class Project(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def allocation(self) -> Allocation | None:
+        if self.allocation_units is None or self.allocation_starts_on is None:
+            return None
+        dates = self.allocation_starts_on, self.allocation_ends_on
+        return Allocation(self.name, self.allocation_units, self.used_units, *dates)
 
 
 class ApiToken(models.Model):

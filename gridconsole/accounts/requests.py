@@ -1,9 +1,12 @@
+from datetime import date
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, StrictBool, StrictStr
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, StrictStr
 
 from gridconsole.accounts.models import Role
 from gridconsole.ui.inputs import Line, Name, Request, Text, matching
+
+_YEARS = range(2000, 2200)
 
 
 def _not_root(name: str) -> str:
@@ -12,6 +15,17 @@ def _not_root(name: str) -> str:
     return name
 
 
+def _day(value: object) -> date:
+    try:
+        day = value if type(value) is date else date.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError("must be a date, such as 2030-01-31") from None
+    if day.year not in _YEARS:
+        raise ValueError(f"must be in the years {_YEARS[0]} to {_YEARS[-1]}")
+    return day
+
+
+Day = Annotated[date, BeforeValidator(_day)]
 _ACCOUNT_NAME = r"\w[\w.@-]{0,99}"
 Username = Annotated[StrictStr, matching(f"(?a){_ACCOUNT_NAME}", "1 to 100 letters, digits and . _ @ -")]
 UnixAccount = Annotated[
@@ -33,13 +47,18 @@ class UserChange(Request):
     is_active: StrictBool = True
 
 
-class NewProject(Request):
-    name: Name
-    members: Members = []
-
-
 class ProjectChange(Request):
-    members: Members
+    members: Members = []
+    field_of_study: Line = ""
+    allocation_units: Annotated[StrictInt, Field(ge=0, le=10**12)] | None = Field(
+        None, description="The service units that it may use, in all pools together. Null for no limit."
+    )
+    allocation_starts_on: Day | None = Field(None, description="Usage counts from this day, in UTC. By default, today.")
+    allocation_ends_on: Day | None = Field(None, description="Its last day. Null for none.")
+
+
+class NewProject(ProjectChange):
+    name: Name
 
 
 class SettingsChange(Request):

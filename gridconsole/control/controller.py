@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from gridconsole.control import claims, intents, nodes, orders, store
 from gridconsole.control.batch import Batch
 from gridconsole.control.lease import RENEW_EVERY_S, Tenure
+from gridconsole.control.ledger import Ledger
 from gridconsole.control.state import PoolState
 from gridconsole.control.wire import Envelope
 from gridconsole.ui import live
@@ -20,6 +21,7 @@ class Controller:
     def __init__(self, tenure: Tenure, now: float) -> None:
         self._tenure = tenure
         self._state = PoolState(tenure.pool_id, now)
+        self._ledger = Ledger(self._state)
         self._listening_since = self._committed_at = now
         self._ticked_at = self._nudged_at = 0.0
         self._inbox_backlog = False
@@ -50,8 +52,11 @@ class Controller:
             self._ticked_at = now
             nodes.check_silence(state, self._listening_since)
             claims.review_stalled(state)
-        if is_tick or not state.batch.is_empty or state.scheduler.is_behind:
+        if holds_changed := self._ledger.before_dispatch():
+            self._unannounced = self._unannounced or set()
+        if is_tick or holds_changed or not state.batch.is_empty or state.scheduler.is_behind:
             claims.dispatch(state)
+        self._ledger.after_dispatch()
         batch = self._commit()
         return [*orders.deliveries(batch, self._tenure.epoch), *self._nudge(batch)]
 

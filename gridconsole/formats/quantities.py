@@ -103,3 +103,11 @@ def exact_duration_s(seconds: int) -> str:
         if count:
             parts.append(f"{count}{unit}")
     return " ".join(parts) or "0s"
+
+
+def format_units(units: float) -> str:
+    """Service units or core-hours, rounded for reading: `0.004`, `12.5`, `10,000`."""
+    if 0 < units < 0.001:
+        return "<0.001"
+    places = 0 if units >= 100 else 1 if units >= 1 else 3
+    return f"{units:,.{places}f}".rstrip("0").removesuffix(".") if places else f"{units:,.0f}"

@@ -14,6 +14,7 @@ register.filter("counted", text.counted)
 register.filter("bytes", quantities.format_bytes)
 register.filter("exact_size", quantities.exact_size_mb)
 register.filter("exact_duration", quantities.exact_duration_s)
+register.filter("units", quantities.format_units)
 register.filter("inert", text.inert)
 
 _PROGRESS_ORDER = ("completed", "failed", "cancelled", "running")
