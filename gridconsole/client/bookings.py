@@ -21,12 +21,15 @@ class Booking(Struct):
     state: Literal["upcoming", "active", "ended"]
     user: str | None
     project: str | None
+    maintenance: bool
+    whole_pool: bool
     starts_at: datetime
     ends_at: datetime
     parts: list[BookedPart]
     summary: str
     note: str
     created_by: str
+    warnings: list[str]
 
 
 def _with_zone(moment: datetime | None) -> str | None:
@@ -39,6 +42,8 @@ class BookingCalls(Transport):
         *,
         user: str | None = None,
         project: str | None = None,
+        maintenance: bool = False,
+        whole_pool: str | None = None,
         nodes: Sequence[str] = (),
         gpus: Sequence[str] = (),
         starts_at: datetime | None = None,
@@ -48,7 +53,8 @@ class BookingCalls(Transport):
     ) -> Booking:
         """A GPU is its UUID or `NODE:NUMBER`. A time with no zone is in this machine's."""
         period = {"starts_at": _with_zone(starts_at), "ends_at": _with_zone(ends_at), "duration_s": duration_s}
-        body = {"user": user, "project": project, "nodes": nodes, "gpus": gpus, "note": note, **period}
+        purpose = {"user": user, "project": project, "maintenance": maintenance, "note": note}
+        body = {"nodes": nodes, "gpus": gpus, "whole_pool": whole_pool, **purpose, **period}
         return self._call(Booking, "POST", "/bookings", body)
 
     def bookings(

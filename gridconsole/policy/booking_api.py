@@ -6,7 +6,7 @@ from django.utils import timezone
 from ninja import Field, Query, Router, Schema
 
 from gridconsole.accounts.permissions import signed_in
-from gridconsole.policy import booking_parts, booking_queries, booking_services
+from gridconsole.policy import booking_parts, booking_queries, booking_services, maintenance
 from gridconsole.policy.booking_queries import BookingState
 from gridconsole.policy.booking_requests import Moment, NewBooking
 from gridconsole.policy.models import BookedPart, Booking
@@ -31,12 +31,15 @@ class BookingOut(Schema):
     state: BookingState
     user: str | None
     project: str | None
+    maintenance: bool = Field(validation_alias="is_maintenance")
+    whole_pool: bool
     starts_at: datetime
     ends_at: datetime
     parts: list[BookedPartOut]
     summary: str = Field(description="Its parts, in words.")
     note: str
     created_by: str
+    warnings: list[str] = Field(description="Where a maintenance window and a booking overlap.")
 
     @staticmethod
     def resolve_state(booking: Booking) -> BookingState:
@@ -52,7 +55,11 @@ class BookingOut(Schema):
 
     @staticmethod
     def resolve_summary(booking: Booking) -> str:
-        return booking_parts.describe(booking.parts.all())
+        return booking_parts.extent_of(booking)
+
+    @staticmethod
+    def resolve_warnings(booking: Booking) -> list[str]:
+        return list(map(booking_queries.crossing_sentence, maintenance.crossings([booking]).get(booking.id, [])))
 
 
 class BookingQuery(Paging):
@@ -77,7 +84,7 @@ def list_bookings(request: HttpRequest, query: Query[BookingQuery]) -> dict[str,
 
 @router.post("/bookings", response={201: BookingOut})
 def book(request: HttpRequest, body: NewBooking) -> Booking:
-    """An overlap is a 409 that names the booking in the way."""
+    """An overlap is a 409 that names the booking in the way. Maintenance may overlap anything."""
     return booking_services.book(signed_in(request), body)
 
 

@@ -3,16 +3,17 @@
 import contextlib
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple, Self
 
 from django.utils import timezone
 
-from gridconsole.policy.booking_parts import describe, gpu_number
-from gridconsole.policy.booking_queries import BookingState, holder_of, period_of, state_of
+from gridconsole.policy.booking_parts import extent_of, gpu_number
+from gridconsole.policy.booking_queries import BookingState, crossing_sentence, holder_of, period_of, state_of
 from gridconsole.policy.booking_requests import YEARS
+from gridconsole.policy.maintenance import crossings
 from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools.models import Node
 
@@ -88,12 +89,19 @@ class Entry(NamedTuple):
     period: str
     starts: str
     ends: str
+    warnings: list[str]
 
 
-def entry_for(booking: Booking, zone: tzinfo) -> Entry:
+def entries_for(bookings: Sequence[Booking], zone: tzinfo) -> list[Entry]:
+    crossed = crossings(bookings)
+    return [_entry(booking, crossed.get(booking.id, []), zone) for booking in bookings]
+
+
+def _entry(booking: Booking, crossed: list[Booking], zone: tzinfo) -> Entry:
     start, end = (moment.astimezone(zone) for moment in (booking.starts_at, booking.ends_at))
-    words = holder_of(booking), describe(booking.parts.all()), period_of(booking, zone)
-    return Entry(booking, state_of(booking), *words, *(f"{at:%a} {at.day} {at:%b %H:%M}" for at in (start, end)))
+    words = holder_of(booking), extent_of(booking), period_of(booking, zone)
+    starts, ends = (f"{at:%a} {at.day} {at:%b %H:%M}" for at in (start, end))
+    return Entry(booking, state_of(booking), *words, starts, ends, [crossing_sentence(each, zone) for each in crossed])
 
 
 class Block(NamedTuple):

@@ -5,6 +5,7 @@ from django import forms
 
 from gridconsole.accounts.models import Project, User
 from gridconsole.policy.booking_requests import YEARS, NewBooking
+from gridconsole.pools.models import Pool
 from gridconsole.ui.forms import Form, Values, text
 from gridconsole.ui.refusals import Refusal
 
@@ -25,26 +26,45 @@ def _holders() -> list[tuple[str, Any]]:
     return [("", "Choose a user or a project"), *(group for group in groups if group[1])]
 
 
+def _extents() -> list[tuple[str, str]]:
+    pools = Pool.objects.values_list("name", flat=True)
+    return [("", "The nodes ticked below"), *((name, f"All of pool {name}") for name in pools)]
+
+
 def _local_time(label: str, help_text: str = "", *, required: bool) -> forms.CharField:
     widget = forms.TextInput({"type": "datetime-local"})
     return forms.CharField(label=label, help_text=help_text, required=required, widget=widget)
 
 
-class BookingForm(Form):
-    holder = forms.ChoiceField(label="For", choices=_holders)
+class PeriodForm(Form):
     starts_at = _local_time("From", "Leave it empty to start now.", required=False)
     ends_at = _local_time("Until", required=True)
     nodes = Ticked(required=False)
     gpus = Ticked(required=False)
     note = text("Note", "Everyone can read it.", maxlength=200)
 
+
+class BookingForm(PeriodForm):
+    holder = forms.ChoiceField(label="For", choices=_holders)
+
     shown_on = {"user": "holder", "project": "holder", "gpus": "nodes"}
 
 
+class MaintenanceForm(PeriodForm):
+    whole_pool = forms.ChoiceField(label="Of", choices=_extents, required=False)
+
+    shown_on = {"gpus": "nodes"}
+
+
 def booking_request(values: Values, zone: tzinfo) -> NewBooking:
-    kind, _, name = values["holder"].partition(":")
+    if "holder" in values:
+        kind, _, name = values["holder"].partition(":")
+        purpose = {kind: name}
+    else:
+        purpose = {"maintenance": True, "whole_pool": values["whole_pool"] or None}
+        values = {**values, "nodes": []} if values["whole_pool"] else values  # The list is hidden then.
     times = {field: _in_zone(field, values[field], zone) for field in ("starts_at", "ends_at") if values[field]}
-    return NewBooking.checked(**{kind: name}, **times, **{field: values[field] for field in ("nodes", "gpus", "note")})
+    return NewBooking.checked(**purpose, **times, **{field: values[field] for field in ("nodes", "gpus", "note")})
 
 
 def _in_zone(field: str, typed: str, zone: tzinfo) -> datetime:

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 
 from gridconsole.formats.text import counted
 from gridconsole.policy.booking_requests import NewBooking
-from gridconsole.policy.models import BookedPart
+from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools.models import Node
 from gridconsole.ui.refusals import Refusal
+
+_MOST_NODES_NAMED = 4
 
 
 def wanted_parts(request: NewBooking) -> list[BookedPart]:
@@ -17,7 +19,8 @@ def wanted_parts(request: NewBooking) -> list[BookedPart]:
     parts = [BookedPart(node=node) for node in whole.values()]
     parts += [BookedPart(node=node, gpu_uuid=uuid) for node, uuid in gpus]
     if not parts:
-        raise Refusal({"nodes": "give at least one node or GPU"})
+        wanted = "the whole pool or at least one node" if request.maintenance else "at least one node or GPU"
+        raise Refusal({"nodes": f"give {wanted}"})
     if stranger := next((part.node for part in parts if part.node.pool_id != parts[0].node.pool_id), None):
         raise Refusal({"nodes": f"a booking is within one pool, but {parts[0].node} and {stranger} are in two"})
     return parts
@@ -62,6 +65,18 @@ def gpu_number(part: BookedPart) -> int | None:
     """None for a whole node, and for a GPU that its node no longer has."""
     uuids = _uuids(part.node)
     return uuids.index(part.gpu_uuid) if part.gpu_uuid in uuids else None
+
+
+def extent_of(booking: Booking) -> str:
+    """A window may take very many nodes, and always takes them whole."""
+    if not booking.is_maintenance:
+        return describe(booking.parts.all())
+    if booking.whole_pool:
+        return f"all of pool {booking.pool}"
+    names = sorted(part.node.name for part in booking.parts.all())
+    if len(names) > _MOST_NODES_NAMED:
+        return f"{', '.join(names[: _MOST_NODES_NAMED - 1])} and {len(names) - _MOST_NODES_NAMED + 1:,} more nodes"
+    return ", ".join(names)
 
 
 def describe(parts: Iterable[BookedPart]) -> str:

@@ -1,7 +1,7 @@
 """Finding bookings, and saying what each is."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import UTC, tzinfo
 from typing import Literal
 
@@ -11,6 +11,7 @@ from django.utils import timezone
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
 from gridconsole.formats.text import counted
+from gridconsole.policy import maintenance
 from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools.models import Pool
 from gridconsole.ui.refusals import NotFound
@@ -30,13 +31,17 @@ def find_booking(actor: User, booking_id: int) -> Booking:
     raise NotFound(f"There is no booking {booking_id}.")
 
 
-def booked_now(pools: Iterable[Pool]) -> dict[int, str]:
-    """By node id, a few words on how much of it is booked, and for whom."""
+def booked_now(pools: Sequence[Pool]) -> dict[int, str]:
+    """By node id, a few words on how much of it is booked, for whom, and on any maintenance ahead."""
     now, by_node = timezone.now(), defaultdict(list)
     active = BookedPart.objects.filter(booking__pool__in=pools, booking__starts_at__lte=now, booking__ends_at__gt=now)
+    active = active.exclude(booking__user=None, booking__project=None)
     for part in active.filter(node__pool=F("booking__pool")).select_related("booking__user", "booking__project"):
         by_node[part.node_id].append(part)
-    return {node_id: _booked_for(parts) for node_id, parts in by_node.items()}
+    words = maintenance.next_by_node(pools)
+    for node_id, parts in by_node.items():
+        words[node_id] = " · ".join(filter(None, (words.get(node_id), _booked_for(parts))))
+    return words
 
 
 def _booked_for(parts: list[BookedPart]) -> str:
@@ -50,9 +55,18 @@ def state_of(booking: Booking) -> BookingState:
 
 
 def holder_of(booking: Booking) -> str:
+    if booking.is_maintenance:
+        return "maintenance"
     return booking.user.username if booking.user else f"project {booking.project}"
 
 
 def period_of(booking: Booking, zone: tzinfo | None = UTC) -> str:
     start, end = booking.starts_at.astimezone(zone), booking.ends_at.astimezone(zone)
     return f"from {start:%Y-%m-%d %H:%M} until {end:%Y-%m-%d %H:%M %Z}"
+
+
+def crossing_sentence(other: Booking, zone: tzinfo | None = UTC) -> str:
+    """What to tell of a booking about one of its `maintenance.crossings`."""
+    if other.is_maintenance:
+        return f"Maintenance window {other.id} interrupts it, {period_of(other, zone)}."
+    return f"It interrupts booking {other.id}, for {holder_of(other)}."

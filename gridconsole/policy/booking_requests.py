@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, StrictBool
 
 from gridconsole.ui.inputs import DurationS, Line, Name, Request
 
@@ -25,8 +25,10 @@ Moment = Annotated[datetime, BeforeValidator(_moment)]
 
 
 class NewBooking(Request):
-    user: Line | None = Field(None, description="Who it is for. Give this or `project`.")
+    user: Line | None = Field(None, description="Who it is for. Give this, `project` or `maintenance`.")
     project: Line | None = None
+    maintenance: StrictBool = Field(False, description="It is for nobody: its nodes are drained in time for it.")
+    whole_pool: Name | None = Field(None, description="For maintenance, in place of `nodes`: the name of a pool.")
     nodes: list[Name] = Field([], max_length=MAX_PARTS, description="Whole nodes, with their GPUs.")
     gpus: list[Line] = Field([], max_length=MAX_PARTS, description="Each a UUID, `NODE:NUMBER` or `NODE:UUID`.")
     starts_at: Moment | None = Field(None, description="By default, now.")

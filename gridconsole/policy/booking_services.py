@@ -1,19 +1,24 @@
 """Making and cancelling bookings."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
+from django.dispatch import receiver
 from django.utils import timezone
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import Project, User
 from gridconsole.accounts.permissions import Action, require
-from gridconsole.policy.booking_parts import describe, wanted_parts
+from gridconsole.policy import maintenance
+from gridconsole.policy.booking_parts import describe, extent_of, wanted_parts
 from gridconsole.policy.booking_queries import find_booking, holder_of, period_of, state_of
 from gridconsole.policy.booking_requests import NewBooking
 from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools import inbox
-from gridconsole.pools.models import Intent, Pool
+from gridconsole.pools.enrolment import node_admitted
+from gridconsole.pools.models import Intent, Node, Pool
 from gridconsole.ui import live
 from gridconsole.ui.inputs import MAX_DURATION_S
 from gridconsole.ui.refusals import Conflict, Refusal
@@ -28,9 +33,10 @@ def book(actor: User, request: NewBooking) -> Booking:
     require(actor, Action.MANAGE_BOOKINGS)
     user, project = _holder(request)
     starts_at, ends_at = _period(request)
-    parts = wanted_parts(request)
+    pool, parts = _extent(request)
     booking = Booking(
-        pool=_locked_pool(parts[0].node.pool_id),
+        pool=pool,
+        whole_pool=bool(request.whole_pool),
         user=user,
         project=project,
         starts_at=starts_at,
@@ -39,7 +45,8 @@ def book(actor: User, request: NewBooking) -> Booking:
         created_by=str(actor),
     )
     given_time = request.ends_at or request.starts_at
-    _refuse_overlap(booking, parts, given_time.tzinfo if given_time else UTC)
+    if not booking.is_maintenance:  # Repairs cannot wait for a free day, so a window overrides what is booked.
+        _refuse_overlap(booking, parts, given_time.tzinfo if given_time else UTC)
     booking.save()
     for part in parts:
         part.booking = booking
@@ -60,19 +67,47 @@ def cancel(actor: User, booking_id: int) -> None:
     booking.delete()
 
 
+@receiver(node_admitted)
+def _add_to_windows(node: Node, **_: Any) -> None:
+    for window in maintenance.windows_ahead([_locked_pool(node.pool_id)]).filter(whole_pool=True):
+        BookedPart.objects.get_or_create(booking=window, node=node)
+        inbox.post(node.pool_id, Intent.Action.REREAD_POLICY)
+
+
+def _extent(request: NewBooking) -> tuple[Pool, list[BookedPart]]:
+    """The pool comes back locked."""
+    if request.maintenance and request.gpus:
+        raise Refusal({"gpus": "maintenance takes whole nodes"})
+    if not request.whole_pool:
+        parts = wanted_parts(request)
+        return _locked_pool(parts[0].node.pool_id), parts
+    if not request.maintenance:
+        raise Refusal({"whole_pool": "only maintenance can take a whole pool"})
+    if request.nodes:
+        raise Refusal({"nodes": "give either the whole pool or some nodes"})
+    if not (named := Pool.objects.filter(name=request.whole_pool).first()):
+        raise Refusal({"whole_pool": f"there is no pool named {request.whole_pool!r}"})
+    pool = _locked_pool(named.id)
+    return pool, [BookedPart(node_id=node_id) for node_id in pool.nodes.values_list("id", flat=True)]
+
+
 def _locked_pool(pool_id: int) -> Pool:
     """Makes a pool's bookings take turns. With `no_key`, jobs and intents that refer to the pool do not wait."""
     return Pool.objects.select_for_update(no_key=True).get(id=pool_id)
 
 
 def _announce(actor: User, action: str, booking: Booking) -> None:
-    detail = f"{describe(booking.parts.all())}, for {holder_of(booking)}, {period_of(booking)}"
+    detail = f"{extent_of(booking)}, for {holder_of(booking)}, {period_of(booking)}"
     audit.record(actor, action, "booking", booking.id, detail)
     inbox.post(booking.pool_id, Intent.Action.REREAD_POLICY)
     live.send_on_commit(live.PAGES_GROUP, live.changed([]))
 
 
 def _holder(request: NewBooking) -> tuple[User | None, Project | None]:
+    if request.maintenance:
+        if request.user or request.project:
+            raise Refusal({"maintenance": "is for nobody, so leave out the user and the project"})
+        return None, None
     if bool(request.user) == bool(request.project):
         raise Refusal({"user": "give either a user or a project"})
     if request.project:
@@ -117,6 +152,9 @@ def _refuse_overlap(booking: Booking, parts: list[BookedPart], zone: tzinfo | No
         booking__starts_at__lt=booking.ends_at,
         booking__ends_at__gt=booking.starts_at,
     )
+    # A window is in the way only if it would leave nothing of the booking on a node.
+    leaves_some = Q(booking__starts_at__gt=booking.starts_at) | Q(booking__ends_at__lt=booking.ends_at)
+    meanwhile = meanwhile.exclude(leaves_some, booking__user=None, booking__project=None)
     clashes = [
         taken
         for taken in meanwhile.select_related("node").order_by("booking__starts_at", "booking")

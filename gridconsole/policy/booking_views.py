@@ -10,8 +10,8 @@ from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
 from gridconsole.accounts.permissions import Action, require
 from gridconsole.policy import booking_services
-from gridconsole.policy.booking_calendar import Week, entry_for, lay_out
-from gridconsole.policy.booking_forms import BookingForm, booking_request
+from gridconsole.policy.booking_calendar import Week, entries_for, lay_out
+from gridconsole.policy.booking_forms import BookingForm, MaintenanceForm, PeriodForm, booking_request
 from gridconsole.policy.booking_queries import all_bookings
 from gridconsole.policy.booking_zone import viewer_zone
 from gridconsole.policy.models import BookedPart
@@ -50,7 +50,7 @@ def calendar(request: HttpRequest, user: User) -> HttpResponse:
     is_booked = Exists(BookedPart.objects.filter(node=OuterRef("id"), booking__in=this_week))
     nodes = _in_order(nodes, first=_HAS_GPUS | Q(is_booked))
     shown = Paginator(nodes, _NODES_PER_PAGE).get_page(request.GET.get("page"))
-    entries = [entry_for(booking, zone) for booking in this_week]
+    entries = entries_for(list(this_week), zone)
     later = bookings.filter(starts_at__gte=week.end)
     next_booking = later.first()
     context = {
@@ -66,22 +66,33 @@ def calendar(request: HttpRequest, user: User) -> HttpResponse:
 
 @page
 def book(request: HttpRequest, user: User) -> HttpResponse:
+    return _book(request, user, BookingForm, title="Book GPUs or nodes", verb="Book")
+
+
+@page
+def plan_maintenance(request: HttpRequest, user: User) -> HttpResponse:
+    return _book(request, user, MaintenanceForm, title="Plan maintenance", verb="Plan maintenance")
+
+
+def _book(request: HttpRequest, user: User, kind: type[PeriodForm], **labels: str) -> HttpResponse:
     require(user, Action.MANAGE_BOOKINGS)
     pool, zone = choose_pool(request).pool, viewer_zone(request)
 
     def make(values: Values) -> HttpResponse:
-        entry = entry_for(booking_services.book(user, booking_request(values, zone)), zone)
+        [entry] = entries_for([booking_services.book(user, booking_request(values, zone))], zone)
         messages.success(request, f"Booked {entry.parts} for {entry.holder}, {entry.period}.")
+        if entry.warnings:
+            messages.warning(request, " ".join(entry.warnings))
         query = {"pool": entry.booking.pool.name} if pool else {}
         if entry.booking.starts_at >= Week.starting("", zone).end:
             query["from"] = timezone.localdate(entry.booking.starts_at, zone).isoformat()
         return redirect(reverse("bookings", query=query))
 
-    form = BookingForm.of(request, initial=_suggested(request))
+    form = kind.of(request, initial=_suggested(request))
     if response := form.attempt(make):
         return response
     ticked = {*form["nodes"].value(), *form["gpus"].value()}
-    context = {"title": "Book GPUs or nodes", "verb": "Book", "zone": zone, "ticked": ticked}
+    context = {**labels, "section": "bookings", "zone": zone, "ticked": ticked}
     return form.page(request, "policy/booking_form.html", **context, **_choices(pool, _searched(request), ticked))
 
 

@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
+from django.dispatch import Signal
 from django.utils import timezone
 
 from gridconsole import protocol
@@ -20,6 +21,8 @@ from gridconsole.ui.refusals import Conflict, Forbidden, NotFound, Refusal
 
 _SHORTEST_CREDENTIAL = 32
 _MOST_REQUESTS_PER_NODE = 10
+
+node_admitted = Signal()  # Sent with `node`.
 
 
 def create_join_token(actor: User, pool_name: str, request: NewJoinToken) -> tuple[JoinToken, str]:
@@ -132,7 +135,7 @@ def _admit(token: JoinToken, name: str, node: Node | None, digest: str, address:
     node.pool_id = token.pool_id
     detail = f"with a token from {token.created_by}"
     fields = {"credential_digest": digest, "is_console_host": token.for_console_host, "pool": token.pool_id}
-    update_node(address, node, action, detail, **fields)
+    node_admitted.send(Node, node=update_node(address, node, action, detail, **fields))
     if token.node_name:
         token.delete()
 

@@ -18,6 +18,7 @@ from gridconsole.jobs.attribute_lines import format_attribute_lines, parse_attri
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.queries import summary_for
 from gridconsole.policy.booking_queries import booked_now
+from gridconsole.policy.maintenance import when, windows_ahead
 from gridconsole.pools import enrolment, installers, node_page, services
 from gridconsole.pools.forms import DrainForm, JoinForm, LabelsForm, PoolForm
 from gridconsole.pools.models import Lease, Node, Pool
@@ -69,6 +70,7 @@ def node(request: HttpRequest, user: User, name: str) -> HttpResponse:
         "ended": ended[:_RECENT] if allowed(user, Action.INSPECT_JOB) else (),
         "events": audit.about("node", name)[:_RECENT] if may_manage else (),
         "drain_form": DrainForm(),
+        "windows": [(each, when(each)) for each in windows_ahead([found.pool]).filter(parts__node=found)[:_RECENT]],
     }
     return render(request, "pools/node.html", context)
 

@@ -7,7 +7,7 @@ from ninja import Query, Router, Schema
 
 from gridconsole.accounts.permissions import signed_in
 from gridconsole.pools.services import find_pool
-from gridconsole.reports.attention import concerns
+from gridconsole.reports.attention import about_allocations, concerns
 from gridconsole.reports.samples import figures, recent_samples
 from gridconsole.ui.rest import Page, Paging
 
@@ -46,8 +46,8 @@ class SampleOut(Schema):
 @router.get("/pools/{name}/overview", response=OverviewOut)
 def overview(request: HttpRequest, name: str) -> dict[str, Any]:
     """Capacity and allocation count only the nodes that are online. `concerns` is what needs action."""
-    pool = find_pool(name)
-    return {**asdict(figures(pool)), "concerns": concerns(signed_in(request), pool)}
+    user, pool = signed_in(request), find_pool(name)
+    return {**asdict(figures(pool)), "concerns": concerns(user, pool) + about_allocations(user)}
 
 
 @router.get("/pools/{name}/samples", response=Page[SampleOut])

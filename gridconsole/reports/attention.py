@@ -1,22 +1,28 @@
 """What in a pool needs someone to act, most pressing first."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import UTC, timedelta
 from typing import NamedTuple
 
+from django.db.models import Exists, OuterRef, Prefetch
 from django.db.models.functions import Now
 from django.urls import reverse
 from django.utils import timezone
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed, permitted
+from gridconsole.accounts.projects import projects_for
 from gridconsole.formats.text import counted
 from gridconsole.jobs.advice import explain_jobs
 from gridconsole.jobs.models import Job
+from gridconsole.policy.maintenance import announcement, windows_ahead
+from gridconsole.policy.models import BookedPart
 from gridconsole.pools.models import JoinRequest, Lease, Node, Pool
 
 _OLDEST_JOBS_EXPLAINED = 10
 _RECENT = timedelta(days=1)
+_NOTICE = timedelta(days=14)
+_MOST_OF_A_KIND = 5
 
 
 class Concern(NamedTuple):
@@ -26,7 +32,36 @@ class Concern(NamedTuple):
 
 
 def concerns(user: User, pool: Pool) -> list[Concern]:
-    return [*_about_the_pool(user, pool), *_about_jobs(user, pool)]
+    return [*_about_the_pool(user, pool), *_about_jobs(user, pool), *_about_maintenance(pool)]
+
+
+def about_allocations(user: User) -> list[Concern]:
+    """They span pools. One that has ended, or is yet to start, matters only while jobs wait for it."""
+    today, found = timezone.localdate(timezone=UTC), []
+    waiting = Job.objects.filter(project=OuterRef("id"), finished_at=None, queued__gt=0)
+    projects = projects_for(user).prefetch_related(None).exclude(allocation_units=None)
+    for project in projects.annotate(has_waiting=Exists(waiting)):
+        if not (allocation := project.allocation) or not (notice := allocation.notice(today)):
+            continue
+        if project.has_waiting or allocation.state(today) not in ("upcoming", "ended"):
+            is_urgent = project.has_waiting and allocation.holds_work(today)
+            text = f"{notice} Its jobs are waiting." if is_urgent else notice
+            found.append(Concern(text, reverse("project", args=[project.name]), is_urgent))
+    found.sort(key=lambda concern: not concern.is_urgent)
+    if rest := found[_MOST_OF_A_KIND:]:
+        text = f"{counted(len(rest), 'more project')} at or near the end of an allocation"
+        found[_MOST_OF_A_KIND:] = [Concern(text, reverse("projects"), rest[0].is_urgent)]
+    return found
+
+
+def _about_maintenance(pool: Pool) -> Iterator[Concern]:
+    windows = windows_ahead([pool]).filter(starts_at__lt=timezone.now() + _NOTICE)
+    for window in windows.prefetch_related(Prefetch("parts", BookedPart.objects.select_related("node")))[
+        :_MOST_OF_A_KIND
+    ]:
+        first_day = max(window.starts_at - _RECENT, timezone.now()).date()
+        query = {"pool": pool.name, "from": first_day.isoformat()}
+        yield Concern(announcement(window), reverse("bookings", query=query, fragment=f"booking-{window.id}"), False)
 
 
 def _about_the_pool(user: User, pool: Pool) -> Iterator[Concern]:

@@ -11,7 +11,7 @@ from gridconsole.policy.booking_queries import booked_now
 from gridconsole.pools.models import Node
 from gridconsole.pools.navigation import ALL_POOLS, choose_pool
 from gridconsole.pools.tables import NodeTable
-from gridconsole.reports.attention import concerns
+from gridconsole.reports.attention import about_allocations, concerns
 from gridconsole.reports.samples import figures
 
 _ROWS = 8
@@ -26,6 +26,7 @@ _PAGES = (
     "pools",
     "users",
     "projects",
+    "share",
     "tokens",
     "audit",
 )
@@ -39,7 +40,8 @@ def overview(request: HttpRequest, user: User) -> HttpResponse:
     jobs = Job.objects.filter(pool__in=pools).as_rows()[:_ROWS]
     nodes = Node.objects.filter(pool__in=pools, credential_digest__isnull=False).with_allocation()
     nodes = nodes.order_by("online", F("allocated_cpus").desc(), "name").prefetch_related("claims")[:_ROWS]
-    found = [(pool, concern) for pool in pools for concern in concerns(user, pool)]
+    found = [(pool.name, concern) for pool in pools for concern in concerns(user, pool)]
+    found += [("", concern) for concern in about_allocations(user)]
     without_gpus = [] if any(node.gpus for node in nodes) else ["allocated_gpus"]
     context = {
         "concerns": sorted(found, key=lambda pair: not pair[1].is_urgent),

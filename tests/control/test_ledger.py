@@ -90,6 +90,8 @@ def test_after_an_outage_each_task_pays_only_for_as_long_as_it_ran(bench, alice,
     bench.pass_time(5, hearing_from=[agent])
     operator.rest("POST", "/nodes/n1/drain")
     bench.pass_time(65, hearing_from=[agent])
+    agent.finish_all()
+    bench.settle()
     assert [total("core_s", user=each.user) for each in (alice, bob, operator)] == [110, 3190, 10]
 
 

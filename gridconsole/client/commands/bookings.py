@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Callable
 from datetime import date, datetime
 from typing import Any
 
@@ -28,7 +29,20 @@ def _moment(text: str) -> datetime:
 
 
 def _holder(booking: Booking) -> str:
-    return booking.user or f"project {booking.project}"
+    return "maintenance" if booking.maintenance else booking.user or f"project {booking.project}"
+
+
+def _period_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.option("--from", "starts_at", type=_moment, metavar="TIME", help="[default: now]"),
+        click.option("--until", "ends_at", type=_moment, metavar="TIME"),
+        click.option("--for", "duration_s", metavar="DURATION", help="In place of --until: 90m, 2d."),
+        click.option("--note", default="", help="Shown to everyone on the calendar."),
+        as_json_option,
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 @click.command()
@@ -36,11 +50,7 @@ def _holder(booking: Booking) -> str:
 @click.option("--gpu", "gpus", multiple=True, metavar="NODE:NUMBER|UUID", help="One GPU. Repeatable.")
 @click.option("--user", help="Who it is for.")
 @click.option("--project", help="Or, the project that it is for.")
-@click.option("--from", "starts_at", type=_moment, metavar="TIME", help="[default: now]")
-@click.option("--until", "ends_at", type=_moment, metavar="TIME")
-@click.option("--for", "duration_s", metavar="DURATION", help="In place of --until: 90m, 2d.")
-@click.option("--note", default="", help="Shown to everyone on the calendar.")
-@as_json_option
+@_period_options
 def book(as_json: bool, **wanted: Any) -> None:
     """Keep GPUs or whole nodes for a user or a project.
 
@@ -50,6 +60,24 @@ def book(as_json: bool, **wanted: Any) -> None:
         raise click.UsageError("Give at least one --node or --gpu.")
     if bool(wanted["user"]) == bool(wanted["project"]):
         raise click.UsageError("Give either --user or --project.")
+    _book(as_json, **wanted)
+
+
+@click.command()
+@click.option("--node", "nodes", multiple=True, metavar="NAME", help="Repeatable.")
+@click.option("--pool", "whole_pool", metavar="NAME", help="Or, every node of this pool.")
+@_period_options
+def maintenance(as_json: bool, **wanted: Any) -> None:
+    """Plan a window in which no job runs on some nodes. They are drained just in time.
+
+    A TIME is as for `grid book`. `grid bookings` lists windows, and `grid unbook` cancels one or ends it early.
+    """
+    if bool(wanted["nodes"]) == bool(wanted["whole_pool"]):
+        raise click.UsageError("Give either --pool or at least one --node.")
+    _book(as_json, maintenance=True, **wanted)
+
+
+def _book(as_json: bool, **wanted: Any) -> None:
     if bool(wanted["ends_at"]) == bool(wanted["duration_s"]):
         raise click.UsageError("Give either --until or --for.")
     with Client() as client:
@@ -59,6 +87,8 @@ def book(as_json: bool, **wanted: Any) -> None:
     else:
         period = f"from {local_time(made.starts_at)} until {local_time(made.ends_at)}"
         say(f"Booking {made.id} holds {made.summary} for {_holder(made)}, {period}.")
+        for warning in made.warnings:
+            say(warning, aside=True)
 
 
 @click.command()
@@ -78,7 +108,8 @@ def bookings(as_json: bool, **wanted: Any) -> None:
     if as_json:
         show_json(page)
     elif page.items:
-        show_table(("ID", "STATE", "FOR", "FROM", "UNTIL", "WHAT", "NOTE"), map(_row, page))
+        notes = [" ".join(booking.warnings) for booking in page]
+        show_table(("ID", "STATE", "FOR", "FROM", "UNTIL", "WHAT", "NOTE"), map(_row, page), notes=notes)
     else:
         say("Nothing is booked. An operator can make a booking with `grid book`.", aside=True)
 
@@ -103,4 +134,4 @@ def unbook(ids: tuple[int, ...], as_json: bool) -> None:
         show_json(found[0] if len(found) == 1 else found)
 
 
-COMMANDS = [book, bookings, unbook]
+COMMANDS = [book, maintenance, bookings, unbook]
