@@ -24,6 +24,7 @@ class NodeGroup(Struct):
     start: str = ""
     rank: str = ""
     slots: list[FixedSlots] = []
+    owner: str = ""
 
 
 class ReservationRule(Struct):
@@ -35,11 +36,64 @@ class ReservationRule(Struct):
     lend: bool = False
 
 
+class Queue(Struct):
+    name: str
+    nodes: str = ""
+    users: list[str] = []
+    projects: list[str] = []
+    max_time_s: int | None = None
+    default_time_s: int | None = None
+    min_cpus: int | None = None
+    max_cpus: int | None = None
+    max_running_per_user: int | None = None
+    max_queued_per_user: int | None = None
+    exclusive: bool = False
+    priority: int = 0
+    open: bool = True
+    units_per_core_hour: float = 1.0
+    units_per_gpu_hour: float = 10.0
+
+
+class QueueState(Queue, kw_only=True):
+    node_count: int
+    cpus: int
+    gpus: int
+    running: int
+    queued: int
+
+
+class Cap(Struct):
+    per: Literal["user", "project"] = "user"
+    name: str = ""
+    cpus: int | None = None
+    memory_mb: int | None = None
+    gpus: int | None = None
+    evictable_beyond: bool = False
+
+
+class CountedResource(Struct):
+    name: str
+    count: int
+
+
+class ProjectShare(Struct):
+    name: str
+    share: int
+
+
 class PolicyParts(TypedDict, total=False):
     start: str
     rank: str
     groups: Sequence[NodeGroup | Mapping[str, Any]]
     reservations: Sequence[ReservationRule | Mapping[str, Any]]
+    queues: Sequence[Queue | Mapping[str, Any]]
+    caps: Sequence[Cap | Mapping[str, Any]]
+    resources: Sequence[CountedResource | Mapping[str, Any]]
+    shares: Sequence[ProjectShare | Mapping[str, Any]]
+    order: Literal["fair", "easy", "fcfs"]
+    patience_s: int | str
+    half_life_s: int | str
+    overflow_pool: str
 
 
 class PolicySettings(Struct):
@@ -47,6 +101,14 @@ class PolicySettings(Struct):
     rank: str
     groups: list[NodeGroup]
     reservations: list[ReservationRule]
+    queues: list[Queue]
+    caps: list[Cap]
+    resources: list[CountedResource]
+    shares: list[ProjectShare]
+    order: Literal["fair", "easy", "fcfs"]
+    patience_s: int
+    half_life_s: int
+    overflow_pool: str
 
 
 class Policy(PolicySettings):
@@ -75,6 +137,12 @@ class Matches(Struct):
     slots: list[str]
 
 
+class QueueReach(Struct):
+    nodes: list[str]
+    cpus: int
+    gpus: int
+
+
 class PolicyWarning(Struct):
     field: str
     text: str
@@ -99,6 +167,7 @@ class PolicyPreview(Struct):
     refusing: Matches
     groups: list[Matches]
     reservations: list[Matches]
+    queues: list[QueueReach]
     effects: list[JobEffect]
     waiting_jobs: int
     is_complete: bool
@@ -152,6 +221,10 @@ class PolicyCalls(Transport):
         """`file` is the text, not a path."""
         body = {"file": file, "version": version, "note": note}
         return self._call(Policy, "POST", f"/pools/{segment(pool)}/policy/import", body)
+
+    def queues(self, pool: str) -> Page[QueueState]:
+        """All of them, since a policy has no more than fit on a page."""
+        return self._call(Page[QueueState], "GET", f"/pools/{segment(pool)}/queues", limit=1000)
 
     def known_attributes(self, pool: str, *, limit: int = 1000, offset: int = 0) -> Page[KnownAttribute]:
         paging: dict[str, Any] = {"limit": limit, "offset": offset}

@@ -8,7 +8,7 @@ from ninja import Field, Query, Router, Schema
 
 from gridconsole import classad
 from gridconsole.accounts.permissions import Action, require, signed_in
-from gridconsole.jobs import advice
+from gridconsole.jobs import advice, policy_review
 from gridconsole.policy import changes, files, history, services
 from gridconsole.policy.history import Version
 from gridconsole.policy.requests import Evaluation, PolicyChange, PolicyImport, PolicyTrial, Rollback
@@ -33,6 +33,7 @@ class NodeGroupOut(Schema):
     start: str
     rank: str
     slots: list[FixedSlotsOut]
+    owner: str
 
 
 class ReservationRuleOut(Schema):
@@ -44,11 +45,64 @@ class ReservationRuleOut(Schema):
     lend: bool
 
 
+class QueueOut(Schema):
+    name: str
+    nodes: str
+    users: list[str]
+    projects: list[str]
+    max_time_s: int | None
+    default_time_s: int | None
+    min_cpus: int | None
+    max_cpus: int | None
+    max_running_per_user: int | None
+    max_queued_per_user: int | None
+    exclusive: bool
+    priority: int
+    open: bool
+    units_per_core_hour: float
+    units_per_gpu_hour: float
+
+
+class QueueStateOut(QueueOut):
+    node_count: int
+    cpus: int = Field(description="Of its nodes, online or not.")
+    gpus: int
+    running: int = Field(description="Tasks.")
+    queued: int
+
+
+class CapOut(Schema):
+    per: Literal["user", "project"]
+    name: str
+    cpus: int | None
+    memory_mb: int | None
+    gpus: int | None
+    evictable_beyond: bool
+
+
+class CountedResourceOut(Schema):
+    name: str
+    count: int
+
+
+class ProjectShareOut(Schema):
+    name: str
+    share: int
+
+
 class PolicySettingsOut(Schema):
     start: str
     rank: str
     groups: list[NodeGroupOut]
     reservations: list[ReservationRuleOut]
+    queues: list[QueueOut]
+    caps: list[CapOut]
+    resources: list[CountedResourceOut]
+    shares: list[ProjectShareOut]
+    order: Literal["fair", "easy", "fcfs"]
+    patience_s: int
+    half_life_s: int
+    overflow_pool: str
 
 
 class PolicyOut(PolicySettingsOut):
@@ -77,6 +131,12 @@ class MatchesOut(Schema):
     slots: list[str] = Field(description="Single fixed slots of other nodes.")
 
 
+class QueueReachOut(Schema):
+    nodes: list[str]
+    cpus: int
+    gpus: int
+
+
 class PolicyWarningOut(Schema):
     field: str
     text: str
@@ -101,6 +161,7 @@ class PolicyPreviewOut(Schema):
     refusing: MatchesOut = Field(description="Where START can match nothing.")
     groups: list[MatchesOut]
     reservations: list[MatchesOut]
+    queues: list[QueueReachOut] = Field(description="What each queue selects, in the policy's order.")
     effects: list[JobEffectOut] = Field(description="Waiting jobs that would gain or lose somewhere to run.")
     waiting_jobs: int
     is_complete: bool = Field(description="False if time ran out before every waiting job was matched.")
@@ -119,8 +180,13 @@ class EvaluatedOut(Schema):
 
 
 def _with_warnings(pool: Pool, version: Version) -> dict[str, Any]:
-    warnings = [each.text for each in advice.lint_policy(pool.id, version.document)]
+    warnings = [each.text for each in policy_review.warnings(pool, version.document)]
     return {**version.document.model_dump(), "version": version.number, "note": version.note, "warnings": warnings}
+
+
+def _queue_state(state: policy_review.QueueState) -> dict[str, Any]:
+    reach = {"node_count": len(state.reach.nodes), "cpus": state.reach.cpus, "gpus": state.reach.gpus}
+    return {**state.queue.model_dump(), **reach, "running": state.running, "queued": state.queued}
 
 
 def _described(version: Version, changed: list[changes.Change]) -> dict[str, Any]:
@@ -147,7 +213,7 @@ def preview_policy(request: HttpRequest, name: str, body: PolicyTrial = PolicyTr
     require(user, Action.MANAGE_POLICY)
     current = history.latest(user, pool)
     document = body.applied_to(current.document if body.file is None else files.from_file(body.file))
-    found = asdict(advice.preview_policy(pool.id, document))
+    found = asdict(policy_review.preview(pool, document))
     return {**found, "version": current.number, "changes": changes.between(current.document, document)}
 
 
@@ -194,6 +260,14 @@ def list_known_attributes(request: HttpRequest, name: str, paging: Query[Paging]
     """What the pool's nodes and jobs define. For admins, since the values come from everyone's jobs."""
     require(signed_in(request), Action.MANAGE_POLICY)
     return paging.of(advice.known_attributes(find_pool(name).id))
+
+
+@router.get("/pools/{name}/queues", response=Page[QueueStateOut])
+def list_queues(request: HttpRequest, name: str, paging: Query[Paging]) -> dict[str, Any]:
+    """The queues in force, with their nodes and tasks. They are changed through the policy."""
+    pool = find_pool(name)
+    states = policy_review.queue_states(pool, history.latest(signed_in(request), pool).document)
+    return paging.of([_queue_state(each) for each in states])
 
 
 @router.post("/expressions/evaluate", response=EvaluatedOut)

@@ -1,16 +1,29 @@
 """A policy as admins write it and as it is stored, with the limits on it."""
 
-from typing import Annotated, Literal, TypeVar
+from collections.abc import Hashable
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StrictBool,
+    StrictInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from gridconsole.classad import Expression, parse
+from gridconsole.formats.limits import capped
+from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.protocol import MAX_GPUS
 from gridconsole.scheduler import policy as scheduling
 from gridconsole.ui.inputs import DurationS, ExpressionText, Line, Name, NodeAttributes, Request, SizeMb
 
 MAX_ENTRIES = 100
 MAX_SLOTS = 1024
+MAX_RATE = 1_000_000
 NODES_WITH_GPUS = "GPUs > 0"
 JOBS_WITH_GPUS = "RequestGPUs > 0"
 
@@ -82,9 +95,15 @@ class Reservation(Request):
         return scheduling.Rule(self.name, parse(self.nodes), parse(self.jobs), *amounts, self.lend)
 
 
+def _rate(value: object) -> object:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= MAX_RATE:
+        raise ValueError(f"must be a number from 0 to {MAX_RATE:,}, such as 1.5")
+    return value
+
+
 Count = Annotated[StrictInt, Field(ge=1, le=100_000_000)]
-Rate = Annotated[float, Field(ge=0, le=1_000_000)]
-Names = Annotated[list[EntryName], Field(max_length=1000)]
+Rate = Annotated[float, Field(ge=0, le=MAX_RATE), BeforeValidator(_rate)]
+Names = Annotated[list[Name], Field(max_length=1000)]
 
 
 class Queue(Request):
@@ -106,6 +125,20 @@ class Queue(Request):
     units_per_core_hour: Rate = scheduling.NO_QUEUE.units_per_core_hour
     units_per_gpu_hour: Rate = scheduling.NO_QUEUE.units_per_gpu_hour
 
+    @field_validator("default_time_s")
+    @classmethod
+    def _within_longest(cls, seconds: int | None, info: ValidationInfo) -> int | None:
+        if seconds and (longest := info.data.get("max_time_s")) and seconds > longest:
+            raise ValueError(f"must be at most the longest time, {exact_duration_s(longest)}")
+        return seconds
+
+    @field_validator("max_cpus")
+    @classmethod
+    def _from_least(cls, most: int | None, info: ValidationInfo) -> int | None:
+        if most and (least := info.data.get("min_cpus")) and most < least:
+            raise ValueError(f"must be at least the least cores, {least:,}")
+        return most
+
     def compiled(self) -> scheduling.Queue:
         running = self.exclusive, self.priority, self.max_running_per_user
         return scheduling.Queue(
@@ -122,6 +155,12 @@ class Cap(Request):
     memory_mb: SizeMb | None = None
     gpus: Annotated[StrictInt, Field(ge=0, le=100_000_000)] | None = None
     evictable_beyond: StrictBool = Field(False, description="More may run on idle nodes, until others want them.")
+
+    @model_validator(mode="after")
+    def _caps_something(self) -> Self:
+        if self.cpus is None and self.memory_mb is None and self.gpus is None:
+            raise ValueError("must limit cores, memory or GPUs")
+        return self
 
     def compiled(self) -> scheduling.Cap:
         return scheduling.Cap(self.per, self.name, self.cpus, self.memory_mb, self.gpus, self.evictable_beyond)
@@ -141,13 +180,26 @@ class Share(Request):
     share: Annotated[StrictInt, Field(ge=1, le=1_000_000)]
 
 
-Entry = TypeVar("Entry", Group, Reservation, Queue, Resource, Share)
+Entry = TypeVar("Entry", bound=Group | Reservation | Queue | Cap | Resource | Share)
+
+
+def identity(entry: Entry) -> Hashable:
+    """What tells it from the others in its list. Names that jobs give, or that are people's, do not mind case."""
+    if isinstance(entry, Group | Reservation):
+        return entry.name
+    return (entry.per, entry.name.lower()) if isinstance(entry, Cap) else entry.name.lower()
 
 
 def _named_once(entries: list[Entry]) -> list[Entry]:
-    names = [each.name for each in entries]
-    if repeated := next((name for name in names if names.count(name) > 1), None):
-        raise ValueError(f"two are named {repeated!r}")
+    seen: dict[Hashable, Entry] = {}
+    for entry in entries:
+        if (first := seen.get(identity(entry))) is None:
+            seen[identity(entry)] = entry
+        elif isinstance(entry, Cap):
+            raise ValueError(f"two are on {capped(entry.per, entry.name)}; put the limits in one")
+        else:
+            aside = "" if first.name == entry.name else ", and letter case does not tell names apart"
+            raise ValueError(f"two are named {entry.name!r}{aside}")
     return entries
 
 
@@ -157,7 +209,7 @@ class PolicyDocument(Request):
     groups: Annotated[list[Group], Field(max_length=MAX_ENTRIES), AfterValidator(_named_once)] = []
     reservations: Annotated[list[Reservation], Field(max_length=MAX_ENTRIES), AfterValidator(_named_once)] = []
     queues: Annotated[list[Queue], Field(max_length=MAX_ENTRIES), AfterValidator(_named_once)] = []
-    caps: Annotated[list[Cap], Field(max_length=1000)] = []
+    caps: Annotated[list[Cap], Field(max_length=1000), AfterValidator(_named_once)] = []
     resources: Annotated[list[Resource], Field(max_length=MAX_ENTRIES), AfterValidator(_named_once)] = []
     shares: Annotated[list[Share], Field(max_length=1000), AfterValidator(_named_once)] = []
     order: scheduling.Order = "fair"

@@ -7,20 +7,27 @@ import unicodedata
 import pydantic
 import tomli_w
 
+from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.ui.refusals import Refusal
 
 CONTENT_TYPE = "application/toml; charset=utf-8"
 MAX_FILE_BYTES = 1024**2
 _LONGEST_EXCERPT = 30
+_WRITTEN_IN_FULL = {"start", "rank", "groups", "reservations"}  # Of the rest, only what is not the default.
 _UNQUOTED = ("Invalid value", "Expected newline")
 
 
 def as_file(document: PolicyDocument, pool_name: str, version: int) -> str:
-    settings = document.model_dump(exclude_none=True)
+    settings = document.model_dump(include=_WRITTEN_IN_FULL, exclude_none=True)
+    settings |= document.model_dump(exclude=_WRITTEN_IN_FULL, exclude_defaults=True)
     for table in (settings, *settings["groups"], *(slots for group in settings["groups"] for slots in group["slots"])):
         for name in [name for name, value in table.items() if value in ("", [], {})]:
             del table[name]
+    for table in (settings, *settings.get("queues", ())):
+        table |= {name: exact_duration_s(seconds) for name, seconds in table.items() if name.endswith("_s")}
+    if document.caps:  # A cap that did not say whom it is on would be a puzzle.
+        settings["caps"] = [{"per": cap.per, **cap.model_dump(exclude_defaults=True)} for cap in document.caps]
     heading = f"# The scheduling policy of pool {pool_name}, version {version}.\n"
     return heading + tomli_w.dumps(settings, multiline_strings=True)
 

@@ -5,16 +5,17 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from gridconsole.policy import changes
-from gridconsole.policy.document import Entry, PolicyDocument
+from gridconsole.policy.document import Entry, PolicyDocument, identity
 
 Part = TypeVar("Part", bound=BaseModel)
 
 
 def merged(base: PolicyDocument, mine: PolicyDocument, theirs: PolicyDocument) -> PolicyDocument:
-    """Where both changed the same setting, mine holds. Rules and groups are told apart by name."""
+    """Where both changed the same setting, mine holds. The entries of a list are told apart by name."""
     entries = {
-        "groups": _entries(base.groups, mine.groups, theirs.groups),
-        "reservations": _entries(base.reservations, mine.reservations, theirs.reservations),
+        name: _entries(listed, getattr(mine, name), getattr(theirs, name))
+        for name, listed in base
+        if isinstance(listed, list)
     }
     return _settings(base, mine, theirs).model_copy(update=entries)
 
@@ -34,7 +35,7 @@ def _settings(base: Part, mine: Part, theirs: Part) -> Part:
 
 
 def _entries(base: list[Entry], mine: list[Entry], theirs: list[Entry]) -> list[Entry]:
-    old, my, their = ({each.name: each for each in entries} for entries in (base, mine, theirs))
+    old, my, their = ({identity(each): each for each in entries} for entries in (base, mine, theirs))
     as_if_unmoved = [name for name in {**old, **my} if name in my]
     names = {**their, **my} if list(my) == as_if_unmoved else {**my, **their}
     return [entry for name in names if (entry := _entry(old.get(name), my.get(name), their.get(name)))]

@@ -1,5 +1,6 @@
 import re
 from http import HTTPStatus
+from itertools import zip_longest
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -14,13 +15,15 @@ from django.utils.http import content_disposition_header
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
 from gridconsole.accounts.permissions import Action, allowed, require
-from gridconsole.jobs import advice
-from gridconsole.policy import changes, files, history, merging, services
+from gridconsole.formats.limits import ORDERS
+from gridconsole.jobs import advice, policy_review
+from gridconsole.policy import changes, files, history, merging, references, services
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.policy.editor import edits, remarks, rows
-from gridconsole.policy.editor.draft import Draft, Reading
+from gridconsole.policy.editor.draft import Draft
 from gridconsole.policy.editor.presets import PRESETS
 from gridconsole.policy.editor.problems import Problem
+from gridconsole.policy.editor.reading import Reading
 from gridconsole.policy.editor.values import Vocabulary
 from gridconsole.policy.history import Version
 from gridconsole.policy.requests import Rollback, Saving
@@ -124,7 +127,7 @@ def _editor(
     **extra: Any,
 ) -> HttpResponse:
     current, document = history.latest(user, pool), draft.document(reading)
-    preview = advice.preview_policy(pool.id, document) if document else None
+    preview = policy_review.preview(pool, document) if document else None
     is_stale = draft.version != current.number
     base = history.find(user, pool, draft.version) if is_stale else current
     context: dict[str, Any] = {
@@ -139,6 +142,9 @@ def _editor(
         "preview": preview,
         "rule_matches": list(zip(draft.reservations, preview.reservations, strict=True)) if preview else [],
         "group_matches": list(zip(draft.groups, preview.groups, strict=True)) if preview else [],
+        "queue_rows": list(zip_longest(draft.queues, preview.queues if preview else ())),
+        "orders": ORDERS,
+        "named": references.completions(pool),
         "vocabulary": reading.vocabulary,
         "operators": rows.OPERATORS,
         "without_value": rows.WITHOUT_VALUE,
@@ -149,11 +155,14 @@ def _editor(
 
 
 def _read_only(request: HttpRequest, pool: Pool, shown: Version, current: Version, **extra: Any) -> HttpResponse:
+    draft, states = Draft.of(shown.document, shown.number), policy_review.queue_states(pool, shown.document)
     context: dict[str, Any] = {
         "shown": shown,
         "current": current,
-        "draft": Draft.of(shown.document, shown.number),
-        "warnings": advice.lint_policy(pool.id, shown.document),
+        "draft": draft,
+        "queue_rows": [(queue, state.reach) for queue, state in zip(draft.queues, states, strict=True)],
+        "orders": ORDERS,
+        "warnings": policy_review.warnings(pool, shown.document),
     }
     return _show(request, "version", pool, **context, **extra)
 

@@ -55,6 +55,15 @@ class JobEffect:
 
 
 @dataclass(frozen=True)
+class Reach:
+    """The nodes that a queue selects, online or not, and what they have in all."""
+
+    nodes: list[str] = field(default_factory=list)
+    cpus: int = 0
+    gpus: int = 0
+
+
+@dataclass(frozen=True)
 class Preview:
     node_count: int
     slot_count: int
@@ -62,6 +71,7 @@ class Preview:
     refusing: Places  # Whose START can match nothing.
     groups: list[Places]  # What each group selects, in the policy's order.
     reservations: list[Places]  # Where each rule keeps something.
+    queues: list[Reach]
     warnings: list[Lint]
     effects: list[JobEffect]  # Only those that differ; jobs left with nowhere come first.
     waiting_jobs: int

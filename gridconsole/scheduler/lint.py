@@ -1,18 +1,18 @@
 """What is probably wrong with a policy, given the pool that it is for."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from gridconsole.classad import ANYTHING, EMPTY, Expression, is_true, nearest
 from gridconsole.formats.attributes import JOB_ATTRIBUTES, NODE_ATTRIBUTES
 from gridconsole.formats.text import counted
 from gridconsole.scheduler import ads
-from gridconsole.scheduler.findings import Lint
+from gridconsole.scheduler.findings import Lint, Reach
 from gridconsole.scheduler.layout import groups_of, slot_plans
 from gridconsole.scheduler.model import Node, Slot
-from gridconsole.scheduler.policy import Group, Policy, Rule
-from gridconsole.scheduler.survey import HasTime, Survey, listed, places_of
+from gridconsole.scheduler.policy import Group, Policy, Queue, Rule
+from gridconsole.scheduler.survey import HasTime, OutOfTime, Survey, listed, places_of
 
 _MOST_NAMES_PER_FIELD = 10
 
@@ -32,6 +32,7 @@ class Coverage(NamedTuple):
     refusing: list[Slot]  # Their START can match nothing.
     groups: dict[Group, list[Node]]
     rules: dict[Rule, list[Slot]]
+    queues: list[Reach]
 
 
 def coverage(survey: Survey, job_names: Collection[str], has_time: HasTime) -> Coverage:
@@ -43,7 +44,9 @@ def coverage(survey: Survey, job_names: Collection[str], has_time: HasTime) -> C
         if not _could_hold(alike.sample.start, alike.sample, open_names, survey.now)
         for slot in alike.slots
     ]
-    found = Coverage(refusing, {each: [] for each in survey.policy.groups}, {each: [] for each in survey.policy.rules})
+    policy = survey.policy
+    queues = reach_of_queues(policy.queues, survey.nodes, survey.now, has_time)
+    found = Coverage(refusing, {each: [] for each in policy.groups}, {each: [] for each in policy.rules}, queues)
     for node in survey.nodes if found.groups else ():
         for group in groups_of(ads.node_ad(node), survey.policy, survey.now):
             found.groups[group].append(node)
@@ -52,6 +55,19 @@ def coverage(survey: Survey, job_names: Collection[str], has_time: HasTime) -> C
             if isinstance(reservation.source, Rule):
                 found.rules[reservation.source].append(slot)
     return found
+
+
+def reach_of_queues(queues: Sequence[Queue], nodes: Sequence[Node], now: float, has_time: HasTime) -> list[Reach]:
+    """Many queues have the same nodes, so each condition is evaluated once."""
+    node_ads = {node: ads.node_ad(node) for node in nodes} if queues else {}
+    by_text: dict[str, Reach] = {}
+    for text, condition in {queue.nodes.text: queue.nodes for queue in queues}.items():
+        if not has_time():
+            raise OutOfTime
+        chosen = [node for node, ad in node_ads.items() if is_true(condition.evaluate(ad, now=now))]
+        totals = sum(node.cpus for node in chosen), sum(len(node.gpus) for node in chosen)
+        by_text[text] = Reach(sorted(node.name for node in chosen), *totals)
+    return [by_text[queue.nodes.text] for queue in queues]
 
 
 def _could_hold(expression: Expression, slot: Slot, open_names: frozenset[str], now: float) -> bool:
@@ -95,6 +111,8 @@ def _fields(policy: Policy) -> Iterator[_Field]:
     for index, rule in enumerate(policy.rules):
         yield _Field(f"reservations.{index}.nodes", rule.nodes, "node", None)
         yield _Field(f"reservations.{index}.jobs", rule.jobs, "job", "node")
+    for index, queue in enumerate(policy.queues):
+        yield _Field(f"queues.{index}.nodes", queue.nodes, "node", None)
 
 
 def _about_text(field: _Field, defined: dict[Side, set[str]], used: set[str]) -> Iterator[str]:

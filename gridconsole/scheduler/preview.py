@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from gridconsole.scheduler.findings import JobEffect, Places, Preview
+from gridconsole.scheduler.findings import JobEffect, Places, Preview, Reach
 from gridconsole.scheduler.lint import Coverage, coverage, lint
 from gridconsole.scheduler.model import Job, Slot
 from gridconsole.scheduler.shapes import Shape
@@ -39,6 +39,7 @@ def preview(
         refusing=places_of(refusing),
         groups=[Places([node.name for node in found.groups[each]] if found else []) for each in after.policy.groups],
         reservations=[places_of(found.rules[each] if found else ()) for each in after.policy.rules],
+        queues=found.queues if found else [Reach() for _ in after.policy.queues],
         warnings=lint(after, job_names, found),
         effects=sorted(effects.values(), key=lambda each: (each.slots_after > 0, not each.lost, -each.job_count)),
         waiting_jobs=sum(cohort.size for cohort in waiting),

@@ -152,6 +152,7 @@ form.addEventListener("keydown", (event) => {
 });
 
 form.addEventListener("focusin", ({ target }) => {
+  if (target.dataset.kindField) target.setAttribute("list", `${byId(target.dataset.kindField).value}-names`);
   if (!target.dataset.attributeField) return;
   const attribute = byId(target.dataset.attributeField).value.trim().toLowerCase().split(".").pop();
   target.setAttribute("list", `values-${attribute}`);

@@ -3,6 +3,7 @@
 import pytest
 
 from gridconsole.accounts.models import AuditEvent
+from gridconsole.policy.document import PolicyDocument
 from gridconsole.pools.models import Intent
 
 POLICY = "/pools/default/policy"
@@ -13,8 +14,35 @@ FULL = {
     "reservations": [{**RULE, "memory_mb_per_gpu": "16G", "lend": True}],
     "groups": [
         {"name": "big", "nodes": "Cpus > 8", "slots": [{"count": 2, "gpus": 1, "attributes": {"Kind": '"gpu"'}}, {}]},
-        {"name": "rest", "start": "false"},
+        {"name": "rest", "start": "false", "owner": "lab"},
     ],
+    "queues": [
+        {"name": "plain"},
+        {
+            "name": "Wide",
+            "nodes": "TotalCpus >= 24",
+            "users": ["alice", "bob"],
+            "projects": ["lab"],
+            "max_time_s": 90061,
+            "default_time_s": "0.3h",
+            "min_cpus": 1224,
+            "max_cpus": 3072,
+            "max_running_per_user": 1,
+            "max_queued_per_user": 1000,
+            "exclusive": True,
+            "priority": -1000,
+            "open": False,
+            "units_per_core_hour": 0,
+            "units_per_gpu_hour": 1234.0625,
+        },
+    ],
+    "caps": [{"gpus": 0}, {"per": "project", "name": "lab", "cpus": 2000, "memory_mb": 1500, "evictable_beyond": True}],
+    "resources": [{"name": "MATLAB", "count": 0}],
+    "shares": [{"name": "lab", "share": 3000}],
+    "order": "easy",
+    "patience_s": "36h",
+    "half_life_s": "2w",
+    "overflow_pool": "cloud",
 }
 
 
@@ -24,7 +52,7 @@ def patch(person, **body):
 
 def settings_of(response):
     assert response.status_code == 200, response.text
-    return {name: response.json()[name] for name in ("start", "rank", "groups", "reservations")}
+    return {name: response.json()[name] for name in PolicyDocument.model_fields}
 
 
 def test_a_new_pool_has_the_default_policy(alice):
@@ -35,6 +63,11 @@ def test_a_new_pool_has_the_default_policy(alice):
         "rank": "0",
         "groups": [],
         "reservations": [],
+        **{name: [] for name in ("queues", "caps", "resources", "shares")},
+        "order": "fair",
+        "patience_s": 86400,
+        "half_life_s": 7 * 86400,
+        "overflow_pool": "",
         "warnings": [],
     }
     assert alice.rest("GET", POLICY).json() == expected

@@ -9,8 +9,9 @@ import click
 from gridconsole import classad
 from gridconsole.client.api import Client
 from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table
-from gridconsole.client.policy import Difference, FixedSlots, Policy, PolicyPreview, PolicySettings
-from gridconsole.formats.quantities import exact_size_mb
+from gridconsole.client.policy import Difference, FixedSlots, Policy, PolicyPreview, PolicySettings, Queue, QueueState
+from gridconsole.formats import limits
+from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
 from gridconsole.formats.text import counted
 
 pool_option = click.option("--pool", help="By default, the oldest.")
@@ -47,7 +48,23 @@ def show(version: int | None, pool: str | None, as_json: bool) -> None:
 
 
 def _show_settings(settings: PolicySettings) -> None:
-    show_facts({"START": settings.start, "RANK": settings.rank})
+    patience = f", and a job that has waited {exact_duration_s(settings.patience_s)} goes first"
+    show_facts(
+        {
+            "START": settings.start,
+            "RANK": settings.rank,
+            "Order": settings.order + patience * (settings.order == "fair"),
+            "Half-life": exact_duration_s(settings.half_life_s),
+            "Shares": ", ".join(f"{each.name} {each.share:,}" for each in settings.shares),
+            "Resources": ", ".join(f"{each.name} {each.count:,}" for each in settings.resources),
+            "Overflow": settings.overflow_pool and f"to pool {settings.overflow_pool}",
+        }
+    )
+    for cap in settings.caps:
+        beyond = "; evictable work may run beyond it" * cap.evictable_beyond
+        say(f"Cap on {limits.capped(cap.per, cap.name)}: {limits.amounts(cap.cpus, cap.memory_mb, cap.gpus)}{beyond}")
+    for queue in settings.queues:
+        _show_queue(queue)
     for rule in settings.reservations:
         memory = f" and {exact_size_mb(rule.memory_mb_per_gpu)}" if rule.memory_mb_per_gpu else ""
         kept = f"{counted(rule.cpus_per_gpu, 'core')}{memory} for each free GPU" + ", lent while idle" * rule.lend
@@ -56,7 +73,69 @@ def _show_settings(settings: PolicySettings) -> None:
     for group in settings.groups:
         slots = "\n".join(map(_slots_in_words, group.slots))
         say(f"Group {group.name}")
-        show_facts({"Nodes where": group.nodes, "START": group.start, "RANK": group.rank, "Slots": slots})
+        show_facts(
+            {"Nodes where": group.nodes, "START": group.start, "RANK": group.rank, "Slots": slots, "Owner": group.owner}
+        )
+
+
+def _show_queue(queue: Queue) -> None:
+    say(f"Queue {queue.name}")
+    longest, default, cores, per_user = _limits_of(queue)
+    show_facts(
+        {
+            "Nodes where": queue.nodes,
+            "Time": longest if default == longest else f"{default} by default, longest {longest}",
+            "Cores": cores,
+            "Running/queued": f"{per_user} per user",
+            "Service units": limits.rates(queue.units_per_core_hour, queue.units_per_gpu_hour),
+            "Notes": _notes_on(queue),
+        }
+    )
+
+
+def _limits_of(queue: Queue) -> list[str]:
+    times = queue.max_time_s, queue.default_time_s or queue.max_time_s
+    per_user = queue.max_running_per_user, queue.max_queued_per_user
+    return [
+        *(exact_duration_s(seconds) if seconds else "any" for seconds in times),
+        limits.span(limits.as_text(queue.min_cpus), limits.as_text(queue.max_cpus)),
+        "/".join(limits.as_text(count) or "any" for count in per_user),
+    ]
+
+
+def _notes_on(queue: Queue) -> str:
+    notes = {
+        "closed": not queue.open,
+        "whole nodes": queue.exclusive,
+        f"priority {queue.priority}": queue.priority,
+        f"for {limits.audience(queue.users, queue.projects)}": queue.users or queue.projects,
+    }
+    return "; ".join(note for note, applies in notes.items() if applies)
+
+
+@click.command()
+@pool_option
+@as_json_option
+def queues(pool: str | None, as_json: bool) -> None:
+    """List a pool's queues, with their limits and how many tasks are in each.
+
+    PER-USER is the most tasks that one user may have running, and queued.
+    """
+    with Client() as client:
+        pool = _chosen(client, pool)
+        page = client.queues(pool)
+    if as_json:
+        show_json(page)
+    elif not page.items:
+        say(f"Pool {pool} has no queues, so its jobs need none.", aside=True)
+    else:
+        headings = "QUEUE", "LONGEST", "DEFAULT", "CORES", "PER-USER", "NODES", "RUNNING", "QUEUED", "NOTES"
+        show_table(headings, map(_queue_row, page))
+
+
+def _queue_row(queue: QueueState) -> list[str]:
+    counts = queue.node_count, queue.running, queue.queued
+    return [queue.name, *_limits_of(queue), *map(limits.as_text, counts), _notes_on(queue)]
 
 
 def _slots_in_words(slots: FixedSlots) -> str:
@@ -236,4 +315,4 @@ def _value(type: str, value: Any) -> classad.Value:
     return float(value) if type == "real" else value
 
 
-COMMANDS: list[click.Command] = [policy, evaluate]
+COMMANDS: list[click.Command] = [policy, queues, evaluate]

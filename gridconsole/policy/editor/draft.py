@@ -1,5 +1,6 @@
 """A whole policy as it stands in the form, where anything may be half typed."""
 
+import re
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, Self
@@ -8,48 +9,18 @@ import pydantic
 from pydantic import BaseModel
 
 from gridconsole import classad
-from gridconsole.formats.quantities import exact_size_mb
+from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
 from gridconsole.policy.document import Group, PolicyDocument, Reservation, Slots
 from gridconsole.policy.editor.conditions import Condition
-from gridconsole.policy.editor.problems import Problem, Problems, parsed
-from gridconsole.policy.editor.values import Vocabulary, as_typed, constant_in
-from gridconsole.ui.forms import Values, WholeNumber
+from gridconsole.policy.editor.problems import Problem, parsed
+from gridconsole.policy.editor.queues import QueueDraft
+from gridconsole.policy.editor.reading import Reading, conditions_of, numbers, texts
+from gridconsole.policy.editor.sharing import CapDraft, ResourceDraft, ShareDraft
+from gridconsole.policy.editor.values import as_typed, constant_in
+from gridconsole.ui.forms import Values
 from gridconsole.ui.refusals import Refusal
 
 _DEEPEST_NAME = 10
-
-
-def when_empty(path: str) -> str:
-    """The expression that a condition without rows stands for. A group's START and RANK are then the pool's."""
-    if path == "rank":
-        return "0"
-    return "" if path.endswith((".start", ".rank")) else "true"
-
-
-def _conditions(source: BaseModel, prefix: str, *names: str) -> dict[str, Any]:
-    return {name: Condition.of(getattr(source, name), when_empty(prefix + name)) for name in names}
-
-
-def _numbers(**typed: str) -> Values:
-    return {name: WholeNumber().to_python(text) for name, text in typed.items() if text.strip()}
-
-
-class Reading:
-    """Turns a draft into a document's values, noting the problems on the way."""
-
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
-        self.problems: Problems = {}
-        self.expressions: dict[str, str] = {}
-
-    def conditions(self, part: BaseModel, prefix: str) -> Values:
-        values = {}
-        for name, condition in part:
-            if isinstance(condition, Condition):
-                path = prefix + name
-                text = condition.expression(when_empty(path), self.vocabulary, path, self.problems)
-                values[name] = self.expressions[path] = text
-        return values
 
 
 class AttributeDraft(BaseModel):
@@ -106,8 +77,8 @@ class SlotsDraft(BaseModel):
                 reading.problems[f"{path}.name"] = Problem(f"{name} is given twice")
             elif name or each.value.strip():
                 attributes[name] = each.expression(reading, f"{path}.value")
-        numbers = _numbers(count=self.count, cpus=self.cpus, gpus=self.gpus)
-        return {**numbers, "memory_mb": self.memory_mb.strip() or None, "attributes": attributes}
+        sizes = numbers(count=self.count, cpus=self.cpus, gpus=self.gpus)
+        return {**sizes, "memory_mb": self.memory_mb.strip() or None, "attributes": attributes}
 
 
 class GroupDraft(BaseModel):
@@ -116,15 +87,18 @@ class GroupDraft(BaseModel):
     start: Condition = Condition()
     rank: Condition = Condition()
     slots: list[SlotsDraft] = []
+    owner: str = ""
 
     @classmethod
     def of(cls, group: Group) -> Self:
-        conditions = _conditions(group, "groups.0.", "nodes", "start", "rank")
-        return cls(name=group.name, slots=[SlotsDraft.of(each) for each in group.slots], **conditions)
+        conditions = conditions_of(group, "groups.0.", "nodes", "start", "rank")
+        return cls(
+            name=group.name, owner=group.owner, slots=[SlotsDraft.of(each) for each in group.slots], **conditions
+        )
 
     def values(self, reading: Reading, prefix: str) -> Values:
         slots = [each.values(reading, f"{prefix}slots.{index}.") for index, each in enumerate(self.slots)]
-        return {"name": self.name, "slots": slots, **reading.conditions(self, prefix)}
+        return {"name": self.name, "owner": self.owner, "slots": slots, **reading.conditions(self, prefix)}
 
 
 class RuleDraft(BaseModel):
@@ -142,11 +116,11 @@ class RuleDraft(BaseModel):
             cpus_per_gpu=str(rule.cpus_per_gpu),
             memory_mb_per_gpu=exact_size_mb(rule.memory_mb_per_gpu) if rule.memory_mb_per_gpu else "",
             lend=rule.lend,
-            **_conditions(rule, "reservations.0.", "nodes", "jobs"),
+            **conditions_of(rule, "reservations.0.", "nodes", "jobs"),
         )
 
     def values(self, reading: Reading, prefix: str) -> Values:
-        amounts = {**_numbers(cpus_per_gpu=self.cpus_per_gpu), "memory_mb_per_gpu": self.memory_mb_per_gpu.strip() or 0}
+        amounts = {**numbers(cpus_per_gpu=self.cpus_per_gpu), "memory_mb_per_gpu": self.memory_mb_per_gpu.strip() or 0}
         return {"name": self.name, "lend": self.lend, **amounts, **reading.conditions(self, prefix)}
 
 
@@ -157,6 +131,14 @@ class Draft(BaseModel):
     rank: Condition = Condition()
     reservations: list[RuleDraft] = []
     groups: list[GroupDraft] = []
+    queues: list[QueueDraft] = []
+    caps: list[CapDraft] = []
+    resources: list[ResourceDraft] = []
+    shares: list[ShareDraft] = []
+    order: str = ""
+    patience_s: str = ""
+    half_life_s: str = ""
+    overflow_pool: str = ""
 
     @classmethod
     def of(cls, document: PolicyDocument, version: int, note: str = "") -> Self:
@@ -165,7 +147,15 @@ class Draft(BaseModel):
             note=note,
             reservations=[RuleDraft.of(each) for each in document.reservations],
             groups=[GroupDraft.of(each) for each in document.groups],
-            **_conditions(document, "", "start", "rank"),
+            queues=[QueueDraft.of(each, key) for key, each in enumerate(document.queues)],
+            caps=[CapDraft.of(each) for each in document.caps],
+            resources=[ResourceDraft.of(each) for each in document.resources],
+            shares=[ShareDraft.of(each) for each in document.shares],
+            order=document.order,
+            patience_s=exact_duration_s(document.patience_s),
+            half_life_s=exact_duration_s(document.half_life_s),
+            overflow_pool=document.overflow_pool,
+            **conditions_of(document, "", "start", "rank"),
         )
 
     @classmethod
@@ -189,14 +179,29 @@ class Draft(BaseModel):
             **reading.conditions(self, ""),
             "reservations": [each.values(reading, f"reservations.{at}.") for at, each in enumerate(self.reservations)],
             "groups": [each.values(reading, f"groups.{at}.") for at, each in enumerate(self.groups)],
+            "queues": [each.values(reading, f"queues.{at}.") for at, each in enumerate(self.queues)],
+            "caps": [each.values() for each in self.caps],
+            "resources": [each.values() for each in self.resources],
+            "shares": [each.values() for each in self.shares],
+            **texts(order=self.order, patience_s=self.patience_s, half_life_s=self.half_life_s),
+            "overflow_pool": self.overflow_pool,
         }
         try:
             document = PolicyDocument.model_validate(values)
         except pydantic.ValidationError as error:
             refused = Refusal.from_pydantic(error.errors()).problems
-            reading.problems |= {path: Problem(text) for path, text in refused.items()}
+            reading.problems |= dict(_placed(*each) for each in refused.items())
             return None
         return None if reading.problems else document
+
+
+def _placed(path: str, text: str) -> tuple[str, Problem]:
+    """A refusal speaks of "item 2" of a list. The form can point at the entry, or count names as people do."""
+    if not (item := re.fullmatch(r"item (\d+) (.*)", text)):
+        return path, Problem(text)
+    if "." in path:
+        return path, Problem(f"name {int(item[1]) + 1} {item[2]}" if path.startswith("queues") else text)
+    return f"{path}.{item[1]}", Problem(item[2])
 
 
 def _with_lists(tree: Values | str) -> object:

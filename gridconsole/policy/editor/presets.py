@@ -1,21 +1,26 @@
-"""The usual policies. Each adds one rule or group to the draft, to be adjusted there."""
+"""The usual policies. Each adds a rule, a group or some queues to the draft, to be adjusted there."""
 
+from importlib import resources
 from typing import NamedTuple
 
-from gridconsole.policy.document import Group, Reservation, Slots
+from gridconsole.policy import files
+from gridconsole.policy.document import Group, Queue, Reservation, Slots
+
+SANTOS_DUMONT = resources.files("gridconsole.policy") / "examples" / "santos-dumont.toml"
+GPU_RESERVE = Reservation(name="GPU reserve", cpus_per_gpu=4, memory_mb_per_gpu=16 * 1024)
 
 
 class Preset(NamedTuple):
     title: str
     description: str
-    entry: Reservation | Group
+    entry: Reservation | Group | list[Queue]
 
 
 PRESETS = {
     "reserve": Preset(
         "Keep cores for GPUs",
         "4 cores and 16 GiB for each free GPU, so that CPU jobs cannot starve it.",
-        Reservation(name="GPU reserve", cpus_per_gpu=4, memory_mb_per_gpu=16 * 1024),
+        GPU_RESERVE,
     ),
     "lend": Preset(
         "Keep cores for GPUs, and lend them",
@@ -58,7 +63,12 @@ PRESETS = {
     ),
     "owners": Preset(
         "A project's own nodes",
-        "Its jobs go first there, and anyone's run when it has none.",
-        Group(name="Owned nodes", nodes='regexp("^lab", Machine, "i")', rank='AcctGroup == "lab"'),
+        "It has first claim on them. Other jobs run there as guests, until it wants them.",
+        Group(name="Owned nodes", nodes='regexp("^lab", Machine, "i")', owner="lab"),
+    ),
+    "santos-dumont": Preset(
+        "A supercomputer's queues",
+        "The 13 queues of Santos Dumont, for CPU, GPU and Xeon Phi nodes of 24 cores.",
+        files.from_upload(SANTOS_DUMONT.read_bytes()).queues,
     ),
 }

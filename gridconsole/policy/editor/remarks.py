@@ -4,18 +4,42 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from gridconsole.policy.editor.draft import Draft, Reading
+from gridconsole.policy.editor.draft import Draft
 from gridconsole.policy.editor.problems import Problem
+from gridconsole.policy.editor.reading import Reading
 from gridconsole.scheduler.findings import Preview
 
-_PLACE = re.compile(r"(groups|reservations)\.\d+(\.(name|nodes|jobs|start|rank|slots(\.\d+)?)\b)?|\w*")
+_PLACE = re.compile(
+    r"(groups|reservations)\.\d+(\.(name|nodes|jobs|start|rank|owner|slots(\.\d+)?)\b)?"
+    r"|queues\.\d+(\.\w+)?|(caps|resources|shares)\.\d+|\w*"
+)
+_TITLES = {
+    "start": "START",
+    "rank": "RANK",
+    "resources": "Counted resources",
+    "patience_s": "Patience",
+    "half_life_s": "Half-life",
+    "overflow_pool": "Overflow pool",
+}
 _LABELS = {
     **dict.fromkeys(("cpus", "cpus_per_gpu"), "Cores"),
     **dict.fromkeys(("memory_mb", "memory_mb_per_gpu"), "Memory"),
     "gpus": "GPUs",
-    "count": "Number of slots",
+    "count": "Number",
     "attributes": "Attributes",
     "note": "Note",
+    "users": "Users",
+    "projects": "Projects",
+    "max_time_s": "Longest time",
+    "default_time_s": "Default time",
+    "min_cpus": "Least cores",
+    "max_cpus": "Most cores",
+    "max_running_per_user": "Running per user",
+    "max_queued_per_user": "Queued per user",
+    "priority": "Priority",
+    "units_per_core_hour": "Units a core-hour",
+    "units_per_gpu_hour": "Units a GPU-hour",
+    "share": "Share",
 }
 
 
@@ -34,9 +58,16 @@ def place_of(path: str) -> str:
 def title_of(path: str, draft: Draft) -> str:
     """Such as `GPU nodes, START`."""
     first, *rest = place_of(path).split(".")
-    names = [each.name for each in draft.groups] if first == "groups" else [each.name for each in draft.reservations]
-    steps = [names[int(rest[0])] or "Unnamed", *rest[1:2]] if rest else [first.capitalize()]
-    return ", ".join(step.upper() if step.lower() in ("start", "rank") else step for step in steps)
+    if not rest:
+        return _TITLES.get(first, first.capitalize())
+    entry = getattr(draft, first)[int(rest[0])]
+    name = entry.name.strip() or "Unnamed"
+    match first:
+        case "caps":
+            return f"Cap on {entry.holder}"
+        case "queues" | "resources" | "shares":
+            return f"{first.capitalize().removesuffix('s')} {name}"
+    return ", ".join([name, *(_TITLES.get(step, step) for step in rest[1:2])])
 
 
 def as_sentence(path: str, problem: Problem) -> Problem:

@@ -9,11 +9,14 @@ from django import template
 from django.template import Context
 from django.utils.html import format_html, format_html_join
 
+from gridconsole.formats import limits
 from gridconsole.formats.text import counted
 from gridconsole.policy.changes import Change
+from gridconsole.policy.document import Cap
 from gridconsole.policy.editor.draft import Draft
+from gridconsole.policy.editor.queues import QueueDraft
 from gridconsole.policy.editor.remarks import Remarks, place_of, title_of
-from gridconsole.scheduler.findings import Places
+from gridconsole.scheduler.findings import Places, Reach
 
 register = template.Library()
 register.filter("place", place_of)
@@ -45,6 +48,43 @@ def control(context: Context, path: str, step: str = "") -> str:
 @register.inclusion_tag("policy/remarks.html", takes_context=True)
 def remarks_on(context: Context, path: str, with_expression: bool = False) -> dict[str, Any]:
     return {"path": path, "remarks": context["remarks"].get(path, Remarks()), "with_expression": with_expression}
+
+
+def _is_within(path: str, places: Iterable[str]) -> bool:
+    return any(f"{path}.".startswith(f"{place}.") for place in places)
+
+
+@register.simple_tag(takes_context=True)
+def unfolded(context: Context, *places: str) -> str:
+    """Opens a fold around what is to have the focus, or has to be fixed."""
+    focus = re.sub("^(add|switch)-", "", context.get("focus") or "")
+    return " open" if any(_is_within(path, places) for path in (focus, *context["problems"])) else ""
+
+
+@register.inclusion_tag("policy/flag.html", takes_context=True)
+def flag_on(context: Context, *places: str) -> dict[str, int]:
+    """Says on a fold what is remarked inside it."""
+    inside = [each for path, each in context.get("remarks", {}).items() if _is_within(path, places)]
+    return {kind: sum(len(getattr(each, kind)) for each in inside) for kind in ("problems", "warnings")}
+
+
+@register.filter
+def by_nodes(rows: Iterable[tuple[QueueDraft, Reach]]) -> list[tuple[list[str], Reach, Places]]:
+    """The names of queues that have the same nodes, with those."""
+    found: dict[tuple[str, ...], tuple[list[str], Reach, Places]] = {}
+    for queue, reach in rows:
+        found.setdefault(tuple(reach.nodes), ([], reach, Places(reach.nodes)))[0].append(queue.name)
+    return list(found.values())
+
+
+@register.filter
+def holder(cap: Cap) -> str:
+    return limits.capped(cap.per, cap.name)
+
+
+@register.filter
+def amounts(cap: Cap) -> str:
+    return limits.amounts(cap.cpus, cap.memory_mb, cap.gpus)
 
 
 @register.filter
