@@ -9,7 +9,7 @@ from gridconsole.policy.current import policy_in_force
 from gridconsole.policy.models import Booking
 from gridconsole.pools import enrolment
 from gridconsole.pools.models import Node
-from gridconsole.protocol import Join
+from gridconsole.pools.requests import Join
 
 HOUR = 3600
 
