@@ -1,13 +1,15 @@
 """What keeps a job off a slot, in words."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, cast
 
 from gridconsole.classad import Ad, Expression, is_true
 from gridconsole.formats.quantities import format_duration_s, format_size_mb
 from gridconsole.formats.text import counted, one_line
 from gridconsole.scheduler import ads
 from gridconsole.scheduler.findings import ReasonKind
+from gridconsole.scheduler.limits import Holder, Stop
 from gridconsole.scheduler.model import Request, Slot
 from gridconsole.scheduler.policy import Booking, Rule
 from gridconsole.scheduler.room import Terms, free_of, idle_gpus
@@ -15,6 +17,7 @@ from gridconsole.scheduler.shapes import Shape
 from gridconsole.scheduler.terms import Bar, Obstacle, binding, bookings_of_idle_gpus
 
 _QUOTED_LENGTH = 120
+_NOUNS = {"cpus": "core", "gpus": "GPU"}
 
 
 class Cause(NamedTuple):
@@ -53,17 +56,30 @@ def causes_of(obstacle: Obstacle, request: Request, shape: Shape, slot: Slot, no
                 wish = f"accepts it under the pool's START, which needs {quoted(clause)}"
                 yield Cause("start", f"START needs {one_line(clause.text)}", wish, lasting, clause)
         case _, Booking() as booking:
-            yield Cause("booking", describe(booking, now), f"is clear of booking {booking.id}", lasting=False)
+            what = "maintenance" if booking.is_maintenance else f"booking {booking.id}"
+            yield Cause("booking", describe(booking, now), f"is clear of {what}", lasting=False)
         case _, Rule() as rule:
             yield Cause("reservation", describe(rule, now), f"has room for it beyond what rule “{rule.name}” reserves")
-        case Bar.ADMINS_ONLY, _:
-            yield CONSOLE_ONLY
         case bar, _:
-            wanted = _wanted(bar, request)
-            # One sentence names the GPUs once, in full.
-            fullest = Bar.GPU_MEMORY if request.gpu_memory_mb else Bar.GPU_MODEL
-            wish = wanted if bar in (Bar.CORES, Bar.MEMORY) else _wanted(fullest, request)
-            yield Cause("resource", f"Does not have {wanted}{' of memory' * (bar is Bar.MEMORY)}.", f"has {wish}")
+            yield _plain_cause(bar, request, slot)
+
+
+def _plain_cause(bar: Bar, request: Request, slot: Slot) -> Cause:
+    match bar:
+        case Bar.ADMINS_ONLY:
+            return CONSOLE_ONLY
+        case Bar.QUEUE:
+            return Cause("node", f"It is not one of queue {request.queue}'s nodes.", f"is in queue {request.queue}")
+        case Bar.SAME:
+            return Cause("resource", f"Does not define {request.same}.", f"defines {request.same}")
+        case Bar.OWNED:
+            text = f"Project {slot.owner} owns it, and a guest there must be rerunnable."
+            return Cause("reservation", text, "takes a guest that is not rerunnable")
+    wanted = _wanted(bar, request)
+    # One sentence names the GPUs once, in full.
+    fullest = Bar.GPU_MEMORY if request.gpu_memory_mb else Bar.GPU_MODEL
+    wish = wanted if bar in (Bar.CORES, Bar.MEMORY) else _wanted(fullest, request)
+    return Cause("resource", f"Does not have {wanted}{' of memory' * (bar is Bar.MEMORY)}.", f"has {wish}")
 
 
 def failing_clauses(expression: Expression, my: Ad, target: Ad, now: float) -> list[Expression]:
@@ -89,9 +105,10 @@ def _wanted(bar: Bar, request: Request) -> str:
 def describe(source: Rule | Booking, now: float) -> str:
     if isinstance(source, Booking):
         holder = source.user or f"project {source.project}"
+        subject = "Maintenance" if source.is_maintenance else f"Booking {source.id}, for {holder},"
         if now < source.starts:
-            return f"Booking {source.id}, for {holder}, begins in {format_duration_s(source.starts - now)}."
-        return f"Booking {source.id}, for {holder}, lasts another {format_duration_s(source.ends - now)}."
+            return f"{subject} begins in {format_duration_s(source.starts - now)}."
+        return f"{subject} lasts another {format_duration_s(source.ends - now)}."
     cores = counted(source.cpus_per_gpu, "core") if source.cpus_per_gpu else ""
     memory = format_size_mb(source.memory_mb_per_gpu) if source.memory_mb_per_gpu else ""
     kept = " and ".join(filter(None, (cores, memory)))
@@ -99,11 +116,32 @@ def describe(source: Rule | Booking, now: float) -> str:
     return f"Rule “{source.name}” reserves {kept} for each free GPU, for jobs where {quoted(source.jobs)}{lent}."
 
 
+def describe_stop(stop: Stop) -> str:
+    if stop.kind == "allocation":
+        return f"Project {stop.subject} has no allocation left to use."
+    if stop.kind == "running":
+        return (
+            f"Queue {stop.subject} runs at most {counted(stop.most, 'task')} for each user, and its owner is at that."
+        )
+    if stop.kind == "resource":
+        if stop.is_lasting:
+            return f"It needs {stop.wanted:,} of {stop.subject}, and the pool has {stop.most or 'none'}."
+        return f"It needs {stop.wanted:,} of {stop.subject}, and {stop.in_use:,} of the {stop.most:,} are in use."
+    per, name = cast(Holder, stop.subject)
+    in_words = format_size_mb if stop.measure == "memory_mb" else partial(counted, noun=_NOUNS[stop.measure])
+    capped = f"{per.capitalize()} {name} is capped at {in_words(stop.most)}"
+    using = "" if stop.is_lasting else f" and has {in_words(stop.in_use)} in use"
+    beyond = ", so it can start only on room that nobody else wants" if stop.may_exceed else ""
+    return f"{capped}{using}; this needs {in_words(stop.wanted)}{beyond}."
+
+
 def crowding(shape: Shape, terms: Terms, slot: Slot, now: float) -> list[Cause]:
     """Why a slot that suits the job has no room for it now."""
     load = slot.node.load
     if slot.number in load.slots and slot.number:
         return [Cause("busy", "The slot is in use.", "a slot", lasting=False)]
+    if terms.is_whole and not slot.number and load.cpus:
+        return [Cause("busy", "It is in use, and the queue gives out nodes whole.", "a whole node", lasting=False)]
     free = free_of(slot, load)
     lacks_gpus = sum(each.is_usable for each in idle_gpus(terms, slot, load)) < terms.gpu_count
     lacks = {

@@ -1,262 +1,163 @@
-"""Decides what starts where, and what is evicted. It is given state and the time, and does no I/O.
+"""Decides what starts where, and what is evicted. It is given state and the time, and does no I/O."""
 
-A free slot goes to the job that its RANK prefers; among equals, to the user with the fewest cores in use; and of that
-user's jobs to the one with the highest priority, then the oldest. Jobs that could only borrow it come last.
-"""
+from collections.abc import Collection, Hashable
 
-import heapq
-import math
-from collections.abc import Collection
-from itertools import count
-from typing import NamedTuple
-
-from gridconsole.scheduler.earmark import Earmark
-from gridconsole.scheduler.fleet import Fleet
-from gridconsole.scheduler.lines import Lines
-from gridconsole.scheduler.match import Match, Offer
+from gridconsole.scheduler.backfill import Hold
+from gridconsole.scheduler.books import Books
+from gridconsole.scheduler.limits import Use
+from gridconsole.scheduler.match import Offer
 from gridconsole.scheduler.matches import Stopwatch
-from gridconsole.scheduler.model import Claim, Job, Load, Node, Plan, Slot, Start
+from gridconsole.scheduler.model import Claim, Job, Load, Node, Plan, Slot
+from gridconsole.scheduler.order import Key
 from gridconsole.scheduler.policy import Policy
-from gridconsole.scheduler.room import Terms, Way, place
-from gridconsole.scheduler.shapes import Shape, Shapes
+from gridconsole.scheduler.room import Way, place
+from gridconsole.scheduler.serving import Rank, Serving, evict
 
-TURN_S = 1.0  # How long a claim is kept against a user with equal usage.
-_BEFORE_ANY_TURN = -(2**62)
-
-
-class Rank(NamedTuple):
-    is_loan: bool
-    negated_node_rank: float
-    cpus_in_use: int
-    last_turn: int
-    negated_priority: int
-    job_id: int
+TURN_S = 1.0  # How long a claim is kept against another user who is only a little ahead.
 
 
 class Scheduler:
     """With a stopwatch, a pass spends only so long on expressions, and `is_behind` says that another is due."""
 
     def __init__(self, stopwatch: Stopwatch = float) -> None:
-        self._fleet = Fleet(stopwatch)
-        self._shapes = Shapes(frozenset(), ())
-        self._lines = Lines()
-        self._standing: dict[int, tuple[int, int]] = {}  # By owner: cores in use, and when they were last served.
-        self._turns = count()
-        self._earmarks: dict[bool, Earmark] = {}  # One for the jobs that need GPUs, and one for the others.
+        self._books = Books(stopwatch)
+        self._now = 0.0
+        self._holds: dict[Hashable, Hold] = {}
+        self._serving: Serving | None = None  # The latest pass, unless there was no room for it to give out.
         self.kept: dict[Node, Job] = {}  # The nodes that the last pass kept jobs off, and for whom.
 
     @property
     def is_behind(self) -> bool:
-        return self._fleet.matches.is_behind
+        return self._books.fleet.matches.is_behind
 
     @property
     def policy(self) -> Policy:
-        return self._fleet.policy
+        return self._books.fleet.policy
 
     def follow(self, policy: Policy) -> None:
-        had_bookings = bool(self._fleet.policy.bookings)
-        self._fleet.follow(policy)
-        self._earmarks = {}
-        if had_bookings or policy.bookings:
-            self._reshape()
-
-    def _reshape(self) -> None:
-        self._shapes = Shapes(self._fleet.reads, self._fleet.policy.bookings, self._fleet.marks)
-        jobs, self._lines = self._lines.jobs(), Lines()
-        for job in jobs:
-            self.job_changed(job)
+        self._books.follow(policy, self._now)
+        self._holds, self._serving = {}, None
 
     def node_changed(self, node: Node) -> None:
-        self._fleet.node_changed(node)
+        self._books.fleet.node_changed(node)
 
     def node_measured(self, node: Node, load_average: float, disk_free_mb: int) -> None:
-        self._fleet.node_measured(node, load_average, disk_free_mb)
+        self._books.fleet.node_measured(node, load_average, disk_free_mb)
 
     def job_changed(self, job: Job) -> None:
-        if job.wants_claim:
-            self._enrol(job.owner)
-            self._lines.add(job, self._shapes.of(job))
+        self._books.job_changed(job)
 
     def charge(self, owner: int, project: str | None, units: float, at: float) -> None:
         """Adds to the usage that fair share goes by."""
+        self._now = max(self._now, at)
+        self._books.order.fair_share.charge(owner, project, units, at)
 
     def hold_projects(self, projects: Collection[str]) -> None:
         """Nothing more starts for these, until the next call leaves them out."""
+        self._books.limits.held_projects = frozenset(projects)
 
     def task_ran(self, owner: int, job_id: int, run_s: float) -> None:
         """What run times are predicted from."""
+        self._books.order.run_times.record(owner, job_id, run_s)
 
-    def _enrol(self, owner: int) -> tuple[int, int]:
-        return self._standing.setdefault(owner, (0, _BEFORE_ANY_TURN + len(self._standing)))
+    def predicted_s(self, job: Job) -> float:
+        """Infinite where nothing is known."""
+        return self._books.order.run_times.of(job)
 
     def book(self, claim: Claim) -> None:
-        claim.node.claims[claim] = None
-        claim.node.load.add(claim)
-        self._account(claim, +1)
-        if claim.gpus and self._has_reservations:
-            self._fleet.matches.loosen(claim.node)  # What was kept for those GPUs is no longer.
+        self._books.book(claim)
 
     def release(self, claim: Claim) -> None:
-        del claim.node.claims[claim]
-        claim.node.load = Load.of(claim.node.claims)
-        self._account(claim, -1)
-        self._fleet.matches.loosen(claim.node)
-        self.job_changed(claim.job)
-
-    @property
-    def _has_reservations(self) -> bool:
-        return bool(self._fleet.policy.rules or self._fleet.policy.bookings)
-
-    def _account(self, claim: Claim, sign: int) -> None:
-        claim.job.claims += sign
-        claim.job.promised += sign * claim.is_promise
-        cpus, turn = self._enrol(claim.job.owner)
-        self._standing[claim.job.owner] = cpus + sign * claim.cpus, turn
+        self._books.release(claim)
 
     def plan(self, now: float) -> Plan:
         """Books a claim for every task that can start now."""
-        plan, promises, matches = Plan([], []), list[Claim](), self._fleet.matches
-        for claim, booking in self._fleet.refresh(now):
-            _evict(claim, f"Evicted because booking {booking.id} began.", plan)
-        if (self._fleet.reads, self._fleet.marks) != (self._shapes.pool_reads, self._shapes.pool_marks):
-            self._reshape()
-        matches.reconsider_loosened()
-        for shape in self._lines.shapes():
-            for form in shape.forms:
-                matches.of(form, now)
-        matches.catch_up(now)
-        self.kept = {}
-        self._serve_lines(now, plan, promises)
-        while matches.reconsider_loosened() and any(self._may_have_room(each, now) for each in self._lines.shapes()):
-            self._serve_lines(now, plan, promises)
+        books, plan = self._books, Plan([], [])
+        fleet, matches = books.fleet, books.fleet.matches
+        self._now, self._serving, self.kept = now, None, {}
+        for claim, booking in fleet.refresh(now):
+            what = "maintenance" if booking.is_maintenance else f"booking {booking.id}"
+            evict(claim, f"Evicted because {what} began.", plan)
+        if fleet.reads != books.shapes.pool_reads or fleet.marks != books.shapes.pool_marks:
+            books.reshape()
+        matches.catch_up(books.lines.by_shape, now)
+        promises: list[Claim] = []
+        while any(matches.may_have_room(shape, now) for shape in books.lines.by_shape):
+            promises += self._serve(now, plan).promises
+            if not matches.reconsider_loosened():
+                break
         # A promise lasts only the pass. The next makes it again, or starts the task if its room has been cleared.
         for promise in promises:
-            self.release(promise)
+            books.release(promise)
         return plan
 
-    def _serve_lines(self, now: float, plan: Plan, promises: list[Claim]) -> None:
-        # Each shape begins no lower than it could rank, and within a pass only sinks. So it is enough to correct the
-        # first until it is current.
-        hope = -math.inf if self._fleet.policy.has_ranks else 0.0
-        order = [
-            (Rank(False, hope, *self._standing[job.owner], -job.priority, job.id), shape)
-            for shape in self._lines.shapes()
-            if self._fleet.matches.of(shape, now).is_ready and (job := self._first(shape))
-        ]
-        heapq.heapify(order)
-        previous, self._earmarks = self._earmarks, {}
-        while order:
-            rank, shape = order[0]
-            if (job := self._first(shape)) is None:
-                heapq.heappop(order)
-                continue
-            match, offer = self._best_offer(job, shape, now)
-            current = self._rank(job, offer.terms, offer.room.way) if offer else self._rank(job)
-            if current > rank:
-                heapq.heapreplace(order, (current, shape))
-            elif offer:
-                match.took(offer)
-                self._accept(job, offer, now, plan, promises)
-            else:
-                heapq.heappop(order)
-                kind = shape.needs_gpus
-                if kind not in self._earmarks and (earmark := self._earmark_for(job, shape, previous.get(kind), now)):
-                    self._earmarks[kind] = earmark
-                    # The other shapes of its kind that have nowhere to go now need no turn.
-                    order = [each for each in order if each[1].needs_gpus != kind or self._may_have_room(each[1], now)]
-                    heapq.heapify(order)
+    def _serve(self, now: float, plan: Plan) -> Serving:
+        serving = self._serving = Serving(self._books, now, self._holds)
+        serving.serve(plan)
+        self._holds, self.kept = serving.holds, serving.kept
+        return serving
 
-    def _may_have_room(self, shape: Shape, now: float) -> bool:
-        match = self._fleet.matches.of(shape, now)
-        return match.may_have_room or (shape.on_cpus is not None and self._may_have_room(shape.on_cpus, now))
-
-    def _first(self, shape: Shape) -> Job | None:
-        return self._lines.first(shape, self._standing.__getitem__)
-
-    def _rank(self, job: Job, terms: Terms | None = None, way: Way = Way.OUTRIGHT, without_cpus: int = 0) -> Rank:
-        cpus, turn = self._standing[job.owner]
-        node_rank = terms.node_rank if terms else 0.0
-        return Rank(way is Way.ON_LOAN, -node_rank, cpus - without_cpus, turn, -job.priority, job.id)
-
-    def _best_offer(self, job: Job, shape: Shape, now: float) -> tuple[Match, Offer | None]:
-        def is_allowed(offer: Offer) -> bool:
-            for earmark in self._earmarks.values():
-                if earmark.binds(job, now) and earmark.is_spoilt_by(offer):
-                    self.kept[offer.slot.node] = earmark.job
-                    return False
-            return True
-
-        match = self._fleet.matches.of(shape, now)
-        offer = match.best(is_allowed)
-        if offer is None and shape.on_cpus and match.is_ready:
-            match = self._fleet.matches.of(shape.on_cpus, now)
-            offer = match.best(is_allowed)
-        return match, offer
-
-    def _accept(self, job: Job, offer: Offer, now: float, plan: Plan, promises: list[Claim]) -> None:
-        slot, terms, room = offer
-        claim = Claim(job, slot.node, *terms.amount, now, room.gpus, slot.number, borrowed=room.way is Way.ON_LOAN)
-        claim.borrowed_gpus = room.borrows_gpus
-        claim.is_promise = room.way in (Way.BY_EVICTING, Way.AFTER_EVICTIONS_UNDER_WAY)
-        for victim in room.victims:
-            _evict(
-                victim, f"Evicted from capacity that is reserved for GPU jobs, because job {job.id} needed it.", plan
-            )
-        self.book(claim)
-        if claim.is_promise:
-            promises.append(claim)
-            return
-        self._standing[job.owner] = self._standing[job.owner][0], next(self._turns)
-        job.waiting_since = now
-        plan.starts.append(Start(claim, *job.tasks.take()))
-
-    def _earmark_for(self, job: Job, shape: Shape, previous: Earmark | None, now: float) -> Earmark | None:
-        matches = (self._fleet.matches.of(form, now) for form in reversed(shape.forms))
-        match = next((each for each in matches if each.is_ready and each.suited), None)
-        if match is None or not match.could_wait_for_room:
-            return None
-        return previous if previous and previous.job is job and previous.match is match else Earmark(job, match)
+    def in_line(self, now: float) -> list[Job]:
+        """The waiting jobs, first to last, as things stand."""
+        books = self._books
+        books.order.look_at(books.lines, books.fleet.cpus, now)
+        return sorted(books.lines.jobs(), key=lambda job: books.order.key(job, books.shapes.of(job)))
 
     def should_end(self, claim: Claim, now: float) -> bool:
-        """Whether a claim that is being kept for more tasks would, if released, not be given to its job again."""
+        """Whether a claim that is being kept for more tasks would, if released, not be given to its job again.
+
+        Ask just after `plan`.
+        """
+        books, job = self._books, claim.job
+        claim.is_streaming = True
         slot = next((each for each in claim.node.slots if each.number == claim.slot), None)
-        shape = self._shapes.of(claim.job)
-        match = self._fleet.matches.of(shape if claim.gpus else shape.forms[-1], now)
-        if slot is None or (terms := match.terms_of(slot)) is None:
+        shape = books.shapes.of(job)
+        match = books.fleet.matches.of(shape if claim.gpus else shape.forms[-1], now)
+        if slot is None or (terms := match.terms_of(slot)) is None or books.limits.is_exceeded_by(claim):
             return True
         load = Load.of(each for each in claim.node.claims if each is not claim)
         room = place(terms, slot, load)
         if room is None or (room.way is Way.ON_LOAN and not claim.borrowed):
             return True
-        own = self._rank(claim.job, terms, room.way, claim.cpus)
-        return self._is_outranked(claim, own, slot, load, now) or self._spoils_earmark(
-            claim, Offer(slot, terms, room), own, now
+        serving = self._serving or self._serve(now, Plan([], []))  # With no room, that only finds the holds.
+        is_loan = room.way is Way.ON_LOAN or claim.beyond_cap
+        own = Rank(is_loan, -terms.node_rank, books.order.key(job, shape, without_cpus=claim.cpus))
+        held_for = (hold.job for hold in serving.holds_against(job, Offer(slot, terms, room), claim))
+        return self._is_outranked(claim, own, slot, load, serving) or any(
+            self._comes_before(rival, False, 0.0, claim, own) for rival in held_for
         )
 
-    def _is_outranked(self, claim: Claim, own: Rank, slot: Slot, load: Load, now: float) -> bool:
-        for shape in self._lines.shapes():
+    def _is_outranked(self, claim: Claim, own: Rank, slot: Slot, load: Load, serving: Serving) -> bool:
+        books = self._books
+        for shape, lines in books.lines.by_shape.items():
             for form in shape.forms:
-                match = self._fleet.matches.of(form, now)
-                terms = match.terms_of(slot) if match.is_ready else None
+                match = books.fleet.matches.of(form, self._now)
+                # One slot is no use to a job on several nodes. Room is held for that instead.
+                terms = match.terms_of(slot) if match.is_ready and shape.nodes == 1 else None
                 if terms is None or (room := place(terms, slot, load)) is None:
                     continue
-                rivals = filter(None, (self._first(shape), self._lines.head(shape, claim.job.owner)))
-                if any(self._comes_before(rival, terms, room.way, claim, own, now) for rival in rivals):
+                offer, rivals = Offer(slot, terms, room), (line.head for line in lines.values())
+                if any(self._would_take(rival, offer, claim, own, serving) for rival in rivals):
                     return True
         return False
 
-    def _spoils_earmark(self, claim: Claim, offer: Offer, own: Rank, now: float) -> bool:
-        spoilt = (each for each in self._earmarks.values() if each.binds(claim.job, now) and each.is_spoilt_by(offer))
-        return any(self._comes_before(each.job, None, Way.OUTRIGHT, claim, own, now) for each in spoilt)
+    def _would_take(self, rival: Job, offer: Offer, claim: Claim, own: Rank, serving: Serving) -> bool:
+        if rival is claim.job or not rival.wants_claim:
+            return False
+        stop = self._books.limits.stop(rival.request, Use(*offer.terms.amount, len(offer.room.gpus)), instead_of=claim)
+        if stop and not stop.may_exceed:
+            return False
+        is_loan = offer.room.way is Way.ON_LOAN or stop is not None
+        is_ahead = self._comes_before(rival, is_loan, offer.terms.node_rank, claim, own)
+        return is_ahead and not serving.holds_against(rival, offer, claim)
 
-    def _comes_before(self, rival: Job, terms: Terms | None, way: Way, claim: Claim, own: Rank, now: float) -> bool:
+    def _comes_before(self, rival: Job, is_loan: bool, node_rank: float, claim: Claim, own: Rank) -> bool:
         same_owner = rival.owner == claim.job.owner
-        rank = self._rank(rival, terms, way, claim.cpus if same_owner else 0)
-        is_level = not same_owner and rank[:3] == own[:3]
-        return rank < own and not (is_level and now - claim.since < TURN_S)
+        key = self._books.order.key(rival, self._books.shapes.of(rival), without_cpus=claim.cpus if same_owner else 0)
+        rank = Rank(is_loan, -node_rank, key)
+        is_level = not same_owner and rank[:2] == own[:2] and _is_close(key, own.key)
+        return rank < own and not (is_level and self._now - claim.since < TURN_S)
 
 
-def _evict(claim: Claim, reason: str, plan: Plan) -> None:
-    if claim.job.request.rerunnable and not claim.eviction:
-        claim.eviction = reason
-        plan.evictions.append(claim)
+def _is_close(key: Key, other: Key) -> bool:
+    return key[:3] == other[:3] and other.party_load < 1.5 * key.party_load

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from gridconsole.classad import Expression
 from gridconsole.formats.text import counted
 from gridconsole.scheduler import remedy, spelling
-from gridconsole.scheduler.causes import CONSOLE_ONLY, DRAINED, OFFLINE, Cause, causes_of, crowding
-from gridconsole.scheduler.findings import Explanation, Reason
+from gridconsole.scheduler.causes import CONSOLE_ONLY, DRAINED, OFFLINE, Cause, causes_of, crowding, describe_stop
+from gridconsole.scheduler.findings import Explanation, Places, Reason
+from gridconsole.scheduler.limits import least_use
 from gridconsole.scheduler.model import Job, Slot
 from gridconsole.scheduler.room import Terms, Way, find_room
 from gridconsole.scheduler.shapes import Shape
@@ -26,6 +27,7 @@ class _Tally:
     suited: list[Slot] = field(default_factory=list)
     crowded: dict[Slot, list[Cause]] = field(default_factory=dict)
     open: dict[Slot, Way] = field(default_factory=dict)
+    terms: list[Terms] = field(default_factory=list)  # Of its plainest form, for each class of slots that suits.
 
     def rule_out(self, causes: list[Cause], slots: list[Slot]) -> None:
         for cause in dict.fromkeys(causes):
@@ -41,12 +43,23 @@ class _Verdict(NamedTuple):
 
 
 def explain(job: Job, survey: Survey, has_time: HasTime = unhurried) -> Explanation:
+    if survey.policy.queue(job.request.queue) is None:
+        gone = f"Its queue, {job.request.queue}, no longer exists. Edit the job to choose another."
+        return Explanation(
+            gone, True, gone, node_count=len(survey.nodes), reasons=[Reason("limit", gone, Places(), True)]
+        )
     try:
         tally = _tally(job, survey, has_time)
     except OutOfTime:
         return Explanation(_TOO_SLOW, False, _TOO_SLOW, node_count=len(survey.nodes))
     verdict = _verdict(job, tally, survey, has_time)
     reasons = [Reason(each.kind, each.text, places_of(slots), each.lasting) for each, slots in tally.ruled_out.items()]
+    if stop := survey.limits.stop(job.request, least_use(job.request.nodes, tally.terms)):
+        sentence = survey.held_projects.get(job.request.project or "") or describe_stop(stop)
+        is_final = stop.is_lasting and not stop.may_exceed
+        reasons.insert(0, Reason("limit", sentence, Places(), is_final))
+        if not verdict.needs_action and (tally.crowded or not stop.may_exceed):
+            verdict = _Verdict(sentence.removesuffix("."), is_final)
     return Explanation(
         summary="; ".join(filter(None, (verdict.cause + verdict.note, verdict.advice))) + ".",
         needs_action=verdict.needs_action,
@@ -54,7 +67,10 @@ def explain(job: Job, survey: Survey, has_time: HasTime = unhurried) -> Explanat
         advice=verdict.advice and f"{verdict.advice[0].upper()}{verdict.advice[1:]}.",
         node_count=len(survey.nodes),
         suited=places_of(slot for slot in tally.suited if slot.node.accepting),
-        reasons=sorted(reasons, key=lambda each: (not each.lasting, -len(each.places.nodes), -len(each.places.slots))),
+        reasons=sorted(
+            reasons,
+            key=lambda each: (each.kind != "limit", not each.lasting, -len(each.places.nodes), -len(each.places.slots)),
+        ),
     )
 
 
@@ -72,6 +88,7 @@ def _tally(job: Job, survey: Survey, has_time: HasTime) -> _Tally:
                 tally.rule_out(causes, refusing)
                 tally.refusals.append((sample, found))
             slots = [slot for slot in slots if slot in roomy]
+        tally.terms += [offers[-1][1]] if slots else []
         for slot in slots:
             _tally_suited(tally, job, slot, offers, now)
     return tally
@@ -87,7 +104,7 @@ def _tally_suited(tally: _Tally, job: Job, slot: Slot, offers: list[tuple[Shape,
     if room is None:
         causes = crowding(*offers[-1], slot, now)
     elif node.kept_for not in (None, job.id):
-        text = f"Its room is being kept for job {node.kept_for}, which is ahead and needs more of it."
+        text = f"Its room is being kept for job {node.kept_for}, which is ahead, and this job might not end in time."
         causes = [Cause("busy", text, f"room, behind job {node.kept_for},", lasting=False)]
     else:
         tally.open[slot] = room.way
@@ -101,9 +118,11 @@ def _verdict(job: Job, tally: _Tally, survey: Survey, has_time: HasTime) -> _Ver
         return _Verdict("The pool has no nodes yet", True)
     if not survey.slots:
         return _Verdict("None of the fixed slots in the pool's policy fits on any node", True)
+    if job.request.nodes > 1 and tally.suited and (short := _short_of_nodes(job, tally, survey)):
+        return short
     if tally.open:
         if {*tally.open.values()} <= {Way.BY_EVICTING, Way.AFTER_EVICTIONS_UNDER_WAY}:
-            return _Verdict("Jobs that borrowed what is reserved for it are being evicted", False)
+            return _Verdict("Jobs that must make way for it are being evicted", False)
         return _Verdict("A node has room: it is starting, unless a job ahead of it takes that room", False)
     if tally.suited and not tally.crowded:
         return _Verdict("Every node that could run it is offline or drained", True)
@@ -121,6 +140,24 @@ def _verdict(job: Job, tally: _Tally, survey: Survey, has_time: HasTime) -> _Ver
     is_plain = verdict.cause.startswith("No node has") and not verdict.note and found.node_count > 1
     nodes = f"{found.node_count:,}" if is_plain else counted(found.node_count, "node")
     return verdict._replace(advice=f"{found.words}, {nodes} {outcome}")
+
+
+def _short_of_nodes(job: Job, tally: _Tally, survey: Survey) -> _Verdict | None:
+    shape, wanted = survey.shapes.of(job), job.request.nodes
+    nodes = f"{wanted:,} nodes" + (f" with the same {job.request.same}" if shape.same else " at once")
+    suited, taking_work, open_now = (
+        survey.most_together(shape, slots) for slots in (tally.suited, [*tally.open, *tally.crowded], tally.open)
+    )
+    if taking_work < wanted:
+        is_passing = any(not cause.lasting for cause in tally.ruled_out if cause.kind != "busy")
+        rest = "; the others are offline or drained" if suited >= wanted else ""
+        cause = f"It needs {nodes}, and {f'only {taking_work:,}' if taking_work else 'none'} could run it{rest}"
+        return _Verdict(cause, not is_passing)
+    if open_now < wanted:
+        have = f"{open_now:,} {'has' if open_now == 1 else 'have'}" if open_now else "none has"
+        held = ", and room is being held for it" if job.id in survey.kept_for else ""
+        return _Verdict(f"Waiting for {nodes}: {have} room{held}", False)
+    return None
 
 
 def _waiting_for_room(tally: _Tally) -> _Verdict:
@@ -146,7 +183,8 @@ def _unsuited(job: Job, tally: _Tally, survey: Survey) -> _Verdict:
     for_good = set().union(*(slots for cause, slots in tally.ruled_out.items() if cause.lasting))
     needs_action = len(for_good) == len(survey.slots)
     if all(cause.kind == "booking" for cause in causes):
-        return _Verdict(f"Every node that could run it is booked. {causes[0].text.removesuffix('.')}", needs_action)
+        kept = "kept clear" if causes[0].text.startswith("Maintenance") else "booked"
+        return _Verdict(f"Every node that could run it is {kept}. {causes[0].text.removesuffix('.')}", needs_action)
     noun = "slot" if survey.has_fixed_slots else "node"
     subject = f"No {noun}" if needs_action else f"At present no {noun}"
 

@@ -24,6 +24,7 @@ class Fleet:
         self.matches = Matches(self._stopwatch)
         self.reads = ads.reads_of(policy.asked_of_jobs)  # And by the nodes' own attributes, once they are laid out.
         self.marks = marks_of(policy.asked_of_jobs)
+        self.cpus = 0  # Of the slots that take work.
         self._stale = dict.fromkeys(self._nodes.values())
         self._booking_changes_at = self._laid_out_at = -math.inf
         selectors = [*(group.nodes for group in policy.groups), *(rule.nodes for rule in policy.rules)]
@@ -55,6 +56,8 @@ class Fleet:
         if self._selects_by_clock and abs(now - self._laid_out_at) >= self._sweep_every_s:
             self._laid_out_at = now
             self._stale.update(dict.fromkeys(self._nodes.values()))
+        if not self._stale:
+            return []
         stale, self._stale = self._stale, {}
         for node in stale:
             self._replace_slots(node, lay_out(node, self.policy, now) if node.accepting and node.cpus else [])
@@ -75,6 +78,7 @@ class Fleet:
         else:
             for slot in node.slots:
                 self.matches.remove(slot)
+            self.cpus += sum(slot.cpus for slot in slots) - sum(slot.cpus for slot in node.slots)
             node.slots = slots
             for slot in slots:
                 self.matches.add(slot)

@@ -30,11 +30,13 @@ def lay_out(node: Node, policy: Policy, now: float) -> list[Slot]:
         ]
     else:
         slots = [Slot(node, 0, node.cpus, node.memory_mb, node.gpus, whole, start, rank)]
+    owner = next((group.owner for group in groups if group.owner), "")
     for slot in slots:
+        slot.owner, slot.has_evictable_caps = owner, any(cap.evictable_beyond for cap in policy.caps)
         slot.reservations = (*_rules(slot, policy, now), *_bookings(slot, policy, now))
         devices = tuple((gpu.model, gpu.memory_mb) for gpu in slot.gpus)
         size = bool(slot.number), slot.cpus, slot.memory_mb, devices
-        slot.traits = _token(*size, node.admins_only, start.text, rank.text, slot.reservations)
+        slot.traits = _token(*size, node.admins_only, owner, start.text, rank.text, slot.reservations)
     return slots
 
 

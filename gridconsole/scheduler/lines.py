@@ -1,50 +1,83 @@
-"""Waiting jobs, in one line per shape and owner, so that a pass looks only at the head of each."""
+"""Waiting jobs, in lines of those that the order cannot tell apart but by age, so that a pass looks only at heads."""
 
 import heapq
-from collections.abc import Callable
-from typing import Any
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
 
 from gridconsole.scheduler.model import Job
 from gridconsole.scheduler.shapes import Shape
 
 
+@dataclass(eq=False, slots=True)
+class Line:
+    key: Hashable
+    shape: Shape
+    owner: int
+    priority: int
+    jobs: dict[int, Job] = field(default_factory=dict)
+    ids: list[int] = field(default_factory=list)  # A heap. One that has left is dropped when it reaches the top.
+
+    @property
+    def head(self) -> Job:
+        while (job := self.jobs.get(self.ids[0])) is None:
+            heapq.heappop(self.ids)
+        return job
+
+
 class Lines:
     def __init__(self) -> None:
-        self._heaps: dict[Shape, dict[int, list[tuple[int, int]]]] = {}
-        # An entry that no longer agrees with this is stale, and is dropped when it reaches the head.
-        self._places: dict[int, tuple[Job, Shape, int]] = {}
+        self.by_shape: dict[Shape, dict[Hashable, Line]] = {}
+        self.tasks_by_owner: dict[int, int] = {}
+        self.changed: set[Shape] = set()  # Those that have gained or lost a line.
+        self._priorities: dict[int, Counter[int]] = {}
+        self._places: dict[int, tuple[Line, int]] = {}  # With the tasks that it had waiting when last seen.
 
-    def shapes(self) -> list[Shape]:
-        return list(self._heaps)
+    def jobs(self) -> Iterable[Job]:
+        return (line.jobs[job_id] for job_id, (line, _) in self._places.items())
 
-    def jobs(self) -> list[Job]:
-        return [place[0] for place in self._places.values()]
+    def top_priority(self, owner: int) -> int:
+        return max(self._priorities.get(owner, ()), default=0)
 
-    def add(self, job: Job, shape: Shape) -> None:
-        place = (job, shape, job.priority)
-        if self._places.get(job.id) != place:
-            self._places[job.id] = place
-            heapq.heappush(self._heaps.setdefault(shape, {}).setdefault(job.owner, []), (-job.priority, job.id))
+    def put(self, job: Job, shape: Shape) -> None:
+        request = job.request
+        key = job.owner, job.priority, request.project, request.time_limit_s, request.resources
+        line, counted = self._places.get(job.id, (None, 0))
+        if line is None or line.shape is not shape or line.key != key:
+            self.remove(job)
+            line, counted = self._line(shape, key, job), 0
+            line.jobs[job.id] = job
+            heapq.heappush(line.ids, job.id)
+        self._places[job.id] = line, job.tasks.count
+        self.tasks_by_owner[job.owner] = self.tasks_by_owner.get(job.owner, 0) + job.tasks.count - counted
 
-    def first(self, shape: Shape, standing: Callable[[int], Any]) -> Job | None:
-        """The head of the line of whichever owner has the least standing."""
-        while owners := self._heaps.get(shape):
-            if job := self.head(shape, min(owners, key=standing)):
-                return job
-        return None
+    def _line(self, shape: Shape, key: Hashable, job: Job) -> Line:
+        lines = self.by_shape.setdefault(shape, {})
+        if (line := lines.get(key)) is None:
+            line = lines[key] = Line(key, shape, job.owner, job.priority)
+            if job.owner not in self._priorities:
+                self._priorities[job.owner] = Counter()
+            self._priorities[job.owner][job.priority] += 1
+            self.changed.add(shape)
+        return line
 
-    def head(self, shape: Shape, owner: int) -> Job | None:
-        owners = self._heaps.get(shape, {})
-        heap = owners.get(owner, [])
-        while heap:
-            negated_priority, job_id = heap[0]
-            place = self._places.get(job_id)
-            if place is not None and place[1] is shape and place[2] == -negated_priority:
-                if place[0].wants_claim:
-                    return place[0]
-                del self._places[job_id]
-            heapq.heappop(heap)
-        owners.pop(owner, None)
-        if not owners:
-            self._heaps.pop(shape, None)
-        return None
+    def remove(self, job: Job) -> None:
+        if (place := self._places.pop(job.id, None)) is None:
+            return
+        line, counted = place
+        del line.jobs[job.id]
+        self.tasks_by_owner[line.owner] -= counted
+        if not line.jobs:
+            self._close(line)
+
+    def _close(self, line: Line) -> None:
+        lines, priorities = self.by_shape[line.shape], self._priorities[line.owner]
+        del lines[line.key]
+        if not lines:
+            del self.by_shape[line.shape]
+            self.changed.discard(line.shape)
+        priorities[line.priority] -= 1
+        if not priorities[line.priority]:
+            priorities.pop(line.priority)
+        if not priorities:
+            del self._priorities[line.owner], self.tasks_by_owner[line.owner]

@@ -25,6 +25,10 @@ def marks_of(values: Iterable[object]) -> frozenset[Mark]:
     return frozenset().union(*map(_marks_in, fine))
 
 
+def unreduced(name: str) -> frozenset[Mark]:
+    return frozenset([Mark(name, None)] if name in _NAMES | ads.MEASURED else ())
+
+
 def _fine_reads(expression: Expression) -> frozenset[str]:
     return expression.reads & (_NAMES | ads.MEASURED)
 

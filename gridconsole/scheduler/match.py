@@ -1,13 +1,14 @@
 """Which slots suit one shape, and which of them may have room for it."""
 
 import bisect
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from gridconsole.scheduler.alike import Alike, Partition
-from gridconsole.scheduler.model import Slot
+from gridconsole.scheduler.limits import Use, least_use
+from gridconsole.scheduler.model import Node, Slot
 from gridconsole.scheduler.room import Room, Terms, Way, find_room, spare_of
 from gridconsole.scheduler.shapes import Shape
 from gridconsole.scheduler.terms import changes_with_time, judge
@@ -73,7 +74,21 @@ class Match:
 
     @property
     def could_wait_for_room(self) -> bool:
-        return any(terms.fits_when_idle for terms in self.suited.values())
+        if self.shape.nodes == 1:
+            return any(terms.fits_when_idle for terms in self.suited.values())
+        sizes = Counter[Hashable]()
+        for alike, terms in self.suited.items():
+            nodes = {slot.node for slot in alike.slots} if alike.sample.number else alike.slots
+            sizes[terms.domain] += len(nodes) * terms.fits_when_idle
+        return max(sizes.values(), default=0) >= self.shape.nodes
+
+    @property
+    def slot_count(self) -> int:
+        return sum([len(alike.slots) for alike in self.suited])
+
+    @property
+    def least_use(self) -> Use:
+        return least_use(self.shape.nodes, self.suited.values())
 
     def slots_worth_emptying(self) -> Iterator[Slot]:
         return (slot for alike, terms in self.suited.items() if terms.fits_when_idle for slot in alike.slots)
@@ -85,7 +100,7 @@ class Match:
 
     def _file_likely(self, terms: Terms, slots: Iterable[Slot]) -> None:
         cpus, memory_mb = terms.amount
-        if not terms.gpu_count:
+        if not (terms.gpu_count or terms.host):
             slots = [slot for slot in slots if slot.spare.cpus >= cpus and slot.spare.memory_mb >= memory_mb]
         if slots:
             self._file((Way.OUTRIGHT, terms.preference), slots)
@@ -96,26 +111,40 @@ class Match:
             bisect.insort(self._order, tier)
         self._tiers[tier].update(dict.fromkeys(slots))
 
-    def best(self, is_allowed: Callable[[Offer], bool]) -> Offer | None:
+    def best(self, is_allowed: Callable[[Offer], bool]) -> list[Offer]:
+        """One for each of a task's nodes, or none."""
+        if self.shape.nodes == 1:
+            return self._search(lambda offers: _least_crowded(filter(is_allowed, offers)))
+        if sum(map(len, self._tiers.values())) < self.shape.nodes:
+            return []
+        gathered = defaultdict[Hashable, dict[Node, Offer]](dict)
+
+        def gather(offers: Iterator[Offer]) -> list[Offer]:
+            for offer in filter(is_allowed, offers):
+                together = gathered[offer.terms.domain]
+                together.setdefault(offer.slot.node, offer)
+                if len(together) == self.shape.nodes:
+                    return list(together.values())
+            return []
+
+        return self._search(gather)
+
+    def _search(self, pick: Callable[[Iterator[Offer]], list[Offer]]) -> list[Offer]:
+        """Offers it each tier in turn, until it picks some."""
         position = 0
         while self.is_ready and position < len(self._order):
-            tier = self._order[position]
-            if offers := self._first_offers(tier, is_allowed):
-                return min(offers, key=_crowding)
+            tier, misplaced = self._order[position], list[Slot]()
+            offers = pick(self._offers_in(tier, misplaced))
+            for slot in misplaced:
+                del self._tiers[tier][slot]
+            if offers:
+                return offers
             position = self._order.index(tier, position)  # Slots may have moved to new tiers around it.
             if self._tiers[tier]:
                 position += 1
             else:
                 del self._tiers[tier], self._order[position]
-        return None
-
-    def _first_offers(self, tier: Tier, is_allowed: Callable[[Offer], bool]) -> list[Offer]:
-        slots = self._tiers[tier]
-        misplaced: list[Slot] = []
-        offers = list(islice(filter(is_allowed, self._offers_in(tier, misplaced)), _SLOTS_COMPARED))
-        for slot in misplaced:
-            del slots[slot]
-        return offers
+        return []
 
     def _offers_in(self, tier: Tier, misplaced: list[Slot]) -> Iterator[Offer]:
         for slot in self._tiers[tier]:
@@ -134,6 +163,11 @@ class Match:
         slots = self._tiers.get((offer.room.way, offer.terms.preference), {})
         if offer.slot in slots:
             slots[offer.slot] = slots.pop(offer.slot)
+
+
+def _least_crowded(offers: Iterator[Offer]) -> list[Offer]:
+    first = list(islice(offers, _SLOTS_COMPARED))
+    return [min(first, key=_crowding)] if len(first) > 1 else first
 
 
 def _crowding(offer: Offer) -> tuple[int, int, float]:

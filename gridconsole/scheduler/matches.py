@@ -36,6 +36,12 @@ class Matches:
         match.used_at = now
         return match
 
+    def may_have_room(self, shape: Shape, now: float) -> bool:
+        match = self._by_shape.get(shape) or self.of(shape, now)
+        if match.may_have_room:
+            return True
+        return shape.on_cpus is not None and match.is_ready and self.of(shape.on_cpus, now).may_have_room
+
     def _advance(self, match: Match, now: float) -> None:
         if match.partition:
             match.judge_next(now)
@@ -94,10 +100,15 @@ class Matches:
     def is_behind(self) -> bool:
         return any(match.is_behind for match in self._by_shape.values())
 
-    def catch_up(self, now: float) -> None:
+    def catch_up(self, waiting: Iterable[Shape], now: float) -> None:
         """The match that has had the least time goes next, so that a slow expression delays only its own jobs."""
+        for shape in waiting:
+            self.of(shape, now)
+            if shape.on_cpus:
+                self.of(shape.on_cpus, now)
         if abs(now - self._tidied_at) >= SWEEP_EVERY_S / 2:
             self._tidy(now)
+        self.reconsider_loosened()
         behind = [
             (match.cost_s, number, match) for number, match in enumerate(self._by_shape.values()) if match.is_behind
         ]

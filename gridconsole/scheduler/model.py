@@ -99,6 +99,8 @@ class Slot:
     start: Expression
     rank: Expression
     reservations: tuple[Reservation, ...] = ()
+    owner: str = ""  # The project that has first claim on it.
+    has_evictable_caps: bool = False
     traits: Hashable = None  # All that matching reads of it, apart from its ad.
     spare: Amount = field(default_factory=Amount)  # No less than what a job that takes no GPU could have of it now.
 
@@ -115,6 +117,7 @@ class Load:
     memory_mb: int = 0
     gpus: set[str] = field(default_factory=set)
     slots: set[int] = field(default_factory=set)
+    ends_by: float = 0.0  # Roughly.
 
     @classmethod
     def of(cls, claims: Iterable["Claim"]) -> "Load":
@@ -126,8 +129,11 @@ class Load:
     def add(self, claim: "Claim") -> None:
         self.cpus += claim.cpus
         self.memory_mb += claim.memory_mb
-        self.gpus.update(claim.gpus)
+        if claim.gpus:
+            self.gpus.update(claim.gpus)
         self.slots.add(claim.slot)
+        if (end := claim.since + (claim.asked.time_limit_s or claim.predicted_s)) > self.ends_by:
+            self.ends_by = end
 
 
 @dataclass(eq=False, slots=True)
@@ -167,6 +173,12 @@ class Claim:
     eviction: str = ""  # Why it is being ended, if it is.
     is_promise: bool = False
     gang: tuple["Claim", ...] = ()  # All the claims of a task on several nodes, of which the first runs its command.
+    is_streaming: bool = False  # It is being kept for one short task after another.
+
+    # Set when it is booked.
+    asked: Request = field(default_factory=Request)  # The job may be edited before the claim is released.
+    predicted_s: float = 0.0
+    beyond_cap: bool = False
 
     @property
     def leads(self) -> bool:

@@ -71,6 +71,8 @@ def to_suit(
 def to_start_now(job: Job, crowded: Iterable[Slot], survey: Survey, has_time: HasTime) -> Remedy | None:
     """For a job that is waiting for room."""
     shape = survey.shapes.of(job).forms[-1]
+    if shape.nodes > 1 or (shape.queue and shape.queue.exclusive):
+        return None
     roomiest = sorted(
         (slot for slot in crowded if not slot.number and min(free_of(slot, slot.node.load)) > 0),
         key=lambda slot: free_of(slot, slot.node.load),

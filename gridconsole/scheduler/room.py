@@ -1,5 +1,6 @@
 """Whether a slot that suits a job has room for it now, and whom to evict if that room has been lent."""
 
+from collections.abc import Hashable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -28,6 +29,10 @@ class Terms(NamedTuple):
     preference: tuple[float, ...]  # Among slots; the least is the best.
     node_rank: float
     bookings: tuple[Booking, ...]  # Those that it holds here now.
+    is_whole: bool  # It takes all of the slot, whatever it asked for.
+    is_guest: bool  # Of the project that owns the node.
+    host: str  # That project, if the job is its own.
+    domain: Hashable
     fits_when_idle: bool = True  # Otherwise it has room only while GPUs are in use, and so less is reserved.
 
 
@@ -48,13 +53,15 @@ class Room(NamedTuple):
     borrows_gpus: bool = False
 
 
-_PLAIN = Room(Way.OUTRIGHT)
+_PLAIN, _AS_GUEST = Room(Way.OUTRIGHT), Room(Way.ON_LOAN)
 
 
 def find_room(terms: Terms, slot: Slot) -> Room | None:
     room = place(terms, slot, slot.node.load)
     if terms.may_reclaim and (room is None or room.way is Way.ON_LOAN):
-        return _reclaim(terms, slot) or room
+        room = _reclaim(terms, slot) or room
+    if room is None and (terms.host or slot.has_evictable_caps):
+        return _displace(terms, slot)
     return room
 
 
@@ -68,6 +75,8 @@ def free_of(slot: Slot, load: Load) -> Amount:
 
 def spare_of(slot: Slot) -> Amount:
     load = slot.node.load
+    if slot.has_evictable_caps and any(claim.beyond_cap for claim in slot.node.claims):
+        return Amount(slot.cpus, slot.memory_mb)
     cpus, memory_mb = free_of(slot, load)
     firm = [each for each in slot.reservations if each.is_active and not each.lend]
     for position, gpu in enumerate(slot.gpus if firm and not slot.number else ()):
@@ -85,23 +94,24 @@ def place(terms: Terms, slot: Slot, load: Load) -> Room | None:
     if slot.number and slot.number in load.slots:
         return None
     if not terms.gpus:
-        return _PLAIN
+        return _AS_GUEST if terms.is_guest else _PLAIN
     idle = idle_gpus(terms, slot, load)
     taken = [each for each in idle if each.is_usable][: terms.gpu_count]
     if len(taken) < terms.gpu_count:
         return None
     uuids = tuple(slot.gpus[each.position].uuid for each in taken)
     if not slot.reservations:
-        return Room(Way.OUTRIGHT, uuids)
-    way = _way_into_fixed(terms, taken) if slot.number else _way_into_carved(terms, free_of(slot, load), idle, taken)
+        return Room(Way.ON_LOAN if terms.is_guest else Way.OUTRIGHT, uuids)
+    way = _way_into_whole(terms, taken) if terms.is_whole else _way_into_carved(terms, free_of(slot, load), idle, taken)
     if way is None:
         return None
     borrows_gpus = way is Way.ON_LOAN and any(any(each.lent) and not any(each.own) for each in taken)
+    way = Way.ON_LOAN if terms.is_guest else way
     return Room(way, uuids, bool(taken) and cpus <= sum(each.own.cpus for each in taken), (), borrows_gpus)
 
 
-def _way_into_fixed(terms: Terms, gpus: list[GpuTerms]) -> Way | None:
-    """A fixed slot is taken whole, so a reservation keeps all of it."""
+def _way_into_whole(terms: Terms, gpus: list[GpuTerms]) -> Way | None:
+    """A reservation keeps all of a slot that is taken whole."""
     if all(any(each.own) or not any(each.kept) for each in gpus):
         return Way.OUTRIGHT
     return Way.ON_LOAN if terms.may_borrow and not any(any(each.firm) for each in gpus) else None
@@ -146,12 +156,37 @@ def _reclaim(terms: Terms, slot: Slot) -> Room | None:
         victims.append(eligible[-1])
         candidates.remove(victims[-1])
         staying.remove(victims[-1])
+    return _sparing(terms, slot, room, staying, victims)._replace(is_own_reserve=True)
+
+
+def _displace(terms: Terms, slot: Slot) -> Room | None:
+    """Evicts guests from a project's own node, and tasks that run beyond a cap, the newest first."""
+    staying = [claim for claim in slot.node.claims if not claim.eviction]
+    candidates = sorted((claim for claim in staying if _must_make_way(claim, terms)), key=lambda claim: claim.since)
+    if not candidates and len(staying) == len(slot.node.claims):
+        return None
+    victims: list[Claim] = []
+    while (room := place(terms, slot, Load.of(staying))) is None or room.way is not Way.OUTRIGHT:
+        if not candidates:
+            return None
+        victims.append(candidates.pop())
+        staying.remove(victims[-1])
+    return _sparing(terms, slot, room, staying, victims)
+
+
+def _must_make_way(claim: Claim, terms: Terms) -> bool:
+    request = claim.job.request
+    is_guest = terms.host and (request.project or "").lower() != terms.host
+    return bool(is_guest or claim.beyond_cap) and request.rerunnable and not claim.is_promise
+
+
+def _sparing(terms: Terms, slot: Slot, room: Room, staying: list[Claim], victims: list[Claim]) -> Room:
     for spared in victims[-2::-1]:  # A later, larger victim may have made an earlier one needless.
         if (kept := place(terms, slot, Load.of([*staying, spared]))) and kept.way is Way.OUTRIGHT:
             victims.remove(spared)
             staying.append(spared)
             room = kept
-    return Room(Way.BY_EVICTING if victims else Way.AFTER_EVICTIONS_UNDER_WAY, room.gpus, True, tuple(victims))
+    return Room(Way.BY_EVICTING if victims else Way.AFTER_EVICTIONS_UNDER_WAY, room.gpus, False, tuple(victims))
 
 
 def _may_be_evicted(claim: Claim, terms: Terms, slot: Slot) -> bool:

@@ -6,9 +6,9 @@ from weakref import WeakValueDictionary
 
 from gridconsole.classad import Ad
 from gridconsole.scheduler import ads
-from gridconsole.scheduler.marks import Mark, marks_of
+from gridconsole.scheduler.marks import Mark, marks_of, unreduced
 from gridconsole.scheduler.model import Job, Request
-from gridconsole.scheduler.policy import Booking
+from gridconsole.scheduler.policy import NO_QUEUE, Policy, Queue
 
 
 @dataclass(eq=False, frozen=True, slots=True, weakref_slot=True)
@@ -20,7 +20,12 @@ class Shape:
     gpu_memory_mb: int
     from_admin: bool
     rerunnable: bool
-    time_limit_s: int | None  # Only of a job that cannot be evicted, and so must end before a booking starts.
+    time_limit_s: int | None  # Only where it must end before a booking or a maintenance window starts.
+    queue: Queue | None  # None for one that has been removed.
+    nodes: int
+    same: str
+    owning_project: str  # Its project in lower case, if that owns nodes.
+    kind: Hashable  # Jobs of different kinds tend to wait for different nodes, so room is held for one of each.
     bookings: frozenset[int]  # Those that it may use.
     on_cpus: "Shape | None"  # What it runs as when its GPUs are optional and none is free.
     reads: frozenset[str]  # Every name that matching it may look up, in its own ad or a slot's.
@@ -28,24 +33,24 @@ class Shape:
     ad: Ad  # Only that much of it.
 
     @property
-    def needs_gpus(self) -> bool:
-        return self.gpus > 0 and self.on_cpus is None
-
-    @property
     def forms(self) -> tuple["Shape", ...]:
         return (self, self.on_cpus) if self.on_cpus else (self,)
 
 
 class Shapes:
-    """Valid for as long as the pool's expressions read these names and have these marks, and it has these bookings."""
+    """Valid for as long as the pool's expressions read these names and have these marks."""
 
-    def __init__(
-        self, pool_reads: frozenset[str], bookings: tuple[Booking, ...], pool_marks: frozenset[Mark] = frozenset()
-    ) -> None:
+    def __init__(self, pool_reads: frozenset[str], policy: Policy, pool_marks: frozenset[Mark] = frozenset()) -> None:
         self.pool_reads, self.pool_marks = pool_reads, pool_marks
-        self._bookings = bookings
+        self._policy = policy
+        self._owners = _owners(policy)
+        self._has_maintenance = any(each.is_maintenance for each in policy.bookings)
         self._by_request = WeakValueDictionary[Hashable, Shape]()
         self._by_content = WeakValueDictionary[Hashable, Shape]()
+
+    def would_serve(self, policy: Policy) -> bool:
+        mine = self._policy
+        return (mine.bookings, mine.queues, self._owners) == (policy.bookings, policy.queues, _owners(policy))
 
     def of(self, job: Job) -> Shape:
         shape = self._by_request.get(job.request) or self._by_request.get((job.request, job.id, job.priority))
@@ -56,16 +61,27 @@ class Shapes:
         return shape
 
     def _make(self, job: Job, request: Request) -> Shape:
-        whole_ad = ads.job_ad(job, request)
-        reads = ads.reachable({*self.pool_reads, "requirements", "rank"}, whole_ad)
+        whole_ad, queue = ads.job_ad(job, request), self._policy.queue(request.queue)
+        same, selector = request.same.lower() if request.nodes > 1 else "", (queue or NO_QUEUE).nodes
+        names = {*self.pool_reads, *selector.reads, "requirements", "rank", *([same] if same else ())}
+        reads = ads.reachable(names, whole_ad)
         ad = {name: whole_ad[name] for name in sorted(reads) if name in whole_ad}
-        without_gpus = request._replace(gpus=0, gpu_model="", gpu_memory_mb=None)
+        is_optional = request.gpus and request.gpus_optional
+        project = (request.project or "").lower()
         content = (
             *(request.cpus, request.memory_mb, request.gpus, request.gpu_model.casefold(), request.gpu_memory_mb or 0),
-            *(request.from_admin, request.rerunnable, None if request.rerunnable else request.time_limit_s),
-            frozenset(booking.id for booking in self._bookings if request.holds(booking)),
-            self._make(job, without_gpus) if request.gpus and request.gpus_optional else None,
+            *(request.from_admin, request.rerunnable),
+            request.time_limit_s if self._has_maintenance or not request.rerunnable else None,
+            *(queue, request.nodes, same, project if project in self._owners else ""),
+            (request.queue.lower(), bool(request.gpus and not is_optional), request.requirements),
+            frozenset(booking.id for booking in self._policy.bookings if request.holds(booking)),
+            self._make(job, request._replace(gpus=0, gpu_model="", gpu_memory_mb=None)) if is_optional else None,
             reads,
-            self.pool_marks | marks_of(ad.values()),
+            self.pool_marks | marks_of([*ad.values(), selector]) | unreduced(same),
         )
-        return self._by_content.setdefault((content, tuple(ad.items())), Shape(*content, ad))
+        key = content, tuple(ad.items())
+        return self._by_content.get(key) or self._by_content.setdefault(key, Shape(*content, ad))
+
+
+def _owners(policy: Policy) -> set[str]:
+    return {group.owner.lower() for group in policy.groups if group.owner}

@@ -8,10 +8,11 @@ from gridconsole.scheduler import ads
 from gridconsole.scheduler.alike import Alike, Partition
 from gridconsole.scheduler.findings import Places
 from gridconsole.scheduler.layout import lay_out
+from gridconsole.scheduler.limits import Limits
 from gridconsole.scheduler.model import Node, Slot
 from gridconsole.scheduler.policy import Policy
 from gridconsole.scheduler.shapes import Shape, Shapes
-from gridconsole.scheduler.terms import obstacles
+from gridconsole.scheduler.terms import domain_of, obstacles
 
 _PARTITIONS_KEPT = 64
 
@@ -39,7 +40,10 @@ class Survey:
         self.has_gpus = any(node.gpus for node in self.nodes)
         self.kept_for = {node.kept_for for node in self.nodes}
         own_expressions = {each for slot in self.slots for each in slot.ad.values() if ads.is_expression(each)}
-        self.shapes = Shapes(ads.reads_of([*policy.asked_of_jobs, *own_expressions]), policy.bookings)
+        self.shapes = Shapes(ads.reads_of([*policy.asked_of_jobs, *own_expressions]), policy)
+        # For whoever knows what is running, and whose allocation is spent and why, to fill in.
+        self.held_projects: dict[str, str] = {}
+        self.limits = Limits(policy, self.held_projects)
         self._partitions: dict[frozenset[str], Partition] = {}
 
     def classes(self, reads: frozenset[str], has_time: HasTime) -> Iterator[Alike]:
@@ -55,12 +59,25 @@ class Survey:
 
     def suiting(self, shape: Shape, has_time: HasTime) -> list[Slot]:
         """The slots that would take it if they were idle."""
-        return [
+        slots = [
             slot
             for alike in self.classes(shape.reads, has_time)
             if not all(obstacles(form, alike.sample, self.now) for form in shape.forms)
             for slot in alike.slots
         ]
+        if shape.nodes == 1:
+            return slots
+        return [slot for some in self.together(shape, slots) if len(by_node(some)) >= shape.nodes for slot in some]
+
+    def together(self, shape: Shape, slots: Iterable[Slot]) -> list[list[Slot]]:
+        """The sets within which one task's nodes have to lie."""
+        domains = defaultdict(list)
+        for slot in slots:
+            domains[domain_of(shape, slot, self.now)].append(slot)
+        return list(domains.values())
+
+    def most_together(self, shape: Shape, slots: Iterable[Slot]) -> int:
+        return max((len(by_node(some)) for some in self.together(shape, slots)), default=0)
 
     def custom_names(self) -> set[str]:
         """Of nodes' and slots' attributes, as they were written."""

@@ -1,7 +1,7 @@
 """On what terms a slot would take a shape of job, whatever runs there now. Scheduling and explaining both ask here."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -25,8 +25,14 @@ class Bar(Enum):
     GPU_MEMORY = auto()
     REQUIREMENTS = auto()
     START = auto()
+    QUEUE = auto()
+    SAME = auto()
+    OWNED = auto()
     BOOKED = auto()
     RESERVED = auto()
+
+
+_OF_SIZE = (Bar.CORES, Bar.MEMORY, Bar.GPUS, Bar.GPU_MODEL, Bar.GPU_MEMORY)
 
 
 class Obstacle(NamedTuple):
@@ -59,13 +65,13 @@ def judge(shape: Shape, slot: Slot, now: float) -> Terms | None:
     terms = _terms(shape, slot, standings, now)
     if not standings or (found := next(_reserved_against(shape, slot, standings, terms, now), None)) is None:
         return terms
-    return terms._replace(fits_when_idle=False) if found.bar is Bar.RESERVED and not slot.number else None
+    return terms._replace(fits_when_idle=False) if found.bar is Bar.RESERVED and not terms.is_whole else None
 
 
 def obstacles(shape: Shape, slot: Slot, now: float) -> list[Obstacle]:
     """Everything that would keep it off the slot, were that idle."""
     found, standings = list(_mismatches(shape, slot, now)), _standings(shape, slot, now)
-    is_too_small = any(each.bar not in (Bar.ADMINS_ONLY, Bar.REQUIREMENTS, Bar.START) for each in found)
+    is_too_small = any(each.bar in _OF_SIZE for each in found)
     if standings and not is_too_small:
         found += _reserved_against(shape, slot, standings, _terms(shape, slot, standings, now), now)
     return found
@@ -73,9 +79,10 @@ def obstacles(shape: Shape, slot: Slot, now: float) -> list[Obstacle]:
 
 def changes_with_time(shape: Shape, slot: Slot) -> bool:
     """Whether `judge` may answer differently later, with nothing changed."""
-    if not shape.rerunnable and not all(each.is_active for each in slot.reservations):
+    if shape.time_limit_s and not all(each.is_active for each in slot.reservations):
         return True
     rules = [each.source.jobs for each in slot.reservations if isinstance(each.source, Rule)]
+    rules += [shape.queue.nodes] if shape.queue else []
     if any(each.reads_clock for each in (slot.start, slot.rank, *rules)):
         return True
     names = ads.reachable(shape.reads, slot.ad) if ANYTHING in shape.reads else shape.reads
@@ -103,6 +110,24 @@ def _mismatches(shape: Shape, slot: Slot, now: float) -> Iterator[Obstacle]:
         yield Obstacle(Bar.REQUIREMENTS, requirements if isinstance(requirements, Expression) else None)
     if not is_true(slot.start.evaluate(slot.ad, shape.ad, now)):
         yield Obstacle(Bar.START, slot.start)
+    if shape.queue is None or not is_true(shape.queue.nodes.evaluate(slot.ad, now=now)):
+        yield Obstacle(Bar.QUEUE)
+    if domain_of(shape, slot, now) is None:
+        yield Obstacle(Bar.SAME)
+    if _is_guest(shape, slot) and not shape.rerunnable:
+        yield Obstacle(Bar.OWNED)
+
+
+def _is_guest(shape: Shape, slot: Slot) -> bool:
+    return bool(slot.owner) and slot.owner.lower() != shape.owning_project
+
+
+def domain_of(shape: Shape, slot: Slot, now: float) -> Hashable:
+    """What a task's nodes must agree in, or None if the slot lacks it."""
+    if not shape.same:
+        return ""
+    value = value_of(shape.same, slot.ad, {}, now) if shape.same in slot.ad else None
+    return value.lower() if isinstance(value, str) else value if isinstance(value, int | float) else None
 
 
 def _standings(shape: Shape, slot: Slot, now: float) -> list[_Standing]:
@@ -113,7 +138,9 @@ def _standings(shape: Shape, slot: Slot, now: float) -> list[_Standing]:
             standings.append(_Standing(reservation, is_true(source.jobs.evaluate(shape.ad, slot.ad, now)), False))
             continue
         ends_first = shape.time_limit_s is not None and now + shape.time_limit_s + CLEARANCE_S <= source.starts
-        is_in_the_way = reservation.is_active or not (shape.rerunnable or ends_first)
+        # A job with no limit could not run at all between now and a window that is months away.
+        can_make_way = shape.rerunnable and not (source.is_maintenance and shape.time_limit_s)
+        is_in_the_way = reservation.is_active or not (can_make_way or ends_first)
         qualifies = source.id in shape.bookings
         standings.append(_Standing(reservation, qualifies, is_in_the_way and not qualifies))
     return standings
@@ -145,7 +172,11 @@ def bookings_of_idle_gpus(shape: Shape, slot: Slot, now: float) -> list[Rule | B
 
 
 def _terms(shape: Shape, slot: Slot, standings: list[_Standing], now: float) -> Terms:
-    if slot.number:
+    is_whole = bool(slot.number or (shape.queue and shape.queue.exclusive))
+    is_guest, host = _is_guest(shape, slot), ""
+    if slot.owner and not is_guest:
+        host = shape.owning_project
+    if is_whole:
         amount = Amount(slot.cpus, slot.memory_mb)
     else:  # A job that names no memory gets the same share of it as of the cores.
         amount = Amount(shape.cpus, shape.memory_mb or max(1, slot.memory_mb * shape.cpus // slot.cpus))
@@ -159,15 +190,30 @@ def _terms(shape: Shape, slot: Slot, standings: list[_Standing], now: float) -> 
     preference = (
         -as_rank(value_of("rank", shape.ad, slot.ad, now)),
         -node_rank,
-        not held,
+        not (held or host),
         any(not each.qualifies for each in bookings),
         bool(slot.gpus) and not shape.gpus,
     )
-    devices = tuple([(bool(slot.number) or _is_wanted(shape, gpu), gpu.memory_mb) for gpu in slot.gpus])
+    devices = tuple([(is_whole or _is_wanted(shape, gpu), gpu.memory_mb) for gpu in slot.gpus])
     gpus = _terms_of_gpus(devices, tuple(standings))
     may_reclaim = any(each.qualifies and each.reservation.lend and each.reservation.is_active for each in standings)
-    gpu_count = len(slot.gpus) if slot.number else shape.gpus
-    return Terms(amount, gpu_count, gpus, shape.rerunnable, may_reclaim and gpu_count > 0, preference, node_rank, held)
+    gpu_count = len(slot.gpus) if is_whole else shape.gpus
+    may_reclaim = may_reclaim and gpu_count > 0 and not is_guest
+    domain = domain_of(shape, slot, now)
+    return Terms(
+        amount,
+        gpu_count,
+        gpus,
+        shape.rerunnable,
+        may_reclaim,
+        preference,
+        node_rank,
+        held,
+        is_whole,
+        is_guest,
+        host,
+        domain,
+    )
 
 
 @functools.lru_cache(maxsize=1024)

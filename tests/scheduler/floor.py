@@ -4,6 +4,7 @@ from gridconsole.classad import parse
 from gridconsole.protocol import Gpu
 from gridconsole.scheduler.core import Scheduler
 from gridconsole.scheduler.explain import explain
+from gridconsole.scheduler.limits import Use
 from gridconsole.scheduler.model import Job, Node, Request
 from gridconsole.scheduler.policy import Booking, Group, Policy, Rule, SlotPlan
 from gridconsole.scheduler.ranges import History, Range, WaitingTasks
@@ -29,8 +30,8 @@ def rule(cpus=4, memory_mb=0, lend=False, nodes="GPUs > 0", jobs="RequestGPUs > 
     return Rule("gpus", parse(nodes), parse(jobs), cpus, memory_mb, lend)
 
 
-def group(nodes="true", start=None, rank=None, slots=(), name="some"):
-    return Group(name, parse(nodes), start and parse(start), rank and parse(rank), tuple(slots))
+def group(nodes="true", start=None, rank=None, slots=(), name="some", owner=""):
+    return Group(name, parse(nodes), start and parse(start), rank and parse(rank), tuple(slots), owner)
 
 
 def booking(parts, user="bob", starts=100, ends=200, project=None):
@@ -38,8 +39,8 @@ def booking(parts, user="bob", starts=100, ends=200, project=None):
     return Booking(7, None if project else user, project, starts, ends, parts)
 
 
-def policy(start="true", rank="0", groups=(), rules=(), bookings=()):
-    return Policy(parse(start), parse(rank), tuple(groups), tuple(rules), tuple(bookings))
+def policy(start="true", rank="0", groups=(), rules=(), bookings=(), **others):
+    return Policy(parse(start), parse(rank), tuple(groups), tuple(rules), tuple(bookings), **others)
 
 
 TWO_GPU_SLOTS_AND_TWO_PLAIN = group(slots=[SlotPlan(1, gpus=1), SlotPlan(1, gpus=1), SlotPlan(1), SlotPlan(1)])
@@ -72,7 +73,7 @@ class Floor:
         self.now = self.now if at is None else at
         plan = self.scheduler.plan(self.now)
         self.running |= {start.claim: start.task_index for start in plan.starts}
-        self.evicted += plan.evictions
+        self.evicted += [claim for claim in plan.evictions if claim.leads]
         for each in self.kept:
             each.kept_for = None
         self.kept = self.scheduler.kept
@@ -89,13 +90,17 @@ class Floor:
             if claim.eviction:
                 self.evicted.remove(claim)
                 claim.job.tasks.put_back(index, History())
-            self.scheduler.release(claim)
+            for each in claim.gang or (claim,):
+                self.scheduler.release(each)
 
     def clear_evicted(self):
         self.end(*self.evicted)
 
     def survey(self, other_policy=None):
-        return Survey(self.nodes, other_policy or self.policy, self.now)
+        survey = Survey(self.nodes, other_policy or self.policy, self.now)
+        for claim in self.running:
+            survey.limits.count(claim.job.request, 1, Use.of(claim.gang or (claim,)))
+        return survey
 
     def why(self, waiting):
         return explain(waiting, self.survey())

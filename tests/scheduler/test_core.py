@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from gridconsole.scheduler.earmark import PATIENCE_S
+from gridconsole.scheduler.serving import GRACE_S
 from tests.scheduler.floor import A100, T4, Floor, job, node
 
 
@@ -25,7 +25,7 @@ def test_an_array_spreads_over_the_nodes():
 
 def test_a_job_that_fits_nowhere_blocks_nobody():
     jobs = job(1, cpus=64), job(2, requirements="false"), job(3)
-    assert Floor([node()]).starts(*jobs, at=10 * PATIENCE_S) == [3]
+    assert Floor([node()]).starts(*jobs, at=10 * GRACE_S) == [3]
 
 
 def test_small_jobs_overtake_a_wide_one_only_for_a_while():
@@ -34,7 +34,7 @@ def test_small_jobs_overtake_a_wide_one_only_for_a_while():
     floor.end(first)
     [third] = floor.plan(job(2, owner=2, cpus=2), at=1)
     floor.end(second)
-    assert floor.plan(at=PATIENCE_S) == []
+    assert floor.plan(at=GRACE_S) == []
     floor.end(third)
     assert floor.starts() == [2]
 
@@ -42,7 +42,7 @@ def test_small_jobs_overtake_a_wide_one_only_for_a_while():
 def test_a_job_that_waits_only_for_a_gpu_leaves_the_spare_cores_to_others():
     floor = Floor([node(cpus=8, gpus=[A100])])
     floor.plan(job(1, gpus=1), job(2, owner=2, gpus=1, cpus=2))
-    assert floor.starts(job(3, 100), at=10 * PATIENCE_S) == [3] * 5
+    assert floor.starts(job(3, 100), at=10 * GRACE_S) == [3] * 6
 
 
 def test_a_gpu_is_not_kept_for_a_job_that_could_not_use_it():

@@ -145,7 +145,7 @@ def test_a_booking_is_named_with_its_end():
 
 
 def test_a_job_kept_off_a_node_that_is_being_emptied_is_told_for_whom():
-    answer = why([node()], job(3, owner=3), job(1), job(2, owner=2, cpus=4), at=100)
+    answer = why([node()], job(3, owner=3), job(1), job(2, owner=2, cpus=4), at=100, order="easy")
     assert "behind job 2" in answer.summary
 
 

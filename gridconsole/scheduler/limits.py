@@ -1,0 +1,140 @@
+"""What may keep a job waiting though a node has room: its queue's limit, a cap, a counted resource, an allocation."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable
+from typing import Literal, NamedTuple
+
+from gridconsole.scheduler.model import Claim, Request
+from gridconsole.scheduler.policy import Cap, Policy
+from gridconsole.scheduler.room import Terms
+
+Holder = tuple[str, str]  # "user" or "project", and a name in lower case.
+
+
+class Use(NamedTuple):
+    cpus: int = 0
+    memory_mb: int = 0
+    gpus: int = 0
+
+    @staticmethod
+    def of(claims: Iterable[Claim]) -> "Use":
+        return Use(*map(sum, zip(*((each.cpus, each.memory_mb, len(each.gpus)) for each in claims), strict=True)))
+
+
+def least_use(nodes: int, on_offer: Iterable[Terms]) -> Use:
+    uses = (Use(nodes * each.amount.cpus, nodes * each.amount.memory_mb, nodes * each.gpu_count) for each in on_offer)
+    return Use(*map(min, zip(*uses, strict=True)))
+
+
+class Stop(NamedTuple):
+    kind: Literal["allocation", "running", "resource", "cap"]
+    subject: Hashable  # The project, the queue, the resource or the `Holder`.
+    wanted: int = 0
+    in_use: int = 0
+    most: int = 0
+    measure: str = ""  # For a cap, a field of `Use`.
+    may_exceed: bool = False  # It may run all the same, but can then be evicted.
+
+    @property
+    def is_lasting(self) -> bool:
+        return self.kind == "allocation" or self.wanted > self.most
+
+
+class Limits:
+    def __init__(self, policy: Policy, held_projects: Collection[str] = ()) -> None:
+        self._policy = policy
+        self.held_projects = held_projects
+        self._caps: dict[Holder, Cap] = {(cap.per, cap.name.lower()): cap for cap in policy.caps}
+        self._most_running = {each.name.lower(): each.max_running_per_user for each in policy.queues}
+        self._running = Counter[tuple[str, str]]()  # By queue and user.
+        self._resources = Counter[str]()
+        self._within_caps = defaultdict[Holder, Use](Use)
+        self._beyond_caps = defaultdict[Holder, dict[Claim, None]](dict)  # Oldest first.
+
+    @property
+    def has_caps(self) -> bool:
+        return bool(self._caps)
+
+    def _caps_on(self, request: Request) -> list[tuple[Holder, Cap]]:
+        holders = (("user", request.owner_name.lower()), ("project", (request.project or "").lower()))
+        return [
+            ((per, name), cap)
+            for per, name in (holders if self._caps else ())
+            if name and (cap := self._caps.get((per, name)) or self._caps.get((per, "")))
+        ]
+
+    def stop(self, request: Request, use: Use, instead_of: Claim | None = None) -> Stop | None:
+        """For one more task, that would hold this much."""
+        if instead_of:
+            self._count_claim(instead_of, -1)
+            found = self.stop(request, use)
+            self._count_claim(instead_of, +1)
+            return found
+        if request.project in self.held_projects:
+            return Stop("allocation", request.project)
+        most = self._most_running.get(queue := request.queue.lower())
+        if most and (running := self._running[queue, request.owner_name]) >= most:
+            return Stop("running", request.queue, 1, running, most)
+        for name, wanted in request.resources:
+            if self._resources[name] + wanted > (most := self._policy.resources.get(name, 0)):
+                return Stop("resource", name, wanted, self._resources[name], most)
+        return self._over_cap(request, use) if self._caps else None
+
+    def _over_cap(self, request: Request, use: Use) -> Stop | None:
+        stops = [
+            Stop("cap", holder, wanted, in_use, most, measure, cap.evictable_beyond and request.rerunnable)
+            for holder, cap in self._caps_on(request)
+            for measure, wanted, in_use in zip(Use._fields, use, self._within_caps[holder], strict=True)
+            if wanted and (most := getattr(cap, measure)) is not None and in_use + wanted > most
+        ]
+        return min(stops, key=lambda each: (each.may_exceed, not each.is_lasting), default=None)
+
+    def is_exceeded_by(self, lead: Claim) -> bool:
+        """As it may be once a limit is lowered."""
+        stop = self.stop(lead.asked, Use.of(lead.gang or (lead,)), instead_of=lead)
+        return stop is not None and not stop.may_exceed
+
+    def contested(self, request: Request) -> list[Hashable]:
+        """The subjects of the stops that one of its tasks would bring nearer for others."""
+        return [*(name for name, _ in request.resources), *(holder for holder, _ in self._caps_on(request))]
+
+    def count(self, request: Request, tasks: int, use: Use) -> None:
+        """Takes in running tasks, or with negative numbers lets them go."""
+        if request.queue:
+            self._running[request.queue.lower(), request.owner_name] += tasks
+        for name, each in request.resources:
+            self._resources[name] += tasks * each
+        for holder, _ in self._caps_on(request):
+            self._within_caps[holder] = Use(*map(sum, zip(self._within_caps[holder], use, strict=True)))
+
+    def _count_claim(self, lead: Claim, sign: int) -> None:
+        held = Use.of(lead.gang or (lead,)) if self._caps and not lead.beyond_cap else ()
+        self.count(lead.asked, sign, Use(*[sign * each for each in held]))
+
+    def book(self, lead: Claim) -> None:
+        stop = self._over_cap(lead.asked, Use.of(lead.gang or (lead,))) if self._caps else None
+        _mark(lead, beyond_cap=bool(stop and stop.may_exceed))
+        self._count_claim(lead, +1)
+        for holder, _ in self._caps_on(lead.asked) if lead.beyond_cap else ():
+            self._beyond_caps[holder][lead] = None
+
+    def release(self, lead: Claim) -> None:
+        self._count_claim(lead, -1)
+        for holder, _ in self._caps_on(lead.asked):
+            self._beyond_caps[holder].pop(lead, None)
+            if not lead.beyond_cap:
+                self._bring_within_cap(holder)
+
+    def _bring_within_cap(self, holder: Holder) -> None:
+        while lead := next(iter(self._beyond_caps[holder]), None):
+            if self._over_cap(lead.asked, use := Use.of(lead.gang or (lead,))):
+                return
+            _mark(lead, beyond_cap=False)
+            self.count(lead.asked, 0, use)
+            for each, _ in self._caps_on(lead.asked):
+                del self._beyond_caps[each][lead]
+
+
+def _mark(lead: Claim, *, beyond_cap: bool) -> None:
+    for claim in lead.gang or (lead,):
+        claim.beyond_cap = beyond_cap

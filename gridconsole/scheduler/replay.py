@@ -1,0 +1,117 @@
+"""Runs the scheduler on a virtual clock, against tasks whose run times are known beforehand."""
+
+import heapq
+import math
+import statistics
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from gridconsole.scheduler.core import Scheduler
+from gridconsole.scheduler.model import Claim, Job, Node, Start
+from gridconsole.scheduler.policy import Policy
+from gridconsole.scheduler.serving import GRACE_S
+
+SLOWDOWN_FLOOR_S = 10.0
+
+
+class Run(NamedTuple):
+    """A task that ran to its end."""
+
+    job: Job
+    started_at: float
+    ended_at: float
+
+    @property
+    def wait_s(self) -> float:
+        return self.started_at - self.job.submitted_at
+
+    @property
+    def bounded_slowdown(self) -> float:
+        run_s = self.ended_at - self.started_at
+        return max(1.0, (self.wait_s + run_s) / max(run_s, SLOWDOWN_FLOOR_S))
+
+
+class Replay:
+    """It changes the nodes and jobs that it is given."""
+
+    def __init__(
+        self, nodes: Iterable[Node], policy: Policy, run_s_of: Callable[[Job], float], now: float = 0.0
+    ) -> None:
+        self.scheduler, self.now = Scheduler(), now
+        self.scheduler.follow(policy)
+        for node in nodes:
+            self.scheduler.node_changed(node)
+        self._run_s_of = run_s_of
+        self._running: dict[Claim, Start] = {}
+        self._ends: list[tuple[float, int, Claim]] = []  # Those that end together do so in the order they started.
+        self._serials = count()
+        edges = (edge for each in policy.bookings for edge in (each.starts, each.ends, each.ends + GRACE_S))
+        self._edges = sorted((edge for edge in edges if edge > now), reverse=True)
+
+    def is_running(self, start: Start, ends_at: float) -> None:
+        """Takes in a task whose claims are booked."""
+        self._running[start.claim] = start
+        heapq.heappush(self._ends, (ends_at, next(self._serials), start.claim))
+
+    def run(self, arrivals: Iterable[Job] = ()) -> Iterator[Run]:
+        """Jobs arrive in the order given, at their `submitted_at`. It stops when nothing more can happen."""
+        coming = iter(arrivals)
+        arrival = next(coming, None)
+        while self.now < math.inf:
+            while self._ends and self._ends[0][0] <= self.now:
+                if start := self._running.pop(heapq.heappop(self._ends)[2], None):
+                    self._release(start.claim)
+                    self.scheduler.task_ran(start.claim.job.owner, start.claim.job.id, self.now - start.claim.since)
+                    yield Run(start.claim.job, start.claim.since, self.now)
+            while arrival and arrival.submitted_at <= self.now:
+                arrival.waiting_since = arrival.waiting_since or arrival.submitted_at
+                self.scheduler.job_changed(arrival)
+                arrival = next(coming, None)
+            self._make_passes()
+            self.now = self._next_moment(arrival)
+
+    def _make_passes(self) -> None:
+        while True:
+            plan = self.scheduler.plan(self.now)
+            for start in plan.starts:
+                self.is_running(start, self.now + self._run_s_of(start.claim.job))
+            if not plan.evictions:
+                return
+            for claim in plan.evictions:
+                if evicted := self._running.pop(claim, None):
+                    claim.job.tasks.put_back(evicted.task_index, evicted.history)
+                    self._release(claim)
+
+    def _release(self, lead: Claim) -> None:
+        request, held_s = lead.job.request, self.now - lead.since
+        for claim in lead.gang or (lead,):
+            self.scheduler.release(claim)
+            units = self.scheduler.policy.units(request.queue, claim.cpus * held_s, len(claim.gpus) * held_s)
+            self.scheduler.charge(lead.job.owner, request.project, units, self.now)
+
+    def _next_moment(self, arrival: Job | None) -> float:
+        while self._edges and self._edges[-1] <= self.now:
+            self._edges.pop()
+        return min(
+            arrival.submitted_at if arrival else math.inf,
+            self._ends[0][0] if self._ends else math.inf,
+            self._edges[-1] if self._edges else math.inf,
+        )
+
+
+class Summary(NamedTuple):
+    jobs: int
+    mean_wait_s: float
+    p90_wait_s: float
+    max_wait_s: float
+    mean_bounded_slowdown: float
+
+
+def summarise(runs: Sequence[Run]) -> Summary:
+    if not runs:
+        return Summary(0, 0.0, 0.0, 0.0, 1.0)
+    waits = [each.wait_s for each in runs]
+    p90 = statistics.quantiles(waits, n=10, method="inclusive")[-1] if len(waits) > 1 else waits[0]
+    slowdown = statistics.fmean(each.bounded_slowdown for each in runs)
+    return Summary(len(runs), statistics.fmean(waits), p90, max(waits), slowdown)

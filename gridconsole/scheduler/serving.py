@@ -1,0 +1,241 @@
+"""One pass over the waiting jobs, in order, that starts what it can and holds room for the first that it cannot."""
+
+import heapq
+import math
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from gridconsole.scheduler.backfill import Hold
+from gridconsole.scheduler.books import Books
+from gridconsole.scheduler.limits import Stop, Use
+from gridconsole.scheduler.lines import Line
+from gridconsole.scheduler.match import Match, Offer
+from gridconsole.scheduler.model import Claim, Job, Node, Plan, Start
+from gridconsole.scheduler.order import Key
+from gridconsole.scheduler.room import Terms, Way
+from gridconsole.scheduler.shapes import Shape
+
+GRACE_S = 60.0  # Under `fair`, how long any job may overtake one that does not fit yet.
+MOST_HOLDS = 16
+_LEADER_KEPT_S = 1.0
+_LINES_RECOMPARED = 500  # In one pass, to find anew the first line of shapes that have no room.
+_NOTHING = Use()
+_EVICTING = (Way.BY_EVICTING, Way.AFTER_EVICTIONS_UNDER_WAY)
+
+
+class Rank(NamedTuple):
+    is_loan: bool
+    negated_node_rank: float
+    key: Key
+
+
+class Serving:
+    def __init__(self, books: Books, now: float, earlier_holds: dict[Hashable, Hold]) -> None:
+        self._books, self._now, self._earlier_holds = books, now, earlier_holds
+        self._matches, self._order, self._limits = books.fleet.matches, books.order, books.limits
+        self._policy = books.fleet.policy
+        self.holds: dict[Hashable, Hold] = {}  # One for each kind of job.
+        self.kept: dict[Node, Job] = {}
+        self.promises: list[Claim] = []
+        self._spoken_for: set[Hashable] = set()  # Caps and counted resources that a job ahead is waiting for.
+        self._shut_out: dict[Shape, tuple[float, float]] = {}  # Run times that holds leave it no room for.
+        self._recompared = 0
+
+    def serve(self, plan: Plan) -> None:
+        books = self._books
+        self._order.look_at(books.lines, books.fleet.cpus, self._now)
+        # Each line begins no lower than it could rank, and within a pass only sinks. So it is enough to correct the
+        # first until it is current.
+        hope = -math.inf if self._policy.has_ranks else 0.0
+        key = self._order.key
+        heap = [(Rank(False, hope, key(line.head, line.shape)), line) for line in self._lines_that_matter()]
+        heapq.heapify(heap)
+        while heap:
+            rank, line = heap[0]
+            shape = line.shape
+            if not line.jobs or (shape.kind in self.holds and not self._matches.may_have_room(shape, self._now)):
+                heapq.heappop(heap)
+            elif not (job := line.head).wants_claim:
+                books.lines.remove(job)
+            elif (current := self._take_turn(job, shape, rank, plan)) is None:
+                heapq.heappop(heap)
+            else:
+                heapq.heapreplace(heap, (current, line))
+
+    def _lines_that_matter(self) -> Iterable[Line]:
+        """Of a shape that has no room only the first does, since room may be held for it."""
+        books = self._books
+        for shape in books.lines.changed:
+            books.leaders.pop(shape, None)
+        books.lines.changed.clear()
+        if len(books.leaders) > 2 * len(books.lines.by_shape):
+            books.leaders = {shape: each for shape, each in books.leaders.items() if shape in books.lines.by_shape}
+        for shape, lines in books.lines.by_shape.items():
+            if len(lines) <= 2 or self._limits.has_caps or self._matches.may_have_room(shape, self._now):
+                yield from lines.values()
+            else:
+                yield self._leader(shape, lines)
+
+    def _leader(self, shape: Shape, lines: dict[Hashable, Line]) -> Line:
+        line, found_at = self._books.leaders.get(shape, (None, 0.0))
+        is_stale = abs(self._now - found_at) >= _LEADER_KEPT_S and self._recompared < _LINES_RECOMPARED
+        if line is None or not line.jobs or is_stale:
+            self._recompared += len(lines)
+            line = min(lines.values(), key=lambda each: self._key_if_allowed(each.head, shape))
+            self._books.leaders[shape] = line, self._now
+        return line
+
+    def _key_if_allowed(self, job: Job, shape: Shape) -> tuple[bool, Key]:
+        return self._limits.stop(job.request, Use()) is not None, self._order.key(job, shape)
+
+    def _take_turn(self, job: Job, shape: Shape, rank: Rank, plan: Plan) -> Rank | None:
+        """Returns where its line stands now, or None if that has had its turn."""
+        key = self._order.key(job, shape, shape.kind in self.holds)
+        if key > rank.key:
+            return Rank(rank.is_loan, rank.negated_node_rank, key)
+        stop = self._stop_of(job, shape)
+        if stop and not stop.may_exceed:
+            self._wait_for_limit(stop, shape, key)
+            return None
+        if self._spoken_for and not self._spoken_for.isdisjoint(self._limits.contested(job.request)):
+            return None
+        match, offers = self._offers_for(job, shape)
+        if offers:
+            is_loan = any(each.room.way is Way.ON_LOAN for each in offers) or bool(self._stop_on(job, offers))
+            current = Rank(is_loan, -min([each.terms.node_rank for each in offers]), key)
+        else:
+            current = Rank(False, 0.0, key)
+        if current > rank:
+            return current
+        if offers:
+            self._accept(job, match, offers, plan)
+            return current
+        if stop is None:
+            self._hold_room(job, shape, key)
+        return None
+
+    def _stop_of(self, job: Job, shape: Shape) -> Stop | None:
+        """For the least that it could take."""
+        use = self._matches.of(shape.forms[-1], self._now).least_use if self._limits.has_caps else _NOTHING
+        return self._limits.stop(job.request, use)
+
+    def _stop_on(self, job: Job, offers: list[Offer]) -> Stop | None:
+        if not self._limits.has_caps:
+            return None
+        times = job.request.nodes // len(offers)
+        totals = map(sum, zip(*((*each.terms.amount, len(each.room.gpus)) for each in offers), strict=True))
+        return self._limits.stop(job.request, Use(*(times * each for each in totals)))
+
+    def _is_within_limits(self, job: Job, offers: list[Offer]) -> bool:
+        stop = self._stop_on(job, offers)
+        return stop is None or (stop.may_exceed and not any(each.room.way in _EVICTING for each in offers))
+
+    def _wait_for_limit(self, stop: Stop, shape: Shape, key: Key) -> None:
+        """Smaller jobs would otherwise take a cap or a counted resource as fast as it comes free."""
+        is_due = key.is_overdue or self._policy.order != "fair"
+        if is_due and stop.kind in ("cap", "resource") and not stop.is_lasting and self._match_to_wait_in(shape):
+            self._spoken_for.add(stop.subject)
+
+    def _offers_for(self, job: Job, shape: Shape) -> tuple[Match, list[Offer]]:
+        match = self._matches.of(shape, self._now)
+        if not self._matches.may_have_room(shape, self._now):
+            return match, []
+        holds, lengths = self._holds_binding(job), self._lengths(job)
+        is_bound_by_all = len(holds) == len(self.holds) and not self._limits.has_caps
+        if is_bound_by_all and (known := self._shut_out.get(shape)) and min(map(float.__ge__, lengths, known)):
+            return match, []
+
+        def is_allowed(offer: Offer) -> bool:
+            if not self._is_within_limits(job, [offer]):
+                return False
+            for hold in holds:
+                if not self._admits(hold, offer, lengths):
+                    self.kept[offer.slot.node] = hold.job
+                    return False
+            return True
+
+        offers = match.best(is_allowed)
+        if not offers and shape.on_cpus and match.is_ready:
+            match = self._matches.of(shape.on_cpus, self._now)
+            offers = match.best(is_allowed)
+        if not offers and is_bound_by_all:
+            self._shut_out[shape] = lengths
+        return match, offers if len(offers) < 2 or self._is_within_limits(job, offers) else []
+
+    def _lengths(self, job: Job) -> tuple[float, float]:
+        """As a hold that is not firm sees it, and as a firm one does."""
+        return float(self._order.run_times.of(job)), float(job.request.time_limit_s or math.inf)
+
+    def _admits(self, hold: Hold, offer: Offer, lengths: tuple[float, float], instead_of: Claim | None = None) -> bool:
+        if self._policy.order == "fcfs":
+            return hold.terms_against(offer) is None
+        return hold.admits(offer, lengths[hold.is_firm], instead_of)
+
+    def _holds_binding(self, job: Job) -> list[Hold]:
+        return [
+            hold
+            for hold in self.holds.values()
+            if hold.job is not job
+            if hold.is_firm
+            or self._now - hold.job.waiting_since >= GRACE_S
+            or (hold.job.owner == job.owner and hold.job.priority > job.priority)
+        ]
+
+    def holds_against(self, job: Job, offer: Offer, instead_of: Claim) -> list[Hold]:
+        """For a task that would take the place of a claim."""
+        lengths = self._lengths(job)
+        return [hold for hold in self._holds_binding(job) if not self._admits(hold, offer, lengths, instead_of)]
+
+    def _accept(self, job: Job, match: Match, offers: list[Offer], plan: Plan) -> None:
+        claims = [self._claim(job, offer) for offer in offers]
+        is_promise, gang = any(each.room.way in _EVICTING for each in offers), tuple(claims) if claims[1:] else ()
+        for claim in claims:
+            claim.is_promise, claim.gang = is_promise, gang
+        for offer, claim in zip(offers, claims, strict=True):
+            match.took(offer)
+            for victim in offer.room.victims:
+                evict(victim, _reason_to_evict(victim, job, offer.terms), plan)
+            self._books.book(claim)
+            for hold in self.holds.values():
+                hold.let_in(offer.slot, claim, self._lengths(job)[hold.is_firm])
+        if is_promise:
+            self.promises += claims
+        else:
+            self._order.served(job)
+            job.waiting_since = self._now
+            plan.starts.append(Start(claims[0], *job.tasks.take()))
+        self._books.job_changed(job)
+
+    def _claim(self, job: Job, offer: Offer) -> Claim:
+        slot, terms, room = offer
+        loans = room.way is Way.ON_LOAN, room.borrows_gpus
+        return Claim(job, slot.node, *terms.amount, self._now, room.gpus, slot.number, *loans)
+
+    def _match_to_wait_in(self, shape: Shape) -> Match | None:
+        matches = (self._matches.of(form, self._now) for form in reversed(shape.forms))
+        match = next((each for each in matches if each.is_ready and each.suited), None)
+        return match if match and match.could_wait_for_room else None
+
+    def _hold_room(self, job: Job, shape: Shape, key: Key) -> None:
+        if shape.kind in self.holds or len(self.holds) >= MOST_HOLDS or not (match := self._match_to_wait_in(shape)):
+            return
+        hold = self._earlier_holds.get(shape.kind)
+        if hold is None or hold.job is not job or hold.match is not match:
+            hold = Hold(job, match)
+        hold.renew(self._now, is_firm=key.is_overdue or self._policy.order != "fair")
+        self.holds[shape.kind] = hold
+
+
+def _reason_to_evict(victim: Claim, job: Job, terms: Terms) -> str:
+    if terms.host and (victim.job.request.project or "").lower() != terms.host:
+        return f"Evicted from a node that project {job.request.project} owns, because job {job.id} needed it."
+    if victim.beyond_cap:
+        return f"Evicted because it ran beyond a cap, and job {job.id} needed its room."
+    return f"Evicted from capacity that is reserved for GPU jobs, because job {job.id} needed it."
+
+
+def evict(claim: Claim, reason: str, plan: Plan) -> None:
+    for each in (claim.gang or (claim,)) if claim.job.request.rerunnable else ():
+        if not each.eviction and each in each.node.claims:
+            each.eviction = reason
+            plan.evictions.append(each)
