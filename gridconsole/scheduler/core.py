@@ -8,7 +8,7 @@ from gridconsole.scheduler.limits import Use
 from gridconsole.scheduler.match import Offer
 from gridconsole.scheduler.matches import Stopwatch
 from gridconsole.scheduler.model import Claim, Job, Load, Node, Plan, Slot
-from gridconsole.scheduler.order import Key
+from gridconsole.scheduler.order import is_close
 from gridconsole.scheduler.policy import Policy
 from gridconsole.scheduler.room import Way, place
 from gridconsole.scheduler.serving import Rank, Serving, evict
@@ -121,7 +121,7 @@ class Scheduler:
             return True
         serving = self._serving or self._serve(now, Plan([], []))  # With no room, that only finds the holds.
         is_loan = room.way is Way.ON_LOAN or claim.beyond_cap
-        own = Rank(is_loan, -terms.node_rank, books.order.key(job, shape, without_cpus=claim.cpus))
+        own = is_loan, -terms.node_rank, books.order.key(job, shape, without_cpus=claim.cpus)
         held_for = (hold.job for hold in serving.holds_against(job, Offer(slot, terms, room), claim))
         return self._is_outranked(claim, own, slot, load, serving) or any(
             self._comes_before(rival, False, 0.0, claim, own) for rival in held_for
@@ -154,10 +154,6 @@ class Scheduler:
     def _comes_before(self, rival: Job, is_loan: bool, node_rank: float, claim: Claim, own: Rank) -> bool:
         same_owner = rival.owner == claim.job.owner
         key = self._books.order.key(rival, self._books.shapes.of(rival), without_cpus=claim.cpus if same_owner else 0)
-        rank = Rank(is_loan, -node_rank, key)
-        is_level = not same_owner and rank[:2] == own[:2] and _is_close(key, own.key)
+        rank = is_loan, -node_rank, key
+        is_level = not same_owner and rank[:2] == own[:2] and is_close(key, own[2])
         return rank < own and not (is_level and self._now - claim.since < TURN_S)
-
-
-def _is_close(key: Key, other: Key) -> bool:
-    return key[:3] == other[:3] and other.party_load < 1.5 * key.party_load

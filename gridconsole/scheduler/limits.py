@@ -45,15 +45,12 @@ class Limits:
         self._policy = policy
         self.held_projects = held_projects
         self._caps: dict[Holder, Cap] = {(cap.per, cap.name.lower()): cap for cap in policy.caps}
+        self.has_caps = bool(self._caps)
         self._most_running = {each.name.lower(): each.max_running_per_user for each in policy.queues}
         self._running = Counter[tuple[str, str]]()  # By queue and user.
         self._resources = Counter[str]()
         self._within_caps = defaultdict[Holder, Use](Use)
         self._beyond_caps = defaultdict[Holder, dict[Claim, None]](dict)  # Oldest first.
-
-    @property
-    def has_caps(self) -> bool:
-        return bool(self._caps)
 
     def _caps_on(self, request: Request) -> list[tuple[Holder, Cap]]:
         holders = (("user", request.owner_name.lower()), ("project", (request.project or "").lower()))

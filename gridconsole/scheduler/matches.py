@@ -88,6 +88,8 @@ class Matches:
         self._loosened[node] = None
 
     def reconsider_loosened(self) -> bool:
+        if not self._loosened:
+            return False
         slots = [slot for node in self._loosened for slot in node.slots]
         self._loosened.clear()
         for slot in slots:
@@ -112,6 +114,8 @@ class Matches:
         behind = [
             (match.cost_s, number, match) for number, match in enumerate(self._by_shape.values()) if match.is_behind
         ]
+        if not behind:
+            return
         heapq.heapify(behind)
         began = last = self._stopwatch()
         while behind and last - began < BUDGET_S:

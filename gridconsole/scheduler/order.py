@@ -1,9 +1,7 @@
 """Which waiting job goes first. The least key wins; `docs/policy.md` gives the order in words."""
 
 from collections import Counter, defaultdict
-from enum import IntEnum
 from itertools import count
-from typing import NamedTuple
 
 from gridconsole.scheduler.fairshare import FairShare, Standing
 from gridconsole.scheduler.lines import Lines
@@ -14,29 +12,21 @@ from gridconsole.scheduler.shapes import Shape
 
 ALWAYS_A_FLOOD = 1000  # Waiting tasks. In a small pool, a flood is more of them than it has cores.
 
+_OVERDUE_AND_WIDE, _ALONE_IN_A_FLOOD, _OVERDUE, _USUAL = range(4)
 
-class Urgency(IntEnum):
-    OVERDUE_AND_WIDE = 0
-    ALONE_IN_A_FLOOD = 1
-    OVERDUE = 2
-    USUAL = 3
+# Its urgency; since when it has waited, if overdue; its queue's priority, negated; whether it could only backfill;
+# in a flood, its project's load, its user's, and their last turn; how far it is below its user's top priority;
+# outside a flood, its cost; its id. A pass makes very many, so it is a plain tuple.
+Key = tuple[int, float, int, bool, float, float, int, int, float, int]
 
 
-class Key(NamedTuple):
-    urgency: int
-    overdue_since: float
-    negated_queue_priority: int
-    is_backfill: bool
-    party_load: float  # These three count only in a flood.
-    own_load: float
-    last_turn: int
-    below_own_top_priority: int
-    cost: float  # This counts only outside one.
-    job_id: int
+def is_overdue(key: Key) -> bool:
+    return key[0] in (_OVERDUE_AND_WIDE, _OVERDUE)
 
-    @property
-    def is_overdue(self) -> bool:
-        return self.urgency in (Urgency.OVERDUE_AND_WIDE, Urgency.OVERDUE)
+
+def is_close(ahead: Key, behind: Key) -> bool:
+    """Whether only a small difference in load puts one ahead of the other."""
+    return ahead[:3] == behind[:3] and behind[4] < 1.5 * ahead[4]
 
 
 class Order:
@@ -58,7 +48,7 @@ class Order:
         self._lines, self._pool_cpus, self._now = lines, pool_cpus, now
         self._most_waiting = min(pool_cpus, ALWAYS_A_FLOOD)
         self.is_flooded = max(lines.tasks_by_owner.values(), default=0) > self._most_waiting
-        self._users: dict[tuple[int, str | None], tuple[Standing, int, int]] = {}
+        self._users: dict[tuple[int, str | None], tuple[Standing, float, int, int]] = {}
 
     def count(self, claim: Claim, sign: int) -> None:
         job = claim.job
@@ -76,32 +66,31 @@ class Order:
         owner, project = job.owner, job.request.project
         if (user := self._users.get((owner, project))) is None:
             standing = self.fair_share.standing(owner, project, self._now, self._pool_cpus)
-            user = standing, self._lines.top_priority(owner), self._lines.tasks_by_owner.get(owner, 0)
+            user = standing, standing.weight, self._lines.top_priority(owner), self._lines.tasks_by_owner.get(owner, 0)
             self._users[owner, project] = user
-        standing, top_priority, waiting = user
+        standing, weight, top_priority, waiting = user
         queue, below_top = -shape.queue.priority if shape.queue else 0, top_priority - job.priority
         if self._policy.order != "fair":
-            return Key(Urgency.USUAL, 0, queue, False, 0, 0, 0, below_top, 0, job.id)
+            return _USUAL, 0, queue, False, 0, 0, 0, below_top, 0, job.id
 
-        width, urgency, since = shape.cpus * shape.nodes, Urgency.USUAL, 0.0
-        if not is_backfill and self._is_overdue(job, width, waiting):
-            urgency, since = Urgency.OVERDUE_AND_WIDE if width > 1 else Urgency.OVERDUE, job.waiting_since
+        width, urgency, since = shape.cpus * shape.nodes, _USUAL, 0.0
+        is_old = not is_backfill and self._now - job.waiting_since >= self._policy.patience_s
+        if is_old and not self._is_being_served(job, width, waiting):
+            urgency, since = _OVERDUE_AND_WIDE if width > 1 else _OVERDUE, job.waiting_since
         party_cpus = self.fair_share.party_cpus[project or owner] - without_cpus
         if not self.is_flooded:
-            cost = self.run_times.guess(job) * standing.weight * (1 if is_backfill else party_cpus + width)
-            return Key(urgency, since, queue, is_backfill, 0, 0, 0, below_top, cost, job.id)
+            cost = self.run_times.guess(job) * weight * (1 if is_backfill else party_cpus + width)
+            return urgency, since, queue, is_backfill, 0, 0, 0, below_top, cost, job.id
 
         own_cpus = self.fair_share.user_cpus[project or owner, owner] - without_cpus
         # The second test keeps anyone from taking the whole pool one job at a time.
-        if waiting == 1 and 2 * own_cpus <= self._pool_cpus and urgency > Urgency.ALONE_IN_A_FLOOD:
-            urgency, since = Urgency.ALONE_IN_A_FLOOD, 0.0
+        if waiting == 1 and 2 * own_cpus <= self._pool_cpus and urgency > _ALONE_IN_A_FLOOD:
+            urgency, since = _ALONE_IN_A_FLOOD, 0.0
         loads = (party_cpus + 1) * standing.party_factor / standing.share, (own_cpus + 1) * standing.own_factor
-        return Key(urgency, since, queue, is_backfill, *loads, self._last_turns.get(owner, 0), below_top, 0, job.id)
+        return urgency, since, queue, is_backfill, *loads, self._last_turns.get(owner, 0), below_top, 0, job.id
 
-    def _is_overdue(self, job: Job, width: int, waiting: int) -> bool:
-        if self._now - job.waiting_since < self._policy.patience_s:
-            return False
-        # A flood's jobs grow old behind each other. While it is being served, that is no reason to put them first.
-        return waiting <= self._most_waiting or not any(
+    def _is_being_served(self, job: Job, width: int, waiting: int) -> bool:
+        """A flood's jobs grow old behind each other, which is no reason to put them first."""
+        return waiting > self._most_waiting and any(
             each.id <= job.id and each.request.cpus * each.request.nodes >= width for each in self._running[job.owner]
         )

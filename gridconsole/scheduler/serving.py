@@ -3,7 +3,6 @@
 import heapq
 import math
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
 
 from gridconsole.scheduler.backfill import Hold
 from gridconsole.scheduler.books import Books
@@ -11,7 +10,7 @@ from gridconsole.scheduler.limits import Stop, Use
 from gridconsole.scheduler.lines import Line
 from gridconsole.scheduler.match import Match, Offer
 from gridconsole.scheduler.model import Claim, Job, Node, Plan, Start
-from gridconsole.scheduler.order import Key
+from gridconsole.scheduler.order import Key, is_overdue
 from gridconsole.scheduler.room import Terms, Way
 from gridconsole.scheduler.shapes import Shape
 
@@ -23,10 +22,7 @@ _NOTHING = Use()
 _EVICTING = (Way.BY_EVICTING, Way.AFTER_EVICTIONS_UNDER_WAY)
 
 
-class Rank(NamedTuple):
-    is_loan: bool
-    negated_node_rank: float
-    key: Key
+Rank = tuple[bool, float, Key]  # Whether it would be a loan, the slot's RANK negated, and the job's own key.
 
 
 class Serving:
@@ -40,6 +36,7 @@ class Serving:
         self._spoken_for: set[Hashable] = set()  # Caps and counted resources that a job ahead is waiting for.
         self._shut_out: dict[Shape, tuple[float, float]] = {}  # Run times that holds leave it no room for.
         self._recompared = 0
+        self._changes = 0  # Starts and holds, after each of which a key may have grown.
 
     def serve(self, plan: Plan) -> None:
         books = self._books
@@ -47,20 +44,23 @@ class Serving:
         # Each line begins no lower than it could rank, and within a pass only sinks. So it is enough to correct the
         # first until it is current.
         hope = -math.inf if self._policy.has_ranks else 0.0
-        key = self._order.key
-        heap = [(Rank(False, hope, key(line.head, line.shape)), line) for line in self._lines_that_matter()]
+        key, may_have_room = self._order.key, self._matches.may_have_room
+        heap = [(False, hope, key(line.head, line.shape), 0, line) for line in self._lines_that_matter()]
         heapq.heapify(heap)
         while heap:
-            rank, line = heap[0]
-            shape = line.shape
-            if not line.jobs or (shape.kind in self.holds and not self._matches.may_have_room(shape, self._now)):
+            is_loan, node_rank, its_key, seen, line = heap[0]
+            shape, changes = line.shape, self._changes
+            if not line.jobs or (shape.kind in self.holds and not may_have_room(shape, self._now)):
                 heapq.heappop(heap)
             elif not (job := line.head).wants_claim:
                 books.lines.remove(job)
-            elif (current := self._take_turn(job, shape, rank, plan)) is None:
-                heapq.heappop(heap)
+                self._changes += 1
+            elif seen != changes and (fresh := key(job, shape, shape.kind in self.holds)) != its_key:
+                heapq.heapreplace(heap, (is_loan, node_rank, fresh, changes, line))
+            elif current := self._take_turn(job, shape, (is_loan, node_rank, its_key), plan):
+                heapq.heapreplace(heap, (*current, changes, line))
             else:
-                heapq.heapreplace(heap, (current, line))
+                heapq.heappop(heap)
 
     def _lines_that_matter(self) -> Iterable[Line]:
         """Of a shape that has no room only the first does, since room may be held for it."""
@@ -90,10 +90,7 @@ class Serving:
 
     def _take_turn(self, job: Job, shape: Shape, rank: Rank, plan: Plan) -> Rank | None:
         """Returns where its line stands now, or None if that has had its turn."""
-        key = self._order.key(job, shape, shape.kind in self.holds)
-        if key > rank.key:
-            return Rank(rank.is_loan, rank.negated_node_rank, key)
-        stop = self._stop_of(job, shape)
+        key, stop = rank[2], self._stop_of(job, shape)
         if stop and not stop.may_exceed:
             self._wait_for_limit(stop, shape, key)
             return None
@@ -102,9 +99,9 @@ class Serving:
         match, offers = self._offers_for(job, shape)
         if offers:
             is_loan = any(each.room.way is Way.ON_LOAN for each in offers) or bool(self._stop_on(job, offers))
-            current = Rank(is_loan, -min([each.terms.node_rank for each in offers]), key)
+            current = is_loan, -min([each.terms.node_rank for each in offers]), key
         else:
-            current = Rank(False, 0.0, key)
+            current = False, 0.0, key
         if current > rank:
             return current
         if offers:
@@ -132,7 +129,7 @@ class Serving:
 
     def _wait_for_limit(self, stop: Stop, shape: Shape, key: Key) -> None:
         """Smaller jobs would otherwise take a cap or a counted resource as fast as it comes free."""
-        is_due = key.is_overdue or self._policy.order != "fair"
+        is_due = is_overdue(key) or self._policy.order != "fair"
         if is_due and stop.kind in ("cap", "resource") and not stop.is_lasting and self._match_to_wait_in(shape):
             self._spoken_for.add(stop.subject)
 
@@ -146,7 +143,7 @@ class Serving:
             return match, []
 
         def is_allowed(offer: Offer) -> bool:
-            if not self._is_within_limits(job, [offer]):
+            if self._limits.has_caps and not self._is_within_limits(job, [offer]):
                 return False
             for hold in holds:
                 if not self._admits(hold, offer, lengths):
@@ -205,6 +202,7 @@ class Serving:
             job.waiting_since = self._now
             plan.starts.append(Start(claims[0], *job.tasks.take()))
         self._books.job_changed(job)
+        self._changes += 1
 
     def _claim(self, job: Job, offer: Offer) -> Claim:
         slot, terms, room = offer
@@ -222,8 +220,9 @@ class Serving:
         hold = self._earlier_holds.get(shape.kind)
         if hold is None or hold.job is not job or hold.match is not match:
             hold = Hold(job, match)
-        hold.renew(self._now, is_firm=key.is_overdue or self._policy.order != "fair")
+        hold.renew(self._now, is_firm=is_overdue(key) or self._policy.order != "fair")
         self.holds[shape.kind] = hold
+        self._changes += 1
 
 
 def _reason_to_evict(victim: Claim, job: Job, terms: Terms) -> str:

@@ -1,5 +1,6 @@
 """Jobs that nothing in the pool can tell apart share a shape, which is matched once for them all."""
 
+from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
@@ -9,6 +10,8 @@ from gridconsole.scheduler import ads
 from gridconsole.scheduler.marks import Mark, marks_of, unreduced
 from gridconsole.scheduler.model import Job, Request
 from gridconsole.scheduler.policy import NO_QUEUE, Policy, Queue
+
+_MOST_REQUESTS_REMEMBERED = 200_000
 
 
 @dataclass(eq=False, frozen=True, slots=True, weakref_slot=True)
@@ -46,6 +49,7 @@ class Shapes:
         self._owners = _owners(policy)
         self._has_maintenance = any(each.is_maintenance for each in policy.bookings)
         self._by_request = WeakValueDictionary[Hashable, Shape]()
+        self._recent = deque[Shape](maxlen=256)  # So that a shape outlasts a lull in its jobs.
         self._by_content = WeakValueDictionary[Hashable, Shape]()
 
     def would_serve(self, policy: Policy) -> bool:
@@ -57,6 +61,8 @@ class Shapes:
         if shape is None:
             shape = self._make(job, job.request)
             is_shared = shape.reads.isdisjoint(ads.OF_ONE_JOB)
+            if len(self._by_request) >= _MOST_REQUESTS_REMEMBERED:
+                self._by_request.clear()
             self._by_request[job.request if is_shared else (job.request, job.id, job.priority)] = shape
         return shape
 
@@ -80,7 +86,10 @@ class Shapes:
             self.pool_marks | marks_of([*ad.values(), selector]) | unreduced(same),
         )
         key = content, tuple(ad.items())
-        return self._by_content.get(key) or self._by_content.setdefault(key, Shape(*content, ad))
+        if (shape := self._by_content.get(key)) is None:
+            shape = self._by_content[key] = Shape(*content, ad)
+            self._recent.append(shape)
+        return shape
 
 
 def _owners(policy: Policy) -> set[str]:
