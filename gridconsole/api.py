@@ -16,6 +16,7 @@ from gridconsole.policy import api as policy
 from gridconsole.policy import booking_api as bookings
 from gridconsole.pools import api as pools
 from gridconsole.reports import api as reports
+from gridconsole.reports import usage_api as usage
 from gridconsole.ui.problems import problem
 from gridconsole.ui.refusals import Refusal
 
@@ -36,7 +37,7 @@ api = NinjaAPI(
     auth=accounts.TokenAuth(),
     parser=ObjectParser(),
 )
-for _app in (jobs, pools, policy, bookings, reports, accounts):
+for _app in (jobs, pools, policy, bookings, reports, usage, accounts):
     api.add_router("", _app.router)
 
 

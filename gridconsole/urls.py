@@ -15,6 +15,7 @@ urlpatterns = [
     path("", include("gridconsole.policy.booking_urls")),
     path("", include("gridconsole.pools.urls")),
     path("", include("gridconsole.accounts.urls")),
+    path("", include("gridconsole.reports.urls")),
     path("healthz", health.healthz),
     path(protocol.JOIN_PATH, agent_views.join),
     re_path(

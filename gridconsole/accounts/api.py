@@ -1,4 +1,5 @@
-from datetime import datetime
+import time
+from datetime import date, datetime
 from http import HTTPStatus
 from typing import Any
 
@@ -8,6 +9,7 @@ from ninja import Field, Query, Router, Schema, Status
 from ninja.security import HttpBearer
 
 from gridconsole.accounts import audit, links, projects, services
+from gridconsole.accounts.allocation import AllocationState, day_of
 from gridconsole.accounts.models import ApiToken, Project, Role, SiteSettings, User
 from gridconsole.accounts.permissions import signed_in
 from gridconsole.accounts.requests import (
@@ -62,6 +64,26 @@ class NewUserOut(UserOut, PasswordLinkOut):
 class ProjectOut(Schema):
     name: str
     members: list[str]
+    field_of_study: str
+    allocation_units: int | None
+    allocation_starts_on: date | None
+    allocation_ends_on: date | None
+    used_units: float = Field(description="Since the allocation's first day, or ever if there is none.")
+    left_units: float | None
+    state: AllocationState = Field(description="New work is held while it is `exhausted`, `upcoming` or `ended`.")
+    notice: str = Field(description="Why new work is held, or soon will be.")
+
+    @staticmethod
+    def resolve_left_units(project: Project) -> float | None:
+        return project.allocation.left_units if project.allocation else None
+
+    @staticmethod
+    def resolve_state(project: Project) -> AllocationState:
+        return project.allocation.state(day_of(time.time())) if project.allocation else "active"
+
+    @staticmethod
+    def resolve_notice(project: Project) -> str:
+        return project.allocation.notice(day_of(time.time())) if project.allocation else ""
 
     @staticmethod
     def resolve_members(project: Project) -> list[str]:
@@ -153,9 +175,15 @@ def add_project(request: HttpRequest, body: NewProject) -> Project:
     return projects.add_project(signed_in(request), body)
 
 
+@router.get("/projects/{name}", response=ProjectOut)
+def get_project(request: HttpRequest, name: str) -> Project:
+    """For its members and admins."""
+    return projects.visible_project(signed_in(request), name)
+
+
 @router.patch("/projects/{name}", response=ProjectOut)
 def change_project(request: HttpRequest, name: str, body: ProjectChange) -> Project:
-    """`members` replaces them all."""
+    """Only the fields given are changed. `members` replaces them all."""
     return projects.change_project(signed_in(request), name, body)
 
 

@@ -1,7 +1,7 @@
 from django import forms
 
 from gridconsole.accounts.models import Role
-from gridconsole.ui.forms import Form, password, text, tick
+from gridconsole.ui.forms import Form, number, password, text, tick
 
 _ROLES = "Users manage their own jobs. Operators also manage any job and node. Admins also manage users and pools."
 _UNIX_ACCOUNT = "Their jobs run as this account on every node whose agent is root."
@@ -19,20 +19,27 @@ class UserForm(Form):
     is_active = tick("May sign in and use API tokens", "Their jobs carry on either way.")
 
 
+def _day(label: str, help_text: str) -> forms.CharField:
+    widget = forms.TextInput({"type": "date"})
+    return forms.CharField(label=label, help_text=help_text, required=False, empty_value=None, widget=widget)
+
+
 class ProjectForm(Form):
+    field_of_study = text("Field of study", placeholder="Such as meteorology")
     members = forms.CharField(
         required=False,
         help_text="Users' names, separated by lines, spaces or commas.",
-        widget=forms.Textarea({"rows": 8, "spellcheck": "false"}),
+        widget=forms.Textarea({"rows": 5, "spellcheck": "false"}),
     )
+    allocation_units = number("Service units", "In all pools together.", placeholder="no limit", inputmode="numeric")
+    allocation_starts_on = _day("First day", "Today, if left empty.")
+    allocation_ends_on = _day("Last day", "None, if left empty.")
 
     def clean_members(self) -> list[str]:
         return str(self.cleaned_data["members"]).replace(",", " ").split()
 
 
 class NewProjectForm(ProjectForm):
-    field_order = ["name", "members"]
-
     name = text("Name", "Letters, digits and . _ -", required=True, autofocus=True)
 
 

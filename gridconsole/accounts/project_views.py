@@ -1,6 +1,7 @@
-"""The pages on which admins keep projects."""
+"""The list of projects, and the forms in which admins keep them."""
 
 from django.contrib import messages
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
@@ -13,11 +14,13 @@ from gridconsole.accounts.requests import NewProject, ProjectChange
 from gridconsole.accounts.tables import ProjectTable
 from gridconsole.ui.forms import Values
 
+_FORM = "accounts/project_form.html"
+
 
 @page
 def projects(request: HttpRequest, user: User) -> HttpResponse:
-    require(user, Action.MANAGE_USERS)
-    found = services.projects_for(user).filter(name__icontains=request.GET.get("q", "").strip()[:200])
+    text = request.GET.get("q", "").strip()[:200]
+    found = services.projects_for(user).filter(Q(name__icontains=text) | Q(field_of_study__icontains=text))
     return render(request, "accounts/projects.html", {"table": ProjectTable.paged(request, found)})
 
 
@@ -30,7 +33,7 @@ def add_project(request: HttpRequest, user: User) -> HttpResponse:
         return redirect("projects")
 
     form = NewProjectForm.of(request)
-    return form.attempt(add) or form.page(request, title="Add a project", verb="Add project", section="projects")
+    return form.attempt(add) or form.page(request, _FORM, title="Add a project", verb="Add project", section="projects")
 
 
 @page
@@ -38,15 +41,18 @@ def edit_project(request: HttpRequest, user: User, name: str) -> HttpResponse:
     project = services.find_project(user, name)
 
     def save(values: Values) -> HttpResponse:
+        if values["allocation_units"] is None and project.allocation:  # The form still shows the old dates.
+            values |= {"allocation_starts_on": None, "allocation_ends_on": None}
         services.change_project(user, name, ProjectChange.checked(**values))
         messages.success(request, f"Saved project {project}.")
-        return redirect("projects")
+        return redirect("project", project.name)
 
     members = [member.username for member in project.members.all()]
-    form = ProjectForm.of(request, initial={"members": "\n".join(members)})
+    initial = {field: getattr(project, field) for field in ProjectForm.base_fields} | {"members": "\n".join(members)}
+    form = ProjectForm.of(request, initial=initial)
     context = {"title": f"Project {project}", "verb": "Save", "section": "projects", "project": project}
     return form.attempt(save) or form.page(
-        request, "accounts/project.html", member_count=len(members), uses=services.uses_of(project), **context
+        request, _FORM, member_count=len(members), uses=services.uses_of(project), **context
     )
 
 

@@ -37,9 +37,14 @@ def all_users(actor: User | str) -> QuerySet[User]:
 
 
 def find_user(actor: User | str, name: str) -> User:
-    if user := all_users(actor).filter(username=name).first():
+    _require_admin(actor)
+    return user_named(name)
+
+
+def user_named(name: str) -> User:
+    if user := User.objects.filter(username=name).first():
         return user
-    raise NotFound(f"There is no user named {name!r}.")
+    raise NotFound(f"There is no user named {name[:100]!r}.")
 
 
 @transaction.atomic

@@ -1,9 +1,14 @@
+import time
+
 import django_tables2 as tables
 from django.urls import reverse
+from django.utils.html import format_html
 
+from gridconsole.accounts.allocation import day_of
 from gridconsole.accounts.models import Project, User
+from gridconsole.formats.quantities import format_units
 from gridconsole.ui.tables import NUMBER, WIDE, MomentColumn, Table
-from gridconsole.ui.tags import state
+from gridconsole.ui.tags import gauge, state
 
 
 class UserTable(Table):
@@ -21,8 +26,21 @@ class ProjectTable(Table):
     """Its rows need their members prefetched."""
 
     name = tables.Column(linkify=lambda record: reverse("project", args=[record.name]))
+    state = tables.Column(orderable=False, empty_values=())
+    field_of_study = tables.Column()
+    used_units = tables.Column("Service units used")
+    allocation_ends_on = tables.DateColumn("j M Y", verbose_name="Last day")
     member_count = tables.Column("Members", orderable=False, empty_values=(), attrs=NUMBER)
     members = tables.Column("Who", orderable=False, attrs=WIDE)
+
+    def render_state(self, record: Project) -> str:
+        return state(record.allocation.state(day_of(time.time())) if record.allocation else "active")
+
+    def render_used_units(self, record: Project, value: float) -> str:
+        if (limit := record.allocation_units) is None:
+            return format_html('{} <span class="quiet">with no limit</span>', format_units(value))
+        words = f"{format_units(value)} of {limit:,}"
+        return format_html('<span class="measure">{}{}</span>', gauge(value, limit), words)
 
     def render_member_count(self, record: Project) -> str:
         return f"{record.members.count():,}"

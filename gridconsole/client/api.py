@@ -9,6 +9,7 @@ from typing import Any, Unpack
 from gridconsole.client import records
 from gridconsole.client.bookings import BookingCalls, _with_zone
 from gridconsole.client.policy import PolicyCalls
+from gridconsole.client.projects import ProjectCalls
 from gridconsole.client.records import Job, JobAction, JobFilter, Node, Page, Task, User
 from gridconsole.client.transport import GridError, segment
 from gridconsole.protocol import StreamName
@@ -31,7 +32,7 @@ def _zoned(fields: Mapping[str, Any]) -> Mapping[str, Any]:
     return {**fields, "deadline": _with_zone(deadline)} if isinstance(deadline, datetime) else fields
 
 
-class Client(PolicyCalls, BookingCalls):
+class Client(ProjectCalls, PolicyCalls, BookingCalls):
     # Jobs
 
     def submit(
@@ -196,19 +197,6 @@ class Client(PolicyCalls, BookingCalls):
 
     def password_link(self, name: str) -> str:
         return self._call(dict[str, str], "POST", f"/users/{segment(name)}/password-link")["password_link"]
-
-    def projects(self, *, limit: int = 100, offset: int = 0) -> Page[records.Project]:
-        """Your own; for an admin, all."""
-        return self._call(Page[records.Project], "GET", "/projects", limit=limit, offset=offset)
-
-    def add_project(self, name: str, members: Sequence[str] = ()) -> records.Project:
-        return self._call(records.Project, "POST", "/projects", {"name": name, "members": members})
-
-    def change_project(self, name: str, *, members: Sequence[str]) -> records.Project:
-        return self._call(records.Project, "PATCH", f"/projects/{segment(name)}", {"members": members})
-
-    def remove_project(self, name: str) -> None:
-        self._send("DELETE", f"/projects/{segment(name)}")
 
     def settings(self) -> records.Settings:
         return self._call(records.Settings, "GET", "/settings")

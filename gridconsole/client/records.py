@@ -295,11 +295,6 @@ class NewUser(User):
     password_link: str
 
 
-class Project(Struct):
-    name: str
-    members: list[str]
-
-
 class Token(Struct):
     id: int
     user: str

@@ -111,3 +111,7 @@ def format_units(units: float) -> str:
         return "<0.001"
     places = 0 if units >= 100 else 1 if units >= 1 else 3
     return f"{units:,.{places}f}".rstrip("0").removesuffix(".") if places else f"{units:,.0f}"
+
+
+def format_percent(fraction: float) -> str:
+    return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"

@@ -15,6 +15,7 @@ register.filter("bytes", quantities.format_bytes)
 register.filter("exact_size", quantities.exact_size_mb)
 register.filter("exact_duration", quantities.exact_duration_s)
 register.filter("units", quantities.format_units)
+register.filter("percent", quantities.format_percent)
 register.filter("inert", text.inert)
 
 _PROGRESS_ORDER = ("completed", "failed", "cancelled", "running")

@@ -11,8 +11,7 @@ import click
 from gridconsole.client.api import Client
 from gridconsole.client.bookings import Booking
 from gridconsole.client.commands.display import as_json_option, local_time, say, show_json, show_table
-
-_PAGE = 1000
+from gridconsole.client.commands.paging import every_page
 
 
 def _moment(text: str) -> datetime:
@@ -100,11 +99,7 @@ def _book(as_json: bool, **wanted: Any) -> None:
 def bookings(as_json: bool, **wanted: Any) -> None:
     """List bookings, earliest first."""
     with Client() as client:
-        fetch = functools.partial(client.bookings, limit=_PAGE, **wanted)
-        page = latest = fetch()
-        while latest.items and len(page.items) < latest.count:
-            latest = fetch(offset=len(page.items))
-            page.items += latest.items
+        page = every_page(functools.partial(client.bookings, **wanted))
     if as_json:
         show_json(page)
     elif page.items:
