@@ -1,20 +1,25 @@
 """Applying what services have asked for. Each intent is deleted in the transaction that applies it."""
 
+from functools import partial
 from typing import Any
 
+from gridconsole.accounts import audit
 from gridconsole.accounts.models import Project, User
 from gridconsole.accounts.permissions import Action, allowed
 from gridconsole.control import claims, nodes, reads
 from gridconsole.control.model import LiveJob
 from gridconsole.control.state import PoolState
 from gridconsole.jobs.models import Attempt, Job
-from gridconsole.jobs.services import FIXED_WHILE_RUNNING
+from gridconsole.jobs.queue_limits import LIMITED, allows
+from gridconsole.jobs.routing import policy_of
+from gridconsole.jobs.services import BEYOND_LIMITS, FIXED_WHILE_RUNNING
 from gridconsole.policy.current import policy_in_force
 from gridconsole.pools.models import Intent
 from gridconsole.protocol import Close, SetTimeLimit
 from gridconsole.scheduler.model import Request
 from gridconsole.scheduler.ranges import History
 
+SYSTEM = "gridconsole"
 _INTENTS_PER_STEP = 500
 _RETRIES_PER_STEP = 2000
 
@@ -66,10 +71,17 @@ def _change_job(state: PoolState, job: LiveJob, intent: Intent) -> None:
 
 
 def _edit(state: PoolState, job: LiveJob, changes: dict[str, Any]) -> None:
+    is_extension = changes.pop(BEYOND_LIMITS, False)
     if job.running and changes.keys() & FIXED_WHILE_RUNNING:
         return
+    request = _edited(job.request, changes)
+    # The service saw the job before any edit or move that was ahead of this one.
+    if changes.keys() & LIMITED and not (is_extension or allows(policy_of(state.pool_id), request, changes.keys())):
+        reason = "an edit, which by then was outside its queue's limits"
+        state.batch.writes.append(partial(audit.record, SYSTEM, "refused", "job", job.id, reason))
+        return
     state.batch.job_edits[job.id].update(changes)
-    job.request = _edited(job.request, changes)
+    job.request = request
     for name in changes.keys() & {"priority", "max_running", "retries"}:
         setattr(job, name, changes[name])
     for claim in job.open_claims:

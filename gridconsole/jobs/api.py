@@ -219,7 +219,7 @@ def release_job(request: HttpRequest, job_id: int) -> dict[str, Any]:
 
 @router.post("/jobs/{int:job_id}/retry", response=JobOut)
 def retry_job(request: HttpRequest, job_id: int) -> dict[str, Any]:
-    """Queues the failed tasks again, with their retries restored."""
+    """Queues the failed tasks again, with their retries restored, if their queue's limits allow."""
     return _shown(request, services.act(signed_in(request), job_id, "retry"))
 
 

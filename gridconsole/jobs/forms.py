@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 
@@ -12,6 +12,7 @@ from gridconsole.formats.resources import format_resources, parse_resources
 from gridconsole.formats.variables import format_variables, parse_variables
 from gridconsole.jobs.attribute_lines import format_attribute_lines, parse_attribute_lines
 from gridconsole.jobs.models import Job
+from gridconsole.jobs.queue_limits import in_words, is_for
 from gridconsole.jobs.requests import JobRequest
 from gridconsole.jobs.routing import policy_of
 from gridconsole.policy.booking_forms import _in_zone, _local_time
@@ -34,6 +35,7 @@ class JobForm(Form):
     """For a new job, or with `like`, for running one again or editing it."""
 
     shown_on = {"script": "command"}
+    has_queues = False
 
     command = _code(
         "Command or script",
@@ -45,7 +47,9 @@ class JobForm(Form):
     name = text("Name", "Everyone can see it.")
     pool = pool_field()
     project = forms.CharField(required=False, help_text="To use what is booked for it.", widget=forms.Select)
-    queue = forms.CharField(required=False, widget=forms.Select)
+    queue = forms.CharField(
+        required=False, help_text="Cores are for all of a task's nodes; tasks are for each user.", widget=forms.Select
+    )
     nodes = number(
         "Nodes", "For each task, all at once. Cores, memory and GPUs are then for each node.", placeholder="1"
     )
@@ -82,9 +86,25 @@ class JobForm(Form):
             self.projects.append(like.project.name)  # Or the form would drop it without a word.
         self.fields["project"].widget.choices = [("", "None"), *((name, name) for name in self.projects)]
         self.fields["deadline"].help_text = f"In {zone}. You are warned if it is at risk."
-        queues = [each.name for pool in Pool.objects.all() for each in policy_of(pool.id).queues]
-        self.has_queues = bool(queues)
-        self.fields["queue"].widget.choices = [("", "The best that fits"), *((name, name) for name in queues)]
+        self._owner = owner
+
+    def offer_queues(self, pools: Iterable[Pool]) -> None:
+        """Those that are open to the owner, and the one that the job is in."""
+        by_pool = {pool.name: self._queues_of(pool) for pool in pools}
+        offered = [choice for choices in by_pool.values() for choice in choices]
+        groups = [(f"Pool {name}", choices) for name, choices in by_pool.items() if choices]
+        own = self._like.queue if self._like else ""
+        gone = [(own, f"{own} (takes no new jobs)")] if own and own not in dict(offered) else []
+        self.has_queues = bool(offered or gone)
+        choices = [("", "The best that fits"), *gone, *(groups if len(by_pool) > 1 else offered)]
+        self.fields["queue"].widget.choices = choices
+
+    def _queues_of(self, pool: Pool) -> list[tuple[str, str]]:
+        return [
+            (queue.name, f"{queue.name}: {in_words(queue)}")
+            for queue in policy_of(pool.id).queues
+            if queue.open and any(is_for(queue, self._owner.username, each) for each in (None, *self.projects))
+        ]
 
     @property
     def is_spread_unfolded(self) -> bool:

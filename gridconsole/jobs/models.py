@@ -12,6 +12,7 @@ from gridconsole.formats.text import one_line
 from gridconsole.pools.models import Intent, Node, Pool
 
 _SUMMARY_LENGTH = 200
+ROAMING = Q(pools__isnull=False) | Q(moved_at__isnull=False)
 
 
 class TaskState(models.TextChoices):
@@ -29,6 +30,9 @@ class JobQuerySet(models.QuerySet["Job"]):
 
     def as_rows(self) -> "JobQuerySet":
         return self.for_display().select_related("project").defer("command", "script", "env", "cwd")
+
+    def for_matching(self) -> "JobQuerySet":
+        return self.select_related("owner", "project").defer("command", "script", "env", "cwd")
 
 
 class Job(models.Model):
@@ -71,6 +75,9 @@ class Job(models.Model):
     same = models.CharField(max_length=200, blank=True)  # An attribute that all of a task's nodes must agree in.
     resources = models.JSONField(default=dict)  # Counted ones, for each task, by name in lower case.
     deadline = models.DateTimeField(null=True)
+    pools = models.JSONField(null=True)  # The names of those that it may run in, if it gave a list.
+    former_pools = models.JSONField(default=list)  # The names of those that it has moved from, in order.
+    moved_at = models.DateTimeField(null=True)
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
 
@@ -95,6 +102,10 @@ class Job(models.Model):
         indexes = [
             models.Index(fields=["pool"], condition=Q(finished_at__isnull=True), name="unfinished_jobs"),
             models.Index(fields=["finished_at"], condition=Q(finished_at__isnull=False), name="finished_jobs"),
+            models.Index(
+                fields=["owner", "pool"], condition=Q(finished_at__isnull=True, queue__gt=""), name="jobs_in_queues"
+            ),
+            models.Index(fields=["pool"], condition=Q(finished_at__isnull=True) & ROAMING, name="roaming_jobs"),
         ]
         constraints = [
             models.UniqueConstraint(

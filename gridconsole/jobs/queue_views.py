@@ -63,4 +63,7 @@ def bulk(request: HttpRequest, user: User) -> HttpResponse:
     else:
         count = services.act_on_many(user, wanted)
         messages.success(request, f"{services.PAST_TENSE[wanted.action].capitalize()} {counted(count, 'job')}.")
+        if wanted.action == "retry" and count < reach["jobs"]:
+            refused = counted(reach["jobs"] - count, "job")
+            messages.warning(request, f"Queue limits kept back {refused}. Retry one from its page to see which.")
     return redirect(back)

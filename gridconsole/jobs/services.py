@@ -1,5 +1,7 @@
 """Every request to change a job. Each is committed as an intent, which the pool's controller then applies."""
 
+import contextlib
+import copy
 import json
 import time
 from collections.abc import Mapping
@@ -14,12 +16,15 @@ from gridconsole.accounts.models import AuditEvent, User
 from gridconsole.accounts.permissions import Action, allowed, permitted, require
 from gridconsole.accounts.projects import project_of
 from gridconsole.accounts.secrets import digest_of
+from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.formats.resources import format_resources
-from gridconsole.jobs import routing
+from gridconsole.jobs import backlog
 from gridconsole.jobs.columns import GPU_FIELDS, as_columns, as_details
 from gridconsole.jobs.models import Job, JobQuerySet, TaskRange
 from gridconsole.jobs.queries import find_job, search_jobs
+from gridconsole.jobs.queue_limits import LIMITED
 from gridconsole.jobs.requests import BulkAction, JobAction, JobEdit, JobFilter, JobRequest
+from gridconsole.jobs.routing import Admission, policy_of
 from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent
 from gridconsole.pools.services import pool_for
@@ -32,7 +37,8 @@ PLACEMENT = frozenset({"cpus", "memory_mb", "project_id", "queue", "nodes", "sam
 FIXED_WHILE_RUNNING = WHAT_IT_RUNS | EXPRESSIONS | GPU_FIELDS | PLACEMENT
 
 # Digests that were stored before a field existed must still match their bodies.
-_DIGESTED_IF_USED = {"queue": None, "nodes": 1, "same": "", "resources": {}, "deadline": None}
+_DIGESTED_IF_USED = ("queue", "nodes", "same", "resources", "deadline")
+BEYOND_LIMITS = "is_extension"  # In an edit's intent: an operator is extending a running job.
 _NOT_CANCELLED = ~Q(state=Job.State.CANCELLED)
 _APPLIES_TO = {
     "cancel": Q(finished_at=None) & _NOT_CANCELLED,
@@ -42,6 +48,7 @@ _APPLIES_TO = {
 }
 _BULK_BATCH = 500
 _BULK_PAUSE_S = 0.02  # Leaves SQLite's one writer's seat free for the controller.
+_RETRIES_BETWEEN_PAUSES = 10
 _EDIT_WAIT_S = 2.0
 
 
@@ -60,7 +67,7 @@ def submit(user: User, request: JobRequest, idempotency_key: str = "") -> Job:
 
 
 def _digest(request: JobRequest) -> str:
-    unused = {name for name, default in _DIGESTED_IF_USED.items() if getattr(request, name) == default}
+    unused = set(_DIGESTED_IF_USED) - request.model_dump(exclude_defaults=True).keys()
     return digest_of(json.dumps(request.model_dump(exclude=unused), sort_keys=True, default=datetime.timestamp))
 
 
@@ -70,16 +77,26 @@ def _accept(request: JobRequest, **origin: Any) -> Job:
     job = Job(pool=pool_for(request.pool), queued=request.task_count, **origin, **fields)
     if request.project:
         job.project = project_of(job.owner, request.project)
-    policy = routing.policy_of(job.pool_id)
-    routing.check_resources(job, policy)
-    if job.queue:
-        job.queue = routing.known_queue(job, policy).name
+    admission = Admission(job, job.task_count)
+    admission.check_resources()
+    admission.find_queues()
     with transaction.atomic():
+        admission.enter()
         job.save()
         TaskRange.objects.create(job=job, first=0, stop=job.task_count)
-        audit.record(job.owner, "submitted", "job", job.id)
+        audit.record(job.owner, "submitted", "job", job.id, _chosen_for(job, request))
         inbox.post(job.pool_id, Intent.Action.SUBMIT, job.id)
     return job
+
+
+def _chosen_for(job: Job, request: JobRequest) -> str:
+    """What the job was given without asking for it."""
+    chosen = []
+    if job.queue and not request.queue:
+        chosen.append(f"queue {job.queue} was chosen as the best that fits")
+    if job.time_limit_s and not request.time_limit_s:
+        chosen.append(f"its time limit is its queue's, {exact_duration_s(job.time_limit_s)}")
+    return ", and ".join(chosen)
 
 
 def _check_retries(retries: int, rerunnable: bool) -> None:
@@ -98,9 +115,21 @@ def act(user: User, job_id: int, action: JobAction) -> Job:
         raise Conflict(f"Job {job.id} has no failed tasks.")
     if action != "retry" and job.finished_at and job.pending_action != "retry":
         raise Conflict(f"Job {job.id} has already {job.state}.")
-    _post(user, action, [(job.id, job.pool_id)])
+    with transaction.atomic():
+        if action == "retry":
+            _admit_retry(job)
+        _post(user, action, [(job.id, job.pool_id)])
     job.pending_action = action
     return job
+
+
+def _admit_retry(job: Job) -> None:
+    if job.queue or policy_of(job.pool_id).queues:
+        backlog.take_turn(job.owner_id)
+        if {Intent.Action.EDIT, Intent.Action.MOVE} & set(backlog.pending_actions(job.id)):
+            raise Conflict(f"Job {job.id} is being changed. Retry it once that is done.")
+        job.refresh_from_db()
+        Admission(job, job.queued + job.failed).come_back()
 
 
 def bulk_targets(user: User, request: BulkAction) -> JobQuerySet:
@@ -115,11 +144,25 @@ def bulk_targets(user: User, request: BulkAction) -> JobQuerySet:
 
 def act_on_many(user: User, request: BulkAction) -> int:
     targets = list(bulk_targets(user, request).order_by("id").values_list("id", "pool_id"))
+    if request.action == "retry" and any(policy_of(pool_id).queues for pool_id in {each for _, each in targets}):
+        return _retry_each(user, [job_id for job_id, _ in targets])
     for start in range(0, len(targets), _BULK_BATCH):
         if start:
             time.sleep(_BULK_PAUSE_S)
         _post(user, request.action, targets[start : start + _BULK_BATCH])
     return len(targets)
+
+
+def _retry_each(user: User, job_ids: list[int]) -> int:
+    """Each takes up room in its queue, so they are admitted in turn. One that is refused is passed over."""
+    retried = 0
+    for position, job_id in enumerate(job_ids, start=1):
+        with contextlib.suppress(Refusal):
+            act(user, job_id, "retry")
+            retried += 1
+        if position % _RETRIES_BETWEEN_PAUSES == 0:
+            time.sleep(_BULK_PAUSE_S)
+    return retried
 
 
 def _post(user: User, action: JobAction, targets: list[tuple[int, int]]) -> None:
@@ -138,20 +181,50 @@ def edit(user: User, job_id: int, request: JobEdit) -> Job:
     columns = as_columns(request.given(), job)
     if "project" in columns:
         columns["project_id"] = _project_id(job, columns.pop("project"))
+    if columns.get("queue", "").lower() == job.queue.lower():
+        columns.pop("queue", None)
     changes = {column: value for column, value in columns.items() if getattr(job, column) != value}
     if not changes:
         return job
     _check_edit(user, job, changes)
+    admission = _readmission(job, changes)
     with transaction.atomic():
-        inbox.post(job.pool_id, Intent.Action.EDIT, job.id, **as_details(changes))
+        if admission.queues:
+            backlog.take_turn(job.owner_id)
+            actions = backlog.pending_actions(job.id)
+            job.refresh_from_db(fields=["queued", "failed"])
+            admission.tasks = backlog.tasks_after(job, actions)
+            admission.enter()
+            changes["queue"] = admission.job.queue
+        if admission.job.time_limit_s != job.time_limit_s or "time_limit_s" in changes:
+            changes["time_limit_s"] = admission.job.time_limit_s
+        is_extension = job.running and "time_limit_s" in changes and (job.queue or admission.policy.queues)
+        extension = {BEYOND_LIMITS: True} if is_extension else {}
+        inbox.post(job.pool_id, Intent.Action.EDIT, job.id, **as_details(changes), **extension)
         audit.record(user, "edited", "job", job.id, _describe(changes, request))
     # The caller wants to see the result, and it is normally a few milliseconds away.
     give_up_at = time.monotonic() + _EDIT_WAIT_S
     while (job := find_job(user, job_id)).pending_action and time.monotonic() < give_up_at:
         time.sleep(0.01)
     if not job.pending_action and any(getattr(job, field) != value for field, value in changes.items()):
-        raise Conflict(f"Job {job.id} started, ended or was edited again before this change could be made.")
+        raise Conflict(f"Job {job.id} started, ended, moved or was edited again before this change could be made.")
     return job
+
+
+def _readmission(job: Job, changes: Mapping[str, Any]) -> Admission:
+    """While tasks run, only an operator can change anything that is limited, and may go beyond the limit."""
+    edited = copy.copy(job)
+    for column, value in changes.items():
+        setattr(edited, column, value)
+    admission = Admission(edited, job.queued)
+    if "resources" in changes:
+        admission.check_resources()
+    if changes.keys() & LIMITED and not job.running:
+        if job.queue and "queue" not in changes:
+            admission.stay(changes.keys())
+        else:
+            admission.find_queues()
+    return admission
 
 
 def _project_id(job: Job, name: str | None) -> int | None:

@@ -1,5 +1,6 @@
 """One job's page, and the forms that submit and edit one."""
 
+from http import HTTPStatus
 from typing import Any, NamedTuple
 
 from django.contrib import messages
@@ -104,6 +105,10 @@ def act(request: HttpRequest, user: User, job_id: str, action: JobAction) -> Htt
         services.act(user, int(job_id), action)
     except Conflict as conflict:  # The job moved on while the page was open.
         messages.info(request, str(conflict))
+    except Refusal as refusal:
+        if refusal.status != HTTPStatus.UNPROCESSABLE_ENTITY:
+            raise
+        messages.warning(request, f"It cannot be retried: {'; '.join(refusal.problems.values())}.")
     return redirect("job", job_id)
 
 
@@ -112,9 +117,12 @@ def submit(request: HttpRequest, user: User) -> HttpResponse:
     like_id = _number_in_url(request, "like")
     like = None if like_id is None else find_job(user, like_id, Action.INSPECT_JOB)
     form = JobForm.of(request, owner=user, like=like, pool=choose_pool(request).pool_name, zone=viewer_zone(request))
+    form.offer_queues(choose_pool(request).pools)
 
     def send(values: Values) -> HttpResponse:
         submitted = services.submit(user, JobRequest.checked(**form.request_fields()))
+        if submitted.queue and not values["queue"]:
+            messages.info(request, f"It went to queue {submitted.queue}, the best that fits.")
         for warning in submission_warnings(submitted):
             messages.warning(request, warning)
         return redirect("job", submitted.id)
@@ -127,6 +135,7 @@ def submit(request: HttpRequest, user: User) -> HttpResponse:
 def edit(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
     found = find_job(user, job_id, Action.MANAGE_JOB)
     form = JobForm.of(request, owner=found.owner, like=found, zone=viewer_zone(request))
+    form.offer_queues([found.pool])
     for name in form.fields.keys() - JobEdit.model_fields.keys():
         del form.fields[name]
     locked = services.locked_fields(user, found)

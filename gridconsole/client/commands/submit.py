@@ -170,7 +170,7 @@ def submit(
     with Client() as client:
         job = client.submit(command or None, rerunnable=not no_rerun, **request)
         if not quiet:
-            _announce(job, wait=wait, as_json=as_json)
+            _announce(job, request, wait=wait, as_json=as_json)
         if wait:
             sys.exit(_wait(client, job, as_json))
     if as_json:
@@ -179,10 +179,11 @@ def submit(
         click.echo(job.id)
 
 
-def _announce(job: NewJob, *, wait: bool, as_json: bool) -> None:
+def _announce(job: NewJob, request: Mapping[str, Any], *, wait: bool, as_json: bool) -> None:
     if not as_json:
         say(f"Submitted job {job.id}: {job.url}", aside=wait)
-        show_facts(describe_request(job), aside=wait)
+        chosen = {"Queue": f"{job.queue}, the best that fits"} if job.queue and not request.get("queue") else {}
+        show_facts(describe_request(job) | chosen, aside=wait)
     if wait or not as_json:  # Otherwise they are in the JSON.
         for warning in job.warnings:
             say(f"Warning: {warning}", aside=True)
