@@ -31,6 +31,12 @@ def book(agent, bench, operator):
     return book
 
 
+def wait(bench, agent, seconds):
+    bench.now += seconds
+    agent.heartbeat()
+    bench.settle()
+
+
 def test_nodes_drain_just_in_time(book, bench, agent, alice):
     assert book(600, 60).status_code == 201
     brief, long = alice.submit(time_limit_s=300), alice.submit(time_limit_s=900)
@@ -42,12 +48,10 @@ def test_nodes_drain_just_in_time(book, bench, agent, alice):
 
     agent.finish(next(claim for claim in agent.running if agent.works[claim].job_id == brief))
     bench.settle()
-    bench.now += 600
-    bench.settle()
+    wait(bench, agent, 600)
     evicted = Attempt.objects.get(job=endless)
     assert agent.jobs_running == [] and evicted.state == "evicted" and "maintenance" in evicted.reason.lower()
-    bench.now += 60
-    bench.settle()
+    wait(bench, agent, 60)
     bench.check_books()
     assert agent.jobs_running == [long, endless, precious]
 
@@ -60,7 +64,7 @@ def test_it_overrides_a_booking_and_both_say_so(book, bench, agent, alice, opera
     assert warning.startswith(f"Maintenance window {window['id']} interrupts it, from ")
     assert warning in alice.get("/bookings").text
 
-    bench.now += 30
+    wait(bench, agent, 30)
     job = alice.submit()
     bench.settle()
     assert agent.jobs_running == []
