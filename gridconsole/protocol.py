@@ -21,6 +21,7 @@ INLINE_OUTPUT_BYTES = 16 * 1024
 MAX_CHUNK_BYTES = 1024 * 1024
 MAX_TEXT_LENGTH = 1000
 MAX_GPUS = 256
+MAX_PACKET_BYTES = 128 * 1024
 
 # An agent is not trusted: these bounds keep whatever it says storable in either database.
 Id = Annotated[int, Meta(ge=0, le=2**62)]
@@ -53,6 +54,22 @@ class Account(Struct):
     unix_name_required: bool = False
 
 
+class Host(Struct, array_like=True):
+    name: str
+    cpus: int
+
+
+class Gang(Struct):
+    """The nodes of a task that has several, and which of them this is.
+
+    The first runs the command. Each other is a member: its claim is given a task that runs nothing, starts once the
+    node is ready for commands from the rest, and lasts until the claim is closed.
+    """
+
+    hosts: list[Host]
+    position: int
+
+
 class Work(Struct):
     """What every task on a claim has in common."""
 
@@ -69,6 +86,11 @@ class Work(Struct):
     stream_limit_bytes: int
     umask: int | None = None
     gpus: list[str] = []  # Their UUIDs.
+    gang: Gang | None = None
+
+    @property
+    def is_for_member(self) -> bool:
+        return self.gang is not None and self.gang.position > 0
 
 
 class Task(Struct, array_like=True):
@@ -124,7 +146,15 @@ class Resync(Struct, tag=True):
     """Asks for a `State` now."""
 
 
-ToAgent = Orders | Resync
+class Relay(Struct, tag=True):
+    """A packet between two nodes of a gang, which web passes on unread. It also goes from an agent to the console."""
+
+    claim: Id  # On the node that is sending or receiving this message.
+    peer: Amount  # The other node's position.
+    packet: Annotated[bytes, Meta(max_length=MAX_PACKET_BYTES)]
+
+
+ToAgent = Orders | Resync | Relay
 
 
 # From an agent to the console
@@ -151,6 +181,7 @@ class Facts(Struct):
     gpus: Annotated[list[Gpu], Meta(max_length=MAX_GPUS)] = []
     attributes: Annotated[dict[Text, Text], Meta(max_length=100)] = {}  # Names to expression text.
     utc_offset_s: Annotated[int, Meta(ge=-86400, le=86400)] = 0
+    multi_node: bool = False  # Whether it knows `Gang` and `Relay`.
 
 
 class Usage(Struct):
@@ -226,4 +257,4 @@ class Gone(Struct, tag=True):
     """The socket is closing."""
 
 
-FromAgent = State | Report | Tail | Gone
+FromAgent = State | Report | Tail | Relay | Gone

@@ -6,7 +6,7 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import msgspec
@@ -14,16 +14,19 @@ import msgspec
 from gridagent import journal, processes
 from gridagent.attempt import Attempt, Stream
 from gridagent.forkserver import ForkServer
-from gridagent.journal import Begun, End, Ended, Output, Ready, Setup
+from gridagent.journal import Begun, End, Ended, Output, Packet, Ready, Setup
 from gridagent.platforms import platform
 from gridagent.runner.launch import remove_tree
-from gridconsole.protocol import Assign, ClaimState, Outcome, Recall, Result, SetTimeLimit, Task
+from gridconsole.protocol import Assign, ClaimState, Outcome, Recall, Relay, Result, SetTimeLimit, Task
 
 log = logging.getLogger(__name__)
 
+OnNews = Callable[["Claim"], None]
+Send = Callable[[Relay], Awaitable[None]]
+
 
 class Claim:
-    def __init__(self, claim_id: int, folder: Path, setup: Setup, on_news: Callable[["Claim"], None]) -> None:
+    def __init__(self, claim_id: int, folder: Path, setup: Setup, on_news: OnNews, send: Send) -> None:
         self.id = claim_id
         self.setup = setup
         self.time_limit_s = setup.work.time_limit_s
@@ -34,6 +37,7 @@ class Claim:
         self.alive = True
         self._folder = folder
         self._on_news = on_news
+        self._send = send
         self._journal = os.open(folder / journal.JOURNAL_FILE, os.O_RDONLY | os.O_CREAT, 0o600)
         self._records: journal.Frames[journal.Record] | None = journal.Frames(journal.RECORDS)
         self._waiting: set[int] = set()
@@ -46,11 +50,11 @@ class Claim:
 
     @classmethod
     def create(
-        cls, claim_id: int, folder: Path, setup: Setup, on_news: Callable[["Claim"], None], forks: ForkServer
+        cls, claim_id: int, folder: Path, setup: Setup, on_news: OnNews, send: Send, forks: ForkServer
     ) -> "Claim":
         folder.mkdir()
         (folder / journal.SETUP_FILE).write_bytes(msgspec.msgpack.encode(setup))
-        claim = cls(claim_id, folder, setup, on_news)
+        claim = cls(claim_id, folder, setup, on_news, send)
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(claim._socket_path)
             listener.listen()
@@ -61,10 +65,10 @@ class Claim:
         return claim
 
     @classmethod
-    def adopt(cls, claim_id: int, folder: Path, on_news: Callable[["Claim"], None]) -> "Claim":
+    def adopt(cls, claim_id: int, folder: Path, on_news: OnNews, send: Send) -> "Claim":
         """Takes up a claim from before the agent restarted. Its runner may still be at work."""
         setup = journal.SETUPS.decode((folder / journal.SETUP_FILE).read_bytes())
-        claim = cls(claim_id, folder, setup, on_news)
+        claim = cls(claim_id, folder, setup, on_news, send)
         claim._connect()
         claim.catch_up()
         return claim
@@ -123,6 +127,11 @@ class Claim:
         self.time_limit_s = limit_s
         self._tell(SetTimeLimit(self.id, limit_s))
 
+    def deliver(self, relay: Relay) -> None:
+        has_room = self._writer and self._writer.transport.get_write_buffer_size() < journal.MOST_UNSENT_BYTES
+        if self.setup.work.gang and has_room:
+            self._tell(Packet(relay.peer, relay.packet))
+
     def end(self, attempt: Attempt, reason: str) -> None:
         self._tell(End(attempt.id, Outcome.FAILED, reason))
 
@@ -157,9 +166,21 @@ class Claim:
                 reader, self._writer = await asyncio.open_unix_connection(sock=connection)
                 with contextlib.closing(self._writer):
                     self._writer.write(self._unsent)
-                    while await reader.read(4096):
-                        self.catch_up()
+                    await self._listen(reader)
         await self._stand_in_for_runner()
+
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
+        remarks = journal.Frames(journal.REMARKS)
+        try:
+            while data := await reader.read(1 << 16):
+                for remark in remarks.feed(data) if self.setup.work.gang else [journal.Ring()]:
+                    if isinstance(remark, Packet):
+                        await self._send(Relay(self.id, remark.peer, remark.data))
+                    else:
+                        self.catch_up()
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            log.warning("The runner of claim %s is unintelligible: %s", self.id, error)
+            self.kill_runner()
 
     async def _stand_in_for_runner(self) -> None:
         self.catch_up()

@@ -148,4 +148,4 @@ def _serve(config: Config, join_token: str | None) -> None:
                     asyncio.run(Node(config, console, name, forks, spool, gpus).run())
             finally:
                 with contextlib.suppress(OSError):
-                    spool.scratch.rmdir()
+                    spool.remove_scratch()

@@ -6,6 +6,8 @@ import stat
 from dataclasses import dataclass
 from pathlib import Path
 
+from gridagent.runner.rsh import program
+
 EXIT_REFUSED = 3  # The console will not have this node, so a supervisor should not start it again.
 CREDENTIAL_FILE = "credential"
 
@@ -67,3 +69,9 @@ class Spool:
         if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
             raise PermissionError(f"{self.scratch} belongs to someone else")
         self.scratch.chmod(0o711)
+
+    def remove_scratch(self) -> None:
+        """Unless a claim is still using it."""
+        if not self.scratch.is_symlink() and os.listdir(self.scratch) == [program.NAME]:
+            (self.scratch / program.NAME).unlink()
+        self.scratch.rmdir()

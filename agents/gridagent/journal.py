@@ -6,10 +6,10 @@ and a task with no `Begun` record has certainly not run.
 
 import struct
 from collections.abc import Iterator
-from typing import Generic, TypeVar
+from typing import Annotated, Generic, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from gridconsole import protocol
 from gridconsole.protocol import Amount, Id, Measure, Outcome, StreamName, Text, Timestamp
@@ -18,6 +18,7 @@ SETUP_FILE = "setup"
 JOURNAL_FILE = "journal"
 SOCKET_FILE = "socket"
 GRACE_S = 5.0  # Between SIGTERM and SIGKILL.
+MOST_UNSENT_BYTES = 4 * 1024**2  # Beyond this, packets for a socket are dropped, to be repeated later.
 _LENGTH = struct.Struct("!I")
 
 T = TypeVar("T")
@@ -73,10 +74,22 @@ class End(Struct, tag=True):
     reason: str
 
 
-Instruction = protocol.Assign | protocol.Recall | protocol.SetTimeLimit | End
+class Packet(Struct, tag=True):
+    """To or from the runner at another position in the gang."""
+
+    peer: Amount
+    data: Annotated[bytes, Meta(max_length=protocol.MAX_PACKET_BYTES)]
 
 
-def frame(message: Record | Instruction) -> bytes:
+class Ring(Struct, tag=True):
+    """There is more in the journal. A runner with no gang has nothing else to say, so it sends any byte instead."""
+
+
+Instruction = protocol.Assign | protocol.Recall | protocol.SetTimeLimit | End | Packet
+Remark = Packet | Ring
+
+
+def frame(message: Record | Instruction | Remark) -> bytes:
     body = msgspec.msgpack.encode(message)
     return _LENGTH.pack(len(body)) + body
 
@@ -106,3 +119,4 @@ class Frames(Generic[T]):
 SETUPS = msgspec.msgpack.Decoder(Setup)
 RECORDS: msgspec.msgpack.Decoder[Record] = msgspec.msgpack.Decoder(Record)
 INSTRUCTIONS: msgspec.msgpack.Decoder[Instruction] = msgspec.msgpack.Decoder(Instruction)
+REMARKS: msgspec.msgpack.Decoder[Remark] = msgspec.msgpack.Decoder(Remark)

@@ -44,7 +44,7 @@ class Watch:
 
 
 def _check_runner(claim: Claim) -> None:
-    limit_s, attempt = claim.time_limit_s, claim.running
+    limit_s, attempt = None if claim.setup.work.is_for_member else claim.time_limit_s, claim.running
     if claim.closed_at is not None and time.monotonic() - claim.closed_at > _RUNNER_PATIENCE_S:
         claim.kill_runner()
     elif attempt and limit_s is not None and attempt.age_s > limit_s + _RUNNER_PATIENCE_S:

@@ -23,6 +23,7 @@ from gridagent.link import Link
 from gridagent.platforms import platform
 from gridagent.reporting import OutputSender, Reporter
 from gridagent.runner.launch import remove_tree
+from gridagent.runner.rsh import program
 from gridconsole import protocol
 from gridconsole.protocol import Assign, Close, Committed, Gpu, Outcome, Recall, Report, Result, SetTimeLimit, Work
 
@@ -72,7 +73,7 @@ class Node:
         for claim_id in self._spool.claim_ids():
             folder = self._spool.claims / str(claim_id)
             try:
-                self._claims[claim_id] = Claim.adopt(claim_id, folder, self._on_news)
+                self._claims[claim_id] = Claim.adopt(claim_id, folder, self._on_news, self._link.send)
             except (FileNotFoundError, msgspec.DecodeError):
                 remove_tree(str(folder))  # It was half made or half removed.
 
@@ -142,6 +143,9 @@ class Node:
             self._reporter.repeat(everything=True)
             self._reporter.needed.set()
             self._output.repeat()
+        elif isinstance(message, protocol.Relay):
+            if claim := self._claims.get(message.claim):
+                claim.deliver(message)
         elif message.epoch >= self._epoch and message.incarnation == self._incarnation:
             self._epoch = message.epoch
             for command in message.commands:
@@ -191,10 +195,12 @@ class Node:
 
     def _open_claim(self, claim_id: int, work: Work) -> Claim:
         self._spool.prepare_scratch()
+        if work.gang:
+            program.install(self._spool.scratch)
         scratch = str(self._spool.scratch / str(claim_id))
         setup = Setup(work, self._name, self._free_cores(work.cpus), scratch, self._config.uid_range, self._boot_id)
         folder = self._spool.claims / str(claim_id)
-        claim = Claim.create(claim_id, folder, setup, self._on_news, self._forks)
+        claim = Claim.create(claim_id, folder, setup, self._on_news, self._link.send, self._forks)
         if work.gpus and self._is_any_in_use(work.gpus):
             claim.hold_back()
         self._claims[claim_id] = claim

@@ -28,6 +28,7 @@ def read_facts(config: Config, gpus: list[Gpu]) -> Facts:
         gpus=gpus,
         attributes=config.attributes,
         utc_offset_s=read_utc_offset_s(),
+        multi_node=True,
     )
 
 

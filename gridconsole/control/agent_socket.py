@@ -12,6 +12,7 @@ from redis import RedisError
 
 from gridconsole import bus, protocol
 from gridconsole.control import wire
+from gridconsole.control.relay import Router
 from gridconsole.jobs.output import show_live
 from gridconsole.pools import enrolment, inbox
 from gridconsole.pools.models import Node
@@ -22,6 +23,7 @@ _decoder: msgspec.msgpack.Decoder[protocol.FromAgent] = msgspec.msgpack.Decoder(
 
 class AgentSocket(AsyncWebsocketConsumer):
     node: Node | None = None
+    router: Router
 
     async def dispatch(self, message: dict[str, Any]) -> None:
         # Channels would first queue on the one thread that all sockets share, to tidy connections that we do not use.
@@ -37,6 +39,7 @@ class AgentSocket(AsyncWebsocketConsumer):
             await self.base_send({"type": "websocket.http.response.body", "body": str(refusal).encode()})
             return
         self.node, self.groups = node, [wire.node_group(node.id), wire.pool_group(node.pool_id)]
+        self.router = Router(node.id)
         for group in self.groups:
             await self.channel_layer.group_add(group, self.channel_name)
         await self.accept()
@@ -58,6 +61,9 @@ class AgentSocket(AsyncWebsocketConsumer):
         with contextlib.suppress(RedisError):
             if isinstance(message, protocol.Tail):
                 await show_live(node.id, message)
+            elif isinstance(message, protocol.Relay):
+                if delivery := await self.router.route(message):
+                    await self.channel_layer.group_send(*delivery)
             else:
                 envelope = wire.Envelope(node.id, node.credential_digest or "", self.channel_name, time.time(), message)
                 await bus.async_client().publish(inbox.channel(node.pool_id), msgspec.msgpack.encode(envelope))

@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import time
+from collections.abc import Callable
 
 import psutil
 
@@ -23,7 +24,12 @@ def time_limit_reason(limit_s: int, ran_s: float) -> str:
 
 
 class Execution:
-    def __init__(self, task: Task, pid: int, captures: list[Capture]) -> None:
+    """On a gang's member it has no first process and no time limit, and lasts until it is told to end."""
+
+    def __init__(
+        self, task: Task, pid: int | None, captures: list[Capture], on_exit: Callable[[int, int], None] | None = None
+    ) -> None:
+        self._on_exit = on_exit  # Told the pid and exit code of every other child.
         self.task = task
         self.captures = captures
         self._pid = pid
@@ -38,10 +44,12 @@ class Execution:
             self._verdict = outcome, reason
             self._kill_at = time.monotonic() + GRACE_S
             _signal_descendants(signal.SIGTERM)
+            if self._pid is None:
+                self._status = 0
 
     def deadline(self, time_limit_s: int | None) -> float | None:
         """When `enforce` next has something to do."""
-        if self._verdict is not None or time_limit_s is None:
+        if self._verdict is not None or time_limit_s is None or self._pid is None:
             return self._kill_at
         return self._began + time_limit_s
 
@@ -67,14 +75,15 @@ class Execution:
         if any_left and self._kill_at is not None:
             return None  # A shell dies at once of SIGTERM, but what it started is still owed its grace.
         give_up_at = time.monotonic() + GRACE_S
-        with contextlib.suppress(OSError):
-            os.killpg(self._pid, signal.SIGKILL)
+        if self._pid is not None:
+            with contextlib.suppress(OSError):
+                os.killpg(self._pid, signal.SIGKILL)
         while any_left and time.monotonic() < give_up_at:
             _signal_descendants(signal.SIGKILL)
             time.sleep(0.001)
             any_left = self._reap()
         outcome, reason = self._verdict
-        return Ended(self.task.attempt, time.time(), outcome, code if code >= 0 else 128 - code, reason, self._cpu_s)
+        return Ended(self.task.attempt, time.time(), outcome, _exit_code(self._status), reason, self._cpu_s)
 
     def _reap(self) -> bool:
         """Collects every child that has exited. Returns whether any is left."""
@@ -89,6 +98,13 @@ class Execution:
             self._cpu_s += usage.ru_utime + usage.ru_stime
             if pid == self._pid:
                 self._status = status
+            elif self._on_exit:
+                self._on_exit(pid, _exit_code(status))
+
+
+def _exit_code(status: int) -> int:
+    code = os.waitstatus_to_exitcode(status)
+    return code if code >= 0 else 128 - code
 
 
 def _describe(code: int) -> str:

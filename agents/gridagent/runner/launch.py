@@ -5,9 +5,11 @@ import errno
 import os
 import shutil
 import signal
+from collections.abc import Sequence
 
 from gridagent.journal import Setup
 from gridagent.runner.identity import CannotStart, Identity
+from gridagent.runner.rsh import hosts
 from gridconsole.protocol import Task
 
 SCRATCH_VARIABLE = "GRID_SCRATCH"
@@ -30,7 +32,9 @@ class Launcher:
             "PYTHONUNBUFFERED": "1",
             "OMP_NUM_THREADS": str(work.cpus),
             **({"HOME": identity.home} if identity.home else {}),
+            **(hosts.DEFAULTS if work.gang else {}),
             **work.env,
+            **(hosts.variables(work.gang, setup.scratch) if work.gang else {}),
             "GRID_JOB_ID": str(work.job_id),
             "GRID_NODE": setup.node_name,
             "GRID_CPUS": str(work.cpus),
@@ -67,7 +71,7 @@ class Launcher:
             file.write(self._work.script.encode())
         first_line = self._work.script.partition("\n")[0]
         interpreter = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
-        return [*(interpreter or ["/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"]), path]
+        return [*(interpreter or [_shell()]), path]
 
     def _scratch_of(self, task: Task) -> str:
         return f"{self._scratch}/{task.attempt}"
@@ -97,9 +101,9 @@ class Launcher:
             return wanted, ""
         return wanted, f"The account {name} cannot write in {wanted}. An admin can map you to an account that can."
 
-    def spawn(self, task: Task, folder: str, stdout: int, stderr: int) -> int:
+    def _environment_of(self, task: Task, folder: str) -> dict[str, str]:
         scratch = self._scratch_of(task)
-        environment = {
+        return {
             "HOME": scratch,
             "TMPDIR": scratch,
             **self._environment,
@@ -108,11 +112,25 @@ class Launcher:
             "GRID_TASK_INDEX": str(task.index),
             "GRID_ATTEMPT": str(task.number),
         }
+
+    def spawn_remote(self, task: Task, folder: str, command: bytes, streams: Sequence[int]) -> int:
+        """Starts a shell command that another of the task's nodes has asked for."""
+        defaults = hosts.remote_defaults(self._scratch_of(task))
+        return os.posix_spawn(
+            _shell(),
+            [_shell(), "-c", command],
+            {**defaults, **self._environment_of(task, folder), "SHELL": _shell()},
+            file_actions=[(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)],
+            setpgroup=0,
+            setsigdef=_RESET_SIGNALS,
+        )
+
+    def spawn(self, task: Task, folder: str, stdout: int, stderr: int) -> int:
         try:
             return os.posix_spawnp(
                 self._argv[0],
                 self._argv,
-                environment,
+                self._environment_of(task, folder),
                 file_actions=[(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)],
                 setpgroup=0,
                 setsigdef=_RESET_SIGNALS,
@@ -149,6 +167,10 @@ class Launcher:
             os.rmdir(self._scratch_of(task))
         except OSError:
             remove_tree(self._scratch_of(task))
+
+
+def _shell() -> str:
+    return "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
 
 
 def remove_tree(folder: str) -> None:

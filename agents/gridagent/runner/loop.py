@@ -1,6 +1,7 @@
 """A runner's life: take on the job's account, run tasks in turn, and write down what happens."""
 
 import contextlib
+import functools
 import os
 import select
 import signal
@@ -9,12 +10,13 @@ import time
 from collections import deque
 
 from gridagent import journal
-from gridagent.journal import Begun, End, Ended, Ready, Record, Setup
+from gridagent.journal import Begun, End, Ended, Packet, Ready, Record, Ring, Setup
 from gridagent.platforms import platform
 from gridagent.runner.capture import Capture
 from gridagent.runner.execution import Execution
 from gridagent.runner.identity import CannotStart, identity_for
 from gridagent.runner.launch import Launcher
+from gridagent.runner.rsh.switchboard import Switchboard
 from gridconsole.protocol import MAX_TEXT_LENGTH, STREAMS, Assign, Outcome, Recall, SetTimeLimit, Task
 
 _RING_INTERVAL_S = 0.03  # While it has work in hand, a runner wakes the agent no more often than this.
@@ -49,8 +51,17 @@ def _take_on_account(setup: Setup, log: int) -> Launcher:
         raise CannotStart(f"Cannot prepare {setup.scratch} for uid {identity.uid}: {error.strerror}.") from None
 
 
+def _poll(awaited: dict[int, int], timeout_s: float) -> dict[int, int]:
+    """Not `select`, which a wide job's descriptors would outnumber."""
+    poller = select.poll()
+    for descriptor, events in awaited.items():
+        poller.register(descriptor, events)
+    return dict(poller.poll(timeout_s * 1000))
+
+
 class Runner:
     def __init__(self, setup: Setup, launcher: Launcher | CannotStart, log: int, listener: socket.socket) -> None:
+        self._setup = setup
         self._launcher = launcher
         self._log = log
         self._listener = listener
@@ -59,7 +70,9 @@ class Runner:
         self._queue: deque[Task] = deque()
         self._seen: set[int] = set()
         self._current: Execution | None = None
+        self._switchboard: Switchboard | None = None
         self._agent: socket.socket | None = None
+        self._unsent = bytearray()
         self._instructions = journal.Frames(journal.INSTRUCTIONS)
         self._has_news = False
         self._rung_at = 0.0
@@ -75,22 +88,30 @@ class Runner:
             if self._current is None and self._queue:
                 self._begin(self._queue.popleft())
             self._ring()
+            if self._switchboard:
+                self._switchboard.flush()
+            self._send_unsent()
             self._wait()
 
     def _wait(self) -> None:
         current, control = self._current, (self._agent or self._listener).fileno()
         captures = {each.reader: each for each in current.captures if not each.at_end} if current else {}
-        ready = select.select([control, self._exits, *captures], [], [], self._timeout())[0]
-        # Instructions come first: one may say why the task is about to be found dead.
-        if control in ready:
+        awaited = dict.fromkeys([control, self._exits, *captures], select.POLLIN)
+        if self._unsent:
+            awaited[control] |= select.POLLOUT
+        ready = _poll(awaited | (self._switchboard.awaited() if self._switchboard else {}), self._timeout())
+        if self._switchboard:
+            self._switchboard.serve(ready)  # Before an instruction can reuse a descriptor's number.
+        # Instructions come before exits: one may say why the task is about to be found dead.
+        if ready.get(control, 0) & ~select.POLLOUT:
             self._receive() if self._agent else self._accept()
-        for descriptor in captures.keys() & ready:
+        for descriptor in captures.keys() & ready.keys():
             captures[descriptor].pump()
         if self._exits in ready:
             os.read(self._exits, 4096)
         if current is None:
             return
-        if self._exits in ready and (ended := current.poll()):
+        if (self._exits in ready or self._setup.work.is_for_member) and (ended := current.poll()):
             self._finish(current.task, current.captures, ended)
         else:
             current.enforce(self._time_limit_s)
@@ -100,6 +121,8 @@ class Runner:
             return 0.0 if self._queue or not self._agent else _LONGEST_WAIT_S
         now = time.monotonic()
         deadlines = [now + _LONGEST_WAIT_S, self._current.deadline(self._time_limit_s)]
+        if self._switchboard:
+            deadlines.append(self._switchboard.deadline)
         if self._has_news:
             deadlines.append(self._rung_at + _RING_INTERVAL_S)
         return max(0.0, min(each for each in deadlines if each is not None) - now)
@@ -110,20 +133,30 @@ class Runner:
             if isinstance(self._launcher, CannotStart):
                 raise self._launcher.with_traceback(None)
             folder, note = self._launcher.enter(task)
+            if gang := self._setup.work.gang:
+                spawn = functools.partial(self._launcher.spawn_remote, task, folder)
+                self._switchboard = Switchboard(gang, self._setup.scratch, spawn, self._transmit)
+            on_exit = self._switchboard.child_exited if self._switchboard else None
             self._record(Begun(task.attempt, time.time(), note[:MAX_TEXT_LENGTH]))
+            if self._setup.work.is_for_member:
+                self._current = Execution(task, None, [], on_exit)
+                return
             captures = [Capture(stream, self._stream_limit, self._record) for stream in STREAMS]
             try:
                 pid = self._launcher.spawn(task, folder, *(each.writer for each in captures))
             finally:
                 for each in captures:
                     os.close(each.writer)
-            self._current = Execution(task, pid, captures)
+            self._current = Execution(task, pid, captures, on_exit)
         except CannotStart as refusal:
             reason = str(refusal)[:MAX_TEXT_LENGTH]
             self._finish(task, captures, Ended(task.attempt, time.time(), Outcome.FAILED, reason=reason))
 
     def _finish(self, task: Task, captures: list[Capture], ended: Ended) -> None:
         self._current = None
+        if self._switchboard:
+            self._switchboard.close()
+            self._switchboard = None
         for each in captures:
             each.finish()
         self._record(ended)
@@ -142,8 +175,16 @@ class Runner:
         if self._has_news and (idle or now - self._rung_at >= _RING_INTERVAL_S):
             self._has_news, self._rung_at = False, now
             if self._agent:
-                with contextlib.suppress(OSError):
-                    self._agent.send(b"!")
+                self._unsent += journal.frame(Ring()) if self._setup.work.gang else b"!"
+
+    def _transmit(self, peer: int, packet: bytes) -> None:
+        if self._agent and len(self._unsent) < journal.MOST_UNSENT_BYTES:
+            self._unsent += journal.frame(Packet(peer, packet))
+
+    def _send_unsent(self) -> None:
+        if self._agent and self._unsent:
+            with contextlib.suppress(OSError):
+                del self._unsent[: self._agent.send(self._unsent)]
 
     def _accept(self) -> None:
         self._agent = self._listener.accept()[0]
@@ -159,6 +200,7 @@ class Runner:
         if not data:
             self._agent.close()
             self._agent = None
+            self._unsent.clear()
         for instruction in self._instructions.feed(data):
             self._obey(instruction)
 
@@ -171,6 +213,8 @@ class Runner:
                 self._give_back(attempts)
             case SetTimeLimit(time_limit_s=limit):
                 self._time_limit_s = limit
+            case Packet(peer=peer, data=data) if self._switchboard:
+                self._switchboard.receive(peer, data)
             case End(attempt=attempt, outcome=outcome, reason=reason):
                 if attempt is None:
                     self._give_back([task.attempt for task in self._queue])
