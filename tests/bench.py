@@ -97,7 +97,7 @@ class ScriptedAgent:
             if queue and claim not in self.running:
                 task = queue.pop(0)
                 self.running[claim] = task, self.bench.now
-                self.started[self.works[claim].job_id, task.index] += 1
+                self.started[self.works[claim].job_id, task.index] += not self.works[claim].is_for_member
                 self.say(Report(self.bench.now, [Started(claim, task.attempt, self.bench.now)], []))
 
     def finish(self, claim, outcome=Outcome.COMPLETED, exit_code=0, **fields):
@@ -105,12 +105,17 @@ class ScriptedAgent:
         self._report([Result(claim, task.attempt, outcome, at, self.bench.now, exit_code, **fields)])
 
     def finish_all(self, *how, **fields):
-        for claim in list(self.running):
+        for claim in self.commands_running:
             self.finish(claim, *how, **fields)
 
     @property
     def jobs_running(self):
-        return sorted(self.works[claim].job_id for claim in self.running)
+        return sorted(self.works[claim].job_id for claim in self.commands_running)
+
+    @property
+    def commands_running(self):
+        """The claims that are running a task, rather than holding the node for one that runs on another."""
+        return [claim for claim in self.running if not self.works[claim].is_for_member]
 
     @property
     def waiting(self):
@@ -128,7 +133,7 @@ class Bench:
 
     def node(self, name="n1", cpus=1, memory_mb=4096, shared_account="", gpus=0, attributes=None, **fields):
         row = Node.objects.create(name=name, pool=self.pool, credential_digest=f"digest of {name}", **fields)
-        facts = protocol.Facts(cpus, memory_mb, 1000, "Linux", "x86_64", "1", shared_account)
+        facts = protocol.Facts(cpus, memory_mb, 1000, "Linux", "x86_64", "1", shared_account, multi_node=True)
         facts.gpus = [protocol.Gpu(f"GPU-{name}-{index}", "NVIDIA A100", 40960, 8.0) for index in range(gpus)]
         facts.attributes = attributes or {}
         agent = self.agents[node_group(row.id)] = ScriptedAgent(self, row, facts)
@@ -170,7 +175,7 @@ class Bench:
 
     def run_to_the_end(self, *how):
         self.settle()
-        while any(agent.running for agent in self.agents.values()):
+        while any(agent.commands_running for agent in self.agents.values()):
             for agent in self.agents.values():
                 agent.finish_all(*how)
             self.settle()
@@ -193,4 +198,9 @@ class Bench:
         ]
         assert len(held) == len(set(held))
         live = Attempt.objects.exclude(claim_id=None)
-        assert set(live.values_list("claim_id", flat=True)) == set(Claim.objects.values_list("id", flat=True))
+        leads = Claim.objects.filter(position=0)
+        assert set(live.values_list("claim_id", flat=True)) == set(leads.values_list("id", flat=True))
+        for lead in leads.exclude(lead_id=None):
+            gang = Claim.objects.filter(lead_id=lead.id).order_by("position")
+            assert [each.node.name for each in gang] == live.get(claim_id=lead.id).node_names.split(",")
+        assert not Claim.objects.exclude(position=0).exclude(lead_id__in=leads.values("id")).exists()

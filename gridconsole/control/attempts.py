@@ -20,10 +20,23 @@ def start(state: PoolState, attempt: LiveAttempt, news: Started | Result, at: fl
     attempt.started_at = max(at, attempt.sent_at)
     attempt.account, attempt.note = one_line(news.account), one_line(news.note)
     attempt.claim.progress_at = state.now
+    state.batch.jobs.add(job)
+    if attempt.claim.is_member:
+        state.to_review[attempt.claim] = None
+        return
     job.running += 1
     job.started_at = job.started_at or attempt.started_at
     state.batch.started[attempt.id] = attempt
-    state.batch.jobs.add(job)
+
+
+def hear_result(state: PoolState, attempt: LiveAttempt, result: Result) -> None:
+    claim = attempt.claim
+    if claim.gang is None:
+        end(state, attempt, result)
+    elif claim not in claim.gang.results:
+        claim.gang.results[claim] = result
+        state.to_review[claim] = None
+        state.batch.jobs.add(claim.job)
 
 
 def end(state: PoolState, attempt: LiveAttempt, result: Result) -> None:
@@ -92,4 +105,4 @@ def abandon(state: PoolState, claim: LiveClaim, reason: str, still_held: set[int
             offset, data = live_end(claim.node.id, attempt.id, stream)
             setattr(result, stream, data)
             setattr(result, f"{stream}_size", min(offset + len(data), 2**31 - 1))
-        end(state, attempt, result)
+        hear_result(state, attempt, result)

@@ -35,6 +35,7 @@ class Batch:
     writes: list[Callable[[], object]] = field(default_factory=list)  # Anything else, last in the transaction.
 
     commands: defaultdict[LiveNode, list[Command]] = field(default_factory=lambda: defaultdict(list))
+    briefed: list[LiveClaim] = field(default_factory=list)  # Those that are getting their first assignment.
     dismissed: dict[int, str | None] = field(default_factory=dict)  # Each node's only valid credential.
 
     @property

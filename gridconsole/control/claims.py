@@ -1,10 +1,11 @@
 """Opening claims, keeping them fed while their tasks are short, and closing them."""
 
-from gridconsole.control.model import LiveAttempt, LiveClaim
+from gridconsole.control import gangs
+from gridconsole.control.model import LiveAttempt, LiveClaim, LiveGang
 from gridconsole.control.state import PoolState
 from gridconsole.protocol import Assign, Close, Recall, Task
 from gridconsole.scheduler import ahead
-from gridconsole.scheduler.model import Start
+from gridconsole.scheduler.model import Claim, Start
 from gridconsole.scheduler.ranges import History
 
 # A claim's journal on its node grows until the claim closes.
@@ -14,10 +15,7 @@ _MOST_OUTPUT_PER_CLAIM = 64 * 1024**2
 
 def dispatch(state: PoolState) -> None:
     """Gives out whatever is free now."""
-    reviewed, state.to_review = list(state.to_review), {}
-    for claim in reviewed:
-        if not _may_continue(claim):
-            retire(state, claim)
+    reviewed = _review(state)
     kept = _close_spent(state, reviewed)
     opened = _open_planned(state)
 
@@ -33,8 +31,21 @@ def dispatch(state: PoolState) -> None:
         _open_planned(state)
 
 
+def _review(state: PoolState) -> list[LiveClaim]:
+    for claim in state.to_review:
+        if not _may_continue(claim):
+            retire(state, claim)
+    for gang in dict.fromkeys(claim.gang for claim in state.to_review if claim.gang):
+        gangs.advance(state, gang)
+        state.to_review.update(dict.fromkeys(gang.claims))
+    reviewed, state.to_review = list(state.to_review), {}
+    return reviewed
+
+
 def review_stalled(state: PoolState) -> None:
     for claim in state.claims.values():
+        if claim.gang and claim.gang.is_setting_up and not claim.is_member:
+            gangs.check_set_up(state, claim.gang)
         if len(claim.attempts) > 1 and not claim.retired and state.now - claim.progress_at > ahead.STALL_S:
             claim.job.typical_s = ahead.STALL_S
             retire(state, claim)
@@ -53,7 +64,7 @@ def _may_continue(claim: LiveClaim) -> bool:
 
 
 def _is_fed(claim: LiveClaim) -> bool:
-    return not claim.retired and ahead.is_short(claim.job.typical_s)
+    return not claim.retired and not claim.gang and ahead.is_short(claim.job.typical_s)
 
 
 def _should_give_way(state: PoolState, claim: LiveClaim) -> bool:
@@ -95,7 +106,8 @@ def _open_planned(state: PoolState) -> list[LiveClaim]:
 def _evict(state: PoolState, claim: LiveClaim) -> None:
     claim.retired = True
     state.batch.evicted.append(claim)
-    state.command(claim.node, Close(claim.id, list(claim.attempts)))
+    if claim.must_close:
+        state.command(claim.node, Close(claim.id, list(claim.attempts)))
 
 
 def _note_kept_nodes(state: PoolState) -> None:
@@ -109,11 +121,22 @@ def _note_kept_nodes(state: PoolState) -> None:
 
 
 def _open(state: PoolState, start: Start) -> LiveClaim:
-    job, node = state.jobs[start.claim.job.id], state.nodes[start.claim.node.id]
-    claim = LiveClaim(state.next_id(), job, node, start.claim, state.now)
+    claim, tasks = _add(state, start.claim), [(start.task_index, start.history)]
+    if start.claim.gang:
+        gang = LiveGang([claim, *(_add(state, each) for each in start.claim.gang[1:])], is_setting_up=True)
+        _add_attempts(state, claim, tasks)
+        gang.give_members_their_parts()
+        gangs.set_up(state, gang)
+    else:
+        state.batch.briefed.append(claim)
+        _send(state, claim, tasks)
+    return claim
+
+
+def _add(state: PoolState, booking: Claim) -> LiveClaim:
+    claim = LiveClaim(state.next_id(), state.jobs[booking.job.id], state.nodes[booking.node.id], booking, state.now)
     state.add_claim(claim)
     state.batch.opened.append(claim)
-    _send(state, claim, [(start.task_index, start.history)])
     return claim
 
 
@@ -125,10 +148,15 @@ def _top_up(state: PoolState, claim: LiveClaim) -> None:
         _send(state, claim, [job.tasks.take() for _ in range(count)])
 
 
-def _send(state: PoolState, claim: LiveClaim, tasks: list[tuple[int, History]]) -> None:
+def _add_attempts(state: PoolState, claim: LiveClaim, tasks: list[tuple[int, History]]) -> list[LiveAttempt]:
     attempts = [LiveAttempt(state.next_id(), claim, index, history, state.now) for index, history in tasks]
     claim.attempts.update((attempt.id, attempt) for attempt in attempts)
     claim.tasks_sent += len(attempts)
     state.batch.sent += attempts
     state.batch.jobs.add(claim.job)
+    return attempts
+
+
+def _send(state: PoolState, claim: LiveClaim, tasks: list[tuple[int, History]]) -> None:
+    attempts = _add_attempts(state, claim, tasks)
     state.command(claim.node, Assign(claim.id, [Task(each.id, each.index, each.number) for each in attempts]))

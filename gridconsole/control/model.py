@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from gridconsole.jobs.models import Job
-from gridconsole.protocol import Facts, Usage
+from gridconsole.protocol import Facts, Result, Usage
 from gridconsole.scheduler import model as scheduling
 from gridconsole.scheduler.ranges import History
 
@@ -70,10 +70,49 @@ class LiveClaim:
     retired: bool = False  # It gets no more tasks, and those that have not started are wanted back.
     tasks_sent: int = 0
     output_bytes: int = 0
+    gang: "LiveGang | None" = None
+
+    @property
+    def is_member(self) -> bool:
+        """Whether it only holds its node for a gang. Its one attempt then has the claim's id, and is not stored."""
+        return not self.booking.leads
+
+    @property
+    def must_close(self) -> bool:
+        """An evicted gang's members outlast the command, which could otherwise fail of losing them."""
+        is_evicted = bool(self.booking.eviction) and not self.is_member
+        return self.job.is_cancelled or is_evicted or bool(self.gang and self.gang.results)
 
     @property
     def unstarted(self) -> list[int]:
         return [attempt.id for attempt in self.attempts.values() if attempt.started_at is None]
+
+
+@dataclass(eq=False, slots=True)
+class LiveGang:
+    """The claims of one attempt on several nodes. They open together and close together."""
+
+    claims: list[LiveClaim]
+    is_setting_up: bool = False  # The lead has certainly not been sent the command.
+    is_closing: bool = False
+    results: dict[LiveClaim, Result] = field(default_factory=dict)  # In the order that they came.
+
+    def __post_init__(self) -> None:
+        for claim in self.claims:
+            claim.gang = self
+
+    @property
+    def lead(self) -> LiveClaim:
+        return self.claims[0]
+
+    @property
+    def members(self) -> list[LiveClaim]:
+        return self.claims[1:]
+
+    def give_members_their_parts(self) -> None:
+        (whole,) = self.lead.attempts.values()
+        for each in self.members:
+            each.attempts[each.id] = LiveAttempt(each.id, each, whole.index, whole.history, whole.sent_at)
 
 
 @dataclass(eq=False, slots=True)

@@ -75,9 +75,10 @@ def _apply_report(state: PoolState, node: LiveNode, report: Report, received_at:
     committed = defaultdict(list)
     # Last first, so that tasks given back join their range again one by one.
     for result in sorted(report.results, key=lambda each: -each.attempt if each.outcome is Outcome.RETURNED else 0):
-        committed[result.claim].append(result.attempt)
         if attempt := _own_attempt(state, node, result):
             _apply_result(state, attempt, result, skew)
+        if not (attempt and attempt.claim.gang):  # A gang's results are acknowledged together.
+            committed[result.claim].append(result.attempt)
     for started in report.started:
         if attempt := _own_attempt(state, node, started):
             attempts.start(state, attempt, started, min(started.at + skew, state.now))
@@ -91,11 +92,13 @@ def _own_attempt(state: PoolState, node: LiveNode, news: Started | Result) -> Li
 
 
 def _apply_result(state: PoolState, attempt: LiveAttempt, result: Result, skew: float) -> None:
+    if attempt.claim.gang and attempt.claim in attempt.claim.gang.results:
+        return
     if result.started_at is not None:
         attempts.start(state, attempt, result, min(result.started_at + skew, state.now))
     if result.ended_at is not None:
         result.ended_at = min(result.ended_at + skew, state.now)
-    attempts.end(state, attempt, result)
+    attempts.hear_result(state, attempt, result)
     if result.outcome not in (Outcome.COMPLETED, Outcome.FAILED):
         claims.retire(state, attempt.claim)
     if result.outcome is Outcome.LOST and attempt.started_at is None:
@@ -127,7 +130,9 @@ def _compare(state: PoolState, node: LiveNode, message: State, connection: str) 
 
 def _repair(state: PoolState, claim: LiveClaim, held: ClaimState | None, sent_by: float) -> None:
     """An attempt that the agent lacks is recalled rather than sent again: its answer settles whether it ever ran."""
-    if claim.job.is_cancelled or claim.booking.eviction:
+    if claim.gang and claim.gang.is_setting_up and not claim.is_member:
+        return
+    if claim.must_close:
         state.command(claim.node, Close(claim.id, list(claim.attempts)))
         return
     known = set(held.attempts if held else ())

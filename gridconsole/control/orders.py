@@ -7,7 +7,7 @@ from gridconsole.control import reads, wire
 from gridconsole.control.batch import Batch
 from gridconsole.control.model import LiveClaim
 from gridconsole.jobs.output import stream_limit_bytes
-from gridconsole.protocol import Account, Assign, Orders, Work
+from gridconsole.protocol import Account, Assign, Gang, Host, Orders, Work
 
 Delivery = tuple[str, dict[str, Any]]  # A channel layer group, and the event for it.
 
@@ -17,7 +17,7 @@ _COMMANDS_PER_MESSAGE = 16  # Each may carry a script and an environment, and Re
 def deliveries(batch: Batch, epoch: int) -> Iterator[Delivery]:
     for node_id, credential_digest in batch.dismissed.items():
         yield wire.node_group(node_id), wire.dismiss_unless(credential_digest)
-    works = _works(batch.opened)
+    works = _works(batch.briefed)
     for node, commands in batch.commands.items():
         for command in commands:
             if isinstance(command, Assign):
@@ -38,8 +38,8 @@ def _work(claim: LiveClaim, job: Any) -> Work:
     return Work(
         job_id=job.id,
         account=Account(job.owner_id, job.username, unix_name, unix_name_required=bool(job.unix_account)),
-        command=job.command,
-        script=job.script,
+        command=[] if claim.is_member else job.command,
+        script="" if claim.is_member else job.script,
         env=job.env,
         cwd=job.cwd,
         cwd_required=not job.cwd_fallback,
@@ -49,4 +49,11 @@ def _work(claim: LiveClaim, job: Any) -> Work:
         stream_limit_bytes=stream_limit_bytes(),
         umask=job.umask,
         gpus=list(claim.booking.gpus),
+        gang=_gang(claim),
     )
+
+
+def _gang(claim: LiveClaim) -> Gang | None:
+    if claim.gang is None:
+        return None
+    return Gang([Host(each.node.name, each.booking.cpus) for each in claim.gang.claims], claim.gang.claims.index(claim))

@@ -9,7 +9,7 @@ from typing import Any
 from gridconsole.accounts.models import User
 from gridconsole.control import reads
 from gridconsole.control.batch import Batch
-from gridconsole.control.model import LiveAttempt, LiveClaim, LiveJob, LiveNode
+from gridconsole.control.model import LiveAttempt, LiveClaim, LiveGang, LiveJob, LiveNode
 from gridconsole.formats.attributes import overlaid
 from gridconsole.jobs.models import Attempt, Claim, IdBlock, Job
 from gridconsole.jobs.snapshot import request_of
@@ -99,14 +99,22 @@ class PoolState:
 
     def _load_claims(self) -> None:
         rows = Claim.objects.filter(node__pool=self.pool_id)
-        for row in rows:
+        gangs = defaultdict(list)
+        for row in rows.order_by("position"):
             job, node = self.jobs[row.job_id], self.nodes[row.node_id]
             gpus = tuple(filter(None, row.gpu_uuids.split(",")))
             booking = scheduling.Claim(job, node, row.cpus, row.memory_mb, row.since.timestamp(), gpus, row.slot)
             booking.borrowed, booking.borrowed_gpus, booking.eviction = row.borrowed, row.borrowed_gpus, row.eviction
-            self.scheduler.book(booking)
             # Why the last controller may have wanted its tasks back is not on record, so all of them are.
             self.add_claim(LiveClaim(row.id, job, node, booking, self.now, retired=True))
+            if row.lead_id is not None:
+                gangs[row.lead_id].append(self.claims[row.id])
+        for claims in gangs.values():
+            bookings = tuple(each.booking for each in claims)
+            for booking in bookings:
+                booking.gang = bookings
+        for claim in self.claims.values():
+            self.scheduler.book(claim.booking)
         attempts = Attempt.objects.filter(claim_id__isnull=False, claim_id__in=rows.values("id"))
         for each in sorted(attempts, key=lambda attempt: attempt.id):
             claim = self.claims[each.claim_id or 0]
@@ -116,6 +124,8 @@ class PoolState:
                 each.id, claim, each.task_index, history, claim.booking.since, started_at, each.account, each.note
             )
             claim.job.running += started_at is not None
+        for claims in gangs.values():
+            LiveGang(claims).give_members_their_parts()
 
 
 def _live_job(row: Any, tasks: WaitingTasks) -> LiveJob:

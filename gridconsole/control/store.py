@@ -112,6 +112,7 @@ def _sent(attempt: LiveAttempt) -> Row:
         "memory_mb": claim.booking.memory_mb,
         "slot": claim.booking.slot,
         "gpu_uuids": ",".join(claim.booking.gpus),
+        "node_names": ",".join(each.node.name for each in claim.booking.gang),
     }
 
 
@@ -161,6 +162,8 @@ def _opened(claim: LiveClaim) -> Row:
         "borrowed": claim.booking.borrowed,
         "borrowed_gpus": claim.booking.borrowed_gpus,
         "eviction": "",
+        "lead_id": claim.gang.lead.id if claim.gang else None,
+        "position": claim.gang.claims.index(claim) if claim.gang else 0,
     }
 
 
@@ -187,5 +190,6 @@ def _readings(node: LiveNode) -> Row:
     readings = msgspec.structs.asdict(node.facts) | msgspec.structs.asdict(node.usage)
     devices = msgspec.json.encode(readings.pop("gpus")).decode()
     attributes = msgspec.json.encode(readings.pop("attributes")).decode()
+    del readings["multi_node"]
     readings |= {"gpus": len(node.facts.gpus), "devices": devices, "agent_attributes": attributes}
     return {**readings, "last_seen_at": _moment(node.heard_at), "id": node.id}

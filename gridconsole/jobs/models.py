@@ -198,6 +198,7 @@ class Attempt(models.Model):
     memory_mb = models.IntegerField()
     slot = models.IntegerField(db_default=0)
     gpu_uuids = models.TextField(blank=True, db_default="")
+    node_names = models.TextField(blank=True, db_default="")  # If it had several: all, with commas, `node` first.
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
     exit_code = models.IntegerField(null=True)

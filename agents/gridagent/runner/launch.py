@@ -118,7 +118,7 @@ class Launcher:
         defaults = hosts.remote_defaults(self._scratch_of(task))
         return os.posix_spawn(
             _shell(),
-            [_shell(), "-c", command],
+            [_shell().encode(), b"-c", command],
             {**defaults, **self._environment_of(task, folder), "SHELL": _shell()},
             file_actions=[(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)],
             setpgroup=0,
