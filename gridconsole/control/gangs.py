@@ -49,22 +49,23 @@ def check_set_up(state: PoolState, gang: LiveGang) -> None:
 
 
 def advance(state: PoolState, gang: LiveGang) -> None:
-    if gang.is_setting_up:
+    if gang.is_setting_up and gang.lead not in gang.results:
         if gang.results or any(each.retired for each in gang.claims):
             _end_unsent(state, gang.lead, Outcome.RETURNED)
         elif not any(each.unstarted for each in gang.members):
             gang.is_setting_up = False
             _assign(state, gang.lead)
-    if len(gang.results) == len(gang.claims):
-        _settle(state, gang)
-    elif gang.results and not gang.is_closing:
+    settle_if_over(state, gang)
+    if gang.results and not gang.is_closing:
         gang.is_closing = True
         for claim in gang.claims:
             if claim not in gang.results:
                 state.command(claim.node, Close(claim.id, list(claim.attempts)))
 
 
-def _settle(state: PoolState, gang: LiveGang) -> None:
+def settle_if_over(state: PoolState, gang: LiveGang) -> None:
+    if len(gang.results) < len(gang.claims) or not gang.lead.attempts:
+        return
     (attempt,) = gang.lead.attempts.values()
     for claim, result in gang.results.items():
         state.command(claim.node, Committed(claim.id, [result.attempt]))

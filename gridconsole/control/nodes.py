@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from django.conf import settings
 
-from gridconsole.control import attempts, claims, facts
+from gridconsole.control import attempts, claims, facts, gangs
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveNode
 from gridconsole.control.state import PoolState
 from gridconsole.control.wire import Envelope
@@ -99,6 +99,8 @@ def _apply_result(state: PoolState, attempt: LiveAttempt, result: Result, skew: 
     if result.ended_at is not None:
         result.ended_at = min(result.ended_at + skew, state.now)
     attempts.hear_result(state, attempt, result)
+    if attempt.claim.gang:
+        gangs.settle_if_over(state, attempt.claim.gang)
     if result.outcome not in (Outcome.COMPLETED, Outcome.FAILED):
         claims.retire(state, attempt.claim)
     if result.outcome is Outcome.LOST and attempt.started_at is None:
