@@ -14,6 +14,15 @@ from gridconsole.pools.models import Node
 from gridconsole.protocol import Assign, Close, Committed, Outcome, Recall, Report, Result, SetTimeLimit, Started
 
 
+def garbled(messages, chance):
+    """Some dropped, some repeated, and some kept back to arrive out of order."""
+    now, later = [], []
+    for message in messages:
+        for _ in range(chance.choices([0, 1, 2], [2, 7, 1])[0]):
+            (later if chance.random() < 0.15 else now).append(message)
+    return now, later
+
+
 class ScriptedAgent:
     """Keeps the promises that the protocol asks of an agent, but runs nothing until it is told to."""
 

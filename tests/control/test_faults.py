@@ -9,6 +9,7 @@ from gridconsole.control.lease import Deposed, Tenure
 from gridconsole.jobs.models import Attempt, Job
 from gridconsole.pools.models import Intent, Lease, Node
 from gridconsole.protocol import Outcome, Report, Result, Started
+from tests.bench import garbled
 
 
 def attempts():
@@ -116,15 +117,6 @@ def test_a_nodes_wrong_clock_is_corrected(bench, alice):
     assert Attempt.objects.get().started_at.timestamp() == pytest.approx(bench.now - 1, abs=0.01)
 
 
-def _garbled(messages, chance):
-    """Some dropped, some repeated, and some kept back to arrive out of order."""
-    now, later = [], []
-    for message in messages:
-        for _ in range(chance.choices([0, 1, 2], [2, 7, 1])[0]):
-            (later if chance.random() < 0.15 else now).append(message)
-    return now, later
-
-
 @pytest.mark.parametrize("seed", range(12))
 def test_the_books_balance_whatever_is_lost_repeated_or_restarted(bench, alice, seed):
     chance = random.Random(seed)
@@ -150,9 +142,9 @@ def test_the_books_balance_whatever_is_lost_repeated_or_restarted(bench, alice, 
         if turn == 60:
             bench.uplink = [each for each in bench.uplink if each.node_id != agent.id]
             agent.reboot()
-        bench.uplink, late_up = _garbled(bench.uplink, chance)
+        bench.uplink, late_up = garbled(bench.uplink, chance)
         bench.step()
-        bench.downlink, late_down = _garbled(bench.downlink, chance)
+        bench.downlink, late_down = garbled(bench.downlink, chance)
         bench.deliver()
         bench.uplink, bench.downlink = bench.uplink + late_up, late_down
         if turn % 10 == 0:
