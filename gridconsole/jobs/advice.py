@@ -7,13 +7,16 @@ from dataclasses import replace
 from django.db.models import Count
 
 from gridconsole.formats.text import counted
-from gridconsole.jobs import snapshot
+from gridconsole.jobs import estimates, snapshot
 from gridconsole.jobs.models import Claim, Job, TaskRange
+from gridconsole.policy import allocations
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.pools.models import Node
 from gridconsole.scheduler import showing
+from gridconsole.scheduler.causes import describe_stop
 from gridconsole.scheduler.explain import explain
 from gridconsole.scheduler.findings import Explanation, KnownAttribute, Lint, Places, Preview, Reason, SlotState
+from gridconsole.scheduler.limits import Use
 from gridconsole.scheduler.preview import preview
 from gridconsole.scheduler.shapes import Shape
 from gridconsole.scheduler.survey import HasTime, OutOfTime, Survey
@@ -70,12 +73,17 @@ class _Adviser:
     def _explain(self, row: Job) -> Explanation:
         if row.pool_id not in self._surveys:
             self._surveys[row.pool_id] = snapshot.survey_of(row.pool_id)
+            _note_held_projects(self._surveys[row.pool_id])
         survey, job = self._surveys[row.pool_id], snapshot.for_scheduler(row)
         key = survey.shapes.of(job), (job.request, job.id in survey.kept_for)
         if key not in self._answers:
             for_this_job = _within(_ONE_JOB_S)
             self._answers[key] = explain(job, survey, lambda: for_this_job() and self._has_time())
         return self._answers[key]
+
+
+def _note_held_projects(survey: Survey) -> None:
+    survey.held_projects = survey.limits.held_projects = allocations.holding(time.time())
 
 
 def submission_warnings(row: Job) -> list[str]:
@@ -88,10 +96,22 @@ def submission_warnings(row: Job) -> list[str]:
             warnings += [] if why.suited else [f"Nothing could run it now. {why.summary}"]
     except OutOfTime:
         warnings.append("Its expressions are slow to evaluate, so it may take a while to be matched.")
+    if row.project_id:
+        _note_held_projects(survey)
+    stop = survey.limits.stop(job.request, Use(*(row.nodes * each for each in _least_of(row))))
+    if stop and stop.is_lasting and not warnings:
+        sentence = survey.held_projects.get(job.request.project or "") or describe_stop(stop)
+        warnings.append(sentence if stop.may_exceed else f"It will wait. {sentence}")
+    if row.deadline and (at_risk := estimates.outlooks([row])[row.id].deadline_warning):
+        warnings.append(at_risk)
     # A fixed slot comes with its GPUs, asked for or not.
     if not row.gpus and survey.has_gpus and not any(slot.number and slot.gpus for slot in suiting):
         warnings.append("It asks for no GPU, so it will see none, although this pool has them.")
     return warnings
+
+
+def _least_of(row: Job) -> Use:
+    return Use(row.cpus, row.memory_mb or 0, 0 if row.gpus_optional else row.gpus)
 
 
 def preview_policy(pool_id: int, document: PolicyDocument) -> Preview:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from django.db.models import Count, Max, Min, QuerySet, Sum
+from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed
@@ -12,6 +12,7 @@ from gridconsole.jobs.models import Claim, Job
 from gridconsole.policy.current import policy_in_force
 from gridconsole.pools.models import Node
 from gridconsole.scheduler import model as scheduling
+from gridconsole.scheduler.limits import Use
 from gridconsole.scheduler.preview import Cohort
 from gridconsole.scheduler.survey import Survey
 
@@ -59,18 +60,34 @@ def for_scheduler(job: Job) -> scheduling.Job:
     return scheduling.Job(job.id, job.owner_id, request, priority=job.priority, submitted_at=submitted_at)
 
 
+def nodes_of(pool_id: int) -> QuerySet[Node]:
+    return Node.objects.filter(pool=pool_id, credential_digest__isnull=False, cpus__gt=0)
+
+
 def survey_of(pool_id: int) -> Survey:
     kept, until = _slow_surveys.get(pool_id, (None, 0.0))
     if kept and time.monotonic() < until:
         return kept
     began = time.thread_time()
-    rows = Node.objects.filter(pool=pool_id, credential_digest__isnull=False, cpus__gt=0)
-    survey = survey_of_nodes(pool_id, rows)
+    survey = survey_of_nodes(pool_id, nodes_of(pool_id))
+    _count_against_limits(pool_id, survey)
     _slow_surveys.pop(pool_id, None)
     if len(survey.slots) > _MANY_SLOTS:
         cost_s = time.thread_time() - began
         _slow_surveys[pool_id] = survey, time.monotonic() + min(_REST * cost_s, _LONGEST_REST_S)
     return survey
+
+
+def _count_against_limits(pool_id: int, survey: Survey) -> None:
+    policy = survey.policy
+    if not (policy.caps or policy.resources or any(each.max_running_per_user for each in policy.queues)):
+        return
+    who = "job__owner__username", "job__project__name", "job__queue", "job__resources"
+    held = Claim.objects.filter(node__pool=pool_id).values_list(*who)
+    totals = held.annotate(tasks=Count("id", filter=Q(position=0)), c=Sum("cpus"), m=Sum("memory_mb"), g=Sum("gpus"))
+    for owner, project, queue, resources, tasks, *use in totals:
+        request = scheduling.Request(owner_name=owner, project=project, queue=queue, resources=tuple(resources.items()))
+        survey.limits.count(request, tasks, Use(*use))
 
 
 def survey_of_nodes(pool_id: int, rows: QuerySet[Node]) -> Survey:
@@ -102,12 +119,12 @@ def waiting_jobs(pool_id: int) -> list[Cohort]:
     waiting = Job.objects.filter(pool=pool_id, finished_at=None, queued__gt=0)
     alike = waiting.values(*_ALIKE).annotate(first=Min("id"), last=Max("id"), size=Count("id")).order_by("first")
     rows = list(alike.values_list("first", "last", "size")[:_MOST_COHORTS])
-    samples = _for_matching().in_bulk([first for first, _, _ in rows])
+    samples = for_matching().in_bulk([first for first, _, _ in rows])
     return [Cohort(for_scheduler(samples[first]), sorted({first, last}), size) for first, last, size in rows]
 
 
 def recent_jobs(pool_id: int) -> list[scheduling.Job]:
-    return [for_scheduler(job) for job in _for_matching().filter(pool=pool_id).order_by("-id")[:_RECENT_JOBS]]
+    return [for_scheduler(job) for job in for_matching().filter(pool=pool_id).order_by("-id")[:_RECENT_JOBS]]
 
 
 def job_attribute_names(pool_id: int) -> set[str]:
@@ -117,5 +134,5 @@ def job_attribute_names(pool_id: int) -> set[str]:
     return set().union(*unfinished, *jobs.order_by("-id")[:_RECENT_JOBS])
 
 
-def _for_matching() -> QuerySet[Job]:
+def for_matching() -> QuerySet[Job]:
     return Job.objects.select_related("owner", "project").defer("command", "script", "env", "cwd")

@@ -9,7 +9,7 @@ from gridconsole.formats.text import counted
 from gridconsole.scheduler import remedy, spelling
 from gridconsole.scheduler.causes import CONSOLE_ONLY, DRAINED, OFFLINE, Cause, causes_of, crowding, describe_stop
 from gridconsole.scheduler.findings import Explanation, Places, Reason
-from gridconsole.scheduler.limits import least_use
+from gridconsole.scheduler.limits import uses_on
 from gridconsole.scheduler.model import Job, Slot
 from gridconsole.scheduler.room import Terms, Way, find_room
 from gridconsole.scheduler.shapes import Shape
@@ -54,7 +54,7 @@ def explain(job: Job, survey: Survey, has_time: HasTime = unhurried) -> Explanat
         return Explanation(_TOO_SLOW, False, _TOO_SLOW, node_count=len(survey.nodes))
     verdict = _verdict(job, tally, survey, has_time)
     reasons = [Reason(each.kind, each.text, places_of(slots), each.lasting) for each, slots in tally.ruled_out.items()]
-    if stop := survey.limits.stop(job.request, least_use(job.request.nodes, tally.terms)):
+    if stop := survey.limits.mildest_stop(job.request, uses_on(job.request.nodes, tally.terms)):
         sentence = survey.held_projects.get(job.request.project or "") or describe_stop(stop)
         is_final = stop.is_lasting and not stop.may_exceed
         reasons.insert(0, Reason("limit", sentence, Places(), is_final))

@@ -21,9 +21,8 @@ class Use(NamedTuple):
         return Use(*map(sum, zip(*((each.cpus, each.memory_mb, len(each.gpus)) for each in claims), strict=True)))
 
 
-def least_use(nodes: int, on_offer: Iterable[Terms]) -> Use:
-    uses = (Use(nodes * each.amount.cpus, nodes * each.amount.memory_mb, nodes * each.gpu_count) for each in on_offer)
-    return Use(*map(min, zip(*uses, strict=True)))
+def uses_on(nodes: int, on_offer: Iterable[Terms]) -> set[Use]:
+    return {Use(nodes * each.amount.cpus, nodes * each.amount.memory_mb, nodes * each.gpu_count) for each in on_offer}
 
 
 class Stop(NamedTuple):
@@ -76,6 +75,15 @@ class Limits:
             if self._resources[name] + wanted > (most := self._policy.resources.get(name, 0)):
                 return Stop("resource", name, wanted, self._resources[name], most)
         return self._over_cap(request, use) if self._caps else None
+
+    def mildest_stop(self, request: Request, uses: Collection[Use]) -> Stop | None:
+        """For a task that would hold any one of these, depending on the node."""
+        stops = [stop for use in sorted(uses) or [Use()] if (stop := self.stop(request, use))]
+        return (
+            min(stops, key=lambda each: (not each.may_exceed, each.is_lasting))
+            if len(stops) >= len(uses) and stops
+            else None
+        )
 
     def _over_cap(self, request: Request, use: Use) -> Stop | None:
         stops = [

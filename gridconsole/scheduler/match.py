@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from gridconsole.scheduler.alike import Alike, Partition
-from gridconsole.scheduler.limits import Use, least_use
+from gridconsole.scheduler.limits import Use, uses_on
 from gridconsole.scheduler.model import Node, Slot
 from gridconsole.scheduler.room import Room, Terms, Way, find_room, spare_of
 from gridconsole.scheduler.shapes import Shape
@@ -87,8 +87,8 @@ class Match:
         return sum([len(alike.slots) for alike in self.suited])
 
     @property
-    def least_use(self) -> Use:
-        return least_use(self.shape.nodes, self.suited.values())
+    def uses(self) -> set[Use]:
+        return uses_on(self.shape.nodes, self.suited.values())
 
     def slots_worth_emptying(self) -> Iterator[Slot]:
         return (slot for alike, terms in self.suited.items() if terms.fits_when_idle for slot in alike.slots)

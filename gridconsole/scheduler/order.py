@@ -12,7 +12,7 @@ from gridconsole.scheduler.shapes import Shape
 
 ALWAYS_A_FLOOD = 1000  # Waiting tasks. In a small pool, a flood is more of them than it has cores.
 
-_OVERDUE_AND_WIDE, _ALONE_IN_A_FLOOD, _OVERDUE, _USUAL = range(4)
+_OVERDUE_FIRST, _ALONE_IN_A_FLOOD, _OVERDUE, _USUAL = range(4)
 
 # Its urgency; since when it has waited, if overdue; its queue's priority, negated; whether it could only backfill;
 # in a flood, its project's load, its user's, and their last turn; how far it is below its user's top priority;
@@ -21,7 +21,7 @@ Key = tuple[int, float, int, bool, float, float, int, int, float, int]
 
 
 def is_overdue(key: Key) -> bool:
-    return key[0] in (_OVERDUE_AND_WIDE, _OVERDUE)
+    return key[0] in (_OVERDUE_FIRST, _OVERDUE)
 
 
 def is_close(ahead: Key, behind: Key) -> bool:
@@ -76,7 +76,7 @@ class Order:
         width, urgency, since = shape.cpus * shape.nodes, _USUAL, 0.0
         is_old = not is_backfill and self._now - job.waiting_since >= self._policy.patience_s
         if is_old and not self._is_being_served(job, width, waiting):
-            urgency, since = _OVERDUE_AND_WIDE if width > 1 else _OVERDUE, job.waiting_since
+            urgency, since = _OVERDUE_FIRST if width > 1 else _OVERDUE, job.waiting_since
         party_cpus = self.fair_share.party_cpus[project or owner] - without_cpus
         if not self.is_flooded:
             cost = self.run_times.guess(job) * weight * (1 if is_backfill else party_cpus + width)
@@ -85,7 +85,7 @@ class Order:
         own_cpus = self.fair_share.user_cpus[project or owner, owner] - without_cpus
         # The second test keeps anyone from taking the whole pool one job at a time.
         if waiting == 1 and 2 * own_cpus <= self._pool_cpus and urgency > _ALONE_IN_A_FLOOD:
-            urgency, since = _ALONE_IN_A_FLOOD, 0.0
+            urgency = _OVERDUE_FIRST if urgency == _OVERDUE else _ALONE_IN_A_FLOOD
         loads = (party_cpus + 1) * standing.party_factor / standing.share, (own_cpus + 1) * standing.own_factor
         return urgency, since, queue, is_backfill, *loads, self._last_turns.get(owner, 0), below_top, 0, job.id
 

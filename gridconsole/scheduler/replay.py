@@ -8,11 +8,15 @@ from itertools import count
 from typing import NamedTuple
 
 from gridconsole.scheduler.core import Scheduler
+from gridconsole.scheduler.matches import BUDGET_S
 from gridconsole.scheduler.model import Claim, Job, Node, Start
 from gridconsole.scheduler.policy import Policy
+from gridconsole.scheduler.predict import GUESS_S
 from gridconsole.scheduler.serving import GRACE_S
+from gridconsole.scheduler.survey import HasTime, OutOfTime, unhurried
 
 SLOWDOWN_FLOOR_S = 10.0
+_VERDICTS_A_PASS = 200
 
 
 class Run(NamedTuple):
@@ -33,16 +37,23 @@ class Run(NamedTuple):
 
 
 class Replay:
-    """It changes the nodes and jobs that it is given."""
+    """It changes the nodes and jobs that it is given, and raises `OutOfTime` once `has_time` says no."""
 
     def __init__(
-        self, nodes: Iterable[Node], policy: Policy, run_s_of: Callable[[Job], float], now: float = 0.0
+        self,
+        nodes: Iterable[Node],
+        policy: Policy,
+        run_s_of: Callable[[Job], float] = lambda job: job.request.time_limit_s or GUESS_S,
+        now: float = 0.0,
+        has_time: HasTime = unhurried,
     ) -> None:
-        self.scheduler, self.now = Scheduler(), now
+        # This stopwatch makes a pass stop after so many verdicts, so that slow expressions can be given up on.
+        self.scheduler = Scheduler(float if has_time is unhurried else count(0, BUDGET_S / _VERDICTS_A_PASS).__next__)
+        self.now, self.run_s_of, self._has_time = now, run_s_of, has_time
+        self.first_starts: dict[Job, float] = {}
         self.scheduler.follow(policy)
         for node in nodes:
             self.scheduler.node_changed(node)
-        self._run_s_of = run_s_of
         self._running: dict[Claim, Start] = {}
         self._ends: list[tuple[float, int, Claim]] = []  # Those that end together do so in the order they started.
         self._serials = count()
@@ -68,15 +79,23 @@ class Replay:
                 arrival.waiting_since = arrival.waiting_since or arrival.submitted_at
                 self.scheduler.job_changed(arrival)
                 arrival = next(coming, None)
-            self._make_passes()
+            self.settle()
             self.now = self._next_moment(arrival)
 
-    def _make_passes(self) -> None:
+    def last_ends(self) -> dict[Job, float]:
+        """Of the tasks that are running."""
+        return {claim.job: end for end, _, claim in sorted(self._ends) if claim in self._running}
+
+    def settle(self) -> None:
+        """Starts all that can start now."""
         while True:
+            if not self._has_time():
+                raise OutOfTime
             plan = self.scheduler.plan(self.now)
             for start in plan.starts:
-                self.is_running(start, self.now + self._run_s_of(start.claim.job))
-            if not plan.evictions:
+                self.is_running(start, self.now + self.run_s_of(start.claim.job))
+                self.first_starts.setdefault(start.claim.job, self.now)
+            if not (plan.evictions or (self._has_time is not unhurried and self.scheduler.is_behind)):
                 return
             for claim in plan.evictions:
                 if evicted := self._running.pop(claim, None):

@@ -112,9 +112,9 @@ class Serving:
         return None
 
     def _stop_of(self, job: Job, shape: Shape) -> Stop | None:
-        """For the least that it could take."""
-        use = self._matches.of(shape.forms[-1], self._now).least_use if self._limits.has_caps else _NOTHING
-        return self._limits.stop(job.request, use)
+        if not self._limits.has_caps:
+            return self._limits.stop(job.request, _NOTHING)
+        return self._limits.mildest_stop(job.request, self._matches.of(shape.forms[-1], self._now).uses)
 
     def _stop_on(self, job: Job, offers: list[Offer]) -> Stop | None:
         if not self._limits.has_caps:

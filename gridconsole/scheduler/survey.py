@@ -43,7 +43,7 @@ class Survey:
         self.shapes = Shapes(ads.reads_of([*policy.asked_of_jobs, *own_expressions]), policy)
         # For whoever knows what is running, and whose allocation is spent and why, to fill in.
         self.held_projects: dict[str, str] = {}
-        self.limits = Limits(policy, self.held_projects)
+        self.limits = Limits(policy)
         self._partitions: dict[frozenset[str], Partition] = {}
 
     def classes(self, reads: frozenset[str], has_time: HasTime) -> Iterator[Alike]:

@@ -165,3 +165,44 @@ def test_a_job_that_evicting_would_not_help_is_not_told_of_evictions(bench, save
     bench.settle()
     assert not Attempt.objects.filter(state="evicted")
     assert alice.rest("GET", f"/jobs/{wide}/why").json()["summary"].startswith("Waiting its turn for cores")
+
+
+@pytest.mark.parametrize(
+    ("limit", "asks", "sentence"),
+    [
+        (
+            {"queues": [{"name": "q", "max_running_per_user": 1}]},
+            {"queue": "q"},
+            "Queue q runs at most 1 task for each",
+        ),
+        ({"caps": [{"cpus": 1}]}, {}, "User alice is capped at 1 core and has 1 core in use"),
+        ({"resources": [{"name": "Lic", "count": 3}]}, {"resources": {"LIC": 2}}, "It needs 2 of lic, and 2 of the 3"),
+    ],
+)
+def test_a_limit_holds_across_a_restart_and_is_explained(bench, save, alice, limit, asks, sentence):
+    agent = bench.node(cpus=4)
+    save(**limit)
+    first, second = alice.submit(**asks), alice.submit(**asks)
+    bench.settle()
+    bench.restart()
+    bench.pass_time(1, hearing_from=[agent])
+    bench.settle()
+    assert agent.jobs_running == [first]
+    assert alice.rest("GET", f"/jobs/{second}/why").json()["summary"].startswith(sentence)
+    agent.finish_all()
+    bench.settle()
+    assert agent.jobs_running == [second]
+
+
+def test_a_single_job_takes_a_slot_from_a_stream_of_a_million_tasks(bench, alice, bob):
+    agent = bench.node(cpus=2)
+    flood = bob.submit(task_count=10**6)
+    for _ in range(3):
+        bench.settle()
+        agent.finish_all()
+    single = alice.submit(time_limit_s=86400)
+    for _ in range(2):
+        bench.settle()
+        agent.finish_all()
+    bench.settle()
+    assert Job.objects.get(id=single).started_at and Job.objects.get(id=flood).completed <= 10
