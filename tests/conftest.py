@@ -82,8 +82,10 @@ class Person(DjangoClient):
 
 @pytest.fixture
 def pool(db):
+    from gridconsole.jobs import estimates
     from gridconsole.pools import requests, services
 
+    estimates.reusable.clear()  # Each test's database numbers its pools afresh.
     return services.add_pool("test", requests.NewPool(name="default"))
 
 

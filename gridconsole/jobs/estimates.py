@@ -21,11 +21,12 @@ from gridconsole.scheduler.replay import Replay
 MOST_JOBS = 10_000
 MOST_CLAIMS = 50_000
 _REPLAY_S = 1.0  # Of processor time.
-_CHEAP_S = 0.05  # A forecast that costs more is reused, for many times as long as it took.
+_CHEAP_S = 0.1  # A forecast that costs more is reused, for many times as long as it took.
 _REST = 15
+_REST_FOR_NEW_JOBS = 2
 _JOBS_OF_HISTORY = 2000
 
-_costly: dict[int, tuple[Forecast, float]] = {}
+reusable: dict[int, tuple[Forecast, float, float]] = {}  # By pool, with when it was made and what it cost.
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ class Outlook:
 
 def outlooks(jobs: list[Job]) -> dict[int, Outlook]:
     """By id."""
-    forecasts = {pool_id: _forecast_for(pool_id) for pool_id in {job.pool_id for job in jobs if not job.finished_at}}
+    wanted = defaultdict(set)
+    for job in (each for each in jobs if not each.finished_at):
+        wanted[job.pool_id].add(job.id)
+    forecasts = {pool_id: _forecast_for(pool_id, job_ids) for pool_id, job_ids in wanted.items()}
     return {job.id: Outlook() if job.finished_at else _outlook(job, forecasts[job.pool_id]) for job in jobs}
 
 
@@ -70,16 +74,18 @@ def _deadline_warning(job: Job, estimate: Estimate, now: float) -> str:
     return ""
 
 
-def _forecast_for(pool_id: int) -> Forecast:
-    kept, until = _costly.pop(pool_id, (None, 0.0))
-    if kept is None or time.monotonic() >= until:
-        began = time.thread_time()
-        kept = _replayed(pool_id)
-        cost_s = time.thread_time() - began
-        until = time.monotonic() + _REST * cost_s if cost_s > _CHEAP_S else 0.0
-    if until:
-        _costly[pool_id] = kept, until
-    return kept
+def _forecast_for(pool_id: int, job_ids: set[int]) -> Forecast:
+    if reused := reusable.pop(pool_id, None):
+        kept, made_at, cost_s = reused
+        rest = _REST if job_ids <= kept.estimates.keys() else _REST_FOR_NEW_JOBS
+        if time.monotonic() < made_at + rest * cost_s:
+            reusable[pool_id] = reused
+            return kept
+    began = time.thread_time()
+    found = _replayed(pool_id)
+    if (cost_s := time.thread_time() - began) > _CHEAP_S:
+        reusable[pool_id] = found, time.monotonic(), cost_s
+    return found
 
 
 def _replayed(pool_id: int) -> Forecast:
