@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("jobs", "0003_queues"),
+        ("jobs", "0004_several_pools"),
     ]
 
     operations = [
