@@ -180,7 +180,7 @@ class EvaluatedOut(Schema):
 
 
 def _with_warnings(pool: Pool, version: Version) -> dict[str, Any]:
-    warnings = [each.text for each in policy_review.warnings(pool, version.document)]
+    warnings = list(dict.fromkeys(each.text for each in policy_review.warnings(pool, version.document)))
     return {**version.document.model_dump(), "version": version.number, "note": version.note, "warnings": warnings}
 
 

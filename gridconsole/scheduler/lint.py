@@ -1,7 +1,7 @@
 """What is probably wrong with a policy, given the pool that it is for."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from gridconsole.classad import ANYTHING, EMPTY, Expression, is_true, nearest
@@ -95,10 +95,20 @@ def lint(survey: Survey, job_names: Collection[str], found: Coverage | None) -> 
     }
     fields = list(_fields(survey.policy))
     used = {each.name for field in fields for each in field.expression.references}
-    warnings = [Lint(field.path, text) for field in fields for text in _about_text(field, defined, used)]
+    warnings = _once_for_queues(
+        Lint(field.path, text) for field in fields for text in _about_text(field, defined, used)
+    )
     if found and survey.nodes:
         warnings += [*_about_start(survey, found), *_about_groups(survey, found), *_about_rules(found)]
     return warnings
+
+
+def _once_for_queues(warnings: Iterable[Lint]) -> list[Lint]:
+    """Many queues are copies of one, and a dozen copies of a warning would bury the others."""
+    firsts: dict[object, Lint] = {}
+    for each in warnings:
+        firsts.setdefault(each.text if each.field.startswith("queues.") else each, each)
+    return list(firsts.values())
 
 
 def _fields(policy: Policy) -> Iterator[_Field]:

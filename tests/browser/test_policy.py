@@ -1,7 +1,9 @@
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from gridconsole.client import Client
+from gridconsole.client.policy import Queue
 
 MISSPELT = "((SlotID < 3) && (GPUGPU =?= True)) || ((SlotID > 2) && (GPGPU =!= True))"
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -96,6 +98,60 @@ def test_a_misspelling_is_pointed_out_as_it_is_typed_and_its_correction_frees_th
     expect(page.locator("#warnings")).to_have_count(0)
     save(page, 2)
     assert console.admin.wait(marked.id, 60).state == "completed"
+
+
+def test_queues_are_built_in_the_form_and_take_jobs(page, console, pool, node):
+    page.goto(f"/policy?pool={pool}")
+    press(page, "Add a queue")
+    first, lines = group(page, "Queue 1"), page.locator(".queue > summary")
+    expect(first.get_by_label("Name")).to_be_focused()
+    page.keyboard.type("short")
+    press(first, "Add a condition")
+    first.get_by_label("Attribute").fill("Rack")
+    first.get_by_label("Value").fill("North")
+    first.get_by_label("Longest time").fill("0.3h")
+    first.get_by_label("Default time").fill("1h")
+    first.get_by_label("Least cores").fill("16")
+    expect(first).to_contain_text("Default time: must be at most the longest time, 18m.")
+    expect(lines).to_contain_text("1 to fix")
+    first.get_by_label("Default time").fill("9m")
+    expect(first).to_contain_text("takes jobs of 16 cores or more, but its nodes have 8 in all")
+    first.get_by_label("Least cores").fill("2")
+    first.get_by_label("Most queued per user").fill("3")
+    first.get_by_label("takes whole nodes").check()
+    expect(page.locator("#matches li", has_text="Queue short")).to_contain_text("1 node, 8 cores, 2 GPUs")
+    expect(lines).to_contain_text("2 or more")
+
+    press(first, "Duplicate")
+    second = group(page, "Queue 2")
+    expect(second.get_by_label("Name")).to_be_focused()
+    page.keyboard.type("long")
+    second.get_by_label("Longest time").fill("48h")
+    lines.first.click()
+    press(second, "Move up")
+    expect(first.get_by_label("Name")).to_have_value("long")
+    expect(second).to_be_hidden()
+
+    page.locator("#line-order").click()
+    page.get_by_role("radio", name="easy").check()
+    save(page, 1)
+
+    saved = console.admin.policy(pool)
+    short = Queue(
+        "short",
+        'Rack == "North"',
+        max_time_s=1080,
+        default_time_s=540,
+        min_cpus=2,
+        max_queued_per_user=3,
+        exclusive=True,
+    )
+    assert (saved.order, saved.queues) == ("easy", [replace(short, name="long", max_time_s=48 * 3600), short])
+    job = console.admin.submit(["true"], pool=pool, queue="short", cpus=2)
+    assert console.admin.wait(job.id, 60).state == "completed"
+    listing = console.run("grid", "queues", f"--pool={pool}").stdout.splitlines()
+    assert " ".join(listing[2].split()) == "short 18m 9m 2 or more any/3 1 0 0 whole nodes"
+    assert "9m by default, longest 2d" in console.run("grid", "policy", "show", f"--pool={pool}").stdout
 
 
 def test_a_save_that_comes_second_is_stopped_and_can_be_merged(page, console, pool, unique):

@@ -47,3 +47,24 @@ def test_where_edits_clash_mine_holds_and_that_is_said(mine, theirs, subject):
         rule.name: rule for rule in mine.reservations
     }
     assert overridden(BASE, mine, theirs) == [subject]
+
+
+def test_queues_caps_resources_and_shares_merge_entry_by_entry():
+    lab = {"per": "project", "name": "lab", "gpus": 8}
+    base = PolicyDocument(queues=[{"name": "q"}], caps=[{"gpus": 1}], resources=[{"name": "matlab", "count": 1}])
+    mine = PolicyDocument(
+        queues=[{"name": "q", "min_cpus": 2}], caps=[{"gpus": 2}, {"per": "project", "cpus": 9}], order="easy"
+    )
+    theirs = PolicyDocument(
+        queues=[{"name": "q", "max_cpus": 4}],
+        caps=[{"gpus": 3}, lab],
+        resources=base.resources,
+        shares=[{"name": "lab", "share": 2}],
+    )
+    assert merged(base, mine, theirs) == PolicyDocument(
+        queues=[{"name": "q", "min_cpus": 2, "max_cpus": 4}],
+        caps=[{"gpus": 2}, lab, {"per": "project", "cpus": 9}],
+        shares=theirs.shares,
+        order="easy",
+    )
+    assert overridden(base, mine, theirs) == ["Cap on each user"]

@@ -65,7 +65,9 @@ def title_of(path: str, draft: Draft) -> str:
     match first:
         case "caps":
             return f"Cap on {entry.holder}"
-        case "queues" | "resources" | "shares":
+        case "shares":
+            return f"Share of {name}"
+        case "queues" | "resources":
             return f"{first.capitalize().removesuffix('s')} {name}"
     return ", ".join([name, *(_TITLES.get(step, step) for step in rest[1:2])])
 
