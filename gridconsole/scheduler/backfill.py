@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from itertools import chain, islice
 
+from gridconsole.scheduler.limits import Limits
 from gridconsole.scheduler.match import Match, Offer
 from gridconsole.scheduler.model import Claim, Job, Load, Node, Slot
 from gridconsole.scheduler.predict import expected_end
@@ -20,8 +21,8 @@ _SPARE_CANDIDATES = 8
 class Hold:
     """A firm one goes by time limits, and so cannot be pushed back. Any other goes by predictions."""
 
-    def __init__(self, job: Job, match: Match) -> None:
-        self.job, self.match = job, match
+    def __init__(self, job: Job, match: Match, limits: Limits) -> None:
+        self.job, self.match, self._limits = job, match, limits
         self._slots: dict[Slot, None] = {}
         self._chosen_at = -math.inf
         self._let_in: set[Claim] = set()  # Beside the job, with nothing to say when they will end.
@@ -34,7 +35,7 @@ class Hold:
 
     def _terms_on(self, slot: Slot) -> Terms | None:
         terms = self.match.terms_of(slot)
-        return terms if terms and terms.fits_when_idle else None
+        return terms if terms and terms.fits_when_idle and not self._limits.forbids(self.job.request, terms) else None
 
     def terms_against(self, offer: Offer) -> Terms | None:
         """None where the job has no use for the room, or could only borrow it from the one that is offered it."""

@@ -17,6 +17,7 @@ from gridconsole.scheduler.survey import HasTime, OutOfTime, Survey, by_node, li
 from gridconsole.scheduler.terms import Obstacle, judge, obstacles
 
 _MOST_CAUSES_NAMED = 3
+_OVER_CAP = Cause("limit", "What it would hold there is more than a cap allows.", "is within its caps")
 _TOO_SLOW = "There was not enough time to check its expressions against every node."
 
 
@@ -58,7 +59,7 @@ def explain(job: Job, survey: Survey, has_time: HasTime = unhurried) -> Explanat
         sentence = survey.held_projects.get(job.request.project or "") or describe_stop(stop)
         is_final = stop.is_lasting and not stop.may_exceed
         reasons.insert(0, Reason("limit", sentence, Places(), is_final))
-        if not verdict.needs_action and (tally.crowded or not stop.may_exceed):
+        if is_final or (not verdict.needs_action and (tally.crowded or not stop.may_exceed)):
             verdict = _Verdict(sentence.removesuffix("."), is_final)
     return Explanation(
         summary="; ".join(filter(None, (verdict.cause + verdict.note, verdict.advice))) + ".",
@@ -89,6 +90,9 @@ def _tally(job: Job, survey: Survey, has_time: HasTime) -> _Tally:
                 tally.refusals.append((sample, found))
             slots = [slot for slot in slots if slot in roomy]
         tally.terms += [offers[-1][1]] if slots else []
+        if slots and all(survey.limits.forbids(job.request, terms) for _, terms in offers):
+            tally.rule_out([_OVER_CAP], slots)
+            continue
         for slot in slots:
             _tally_suited(tally, job, slot, offers, now)
     return tally

@@ -85,6 +85,11 @@ class Limits:
             else None
         )
 
+    def forbids(self, request: Request, terms: Terms) -> bool:
+        """Whether a task on nodes like this one would be too much for a cap even alone."""
+        stop = self._over_cap(request, *uses_on(request.nodes, [terms])) if self._caps else None
+        return stop is not None and stop.is_lasting and not stop.may_exceed
+
     def _over_cap(self, request: Request, use: Use) -> Stop | None:
         stops = [
             Stop("cap", holder, wanted, in_use, most, measure, cap.evictable_beyond and request.rerunnable)
@@ -103,18 +108,19 @@ class Limits:
         """The subjects of the stops that one of its tasks would bring nearer for others."""
         return [*(name for name, _ in request.resources), *(holder for holder, _ in self._caps_on(request))]
 
-    def count(self, request: Request, tasks: int, use: Use) -> None:
+    def count(self, request: Request, tasks: int, use: Use, *, beyond_cap: bool = False) -> None:
         """Takes in running tasks, or with negative numbers lets them go."""
         if request.queue:
             self._running[request.queue.lower(), request.owner_name] += tasks
         for name, each in request.resources:
             self._resources[name] += tasks * each
-        for holder, _ in self._caps_on(request):
-            self._within_caps[holder] = Use(*map(sum, zip(self._within_caps[holder], use, strict=True)))
+        for holder, cap in self._caps_on(request):
+            if not (beyond_cap and cap.evictable_beyond):
+                self._within_caps[holder] = Use(*map(sum, zip(self._within_caps[holder], use, strict=True)))
 
     def _count_claim(self, lead: Claim, sign: int) -> None:
-        held = Use.of(lead.gang or (lead,)) if self._caps and not lead.beyond_cap else ()
-        self.count(lead.asked, sign, Use(*[sign * each for each in held]))
+        held = Use.of(lead.gang or (lead,)) if self._caps else ()
+        self.count(lead.asked, sign, Use(*[sign * each for each in held]), beyond_cap=lead.beyond_cap)
 
     def book(self, lead: Claim) -> None:
         stop = self._over_cap(lead.asked, Use.of(lead.gang or (lead,))) if self._caps else None
@@ -127,15 +133,16 @@ class Limits:
         self._count_claim(lead, -1)
         for holder, _ in self._caps_on(lead.asked):
             self._beyond_caps[holder].pop(lead, None)
-            if not lead.beyond_cap:
-                self._bring_within_cap(holder)
+        for holder, _ in self._caps_on(lead.asked):
+            self._bring_within_cap(holder)
 
     def _bring_within_cap(self, holder: Holder) -> None:
         while lead := next(iter(self._beyond_caps[holder]), None):
-            if self._over_cap(lead.asked, use := Use.of(lead.gang or (lead,))):
+            self._count_claim(lead, -1)
+            _mark(lead, beyond_cap=self._over_cap(lead.asked, Use.of(lead.gang or (lead,))) is not None)
+            self._count_claim(lead, +1)
+            if lead.beyond_cap:
                 return
-            _mark(lead, beyond_cap=False)
-            self.count(lead.asked, 0, use)
             for each, _ in self._caps_on(lead.asked):
                 del self._beyond_caps[each][lead]
 

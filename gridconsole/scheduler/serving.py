@@ -219,7 +219,7 @@ class Serving:
             return
         hold = self._earlier_holds.get(shape.kind)
         if hold is None or hold.job is not job or hold.match is not match:
-            hold = Hold(job, match)
+            hold = Hold(job, match, self._limits)
         hold.renew(self._now, is_firm=is_overdue(key) or self._policy.order != "fair")
         self.holds[shape.kind] = hold
         self._changes += 1

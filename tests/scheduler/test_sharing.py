@@ -165,3 +165,8 @@ def test_evicting_one_node_of_a_task_evicts_them_all():
     [lead] = floor.plan(job(1, nodes=2))
     floor.plan(job(2, owner=2, cpus=2, project="vision"))
     assert all(claim.eviction for claim in lead.gang)
+
+
+def test_work_beyond_one_cap_still_counts_against_a_firm_one():
+    floor = Floor([node(cpus=16)], caps=(Cap("user", cpus=4), Cap("project", cpus=1, evictable_beyond=True)))
+    assert floor.starts(job(1, 9, project="vision")) == [1] * 4

@@ -5,36 +5,46 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('accounts', '0003_usage_and_allocations'),
-        ('jobs', '0003_queues'),
-        ('pools', '0003_queues'),
+        ("accounts", "0003_usage_and_allocations"),
+        ("jobs", "0003_queues"),
+        ("pools", "0003_queues"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='job',
-            name='former_pools',
+            model_name="job",
+            name="former_pools",
             field=models.JSONField(default=list),
         ),
         migrations.AddField(
-            model_name='job',
-            name='moved_at',
+            model_name="job",
+            name="moved_at",
             field=models.DateTimeField(null=True),
         ),
         migrations.AddField(
-            model_name='job',
-            name='pools',
+            model_name="job",
+            name="pools",
             field=models.JSONField(null=True),
         ),
         migrations.AddIndex(
-            model_name='job',
-            index=models.Index(condition=models.Q(('finished_at__isnull', True), ('queue__gt', '')), fields=['owner', 'pool'], name='jobs_in_queues'),
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("finished_at__isnull", True), ("queue__gt", "")),
+                fields=["owner", "pool"],
+                name="jobs_in_queues",
+            ),
         ),
         migrations.AddIndex(
-            model_name='job',
-            index=models.Index(condition=models.Q(('finished_at__isnull', True), models.Q(('pools__isnull', False), ('moved_at__isnull', False), _connector='OR')), fields=['pool'], name='roaming_jobs'),
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(
+                    ("finished_at__isnull", True),
+                    models.Q(("pools__isnull", False), ("moved_at__isnull", False), _connector="OR"),
+                ),
+                fields=["pool"],
+                name="roaming_jobs",
+            ),
         ),
     ]
