@@ -34,13 +34,15 @@ class Launcher:
             **({"HOME": identity.home} if identity.home else {}),
             **(hosts.DEFAULTS if work.gang else {}),
             **work.env,
-            **(hosts.variables(work.gang, setup.scratch) if work.gang else {}),
             "GRID_JOB_ID": str(work.job_id),
             "GRID_NODE": setup.node_name,
             "GRID_CPUS": str(work.cpus),
             "GRID_MEMORY_MB": str(work.memory_mb),
             GPUS_VARIABLE: ",".join(work.gpus),
         }
+        if work.gang:
+            self._environment |= hosts.variables(work.gang, setup.scratch, self._environment["PATH"])
+            self._environment["SHELL"] = _shell()  # Open MPI writes its commands for this, if the account has none.
         os.environ["PATH"] = self._environment["PATH"]  # posix_spawnp searches the caller's PATH, not the child's.
         self._argv = work.command or self._install_script()
         self._environment_note = self._check_python_environment()
@@ -119,7 +121,7 @@ class Launcher:
         return os.posix_spawn(
             _shell(),
             [_shell().encode(), b"-c", command],
-            {**defaults, **self._environment_of(task, folder), "SHELL": _shell()},
+            {**defaults, **self._environment_of(task, folder)},
             file_actions=[(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)],
             setpgroup=0,
             setsigdef=_RESET_SIGNALS,

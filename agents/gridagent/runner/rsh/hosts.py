@@ -24,8 +24,7 @@ DEFAULTS = {
         # A node's name is only a label, to be neither looked up nor shortened.
         if_base_do_not_resolve="1",
         orte_keep_fqdn_hostnames="1",
-        # Commands are not run by the account's login shell.
-        plm_rsh_assume_same_shell="0",
+        regx="naive",  # The default way of listing names hangs at an underscore.
         # One node's daemon would pass its own settings on to the next.
         plm_rsh_no_tree_spawn="1",
     ),
@@ -45,19 +44,22 @@ def write_files(gang: Gang, folder: str) -> None:
             file.write("".join(form.format(host.name, host.cpus) for host in gang.hosts).encode())
 
 
-def variables(gang: Gang, claim_scratch: str) -> dict[str, str]:
+def variables(gang: Gang, claim_scratch: str, path: str) -> dict[str, str]:
     folder, rsh = folder_in(claim_scratch), os.path.join(os.path.dirname(claim_scratch), program.NAME)
     host_file = os.path.join(folder, _HOST_FILE)
+    # Open MPI's daemon on each node looks for the launcher too, where the first node's path leads nowhere.
+    rsh_anywhere = f"{rsh} : {program.NAME}"
     return {
+        "PATH": f"{path}:{os.path.dirname(rsh)}",
         "GRID_NODES": str(len(gang.hosts)),
         "GRID_NODE_NAMES": " ".join(host.name for host in gang.hosts),
         "GRID_NODE_INDEX": str(gang.position),
         "GRID_HOSTFILE": host_file,
         "GRID_RSH": rsh,
         program.FOLDER_VARIABLE: folder,
-        **_for_open_mpi(orte_default_hostfile=host_file, plm_rsh_agent=rsh),
+        **_for_open_mpi(orte_default_hostfile=host_file, plm_rsh_agent=rsh_anywhere),
         "PRTE_MCA_prte_default_hostfile": host_file,
-        "PRTE_MCA_plm_ssh_agent": rsh,
+        "PRTE_MCA_plm_ssh_agent": rsh_anywhere,
         "HYDRA_HOST_FILE": os.path.join(folder, _HYDRA_HOST_FILE),
         "HYDRA_LAUNCHER": "rsh",
         "HYDRA_LAUNCHER_EXEC": rsh,
