@@ -9,6 +9,8 @@ from gridconsole.formats.attributes import NODE_ATTRIBUTES
 from gridconsole.pools.allocation import Holding, cores_meter, gpus_meter, memory_meter, standing
 from gridconsole.pools.models import Node
 from gridconsole.scheduler.findings import SlotState
+from gridconsole.scheduler.layout import lay_out
+from gridconsole.scheduler.policy import Policy
 
 
 class DeviceRow(NamedTuple):
@@ -98,6 +100,11 @@ def rule_rows(slots: Sequence[SlotState]) -> list[RuleRow]:
         for sentence in dict.fromkeys(slot.reservations):
             numbers[sentence].append(slot.number)
     return [RuleRow(sentence, each if len(each) < len(slots) else []) for sentence, each in numbers.items()]
+
+
+def owning_project(node: Node, policy: Policy, now: float) -> str:
+    """Empty if none has first claim on it."""
+    return next((slot.owner for slot in lay_out(node.for_scheduler(), policy, now)), "")
 
 
 def start_condition(slots: Sequence[SlotState]) -> str:

@@ -56,9 +56,8 @@ def about_allocations(user: User) -> list[Concern]:
 
 def _about_maintenance(pool: Pool) -> Iterator[Concern]:
     windows = windows_ahead([pool]).filter(starts_at__lt=timezone.now() + _NOTICE)
-    for window in windows.prefetch_related(Prefetch("parts", BookedPart.objects.select_related("node")))[
-        :_MOST_OF_A_KIND
-    ]:
+    named_nodes = Prefetch("parts", BookedPart.objects.filter(booking__whole_pool=False).select_related("node"))
+    for window in windows.prefetch_related(named_nodes)[:_MOST_OF_A_KIND]:
         first_day = max(window.starts_at - _RECENT, timezone.now()).date()
         query = {"pool": pool.name, "from": first_day.isoformat()}
         yield Concern(announcement(window), reverse("bookings", query=query, fragment=f"booking-{window.id}"), False)

@@ -34,7 +34,6 @@ class UserStanding:
     queued_tasks: int
     weight: float
     held_because: str
-    is_active: bool  # They have used the pool lately, or have jobs in it.
     place: int = 0
     tied_with: int = 0
     among: int = 0
@@ -50,7 +49,7 @@ class UserStanding:
 
 
 def standings(pool: Pool, also: User, now: float) -> tuple[Policy, list[UserStanding]]:
-    """Of everyone who is active, and of `also` in any case, in the order in which like jobs would start."""
+    """Of `also` and of all who have recent usage or jobs, in the order in which like jobs would start."""
     policy = latest_document(pool.id)[1].compiled()
     fair_share, used = FairShare(policy), set[Who]()
     for owner, project, units, at in recent_usage(pool.id, now, policy.half_life_s):
@@ -63,27 +62,24 @@ def standings(pool: Pool, also: User, now: float) -> tuple[Policy, list[UserStan
     jobs = pool.jobs.filter(finished_at=None).exclude(state=Job.State.HELD).values_list("owner", "project__name")
     queued = {(owner, project): tasks for owner, project, tasks in jobs.annotate(Sum("queued")).order_by()}
 
-    active = used | queued.keys()
-    everyone = active | {(also.id, name) for name in also.projects.values_list("name", flat=True) or [None]}
+    own = {(also.id, name) for name in also.projects.values_list("name", flat=True) or [None]}
     names = dict(User.objects.values_list("id", "username"))
-    pool_cpus = pool.nodes.filter(online=True).aggregate(total=Sum("cpus", default=0))["total"]
+    pool_cpus = pool.nodes.filter(online=True, draining=False).aggregate(total=Sum("cpus", default=0))["total"]
     held, users_in = holding(now), Counter(project or owner for owner, project in used)
 
     def standing_of(owner: int, project: str | None) -> UserStanding:
         found, party = fair_share.standing(owner, project, now, pool_cpus), project or owner
         usage = found.share, found.share_fraction, found.units, found.usage_fraction, found.own_units, users_in[party]
         work = fair_share.party_cpus[party], fair_share.user_cpus[party, owner], queued.get((owner, project), 0)
-        state = held.get(project or "", ""), (owner, project) in active
-        return UserStanding(names[owner], project, *usage, *work, found.weight, *state)
+        return UserStanding(names[owner], project, *usage, *work, found.weight, held.get(project or "", ""))
 
-    return policy, _placed([standing_of(*who) for who in everyone])
+    return policy, _placed([standing_of(*who) for who in used | queued.keys() | own])
 
 
 def _placed(rows: list[UserStanding]) -> list[UserStanding]:
-    """One who is not active is shown where they would come, and moves nobody else."""
-    scores = sorted(row.score for row in rows if row.is_active)
+    scores = sorted(row.score for row in rows)
     for row in rows:
         ahead = bisect.bisect_left(scores, row.score)
-        row.place, row.among = ahead + 1, len(scores) + (not row.is_active)
-        row.tied_with = bisect.bisect_right(scores, row.score) - ahead - row.is_active
+        row.place, row.among = ahead + 1, len(scores)
+        row.tied_with = bisect.bisect_right(scores, row.score) - ahead - 1
     return sorted(rows, key=lambda row: (row.score, row.user, row.project or ""))

@@ -163,3 +163,14 @@ def test_lists_take_no_more_queries_for_more_nodes(agent, add_node, operator, pa
     for_one = queries("g1")
     add_node("g2")
     assert queries("g2") <= for_one
+
+
+def test_a_nodes_page_says_which_project_owns_it(bench, admin):
+    bench.node("ours"), bench.node("common")
+    admin.rest("POST", "/projects", {"name": "climate"})
+    groups = [{"name": "bought", "nodes": 'Machine == "ours"', "owner": "climate"}]
+    assert admin.rest("PATCH", "/pools/default/policy", {"groups": groups}).status_code == 200
+    assert ["climate</strong> owns it" in admin.get(f"/nodes/{name}").text for name in ("ours", "common")] == [
+        True,
+        False,
+    ]

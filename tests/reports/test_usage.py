@@ -96,12 +96,10 @@ def test_a_standing_is_explained_from_faded_usage(used, admin, alice, bob, opera
     assert alice.get("/share?user=nobody").status_code == 404
 
 
-def test_someone_new_sees_where_they_would_come_and_moves_nobody(used, alice, admin):
+def test_someone_new_sees_where_they_would_come(used, alice, admin):
     used(alice, 50)
-    assert [(each["user"], each["place"], each["among"]) for each in standings(admin)] == [
-        ("ada", 1, 2),
-        ("alice", 1, 1),
-    ]
+    assert [(each["user"], each["place"]) for each in standings(admin)] == [("ada", 1), ("alice", 2)]
+    assert standings(alice)[0]["explanation"][0].startswith("Nobody else has used this pool lately")
 
 
 def test_jobs_start_in_the_order_shown(used, bench, admin, alice, bob, operator):
