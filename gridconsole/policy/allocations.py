@@ -59,13 +59,12 @@ class Charge:
 
 def record(pool_id: int, charges: Mapping[Account, Charge], half_life_s: float, charged_until: float | None) -> None:
     """Only the pool's controller calls this, in the transaction that closes the claims or moves the mark."""
-    rows, by_project = [], defaultdict[tuple[str, str], float](float)
-    for (day, *who), each in charges.items():
+    rows, by_project, half_life_s = [], defaultdict[tuple[str, str], float](float), float(half_life_s)
+    for (day, user_id, project, queue), each in charges.items():
         amounts = each.core_s, each.gpu_s, each.units, each.units, each.at
-        rows.append((pool_id, day.isoformat(), *who, *amounts, float(half_life_s), float(half_life_s)))
-    for account, each in charges.items():
-        if account.project:
-            by_project[account.project, account.day.isoformat()] += each.units
+        rows.append((pool_id, day.isoformat(), user_id, project, queue, *amounts, half_life_s, half_life_s))
+        if project:
+            by_project[project, day.isoformat()] += each.units
     with connection.cursor() as cursor:
         if rows:
             cursor.executemany(_ADD_USAGE, rows)

@@ -72,7 +72,7 @@ def usage_of(project: Project, today: date) -> ProjectUsage:
 def _added_up(rows: QuerySet[Usage], *by: str) -> dict[tuple[Any, ...], tuple[float, ...]]:
     """The fields of `Amounts` for each group, largest first."""
     sums = {"total": Sum("units"), "cores": Sum(F("core_s") / 3600), "gpus": Sum(F("gpu_s") / 3600)}
-    groups = rows.values_list(*by).annotate(**sums).order_by("-total", *by)
+    groups = rows.values_list(*by).annotate(**sums).order_by(F("total").desc(), *by)
     return {tuple(group[: len(by)]): tuple(group[len(by) :]) for group in groups}
 
 

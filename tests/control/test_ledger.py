@@ -54,6 +54,15 @@ def test_cores_and_gpus_are_charged_at_the_queues_rates(bench, climate, alice):
     assert Project.objects.get().used_units == total("units")
 
 
+def test_every_node_of_a_multi_node_task_is_charged(bench, alice):
+    agents = [bench.node(name, cpus=2) for name in ("n1", "n2")]
+    alice.submit(nodes=2, cpus=2)
+    bench.settle()
+    bench.pass_time(7, hearing_from=agents)
+    bench.run_to_the_end()
+    assert total("core_s") == 2 * 2 * 7
+
+
 @pytest.mark.parametrize("crash_after_s", [1, 5, 7, 11])
 def test_a_crash_neither_drops_a_charge_nor_repeats_one(bench, alice, monkeypatch, crash_after_s):
     agent = bench.node()

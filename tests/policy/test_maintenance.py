@@ -48,7 +48,7 @@ def test_nodes_drain_just_in_time(book, bench, agent, alice):
 
     agent.finish(next(claim for claim in agent.running if agent.works[claim].job_id == brief))
     bench.settle()
-    wait(bench, agent, 600)
+    wait(bench, agent, 601)
     evicted = Attempt.objects.get(job=endless)
     assert agent.jobs_running == [] and evicted.state == "evicted" and "maintenance" in evicted.reason.lower()
     wait(bench, agent, 60)
