@@ -20,5 +20,6 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
 app.conf.beat_schedule = {
     "sample pools": _every(SAMPLE_EVERY_S, "gridconsole.reports.tasks.sample_pools", CONTROL_QUEUE),
+    "move jobs between pools": _every(2, "gridconsole.control.tasks.move_jobs", CONTROL_QUEUE),
     "remove what has expired": _every(600, "gridconsole.control.tasks.remove_expired", BACKGROUND_QUEUE),
 }

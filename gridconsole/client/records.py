@@ -1,6 +1,6 @@
 """What the REST API takes and returns. Its OpenAPI document describes each field."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Generic, Literal, TypedDict, TypeVar
 
@@ -44,6 +44,7 @@ class JobChanges(JobSettings, total=False):
 
 class JobOptions(JobSettings, total=False):
     pool: str | None
+    pools: Sequence[str] | None
     task_count: int
     rerunnable: bool
     umask: int | None
@@ -81,6 +82,8 @@ class JobRow(Struct):
     name: str
     owner: str
     pool: str
+    pools: list[str] | None
+    former_pools: list[str]
     queue: str | None
     project: str | None
     state: str

@@ -6,10 +6,11 @@ from typing import Any
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import Project, User
 from gridconsole.accounts.permissions import Action, allowed
-from gridconsole.control import claims, nodes, reads
+from gridconsole.control import claims, moves, nodes, reads
 from gridconsole.control.model import LiveJob
 from gridconsole.control.state import PoolState
 from gridconsole.jobs.models import Attempt, Job
+from gridconsole.jobs.overflow import CONSOLE
 from gridconsole.jobs.queue_limits import LIMITED, allows
 from gridconsole.jobs.routing import policy_of
 from gridconsole.jobs.services import BEYOND_LIMITS, FIXED_WHILE_RUNNING
@@ -19,7 +20,6 @@ from gridconsole.protocol import Close, SetTimeLimit
 from gridconsole.scheduler.model import Request
 from gridconsole.scheduler.ranges import History
 
-SYSTEM = "gridconsole"
 _INTENTS_PER_STEP = 500
 _RETRIES_PER_STEP = 2000
 
@@ -27,10 +27,13 @@ _RETRIES_PER_STEP = 2000
 def apply_inbox(state: PoolState) -> bool:
     """Returns whether some were left for the next step."""
     intents = reads.intents(state.pool_id, _INTENTS_PER_STEP)
-    state.fetch_jobs({intent.job_id for intent in intents if intent.job_id is not None})
+    departed = moves.departed(state, intents)
+    state.fetch_jobs({intent.job_id for intent in intents if intent.job_id is not None} - departed.keys())
     retried: set[LiveJob] = set()
     has_new_policy = False
     for intent in intents:
+        if intent.job_id in departed:
+            continue
         if intent.action == Intent.Action.REREAD_NODE:
             nodes.reread(state, intent.details["node_id"])
         elif intent.action == Intent.Action.REREAD_POLICY:
@@ -40,18 +43,27 @@ def apply_inbox(state: PoolState) -> bool:
         elif intent.action == Intent.Action.REREAD_ROLES:
             _reread_roles(state)
         elif job := state.jobs.get(intent.job_id or 0):
-            if intent.action != Intent.Action.RETRY:
-                _change_job(state, job, intent)
-            elif job not in retried:  # The database does not show this step's first retry yet.
-                retried.add(job)
-                _retry(state, job, intent)
-            state.job_changed(job)
+            if intent.action == Intent.Action.MOVE:
+                departed |= moves.let_go(state, job, intent)
+            else:
+                _apply_to_job(state, job, intent, retried)
         if intent.id not in state.batch.continued_intents:
             state.batch.applied_intents.append(intent.id)
+    for job_id, pool_id in departed.items():
+        moves.send_after(state, job_id, pool_id)
     if has_new_policy:
         state.scheduler.follow(policy_in_force(state.pool_id, state.now))
         state.to_review.update(dict.fromkeys(state.claims.values()))
     return len(intents) == _INTENTS_PER_STEP or bool(state.batch.continued_intents)
+
+
+def _apply_to_job(state: PoolState, job: LiveJob, intent: Intent, retried: set[LiveJob]) -> None:
+    if intent.action != Intent.Action.RETRY:
+        _change_job(state, job, intent)
+    elif job not in retried:  # The database does not show this step's first retry yet.
+        retried.add(job)
+        _retry(state, job, intent)
+    state.job_changed(job)
 
 
 def _change_job(state: PoolState, job: LiveJob, intent: Intent) -> None:
@@ -78,7 +90,7 @@ def _edit(state: PoolState, job: LiveJob, changes: dict[str, Any]) -> None:
     # The service saw the job before any edit or move that was ahead of this one.
     if changes.keys() & LIMITED and not (is_extension or allows(policy_of(state.pool_id), request, changes.keys())):
         reason = "an edit, which by then was outside its queue's limits"
-        state.batch.writes.append(partial(audit.record, SYSTEM, "refused", "job", job.id, reason))
+        state.batch.writes.append(partial(audit.record, CONSOLE, "refused", "job", job.id, reason))
         return
     state.batch.job_edits[job.id].update(changes)
     job.request = request

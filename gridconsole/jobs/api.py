@@ -30,7 +30,9 @@ class JobRowOut(Schema):
     url: str = Field(description="Its page.")
     name: str
     owner: str
-    pool: str
+    pool: str = Field(description="Where it is now.")
+    pools: list[str] | None = Field(description="Where it may run, if it gave a list.")
+    former_pools: list[str] = Field(description="Those that it has moved from, in order.")
     queue: str | None
     project: str | None
     state: Job.State

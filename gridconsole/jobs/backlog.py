@@ -35,7 +35,7 @@ def waiting_beside(job: Job) -> Counter[str]:
 
 def _queues_of(job: Job, intents: list[Intent], pool_id: int) -> set[str]:
     """An edit or a move may yet be refused, so the job counts at both ends."""
-    places = [(each.details.get("pool_id", job.pool_id), each.details.get("queue", job.queue)) for each in intents]
+    places = [(each.details.get("to_pool", job.pool_id), each.details.get("queue", job.queue)) for each in intents]
     return {queue.lower() for pool, queue in [(job.pool_id, job.queue), *places] if pool == pool_id}
 
 

@@ -22,7 +22,7 @@ from gridconsole.ui.forms import Form, Values, number, text, tick
 from gridconsole.ui.refusals import Refusal
 
 _FOLDED = ("max_running", "retries", "priority", "cwd", "cwd_fallback", "env", "rerunnable")
-_FOLDED_SPREAD = ("nodes", "same", "resources", "deadline")
+_FOLDED_SPREAD = ("nodes", "same", "resources", "deadline", "pools")
 _FOLDED_MATCHING = ("gpu_model", "gpu_memory_mb", "gpus_optional", "requirements", "rank", "attributes")
 
 
@@ -46,6 +46,9 @@ class JobForm(Form):
     )
     name = text("Name", "Everyone can see it.")
     pool = pool_field()
+    pools = text(
+        "Pools", "In place of Pool: it runs in the first of these that has room.", placeholder="cluster, cloud"
+    )
     project = forms.CharField(required=False, help_text="To use what is booked for it.", widget=forms.Select)
     queue = forms.CharField(
         required=False, help_text="Cores are for all of a task's nodes; tasks are for each user.", widget=forms.Select
@@ -108,7 +111,7 @@ class JobForm(Form):
 
     @property
     def is_spread_unfolded(self) -> bool:
-        return any(name in self.errors or self[name].value() for name in _FOLDED_SPREAD)
+        return any(name in self.errors or self[name].value() for name in self.fields.keys() & _FOLDED_SPREAD)
 
     @property
     def is_matching_unfolded(self) -> bool:
@@ -130,6 +133,8 @@ class JobForm(Form):
                 fields[name] = self._read(name, value)
             else:
                 fields[name] = JobRequest.model_fields[name].get_default() if value in ("", None) else value
+        if fields.get("pools"):
+            fields["pool"] = None
         return fields
 
     def _read(self, name: str, typed: str) -> object:
@@ -141,6 +146,7 @@ class JobForm(Form):
             raise Refusal({name: str(error)}) from None
 
     def _deadline(self, typed: str) -> datetime | None:
+        # One that has passed is not shown. An edit leaves it, and running the job again drops it.
         is_edit = "pool" not in self.fields
         if self._like and self._is_untouched("deadline") and (typed or is_edit):
             return self._like.deadline
@@ -162,6 +168,7 @@ def _expression(typed: str) -> str:
 _READERS: dict[str, Callable[[str], object]] = {
     "env": parse_variables,
     "resources": parse_resources,
+    "pools": lambda typed: typed.replace(",", " ").split() or None,
     "attributes": parse_attribute_lines,
     "requirements": _expression,
     "rank": _expression,
@@ -172,7 +179,8 @@ def _as_typed(job: Job, zone: tzinfo) -> Values:
     to_come = job.deadline if job.deadline and job.deadline > timezone.now() else None
     return {name: getattr(job, name) for name in JobForm.base_fields} | {
         "command": job.as_typed,
-        "pool": job.pool.name,
+        "pool": job.first_pool,
+        "pools": ", ".join(job.pools or ()),
         "memory_mb": job.memory_mb and exact_size_mb(job.memory_mb),
         "project": job.project and job.project.name,
         "nodes": job.nodes if job.nodes > 1 else None,

@@ -118,6 +118,10 @@ class Job(models.Model):
         return f"{settings.PUBLIC_URL}/jobs/{self.id}"
 
     @property
+    def first_pool(self) -> str:
+        return str(self.former_pools[0]) if self.former_pools else self.pool.name
+
+    @property
     def counts(self) -> dict[str, int]:
         return {state: getattr(self, state) for state in TaskState.values}
 

@@ -16,6 +16,7 @@ MAX_CPUS = 4096
 MAX_GPUS = 1024
 MAX_NODES = 4096
 MAX_RESOURCES = 100
+MAX_POOLS = 20
 MAX_TEXT_BYTES = 256 * 1024
 MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux will not pass a longer argument or variable to a program.
 MAX_BULK_IDS = 10_000
@@ -93,6 +94,7 @@ Attributes = Annotated[JobAttributes, BeforeValidator(_without_prefixes)]
 Resources = Annotated[
     dict[Line, Annotated[StrictInt, Field(ge=0)]], Field(max_length=MAX_RESOURCES), AfterValidator(_counts)
 ]
+PoolName = Annotated[Line, Field(min_length=1)]
 GpuCount = Annotated[StrictInt, Field(ge=0, le=MAX_GPUS)]
 TaskCount = Annotated[StrictInt, Field(ge=1, le=MAX_TASKS)]
 
@@ -133,6 +135,9 @@ class JobEdit(Request):
 
 class JobRequest(JobEdit):
     pool: Line | None = Field(None, description="By default, the oldest pool.")
+    pools: Annotated[list[PoolName], Field(min_length=1, max_length=MAX_POOLS)] | None = Field(
+        None, description="In place of `pool`: it runs in one of these, the first with room, and in no other."
+    )
     task_count: TaskCount = 1
     # One that hid files from their owner would also break the task's own scratch folder.
     umask: Annotated[StrictInt, Field(ge=0, le=0o077)] | None = Field(None, description="By default 18, or octal 022.")

@@ -40,9 +40,9 @@ def _parsed(text: str) -> PolicyDocument:
 class Admission:
     """Of `tasks` more waiting tasks of a job, which need not be saved, to the pool that it has."""
 
-    def __init__(self, job: Job, tasks: int, policy: PolicyDocument | None = None) -> None:
+    def __init__(self, job: Job, tasks: int) -> None:
         self.job, self.tasks = job, tasks
-        self.policy = policy or policy_of(job.pool_id)
+        self.policy = policy_of(job.pool_id)
         self.queues: list[Queue] = []  # Those that it may enter, best first.
 
     @functools.cached_property
@@ -70,6 +70,7 @@ class Admission:
             self.queues = best_first(self.job, [each for each in self.policy.queues if not self._breaches(each)])
             if not self.queues:
                 raise self._none_fits()
+        self._drop_full_queues()
 
     def enter(self) -> None:
         """Gives the job the best queue that has room for it, and that queue's time limit if it has none."""
@@ -78,12 +79,15 @@ class Admission:
         if any(each.max_queued_per_user for each in self.queues):
             backlog.take_turn(self.job.owner_id)
             vars(self).pop("_waiting", None)
-        if (queue := self.first_with_room()) is None:
-            raise self._refusal(self._crowding(self.queues[0])) if self.job.queue else self._none_fits()
-        self.job.queue, self.job.time_limit_s = queue.name, time_limit_in(queue, self.job.time_limit_s)
+            self._drop_full_queues()
+        best = self.queues[0]
+        self.job.queue, self.job.time_limit_s = best.name, time_limit_in(best, self.job.time_limit_s)
 
-    def first_with_room(self) -> Queue | None:
-        return next((each for each in self.queues if not self._crowding(each)), None)
+    def _drop_full_queues(self) -> None:
+        with_room = [each for each in self.queues if not self._crowding(each)]
+        if self.queues and not with_room:
+            raise self._refusal(self._crowding(self.queues[0])) if self.job.queue else self._none_fits()
+        self.queues = with_room
 
     def stay(self, changed: Set[str]) -> None:
         """For an edit that leaves the job in its queue."""

@@ -18,7 +18,7 @@ from gridconsole.accounts.projects import project_of
 from gridconsole.accounts.secrets import digest_of
 from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.formats.resources import format_resources
-from gridconsole.jobs import backlog
+from gridconsole.jobs import backlog, overflow
 from gridconsole.jobs.columns import GPU_FIELDS, as_columns, as_details
 from gridconsole.jobs.models import Job, JobQuerySet, TaskRange
 from gridconsole.jobs.queries import find_job, search_jobs
@@ -26,7 +26,7 @@ from gridconsole.jobs.queue_limits import LIMITED
 from gridconsole.jobs.requests import BulkAction, JobAction, JobEdit, JobFilter, JobRequest
 from gridconsole.jobs.routing import Admission, policy_of
 from gridconsole.pools import inbox
-from gridconsole.pools.models import Intent
+from gridconsole.pools.models import Intent, Pool
 from gridconsole.pools.services import pool_for
 from gridconsole.ui.refusals import Conflict, Refusal
 
@@ -37,7 +37,7 @@ PLACEMENT = frozenset({"cpus", "memory_mb", "project_id", "queue", "nodes", "sam
 FIXED_WHILE_RUNNING = WHAT_IT_RUNS | EXPRESSIONS | GPU_FIELDS | PLACEMENT
 
 # Digests that were stored before a field existed must still match their bodies.
-_DIGESTED_IF_USED = ("queue", "nodes", "same", "resources", "deadline")
+_DIGESTED_IF_USED = ("queue", "nodes", "same", "resources", "deadline", "pools")
 BEYOND_LIMITS = "is_extension"  # In an edit's intent: an operator is extending a running job.
 _NOT_CANCELLED = ~Q(state=Job.State.CANCELLED)
 _APPLIES_TO = {
@@ -72,26 +72,43 @@ def _digest(request: JobRequest) -> str:
 
 
 def _accept(request: JobRequest, **origin: Any) -> Job:
-    fields = as_columns(request.model_dump(exclude={"pool", "project"}))
+    fields = as_columns(request.model_dump(exclude={"pool", "pools", "project"}))
     _check_retries(request.retries, request.rerunnable)
-    job = Job(pool=pool_for(request.pool), queued=request.task_count, **origin, **fields)
+    pools = _pools_for(request)
+    job = Job(queued=request.task_count, pools=request.pools and [pool.name for pool in pools], **origin, **fields)
     if request.project:
         job.project = project_of(job.owner, request.project)
-    admission = Admission(job, job.task_count)
-    admission.check_resources()
-    admission.find_queues()
+    admission, why_moved = overflow.admit_new(job, pools)
+    job = admission.job
     with transaction.atomic():
         admission.enter()
         job.save()
         TaskRange.objects.create(job=job, first=0, stop=job.task_count)
-        audit.record(job.owner, "submitted", "job", job.id, _chosen_for(job, request))
+        audit.record(job.owner, "submitted", "job", job.id, "" if why_moved else _chosen_for(job, request))
+        if why_moved:
+            new_limit_s = None if request.time_limit_s else job.time_limit_s
+            detail = overflow.describe_move(why_moved, job.pool.name, job.queue, new_limit_s)
+            audit.record(overflow.CONSOLE, "moved", "job", job.id, detail)
         inbox.post(job.pool_id, Intent.Action.SUBMIT, job.id)
     return job
+
+
+def _pools_for(request: JobRequest) -> list[Pool]:
+    if not request.pools:
+        return [pool_for(request.pool)]
+    if request.pool:
+        raise Refusal({"pools": "give pool or pools, not both"})
+    try:
+        return [pool_for(name) for name in dict.fromkeys(request.pools)]
+    except Refusal as refusal:
+        raise Refusal({"pools": refusal.problems["pool"]}) from None
 
 
 def _chosen_for(job: Job, request: JobRequest) -> str:
     """What the job was given without asking for it."""
     chosen = []
+    if job.pools and job.pool.name != job.pools[0]:
+        chosen.append(f"pool {job.pool} was the first that would take it")
     if job.queue and not request.queue:
         chosen.append(f"queue {job.queue} was chosen as the best that fits")
     if job.time_limit_s and not request.time_limit_s:

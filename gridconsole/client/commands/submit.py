@@ -33,6 +33,10 @@ def _attribute(text: str) -> tuple[str, str]:
     return re.sub(r"(?i)\A(\+|MY\.)", "", name.strip()), expression.strip()
 
 
+def _names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
 def _deadline(text: str) -> datetime | str:
     return text if text == "none" else _moment(text)
 
@@ -117,6 +121,7 @@ def _assignment(text: str) -> tuple[str, str]:
 @click.option("-n", "--tasks", "--task-count", "task_count", type=int, help="Run an array; see $GRID_TASK_INDEX.")
 @_request_options
 @click.option("--pool", help="[default: the oldest pool]")
+@click.option("--pools", type=_names, metavar="A,B", help="Or, run in the first of these that has room.")
 @click.option("--no-rerun", is_flag=True, help="Never start a task again that may already have run.")
 @click.option("--chdir", metavar="FOLDER", help="Run here, or fail.  [default: this folder, or else scratch]")
 @click.option("--scratch", "--no-cwd", is_flag=True, help="Run in an empty scratch folder.")
@@ -210,7 +215,7 @@ def describe_request(job: Job) -> dict[str, str | None]:
     facts = {
         "Name": job.name,
         "Command": shlex.join(job.command or ()) or job.summary,
-        "Pool": job.pool,
+        "Pool": _describe_pool(job),
         "Queue": job.queue,
         "Project": job.project,
         "Tasks": f"{job.task_count:,}" + (f", at most {job.max_running:,} at once" if job.max_running else ""),
@@ -230,6 +235,11 @@ def describe_request(job: Job) -> dict[str, str | None]:
         facts["Folder"] = job.cwd + fallback if job.cwd else "scratch, deleted afterwards"
         facts["Environment"] = counted(len(job.env), "variable")
     return facts
+
+
+def _describe_pool(job: Job) -> str:
+    choice = f" (one of {', '.join(job.pools)})" if job.pools else ""
+    return job.pool + choice + (f", moved from {job.former_pools[-1]}" if job.former_pools else "")
 
 
 def _describe_nodes(job: Job) -> str:
