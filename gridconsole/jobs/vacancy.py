@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from gridconsole.jobs import snapshot
 from gridconsole.jobs.models import Job
+from gridconsole.policy import allocations
 from gridconsole.pools.models import Intent, Lease
 from gridconsole.scheduler import model as scheduling
 from gridconsole.scheduler.limits import least_use
@@ -39,6 +40,7 @@ class Vacancy:
         self._loads: dict[scheduling.Node, scheduling.Load] = {}
         self._limits = copy(self._survey.limits)
         vars(self._limits).update({name: copy(counts) for name, counts in vars(self._limits).items()})
+        self._limits.held_projects = allocations.holding(self._survey.now)
         self._unspent: dict[Shape, list[Offer]] = {}
         self._has_seated_arrivals = False
 

@@ -166,7 +166,7 @@ def test_only_as_many_move_as_there_is_room_for_and_users_take_turns(bench, spar
     move_waiting_jobs()
     sweep(bench, spare)
     assert away.jobs_running == [*hers[:2], his] and spare.pool.jobs.count() == 3
-    assert "no working node" in told(bob, his)[1]
+    assert any("no working node" in text for text in told(bob, his))
 
 
 def test_a_new_job_overflows_at_once_but_a_burst_does_not_all_follow(bench, spare, alice, save):
@@ -207,7 +207,7 @@ def test_it_is_admitted_anew_and_stays_if_nothing_there_would_take_it(bench, spa
     sweep(bench, spare)
     places = Job.objects.order_by("id").values_list("pool__name", "queue", "time_limit_s")
     assert list(places) == [("spare", "cpu", 600), ("spare", "tiny", 60), ("default", "cpu", 601)]
-    assert told(alice, jobs[1])[1].endswith("Its time limit is that queue's, 1m")
+    assert any(text.endswith("Its time limit is that queue's, 1m") for text in told(alice, jobs[1]))
 
 
 def test_no_more_move_than_the_other_pools_limits_would_let_run(bench, spare, alice, save):

@@ -34,3 +34,21 @@ def test_a_waiting_job_is_explained_everywhere(console):
 def test_a_syntax_error_names_the_field_and_the_column(console):
     refused = console.run("grid", "submit", "--requirements=Memory > > 1", "--", "true")
     assert refused.returncode and "requirements: column 10" in refused.stderr
+
+
+def test_nodes_queues_resources_and_a_deadline_go_through_grid(console, unique):
+    pool = console.admin.add_pool(unique("pool")).name
+    licences = [{"name": name, "count": 4} for name in ("matlab", "ansys")]
+    queues = [{"name": "short", "max_time_s": "1h"}, {"name": "long"}]
+    console.admin.change_policy(pool, queues=queues, resources=licences)
+    options = ["-N2", "--same=Rack", "-L", "MATLAB=2", "--resource=ansys", "--deadline=2100-01-01 12:00", "-t30m"]
+    printed = console.run("grid", "submit", f"--pool={pool}", *options, "--", "true").stdout
+    for text in ("short, the best that fits", "all with the same Rack", "ansys=1, matlab=2", "2100-01-01 12:00:00"):
+        assert text in printed
+    job_id = printed.split()[2].rstrip(":")
+    assert console.run("grid", "jobs", "--queue=short").stdout.splitlines()[1].split()[::3][:2] == [job_id, "short"]
+    assert "Queues that would take it: long" in console.run("grid", "edit", job_id, "-t2h").stderr
+
+    changes = ["-t2h", "--queue=", "--resource=ansys=0", "--deadline=none", "--json"]
+    job = json.loads(console.run("grid", "edit", job_id, *changes).stdout)
+    assert (job["queue"], job["resources"], job["deadline"]) == ("long", {"matlab": 2}, None)
