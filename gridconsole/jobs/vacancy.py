@@ -3,18 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from copy import copy, deepcopy
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from django.db.models import Count, Q
 from django.db.models.functions import Now
-from django.utils import timezone
 
 from gridconsole.jobs import snapshot
 from gridconsole.jobs.models import Job
 from gridconsole.policy import allocations
 from gridconsole.pools.models import Intent, Lease
 from gridconsole.scheduler import model as scheduling
-from gridconsole.scheduler.limits import least_use
+from gridconsole.scheduler.limits import uses_on
 from gridconsole.scheduler.room import Terms, find_room, place
 from gridconsole.scheduler.shapes import Shape
 from gridconsole.scheduler.survey import HasTime
@@ -79,11 +78,12 @@ class Vacancy:
         """Otherwise a burst of jobs would all be sent to the same free core."""
         moves = Intent.objects.filter(action=Intent.Action.MOVE, details__to_pool=self._pool_id)
         coming = {intent.job_id: intent.details["queue"] for intent in moves}
-        since = timezone.now() - _JUST_ARRIVED
-        waiting = Job.objects.filter(finished_at=None, queued__gt=0).exclude(state=Job.State.HELD)
+        surveyed_at = datetime.fromtimestamp(self._survey.now, UTC)  # In a large pool, some seconds ago.
+        since, surveyed = surveyed_at - _JUST_ARRIVED, Count("claims", filter=Q(claims__since__lte=surveyed_at))
+        waiting = Job.objects.filter(finished_at=None, state__in=[Job.State.QUEUED, Job.State.RUNNING])
         arrivals = waiting.filter(Q(submitted_at__gt=since) | Q(moved_at__gt=since), pool=self._pool_id)
         for rows in (waiting.filter(id__in=list(coming)).exclude(pool=self._pool_id), arrivals):
-            for row in rows.for_matching().annotate(held=Count("claims")).order_by()[:_MOST_ARRIVALS]:
+            for row in rows.for_matching().annotate(held=surveyed).order_by()[:_MOST_ARRIVALS]:
                 row.queue = coming.get(row.id, row.queue)
                 if self.has_free_cores:
                     self.seat(snapshot.for_scheduler(row), tasks_at_once(row) + row.running - row.held // row.nodes)
@@ -91,7 +91,7 @@ class Vacancy:
     def _seat_task(self, job: scheduling.Job, form: Shape) -> bool:
         if not (chosen := self._enough(form, self._with_room(form))):
             return False
-        use = least_use(form.nodes, (terms for _, terms in chosen))
+        use = max(uses_on(form.nodes, (terms for _, terms in chosen)))
         if (stop := self._limits.stop(job.request, use)) and not stop.may_exceed:
             return False
         self._limits.count(job.request, 1, use)
