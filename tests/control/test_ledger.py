@@ -63,6 +63,15 @@ def test_every_node_of_a_multi_node_task_is_charged(bench, alice):
     assert total("core_s") == 2 * 2 * 7
 
 
+def test_a_whole_node_queue_charges_for_the_whole_node(bench, admin, alice):
+    admin.rest("PATCH", "/pools/default/policy", {"queues": [{"name": "whole", "exclusive": True}]})
+    agent = bench.node(cpus=8)
+    alice.submit()
+    run_for(bench, agent, 3)
+    bench.run_to_the_end()
+    assert total("core_s", queue="whole") == 8 * 3
+
+
 @pytest.mark.parametrize("crash_after_s", [1, 5, 7, 11])
 def test_a_crash_neither_drops_a_charge_nor_repeats_one(bench, alice, monkeypatch, crash_after_s):
     agent = bench.node()

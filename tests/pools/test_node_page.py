@@ -75,9 +75,9 @@ def test_bars_are_cut_by_job_and_the_idle_reserve_is_hatched(agent, set_policy, 
 
 def test_work_on_lent_capacity_is_told_apart(agent, set_policy, bench, alice):
     set_policy(reservations=[{**RULE, "lend": True}])
-    alice.submit(cpus=4, memory_mb=1024)
-    alice.submit(cpus=2, memory_mb=1024)
-    bench.settle()
+    for cpus in (4, 2):
+        alice.submit(cpus=cpus, memory_mb=1024)
+        bench.settle()
     page = alice.get("/nodes/g1").text
     assert segments(page, "Cores") == [("running", "50.000"), ("borrowing", "25.000"), ("reserved", "25.000")]
 
