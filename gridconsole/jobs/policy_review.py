@@ -1,6 +1,5 @@
 """A policy set against its pool: the scheduler's findings, and what only the database can tell."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +16,7 @@ from gridconsole.policy.document import PolicyDocument, Queue
 from gridconsole.pools.models import Pool
 from gridconsole.scheduler.findings import Lint, Preview, Reach
 from gridconsole.scheduler.lint import reach_of_queues
-from gridconsole.scheduler.survey import unhurried
+from gridconsole.scheduler.survey import Survey, unhurried
 
 _UNTIL_EDITED = "would wait until edited"
 
@@ -43,8 +42,10 @@ def warnings(pool: Pool, document: PolicyDocument) -> list[Lint]:
 
 def _reaches(pool: Pool, document: PolicyDocument) -> list[Reach]:
     """Empty in a pool that has no nodes."""
-    nodes, queues = snapshot.survey_of(pool.id).nodes, [each.compiled() for each in document.queues]
-    return reach_of_queues(queues, nodes, time.time(), unhurried) if nodes else []
+    survey, policy = snapshot.survey_of(pool.id), document.compiled()
+    if survey.has_fixed_slots or any(group.slots for group in policy.groups):  # The document's may be other slots.
+        survey = Survey(survey.nodes, policy, survey.now)
+    return reach_of_queues(policy.queues, survey, unhurried) if survey.nodes else []
 
 
 def queue_states(pool: Pool, document: PolicyDocument) -> list[QueueState]:

@@ -56,7 +56,7 @@ class JobEffect:
 
 @dataclass(frozen=True)
 class Reach:
-    """The nodes that a queue selects, online or not, and what they have in all."""
+    """The nodes that a queue selects, online or not, and what the slots that it selects have in all."""
 
     nodes: list[str] = field(default_factory=list)
     cpus: int = 0

@@ -45,7 +45,7 @@ def coverage(survey: Survey, job_names: Collection[str], has_time: HasTime) -> C
         for slot in alike.slots
     ]
     policy = survey.policy
-    queues = reach_of_queues(policy.queues, survey.nodes, survey.now, has_time)
+    queues = reach_of_queues(policy.queues, survey, has_time)
     found = Coverage(refusing, {each: [] for each in policy.groups}, {each: [] for each in policy.rules}, queues)
     for node in survey.nodes if found.groups else ():
         for group in groups_of(ads.node_ad(node), survey.policy, survey.now):
@@ -57,16 +57,15 @@ def coverage(survey: Survey, job_names: Collection[str], has_time: HasTime) -> C
     return found
 
 
-def reach_of_queues(queues: Sequence[Queue], nodes: Sequence[Node], now: float, has_time: HasTime) -> list[Reach]:
+def reach_of_queues(queues: Sequence[Queue], survey: Survey, has_time: HasTime) -> list[Reach]:
     """Many queues have the same nodes, so each condition is evaluated once."""
-    node_ads = {node: ads.node_ad(node) for node in nodes} if queues else {}
     by_text: dict[str, Reach] = {}
     for text, condition in {queue.nodes.text: queue.nodes for queue in queues}.items():
         if not has_time():
             raise OutOfTime
-        chosen = [node for node, ad in node_ads.items() if is_true(condition.evaluate(ad, now=now))]
-        totals = sum(node.cpus for node in chosen), sum(len(node.gpus) for node in chosen)
-        by_text[text] = Reach(sorted(node.name for node in chosen), *totals)
+        chosen = [slot for slot in survey.slots if is_true(condition.evaluate(slot.ad, now=survey.now))]
+        totals = sum(slot.cpus for slot in chosen), sum(len(slot.gpus) for slot in chosen)
+        by_text[text] = Reach(sorted({slot.node.name for slot in chosen}), *totals)
     return [by_text[queue.nodes.text] for queue in queues]
 
 

@@ -1,12 +1,14 @@
 """Editing queues, caps, shares and counted resources."""
 
+import re
 import tomllib
+from pathlib import Path
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from gridconsole.accounts.models import Project
-from gridconsole.policy import changes
+from gridconsole.policy import changes, files
 from gridconsole.policy.document import PolicyDocument, Queue
 from gridconsole.policy.editor.presets import SANTOS_DUMONT
 from gridconsole.policy.models import PolicyVersion
@@ -218,6 +220,37 @@ def test_queues_are_set_against_the_nodes(admin, bench):
     ]
     assert warnings(admin, queues=queues) == expected
     assert patch(admin, queues=queues).json()["warnings"] == [text for _, text in expected]
+
+
+def test_a_queue_may_select_some_fixed_slots(admin, bench):
+    bench.node("split", cpus=8, gpus=1)
+    groups = [{"name": "g", "slots": [{"cpus": 2, "gpus": 1}, {"cpus": 6}]}]
+    parts = {"groups": groups, "queues": [{"name": "plain", "nodes": "GPUs == 0"}]}
+    assert preview(admin, **parts)["queues"] == [{"nodes": ["split"], "cpus": 6, "gpus": 0}]
+    assert patch(admin, **parts).json()["warnings"] == []
+    assert admin.rest("GET", "/pools/default/queues").json()["items"][0]["cpus"] == 6
+
+
+def test_the_preview_names_jobs_that_a_queue_or_an_owner_would_move(admin, alice, bench):
+    bench.node("small", cpus=1)
+    bench.node("large", cpus=4)
+    patch(admin, queues=[{"name": "q"}])
+    waiting = alice.submit(queue="q", rerunnable=False)
+
+    def effects(**parts):
+        found = preview(admin, **parts)["effects"]
+        return [(each["job_ids"], each["lost"]["nodes"], each["slots_after"]) for each in found]
+
+    assert effects(queues=[{"name": "q", "priority": 1}]) == []
+    assert effects(queues=[{"name": "q", "nodes": "TotalCpus > 1"}]) == [([waiting], ["small"], 1)]
+    assert effects(queues=[{"name": "renamed"}]) == [([waiting], ["large", "small"], 0)]
+    assert effects(groups=[{"name": "g", "nodes": "TotalCpus > 1", "owner": "lab"}]) == [([waiting], ["large"], 1)]
+
+
+@pytest.mark.parametrize("page", ["queues.md", "policy-editor.md"])
+def test_the_manuals_examples_are_valid(page):
+    examples = re.findall("```toml\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.DOTALL)
+    assert examples and all(files.from_file(each) != PolicyDocument() for each in examples)
 
 
 def test_closing_every_queue_is_warned_of(admin):
