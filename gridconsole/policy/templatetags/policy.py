@@ -64,7 +64,7 @@ def unfolded(context: Context, *places: str) -> str:
 @register.inclusion_tag("policy/flag.html", takes_context=True)
 def flag_on(context: Context, *places: str) -> dict[str, int]:
     """Says on a fold what is remarked inside it."""
-    inside = [each for path, each in context.get("remarks", {}).items() if _is_within(path, places)]
+    inside = [each for path, each in (context.get("remarks") or {}).items() if _is_within(path, places)]
     return {kind: sum(len(getattr(each, kind)) for each in inside) for kind in ("problems", "warnings")}
 
 
