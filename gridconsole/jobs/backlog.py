@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Sum
 
 from gridconsole.accounts.models import User
 from gridconsole.jobs.models import Job
@@ -25,7 +25,7 @@ def waiting_beside(job: Job) -> Counter[str]:
         pending[intent.job_id].append(intent)
     waiting = Counter[str]()
     settled = others.filter(pool=job.pool_id, finished_at=None, queue__gt="").exclude(id__in=list(pending))
-    for queue, tasks in settled.values_list("queue", "queued"):
+    for queue, tasks in settled.values_list("queue").annotate(Sum("queued")):
         waiting[queue.lower()] += tasks
     for other in others.filter(id__in=list(pending)).only("pool", "queue", "queued", "failed"):
         for queue in _queues_of(other, pending[other.id], job.pool_id):

@@ -51,7 +51,7 @@ class JobForm(Form):
     )
     project = forms.CharField(required=False, help_text="To use what is booked for it.", widget=forms.Select)
     queue = forms.CharField(
-        required=False, help_text="Cores are for all of a task's nodes; tasks are for each user.", widget=forms.Select
+        required=False, help_text="Limits on tasks are for each user; on cores, for all nodes.", widget=forms.Select
     )
     nodes = number(
         "Nodes", "For each task, all at once. Cores, memory and GPUs are then for each node.", placeholder="1"
@@ -99,6 +99,8 @@ class JobForm(Form):
         own = self._like.queue if self._like else ""
         gone = [(own, f"{own} (takes no new jobs)")] if own and own not in dict(offered) else []
         self.has_queues = bool(offered or gone)
+        if self.has_queues:
+            self.fields["time_limit_s"].widget.attrs["placeholder"] = "the queue's"
         choices = [("", "The best that fits"), *gone, *(groups if len(by_pool) > 1 else offered)]
         self.fields["queue"].widget.choices = choices
 

@@ -85,11 +85,12 @@ def crowding(queue: Queue, waiting: int, tasks: int) -> list[Breach]:
 def in_words(queue: Queue) -> str:
     least, most = queue.min_cpus, queue.max_cpus
     cores = f"{least or 1:,} to {most:,} cores" if most else least and f"{least:,} or more cores"
+    per_user = {"running": queue.max_running_per_user, "waiting": queue.max_queued_per_user}
+    tasks = " and ".join(f"{count:,} {state}" for state, count in per_user.items() if count)
     parts = [
         queue.max_time_s and f"up to {exact_duration_s(queue.max_time_s)}",
         cores,
         queue.exclusive and "whole nodes",
-        queue.max_running_per_user and f"{queue.max_running_per_user:,} running",
-        queue.max_queued_per_user and f"{queue.max_queued_per_user:,} waiting",
+        tasks and f"at most {tasks}",
     ]
-    return ", ".join(part for part in parts if isinstance(part, str)) or "no limits"
+    return ", ".join(part for part in parts if part and isinstance(part, str)) or "no limits"

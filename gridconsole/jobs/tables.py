@@ -69,7 +69,7 @@ class JobTable(Table):
     def render_cpus(self, record: Job) -> str:
         gpus = record.gpus and counted(record.gpus, "optional GPU" if record.gpus_optional else "GPU")
         asks = [counted(record.cpus, "core"), size(record.memory_mb), gpus or "", duration(record.time_limit_s)]
-        nodes = f"{record.nodes:,} nodes of " if record.nodes > 1 else ""
+        nodes = f"{record.nodes:,} \N{MULTIPLICATION SIGN} " if record.nodes > 1 else ""
         return nodes + ", ".join(filter(None, asks))
 
     def _why(self, record: Job) -> str:

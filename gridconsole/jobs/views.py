@@ -118,6 +118,8 @@ def submit(request: HttpRequest, user: User) -> HttpResponse:
     like = None if like_id is None else find_job(user, like_id, Action.INSPECT_JOB)
     form = JobForm.of(request, owner=user, like=like, pool=choose_pool(request).pool_name, zone=viewer_zone(request))
     form.offer_queues(choose_pool(request).pools)
+    if like and like.former_pools:  # It starts again in its first pool, and its queue is another pool's.
+        form.initial["queue"] = ""
 
     def send(values: Values) -> HttpResponse:
         submitted = services.submit(user, JobRequest.checked(**form.request_fields()))

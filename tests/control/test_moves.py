@@ -208,6 +208,8 @@ def test_it_is_admitted_anew_and_stays_if_nothing_there_would_take_it(bench, spa
     places = Job.objects.order_by("id").values_list("pool__name", "queue", "time_limit_s")
     assert list(places) == [("spare", "cpu", 600), ("spare", "tiny", 60), ("default", "cpu", 601)]
     assert any(text.endswith("Its time limit is that queue's, 1m") for text in told(alice, jobs[1]))
+    again = as_sent(alice.get(f"/submit?like={jobs[1]}"))
+    assert (again["pool"], again["queue"]) == ("default", "")
 
 
 def test_no_more_move_than_the_other_pools_limits_would_let_run(bench, spare, alice, save):

@@ -246,7 +246,11 @@ def test_retries_take_up_room_singly_and_in_bulk(alice, bench, save):
 def test_the_form_offers_the_queues_that_one_may_use(alice, save):
     save(SHORT, {**LONG, "users": ["bob"]}, {"name": "shut", "open": False})
     page = alice.get("/submit").text
-    assert "short: up to 10m, 1 to 4 cores, 3 waiting" in page and 'value="long"' not in page and "shut" not in page
+    assert (
+        "short: up to 10m, 1 to 4 cores, at most 3 waiting" in page
+        and 'value="long"' not in page
+        and "shut" not in page
+    )
     assert "It went to queue short" in alice.post("/submit", {"command": "true"}, follow=True).text
 
 
