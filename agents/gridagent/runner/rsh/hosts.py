@@ -38,10 +38,21 @@ def folder_in(claim_scratch: str) -> str:
     return os.path.join(claim_scratch, "nodes")
 
 
+def names_for_mpi(gang: Gang) -> list[str]:
+    """MPI would itself start the ranks of another node that has this machine's name, so that one gets an alias."""
+    machine = os.uname().nodename.lower()
+    local = {machine, machine.partition(".")[0], "localhost"}
+    return [
+        f"{host.name}-node-{position}" if host.name.lower() in local and position != gang.position else host.name
+        for position, host in enumerate(gang.hosts)
+    ]
+
+
 def write_files(gang: Gang, folder: str) -> None:
+    lines = list(zip(names_for_mpi(gang), (host.cpus for host in gang.hosts), strict=True))
     for name, form in ((_HOST_FILE, "{} slots={}\n"), (_HYDRA_HOST_FILE, "{}:{}\n")):
         with open(os.path.join(folder, name), "wb") as file:
-            file.write("".join(form.format(host.name, host.cpus) for host in gang.hosts).encode())
+            file.write("".join(form.format(*line) for line in lines).encode())
 
 
 def variables(gang: Gang, claim_scratch: str, path: str) -> dict[str, str]:

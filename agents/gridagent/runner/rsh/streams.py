@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from gridagent.runner.rsh.line import Data, Line, Taken, Unwanted
 
-_READ_BYTES = 32 * 1024
-_WINDOW_BYTES = 256 * 1024
+_READ_BYTES = 64 * 1024
+_WINDOW_BYTES = 512 * 1024
 
 
 @dataclass(eq=False)

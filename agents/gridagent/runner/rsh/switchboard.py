@@ -30,6 +30,9 @@ Spawn = Callable[[bytes, Sequence[int]], int]  # From a command and its three st
 class Switchboard:
     def __init__(self, gang: Gang, claim_scratch: str, spawn: Spawn, transmit: Callable[[int, bytes], None]) -> None:
         self._names = [host.name for host in gang.hosts]
+        self._positions = {
+            name: position for names in (hosts.names_for_mpi(gang), self._names) for position, name in enumerate(names)
+        }
         self._spawn = spawn
         self._transmit = transmit
         self._call_ids = itertools.count(gang.position, len(gang.hosts))  # No two nodes have one in common.
@@ -105,7 +108,7 @@ class Switchboard:
             if refusal:
                 return
             opened.pop_all()
-        line, call = self._line_to(self._names.index(node)), next(self._call_ids)
+        line, call = self._line_to(self._positions[node]), next(self._call_ids)
         line.send(Run(call, command))
         self._sources[call, _IN] = Source(line, call, _IN, descriptors[_IN])
         for stream in (_OUT, _ERR, _STATUS):
@@ -114,7 +117,7 @@ class Switchboard:
     def _refusal(self, pid: int, node: str, command: bytes) -> str:
         if not _is_descendant(pid):
             return "Only the attempt's own processes may use its nodes."
-        if node not in self._names:
+        if node not in self._positions:
             more = len(self._names) - _NAMES_SHOWN
             names = ", ".join(self._names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
             return f"{node[:100]} is not one of this attempt's nodes, which are {names}."
