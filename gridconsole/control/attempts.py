@@ -105,4 +105,7 @@ def abandon(state: PoolState, claim: LiveClaim, reason: str, still_held: set[int
             offset, data = live_end(claim.node.id, attempt.id, stream)
             setattr(result, stream, data)
             setattr(result, f"{stream}_size", min(offset + len(data), 2**31 - 1))
+        if claim.gang and not claim.gang.is_setting_up and claim not in claim.gang.results:
+            # The loss is not stored until the others answer. A new controller must not take it as never having run.
+            start(state, attempt, result, attempt.sent_at)
         hear_result(state, attempt, result)

@@ -83,7 +83,7 @@ def _combined(gang: LiveGang) -> Result:
     if cpu_s := [each.cpu_s for each in results if each.cpu_s is not None]:
         whole.cpu_s = sum(cpu_s)
     whole.peak_memory_mb = max((each.peak_memory_mb or 0 for each in results), default=0) or None
-    may_have_run = not gang.is_setting_up and own.outcome is not Outcome.RETURNED
+    may_have_run = not gang.lead.unstarted or not (gang.is_setting_up or own.outcome is Outcome.RETURNED)
     if gang.lead.job.is_cancelled:
         if may_have_run and own.outcome is not Outcome.COMPLETED:
             whole.outcome, whole.reason = Outcome.CANCELLED, "Cancelled while running."

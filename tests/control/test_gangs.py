@@ -143,6 +143,23 @@ def test_one_that_is_not_rerunnable_fails_only_if_its_command_may_have_run(bench
     assert state == "failed" and "outcome unknown" in reason and f"Node {member.name} restarted" in reason
 
 
+def test_a_new_controller_does_not_rerun_what_a_lost_lead_may_have_run(bench, agents, start):
+    lead, *_ = start(settle=False, rerunnable=False)
+    while not lead.running:
+        bench.step()
+        bench.deliver()
+        for agent in agents:
+            agent.start()
+    bench.uplink.clear()
+    lead.reboot()
+    lead.heartbeat()
+    bench.step()
+    bench.restart()
+    bench.pass_time(3, agents)
+    ((state, reason),) = history()
+    assert state == "failed" and "outcome unknown" in reason and f"Node {lead.name} " in reason
+
+
 def test_a_member_that_never_gets_ready_is_named(bench, agents, start):
     _, quick, stuck = start(settle=False)
     bench.deliver()

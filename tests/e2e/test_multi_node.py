@@ -105,9 +105,23 @@ def test_losing_a_node_under_mpirun_ends_it_everywhere_and_runs_it_again(site, r
     assert [each.state for each in finish(job_id)[0].attempts] == ["lost", "completed"]
 
 
+def test_stopping_a_members_agent_is_not_the_jobs_failure(site, submit, finish, workspace):
+    job_id = submit(f"{OTHER} $GRID_RSH $other 'echo ready; {UNTIL_GO}'", retries=0)
+    lines_once_there_are(1, site, job_id)
+    (member,) = set(NAMES) - {site.admin.task(job_id).node}
+    site.agents[member].stop()
+    (workspace / "go").touch()
+    site.agents[member] = join(site, member)
+    first, second = finish(job_id)[0].attempts
+    assert (first.reason, second.state) == (f"On node {member}: The node's agent was stopped.", "completed")
+
+
 def test_a_command_has_the_jobs_surroundings_and_the_members_resources(site, submit, finish, workspace):
     probe = "echo $GRID_NODE $GRID_NODE_INDEX $(id -u) $PWD $COLOUR $(nproc) $CUDA_VISIBLE_DEVICES"
-    script = f"cat $GRID_HOSTFILE; id -u; for n in $GRID_NODE_NAMES; do $GRID_RSH -n $n 'unset OMP_NUM_THREADS; {probe}'; done"
+    script = f"""
+        cat $GRID_HOSTFILE; id -u
+        for node in $GRID_NODE_NAMES; do grid-rsh -n $node 'unset OMP_NUM_THREADS; {probe}'; done
+    """
     task, output, _ = finish(submit(script, gpus=1, env={"COLOUR": "blue"}))
     *hosts, uid, first, second = output.splitlines()
     names = sorted(NAMES, key=lambda name: name != task.node)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from gridagent.runner.rsh.line import Data, Line, Taken, Unwanted
 
 _READ_BYTES = 64 * 1024
-_WINDOW_BYTES = 512 * 1024
+_WINDOW_BYTES = 128 * 1024  # Small, since Redis holds that much of every stream while web catches up.
 
 
 @dataclass(eq=False)
