@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import Any, Unpack
 
 from gridconsole.client import records
-from gridconsole.client.bookings import BookingCalls, _with_zone
+from gridconsole.client.bookings import BookingCalls, with_zone
 from gridconsole.client.policy import PolicyCalls
 from gridconsole.client.projects import ProjectCalls
 from gridconsole.client.records import Job, JobAction, JobFilter, Node, Page, Task, User
@@ -29,7 +29,7 @@ def pauses() -> Iterator[None]:
 def _zoned(fields: Mapping[str, Any]) -> Mapping[str, Any]:
     """A deadline with no zone is in this machine's."""
     deadline = fields.get("deadline")
-    return {**fields, "deadline": _with_zone(deadline)} if isinstance(deadline, datetime) else fields
+    return {**fields, "deadline": with_zone(deadline)} if isinstance(deadline, datetime) else fields
 
 
 class Client(ProjectCalls, PolicyCalls, BookingCalls):
@@ -90,6 +90,9 @@ class Client(ProjectCalls, PolicyCalls, BookingCalls):
 
     def why(self, job_id: int) -> records.Why:
         return self._call(records.Why, "GET", f"/jobs/{job_id}/why")
+
+    def estimate(self, job_id: int) -> records.Estimate:
+        return self._call(records.Estimate, "GET", f"/jobs/{job_id}/estimate")
 
     def timeline(self, job_id: int) -> Page[records.Event]:
         return self._call(Page[records.Event], "GET", f"/jobs/{job_id}/timeline", limit=1000)

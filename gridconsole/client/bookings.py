@@ -32,7 +32,7 @@ class Booking(Struct):
     warnings: list[str]
 
 
-def _with_zone(moment: datetime | None) -> str | None:
+def with_zone(moment: datetime | None) -> str | None:
     return (moment if moment.tzinfo else moment.astimezone()).isoformat() if moment else None
 
 
@@ -52,7 +52,7 @@ class BookingCalls(Transport):
         note: str = "",
     ) -> Booking:
         """A GPU is its UUID or `NODE:NUMBER`. A time with no zone is in this machine's."""
-        period = {"starts_at": _with_zone(starts_at), "ends_at": _with_zone(ends_at), "duration_s": duration_s}
+        period = {"starts_at": with_zone(starts_at), "ends_at": with_zone(ends_at), "duration_s": duration_s}
         purpose = {"user": user, "project": project, "maintenance": maintenance, "note": note}
         body = {"nodes": nodes, "gpus": gpus, "whole_pool": whole_pool, **purpose, **period}
         return self._call(Booking, "POST", "/bookings", body)
@@ -68,7 +68,7 @@ class BookingCalls(Transport):
         offset: int = 0,
     ) -> Page[Booking]:
         """Those that overlap the period, which by default is from now on."""
-        wanted = {"pool": pool, "node": node, "since": _with_zone(since), "until": _with_zone(until)}
+        wanted = {"pool": pool, "node": node, "since": with_zone(since), "until": with_zone(until)}
         return self._call(Page[Booking], "GET", "/bookings", limit=limit, offset=offset, **wanted)
 
     def booking(self, booking_id: int) -> Booking:

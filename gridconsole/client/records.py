@@ -172,6 +172,16 @@ class Reason(Struct):
     slots: list[str]
 
 
+class Estimate(Struct):
+    place: int | None
+    line_length: int
+    starts_at: datetime | None
+    finishes_at: datetime | None
+    predicted_run_s: float | None
+    is_rough: bool
+    deadline_warning: str
+
+
 class Why(Struct):
     summary: str
     needs_action: bool

@@ -26,7 +26,7 @@ _ONE_JOB_S = 0.5
 _ONE_REQUEST_S = 2.0
 
 
-def _within(seconds: float) -> HasTime:
+def within(seconds: float) -> HasTime:
     until = time.thread_time() + seconds
     return lambda: time.thread_time() < until
 
@@ -46,7 +46,7 @@ class _Adviser:
     """It reads each pool once, and explains each kind of job once."""
 
     def __init__(self, jobs: Sequence[Job]) -> None:
-        self._has_time = _within(_ONE_REQUEST_S)
+        self._has_time = within(_ONE_REQUEST_S)
         self._surveys: dict[int, Survey] = {}
         self._answers: dict[tuple[Shape, object], Explanation] = {}
         self._claims = dict(Claim.objects.filter(job__in=jobs).values_list("job_id").annotate(Count("id")))
@@ -77,7 +77,7 @@ class _Adviser:
         survey, job = self._surveys[row.pool_id], snapshot.for_scheduler(row)
         key = survey.shapes.of(job), (job.request, job.id in survey.kept_for)
         if key not in self._answers:
-            for_this_job = _within(_ONE_JOB_S)
+            for_this_job = within(_ONE_JOB_S)
             self._answers[key] = explain(job, survey, lambda: for_this_job() and self._has_time())
         return self._answers[key]
 
@@ -87,7 +87,7 @@ def _note_held_projects(survey: Survey) -> None:
 
 
 def submission_warnings(row: Job) -> list[str]:
-    survey, job, has_time = snapshot.survey_of(row.pool_id), snapshot.for_scheduler(row), _within(_ONE_JOB_S)
+    survey, job, has_time = snapshot.survey_of(row.pool_id), snapshot.for_scheduler(row), within(_ONE_JOB_S)
     warnings, suiting = [], []
     try:
         suiting = survey.suiting(survey.shapes.of(job), has_time)
@@ -117,12 +117,12 @@ def _least_of(row: Job) -> Use:
 def preview_policy(pool_id: int, document: PolicyDocument) -> Preview:
     before = snapshot.survey_of(pool_id)
     waiting, names = snapshot.waiting_jobs(pool_id), snapshot.job_attribute_names(pool_id)
-    return preview(before, _under(document, before), waiting, names, _within(_ONE_REQUEST_S))
+    return preview(before, _under(document, before), waiting, names, within(_ONE_REQUEST_S))
 
 
 def lint_policy(pool_id: int, document: PolicyDocument) -> list[Lint]:
     survey = _under(document, snapshot.survey_of(pool_id))
-    return preview(survey, survey, [], snapshot.job_attribute_names(pool_id), _within(_ONE_REQUEST_S)).warnings
+    return preview(survey, survey, [], snapshot.job_attribute_names(pool_id), within(_ONE_REQUEST_S)).warnings
 
 
 def _under(document: PolicyDocument, survey: Survey) -> Survey:

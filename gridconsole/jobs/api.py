@@ -8,6 +8,7 @@ from gridconsole.accounts.permissions import Action, allowed, signed_in
 from gridconsole.jobs import services
 from gridconsole.jobs.advice import submission_warnings
 from gridconsole.jobs.download import download
+from gridconsole.jobs.estimates import Outlook, outlooks
 from gridconsole.jobs.models import Attempt, Job, TaskState
 from gridconsole.jobs.output import Output
 from gridconsole.jobs.queries import find_job, search_jobs
@@ -141,6 +142,18 @@ class WhyOut(Schema):
     reasons: list[ReasonOut]
 
 
+class EstimateOut(Schema):
+    """What cannot be told is null."""
+
+    place: int | None = Field(description="Among its pool's waiting jobs, from 1.")
+    line_length: int
+    starts_at: datetime | None = Field(description="Its next task.")
+    finishes_at: datetime | None = Field(description="Its last task.")
+    predicted_run_s: float | None = Field(description="Of one task.")
+    is_rough: bool = Field(description="Whether some job in the pool had to be given a guessed run time.")
+    deadline_warning: str
+
+
 class BulkOut(Schema):
     count: int
 
@@ -229,6 +242,11 @@ def retry_job(request: HttpRequest, job_id: int) -> dict[str, Any]:
 def why(request: HttpRequest, job_id: int) -> Explanation:
     user = signed_in(request)
     return explain_to(user, find_job(user, job_id))
+
+
+@router.get("/jobs/{int:job_id}/estimate", response=EstimateOut)
+def estimate(request: HttpRequest, job_id: int) -> Outlook:
+    return outlooks([find_job(signed_in(request), job_id)])[job_id]
 
 
 @router.get("/jobs/{int:job_id}/timeline", response=Page[EventOut])

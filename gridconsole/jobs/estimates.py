@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from django.contrib.humanize.templatetags.humanize import ordinal
 from django.db.models import F, OuterRef, Q, Subquery, Sum
 
 from gridconsole.formats.quantities import format_duration_s
@@ -20,10 +21,10 @@ from gridconsole.scheduler.replay import Replay
 
 MOST_JOBS = 10_000
 MOST_CLAIMS = 50_000
-_REPLAY_S = 1.0  # Of processor time.
+_REPLAY_S = 0.5  # Of processor time.
 _CHEAP_S = 0.1  # A forecast that costs more is reused, for many times as long as it took.
 _REST = 15
-_REST_FOR_NEW_JOBS = 2
+_REST_FOR_A_NEW_JOB = 2
 _JOBS_OF_HISTORY = 2000
 
 reusable: dict[int, tuple[Forecast, float, float]] = {}  # By pool, with when it was made and what it cost.
@@ -38,6 +39,17 @@ class Outlook:
     predicted_run_s: float | None = None
     is_rough: bool = False
     deadline_warning: str = ""
+
+    @property
+    def in_brief(self) -> str:
+        """For a waiting job's row."""
+        place = f"{ordinal(self.place)} in line" if self.place else ""
+        wait_s = self.starts_at and self.starts_at.timestamp() - time.time()
+        # A time that rests on a guess is given only on the job's page, which can say so.
+        start = (
+            f"likely to start in {format_duration_s(wait_s)}" if wait_s and wait_s >= 60 and not self.is_rough else ""
+        )
+        return ", ".join(filter(None, (place, start)))
 
 
 def outlooks(jobs: list[Job]) -> dict[int, Outlook]:
@@ -77,7 +89,7 @@ def _deadline_warning(job: Job, estimate: Estimate, now: float) -> str:
 def _forecast_for(pool_id: int, job_ids: set[int]) -> Forecast:
     if reused := reusable.pop(pool_id, None):
         kept, made_at, cost_s = reused
-        rest = _REST if job_ids <= kept.estimates.keys() else _REST_FOR_NEW_JOBS
+        rest = _REST_FOR_A_NEW_JOB if len(job_ids) == 1 and job_ids.isdisjoint(kept.estimates) else _REST
         if time.monotonic() < made_at + rest * cost_s:
             reusable[pool_id] = reused
             return kept
@@ -110,7 +122,7 @@ def _jobs(pool_id: int) -> dict[int, scheduling.Job]:
     ranges = TaskRange.objects.filter(job__pool=pool_id, job__finished_at=None).values_list("job")
     unsent = dict(ranges.annotate(tasks=Sum(F("stop") - F("first"))))
     jobs = {}
-    for row in snapshot.for_matching().filter(pool=pool_id, finished_at=None).order_by("id"):
+    for row in Job.objects.for_matching().filter(pool=pool_id, finished_at=None).order_by("id"):
         job = jobs[row.id] = snapshot.for_scheduler(row)
         job.tasks = WaitingTasks([Range(0, unsent[row.id])] if row.id in unsent else [])
         job.max_running, job.waiting_since = row.max_running, job.submitted_at

@@ -15,7 +15,7 @@ from gridconsole.jobs.models import Job
 from gridconsole.jobs.queue_limits import in_words, is_for
 from gridconsole.jobs.requests import JobRequest
 from gridconsole.jobs.routing import policy_of
-from gridconsole.policy.booking_forms import _in_zone, _local_time
+from gridconsole.policy.booking_forms import as_local_time, in_zone
 from gridconsole.pools.forms import pool_field
 from gridconsole.pools.models import Pool
 from gridconsole.ui.forms import Form, Values, number, text, tick
@@ -58,7 +58,7 @@ class JobForm(Form):
     )
     same = text("All with the same", "A node attribute, such as Rack.", placeholder="any nodes")
     resources = text("Counted resources", "For each task, such as matlab=2, ansys=1.", placeholder="none")
-    deadline = _local_time("Deadline", required=False)
+    deadline = as_local_time("Deadline", required=False)
     task_count = number("Tasks", "More than 1 is an array.", placeholder="1")
     cpus = number("Cores", "For each task.", placeholder="1")
     memory_mb = text("Memory", "Such as 512M or 4G.", placeholder="the cores' share")
@@ -152,7 +152,7 @@ class JobForm(Form):
         is_edit = "pool" not in self.fields
         if self._like and self._is_untouched("deadline") and (typed or is_edit):
             return self._like.deadline
-        return _in_zone("deadline", typed, self._zone) if typed else None
+        return in_zone("deadline", typed, self._zone) if typed else None
 
     def _what_to_run(self, typed: str) -> Values:
         if self._like and self._is_untouched("command"):

@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.jobs import backlog, snapshot
-from gridconsole.jobs.advice import _within
+from gridconsole.jobs.advice import within
 from gridconsole.jobs.models import ROAMING, Claim, Job
 from gridconsole.jobs.queue_limits import as_admitted
 from gridconsole.jobs.routing import Admission, policy_of
@@ -103,7 +103,7 @@ def _as_it_would_run(admission: Admission) -> scheduling.Job:
 
 def move_waiting_jobs() -> None:
     """Safe to repeat, and to run on several workers at once."""
-    mover, has_time, slow_owners = _Mover(), _within(_ONE_ROUND_S), set[int]()
+    mover, has_time, slow_owners = _Mover(), within(_ONE_ROUND_S), set[int]()
     for row in takewhile(lambda _: has_time(), mover.candidates()):
         try:
             if row.owner_id not in slow_owners and (move := mover.decide(row, snapshot.for_scheduler(row))):
@@ -127,7 +127,7 @@ class _Mover:
 
     def __init__(self) -> None:
         self._pools = {pool.name: pool for pool in Pool.objects.all()}
-        self._has_time = _within(_ONE_JOB_S)
+        self._has_time = within(_ONE_JOB_S)
         self._vacancy = functools.cache(lambda pool: Vacancy(pool.id, lambda: self._has_time()))
         self._overflow_of = functools.cache(lambda pool: self._pools.get(policy_of(pool.id).overflow_pool))
 
@@ -150,7 +150,7 @@ class _Mover:
 
     def decide(self, row: Job, job: scheduling.Job, *, is_new: bool = False) -> Move | None:
         own = self._vacancy(row.pool)
-        self._has_time = _within(_ONE_JOB_S)
+        self._has_time = within(_ONE_JOB_S)
         if not own.is_full_for(job):
             return None
         is_down = own.is_down_for(job)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gridconsole.jobs import snapshot
-from gridconsole.jobs.advice import _within
+from gridconsole.jobs.advice import within
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.queue_limits import as_admitted
 from gridconsole.policy.document import Queue
@@ -44,7 +44,7 @@ def _looseness(job: Job, queue: Queue) -> tuple[float, ...]:
 
 
 def _drawbacks(row: Job, queues: list[Queue]) -> dict[str, _Drawbacks]:
-    survey, job, has_time = snapshot.survey_of(row.pool_id), snapshot.for_scheduler(row), _within(_MATCHING_S)
+    survey, job, has_time = snapshot.survey_of(row.pool_id), snapshot.for_scheduler(row), within(_MATCHING_S)
     found, node_counts = {}, {}
     for queue in queues:
         slots = survey.suiting(survey.shapes.of(replace(job, request=as_admitted(job.request, queue))), has_time)

@@ -119,12 +119,14 @@ def waiting_jobs(pool_id: int) -> list[Cohort]:
     waiting = Job.objects.filter(pool=pool_id, finished_at=None, queued__gt=0)
     alike = waiting.values(*_ALIKE).annotate(first=Min("id"), last=Max("id"), size=Count("id")).order_by("first")
     rows = list(alike.values_list("first", "last", "size")[:_MOST_COHORTS])
-    samples = for_matching().in_bulk([first for first, _, _ in rows])
+    samples = Job.objects.for_matching().in_bulk([first for first, _, _ in rows])
     return [Cohort(for_scheduler(samples[first]), sorted({first, last}), size) for first, last, size in rows]
 
 
 def recent_jobs(pool_id: int) -> list[scheduling.Job]:
-    return [for_scheduler(job) for job in for_matching().filter(pool=pool_id).order_by("-id")[:_RECENT_JOBS]]
+    return [
+        for_scheduler(job) for job in Job.objects.for_matching().filter(pool=pool_id).order_by("-id")[:_RECENT_JOBS]
+    ]
 
 
 def job_attribute_names(pool_id: int) -> set[str]:
@@ -132,7 +134,3 @@ def job_attribute_names(pool_id: int) -> set[str]:
     jobs = Job.objects.filter(pool=pool_id).values_list("attributes", flat=True)
     unfinished = jobs.filter(finished_at=None).order_by().distinct()[:_MOST_COHORTS]
     return set().union(*unfinished, *jobs.order_by("-id")[:_RECENT_JOBS])
-
-
-def for_matching() -> QuerySet[Job]:
-    return Job.objects.select_related("owner", "project").defer("command", "script", "env", "cwd")

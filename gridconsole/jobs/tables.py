@@ -8,6 +8,7 @@ from django.utils.html import format_html
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed
 from gridconsole.formats.text import counted, one_line
+from gridconsole.jobs.estimates import Outlook, outlooks
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.queries import summary_for
 from gridconsole.jobs.waiting import explain_each_to
@@ -37,9 +38,12 @@ class JobTable(Table):
         super().__init__(rows, **options)
         self.viewer = viewer
         self._explanations: dict[int, Explanation] = {}
+        self._outlooks: dict[int, Outlook] = {}
 
     def explain_waiting(self) -> None:
-        self._explanations = explain_each_to(self.viewer, (row.record for row in self.paginated_rows))
+        jobs = [row.record for row in self.paginated_rows]
+        self._explanations = explain_each_to(self.viewer, jobs)
+        self._outlooks = outlooks([job for job in jobs if job.id in self._explanations or job.deadline])
 
     def render_tick(self, record: Job) -> str:
         if not allowed(self.viewer, Action.MANAGE_JOB, record.owner_id):
@@ -73,10 +77,13 @@ class JobTable(Table):
         return nodes + ", ".join(filter(None, asks))
 
     def _why(self, record: Job) -> str:
-        if (why := self._explanations.get(record.id)) is None:
+        why, outlook = self._explanations.get(record.id), self._outlooks.get(record.id, Outlook())
+        needs_action = bool(why and why.needs_action)
+        when = f"{outlook.in_brief}." if outlook.in_brief and not (needs_action or record.running) else ""
+        if not (text := " ".join(filter(None, (outlook.deadline_warning, when, one_line(why.summary) if why else "")))):
             return ""
-        style = "why needs-action" if why.needs_action else "why"
-        return format_html('<small class="{0}" title="{1}">{1}</small>', style, one_line(why.summary))
+        style = "why needs-action" if needs_action or outlook.deadline_warning else "why"
+        return format_html('<small class="{0}" title="{1}">{1}</small>', style, text)
 
     def render_run_s(self, value: float) -> str:
         return duration(value)

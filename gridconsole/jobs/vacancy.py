@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from copy import copy, deepcopy
+from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 
 from django.db.models import Count, Q
@@ -37,8 +37,7 @@ class Vacancy:
         self._offers: dict[Shape, list[Offer]] = {}
         # The survey may be shared, so what has been given away here is counted in copies.
         self._loads: dict[scheduling.Node, scheduling.Load] = {}
-        self._limits = copy(self._survey.limits)
-        vars(self._limits).update({name: copy(counts) for name, counts in vars(self._limits).items()})
+        self._limits = self._survey.limits.copy()
         self._limits.held_projects = allocations.holding(self._survey.now)
         self._unspent: dict[Shape, list[Offer]] = {}
         self._has_seated_arrivals = False

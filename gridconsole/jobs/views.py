@@ -16,6 +16,7 @@ from gridconsole.formats.variables import format_variables
 from gridconsole.jobs import services
 from gridconsole.jobs.advice import submission_warnings
 from gridconsole.jobs.attribute_lines import format_attribute_lines
+from gridconsole.jobs.estimates import outlooks
 from gridconsole.jobs.forms import JobForm
 from gridconsole.jobs.models import Attempt, Job, TaskState
 from gridconsole.jobs.output import Output
@@ -61,6 +62,7 @@ def job(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
         "unfinished": found.queued + found.running,
         "why": why,
         "panel": why and why_panel(why),
+        "outlook": outlooks([found])[found.id],
         "may_manage": allowed(user, Action.MANAGE_JOB, found.owner_id),
     }
     if allowed(user, Action.INSPECT_JOB, found.owner_id):

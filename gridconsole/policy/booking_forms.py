@@ -31,14 +31,14 @@ def _extents() -> list[tuple[str, str]]:
     return [("", "The nodes ticked below"), *((name, f"All of pool {name}") for name in pools)]
 
 
-def _local_time(label: str, help_text: str = "", *, required: bool) -> forms.CharField:
+def as_local_time(label: str, help_text: str = "", *, required: bool) -> forms.CharField:
     widget = forms.TextInput({"type": "datetime-local"})
     return forms.CharField(label=label, help_text=help_text, required=required, widget=widget)
 
 
 class PeriodForm(Form):
-    starts_at = _local_time("From", "Leave it empty to start now.", required=False)
-    ends_at = _local_time("Until", required=True)
+    starts_at = as_local_time("From", "Leave it empty to start now.", required=False)
+    ends_at = as_local_time("Until", required=True)
     nodes = Ticked(required=False)
     gpus = Ticked(required=False)
     note = text("Note", "Everyone can read it.", maxlength=200)
@@ -63,11 +63,11 @@ def booking_request(values: Values, zone: tzinfo) -> NewBooking:
     else:
         purpose = {"maintenance": True, "whole_pool": values["whole_pool"] or None}
         values = {**values, "nodes": []} if values["whole_pool"] else values  # The list is hidden then.
-    times = {field: _in_zone(field, values[field], zone) for field in ("starts_at", "ends_at") if values[field]}
+    times = {field: in_zone(field, values[field], zone) for field in ("starts_at", "ends_at") if values[field]}
     return NewBooking.checked(**purpose, **times, **{field: values[field] for field in ("nodes", "gpus", "note")})
 
 
-def _in_zone(field: str, typed: str, zone: tzinfo) -> datetime:
+def in_zone(field: str, typed: str, zone: tzinfo) -> datetime:
     try:
         moment = datetime.fromisoformat(typed)
     except ValueError:

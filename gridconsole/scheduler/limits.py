@@ -51,6 +51,13 @@ class Limits:
         self._within_caps = defaultdict[Holder, Use](Use)
         self._beyond_caps = defaultdict[Holder, dict[Claim, None]](dict)  # Oldest first.
 
+    def copy(self) -> "Limits":
+        """Of what has been counted, without the claims."""
+        new = Limits(self._policy, self.held_projects)
+        new._running, new._resources = self._running.copy(), self._resources.copy()
+        new._within_caps = self._within_caps.copy()
+        return new
+
     def _caps_on(self, request: Request) -> list[tuple[Holder, Cap]]:
         holders = (("user", request.owner_name.lower()), ("project", (request.project or "").lower()))
         return [

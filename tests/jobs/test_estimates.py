@@ -82,3 +82,14 @@ def test_a_deadline_at_risk_is_warned_of_at_submission_and_after(bench, busy, al
     found = outlook(made["id"]).deadline_warning
     assert found.startswith(warning) and bool(found) == bool(warning)
     assert any("deadline" in each for each in made["warnings"]) == bool(warning)
+
+
+def test_rest_the_page_and_the_list_show_it(bench, busy, alice, bob):
+    job_id = alice.submit(time_limit_s=HOUR, deadline=deadline(1))
+    bench.settle()
+    answer = bob.rest("GET", f"/jobs/{job_id}/estimate").json()
+    assert (answer["place"], answer["line_length"], answer["predicted_run_s"]) == (1, 1, HOUR)
+    assert in_hours(datetime.fromisoformat(answer["finishes_at"])) == 3
+    page, listed = alice.get(f"/jobs/{job_id}").text, alice.get("/jobs").text
+    assert "1st of 1" in page and "1st in line, likely to start in " in listed
+    assert all("likely to miss its deadline" in each for each in (page, listed))

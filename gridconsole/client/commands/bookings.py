@@ -14,7 +14,7 @@ from gridconsole.client.commands.display import as_json_option, local_time, say,
 from gridconsole.client.commands.paging import every_page
 
 
-def _moment(text: str) -> datetime:
+def typed_moment(text: str) -> datetime:
     try:
         if text == "now":
             return datetime.now().astimezone()
@@ -33,8 +33,8 @@ def _holder(booking: Booking) -> str:
 
 def _period_options(command: Callable[..., None]) -> Callable[..., None]:
     options = (
-        click.option("--from", "starts_at", type=_moment, metavar="TIME", help="[default: now]"),
-        click.option("--until", "ends_at", type=_moment, metavar="TIME"),
+        click.option("--from", "starts_at", type=typed_moment, metavar="TIME", help="[default: now]"),
+        click.option("--until", "ends_at", type=typed_moment, metavar="TIME"),
         click.option("--for", "duration_s", metavar="DURATION", help="In place of --until: 90m, 2d."),
         click.option("--note", default="", help="Shown to everyone on the calendar."),
         as_json_option,
@@ -93,8 +93,8 @@ def _book(as_json: bool, **wanted: Any) -> None:
 @click.command()
 @click.option("--pool")
 @click.option("--node", metavar="NAME")
-@click.option("--since", type=_moment, metavar="TIME", help="Include those that have ended since.  [default: now]")
-@click.option("--until", type=_moment, metavar="TIME", help="Leave out those that start later.")
+@click.option("--since", type=typed_moment, metavar="TIME", help="Include those that have ended since.  [default: now]")
+@click.option("--until", type=typed_moment, metavar="TIME", help="Leave out those that start later.")
 @as_json_option
 def bookings(as_json: bool, **wanted: Any) -> None:
     """List bookings, earliest first."""

@@ -106,9 +106,22 @@ def show(job_id: int, index: int | None, as_json: bool) -> None:
             return
         say(f"Job {job.id} of {job.owner}: {job.state}" + (f" ({task_counts(job)})" if job.task_count > 1 else ""))
         times = {"Submitted": local_time(job.submitted_at), "Ran": elapsed(job.started_at, job.finished_at)}
-        show_facts({**describe_request(job), **times, "Waiting": job.why})
+        show_facts({**describe_request(job), **times, "Waiting": job.why, **_outlook(client, job)})
         if job.env is not None:
             _show_attempts(_tasks_of_interest(client, job))
+
+
+def _outlook(client: Client, job: Job) -> dict[str, str | None]:
+    if job.finished_at:
+        return {}
+    found = client.estimate(job.id)
+    about = "very roughly" if found.is_rough else "about"
+    return {
+        "In line": f"{found.place:,} of {found.line_length:,}" if found.place else None,
+        "Starts": f"{about} {local_time(found.starts_at)}" if found.starts_at else None,
+        "Finishes": f"{about} {local_time(found.finishes_at)}" if found.finishes_at else None,
+        "At risk": found.deadline_warning,
+    }
 
 
 def _tasks_of_interest(client: Client, job: Job) -> list[Task]:

@@ -12,7 +12,7 @@ import click
 
 from gridconsole.client.api import Client
 from gridconsole.client.commands import following
-from gridconsole.client.commands.bookings import _moment
+from gridconsole.client.commands.bookings import typed_moment
 from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json
 from gridconsole.client.commands.environment import carried
 from gridconsole.client.records import Job, NewJob
@@ -38,7 +38,7 @@ def _names(text: str) -> list[str]:
 
 
 def _deadline(text: str) -> datetime | str:
-    return text if text == "none" else _moment(text)
+    return text if text == "none" else typed_moment(text)
 
 
 def _merged(*resources: Mapping[str, int]) -> dict[str, int]:
