@@ -136,6 +136,7 @@ class Attempt(Struct):
     number: int
     state: str
     node: str
+    nodes: list[str]
     account: str
     cpus: int
     memory_mb: int

@@ -11,6 +11,7 @@ from gridconsole.control import reads
 from gridconsole.control.batch import Batch
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveGang, LiveJob, LiveNode
 from gridconsole.formats.attributes import overlaid
+from gridconsole.jobs.estimates import run_times
 from gridconsole.jobs.models import Attempt, Claim, IdBlock, Job
 from gridconsole.jobs.snapshot import request_of
 from gridconsole.policy.current import policy_in_force
@@ -42,6 +43,8 @@ class PoolState:
         for row in Node.objects.filter(pool=pool_id):
             self.take_node(row)
         self.fetch_jobs(Job.objects.filter(pool=pool_id, finished_at=None).values_list("id", flat=True))
+        for ran in run_times(pool_id):
+            self.scheduler.task_ran(*ran)
         self._load_claims()
         self.next_id()  # Reserves a block now, off the first job's path.
 

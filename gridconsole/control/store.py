@@ -190,6 +190,5 @@ def _readings(node: LiveNode) -> Row:
     readings = msgspec.structs.asdict(node.facts) | msgspec.structs.asdict(node.usage)
     devices = msgspec.json.encode(readings.pop("gpus")).decode()
     attributes = msgspec.json.encode(readings.pop("attributes")).decode()
-    del readings["multi_node"]
     readings |= {"gpus": len(node.facts.gpus), "devices": devices, "agent_attributes": attributes}
     return {**readings, "last_seen_at": _moment(node.heard_at), "id": node.id}

@@ -84,6 +84,7 @@ class AttemptOut(Schema):
     number: int
     state: Attempt.State
     node: str = Field(validation_alias="node.name")
+    nodes: list[str] = Field(description="All that it ran on. The first, `node`, ran its command.")
     account: str
     cpus: int
     memory_mb: int

@@ -231,6 +231,10 @@ class Attempt(models.Model):
         ]
 
     @property
+    def nodes(self) -> list[str]:
+        return self.node_names.split(",") if self.node_names else [self.node.name]
+
+    @property
     def run_s(self) -> float | None:
         return ((self.ended_at or timezone.now()) - self.started_at).total_seconds() if self.started_at else None
 

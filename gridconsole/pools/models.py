@@ -117,6 +117,7 @@ class Node(models.Model):
     devices = models.JSONField(default=list)  # Each a `protocol.Gpu`.
     agent_attributes = models.JSONField(default=dict)
     utc_offset_s = models.IntegerField(default=0)
+    multi_node = models.BooleanField(default=False)
     kept_for_job_id = models.BigIntegerField(null=True)  # A wide job for which smaller ones are being kept off.
 
     objects = NodeQuerySet.as_manager()
@@ -182,6 +183,7 @@ class Node(models.Model):
             self.online,
             self.accepting,
             self.kept_for_job_id,
+            self.multi_node,
         )
 
 

@@ -72,6 +72,8 @@ def _plain_cause(bar: Bar, request: Request, slot: Slot) -> Cause:
             return Cause("node", f"It is not one of queue {request.queue}'s nodes.", f"is in queue {request.queue}")
         case Bar.SAME:
             return Cause("resource", f"Does not define {request.same}.", f"defines {request.same}")
+        case Bar.OLD_AGENT:
+            return Cause("node", "Its agent is too old for multi-node jobs.", "has an agent that runs multi-node jobs")
         case Bar.OWNED:
             text = f"Project {slot.owner} owns it, and a guest there must be rerunnable."
             return Cause("reservation", text, "takes a guest that is not rerunnable")

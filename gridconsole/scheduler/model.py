@@ -153,6 +153,7 @@ class Node:
     online: bool = False
     accepting: bool = False
     kept_for: int | None = None  # The id of a wide job for which the scheduler is keeping smaller ones off.
+    multi_node: bool = True  # Whether its agent can take part in a task on several nodes.
 
     slots: list[Slot] = field(default_factory=list)
     claims: dict["Claim", None] = field(default_factory=dict)

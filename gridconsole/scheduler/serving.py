@@ -234,6 +234,7 @@ def _reason_to_evict(victim: Claim, job: Job, terms: Terms) -> str:
 
 
 def evict(claim: Claim, reason: str, plan: Plan) -> None:
+    reason += f" That was on node {claim.node.name}." if claim.gang else ""
     for each in (claim.gang or (claim,)) if claim.job.request.rerunnable else ():
         if not each.eviction and each in each.node.claims:
             each.eviction = reason

@@ -27,6 +27,7 @@ class Bar(Enum):
     START = auto()
     QUEUE = auto()
     SAME = auto()
+    OLD_AGENT = auto()
     OWNED = auto()
     BOOKED = auto()
     RESERVED = auto()
@@ -112,6 +113,8 @@ def _mismatches(shape: Shape, slot: Slot, now: float) -> Iterator[Obstacle]:
         yield Obstacle(Bar.START, slot.start)
     if shape.queue is None or not is_true(shape.queue.nodes.evaluate(slot.ad, now=now)):
         yield Obstacle(Bar.QUEUE)
+    if shape.nodes > 1 and not slot.node.multi_node:
+        yield Obstacle(Bar.OLD_AGENT)
     if domain_of(shape, slot, now) is None:
         yield Obstacle(Bar.SAME)
     if _is_guest(shape, slot) and not shape.rerunnable:

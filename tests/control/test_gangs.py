@@ -173,10 +173,11 @@ def test_an_agent_from_before_gangs_is_sent_nothing(bench, alice):
     old.facts.multi_node = False
     old.heartbeat()
     bench.settle()
-    alice.submit(nodes=2)
+    job_id = alice.submit(nodes=2)
     bench.pass_time(2, [new, old])
     assert not old.works and not new.works and not Claim.objects.exists()
-    assert all("node old is too old" in reason for _, reason in history())
+    reasons = alice.rest("GET", f"/jobs/{job_id}/why").json()["reasons"]
+    assert [each["nodes"] for each in reasons if "too old" in each["text"]] == [["old"]]
 
 
 @pytest.mark.parametrize("is_running", [False, True])

@@ -206,3 +206,17 @@ def test_a_single_job_takes_a_slot_from_a_stream_of_a_million_tasks(bench, alice
         agent.finish_all()
     bench.settle()
     assert Job.objects.get(id=single).started_at and Job.objects.get(id=flood).completed <= 10
+
+
+def test_a_new_controller_still_knows_whose_jobs_are_short(bench, alice, bob):
+    agent = bench.node(cpus=2)
+    for user, run_s in ((alice, 20), (bob, 2)):
+        user.submit()
+        bench.settle()
+        bench.pass_time(run_s, hearing_from=[agent])
+        bench.run_to_the_end()
+    _, short = alice.submit(cpus=2), bob.submit(cpus=2)
+    bench.restart()
+    agent.heartbeat()
+    bench.settle()
+    assert agent.jobs_running == [short]

@@ -130,6 +130,8 @@ def _tasks_of_interest(client: Client, job: Job) -> list[Task]:
 
 
 def _place(attempt: Attempt) -> str:
+    if len(attempt.nodes) > 1:
+        return f"{attempt.node} and {len(attempt.nodes) - 1:,} more"
     return f"slot{attempt.slot}@{attempt.node}" if attempt.slot else attempt.node
 
 
