@@ -79,8 +79,7 @@ def survey_of(pool_id: int) -> Survey:
 
 
 def _count_against_limits(pool_id: int, survey: Survey) -> None:
-    policy = survey.policy
-    if not (policy.caps or policy.resources or any(each.max_running_per_user for each in policy.queues)):
+    if not survey.limits.counts_anything:
         return
     who = "job__owner__username", "job__project__name", "job__queue", "job__resources"
     held = Claim.objects.filter(node__pool=pool_id).values_list(*who)

@@ -125,4 +125,4 @@ def reachable(names: Iterable[str], *ads: Ad) -> frozenset[str]:
 
 
 def reads_clock(names: Iterable[str], *ads: Ad) -> bool:
-    return any(isinstance(value := ad.get(name), Expression) and value.reads_clock for ad in ads for name in names)
+    return any(value.reads_clock for ad in ads for value in map(ad.get, names) if type(value) is Expression)

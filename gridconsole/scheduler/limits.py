@@ -46,6 +46,7 @@ class Limits:
         self._caps: dict[Holder, Cap] = {(cap.per, cap.name.lower()): cap for cap in policy.caps}
         self.has_caps = bool(self._caps)
         self._most_running = {each.name.lower(): each.max_running_per_user for each in policy.queues}
+        self.counts_anything = bool(policy.caps or policy.resources or any(self._most_running.values()))
         self._running = Counter[tuple[str, str]]()  # By queue and user.
         self._resources = Counter[str]()
         self._within_caps = defaultdict[Holder, Use](Use)
@@ -68,7 +69,7 @@ class Limits:
 
     def stop(self, request: Request, use: Use, instead_of: Claim | None = None) -> Stop | None:
         """For one more task, that would hold this much."""
-        if instead_of:
+        if instead_of and self.counts_anything:
             self._count_claim(instead_of, -1)
             found = self.stop(request, use)
             self._count_claim(instead_of, +1)
@@ -130,6 +131,9 @@ class Limits:
         self.count(lead.asked, sign, Use(*[sign * each for each in held]), beyond_cap=lead.beyond_cap)
 
     def book(self, lead: Claim) -> None:
+        if not self.counts_anything:
+            _mark(lead, beyond_cap=False)
+            return
         stop = self._over_cap(lead.asked, Use.of(lead.gang or (lead,))) if self._caps else None
         _mark(lead, beyond_cap=bool(stop and stop.may_exceed))
         self._count_claim(lead, +1)
@@ -137,6 +141,8 @@ class Limits:
             self._beyond_caps[holder][lead] = None
 
     def release(self, lead: Claim) -> None:
+        if not self.counts_anything:
+            return
         self._count_claim(lead, -1)
         for holder, _ in self._caps_on(lead.asked):
             self._beyond_caps[holder].pop(lead, None)

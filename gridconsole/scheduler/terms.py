@@ -9,7 +9,7 @@ from gridconsole.classad import ANYTHING, Ad, Expression, Value, as_rank, is_tru
 from gridconsole.protocol import Gpu
 from gridconsole.scheduler import ads
 from gridconsole.scheduler.model import Amount, Load, Reservation, Slot
-from gridconsole.scheduler.policy import Booking, Rule
+from gridconsole.scheduler.policy import INDIFFERENT, NO_QUEUE, Booking, Rule
 from gridconsole.scheduler.room import GpuTerms, Terms, place
 from gridconsole.scheduler.shapes import Shape
 
@@ -84,7 +84,7 @@ def changes_with_time(shape: Shape, slot: Slot) -> bool:
         return True
     rules = [each.source.jobs for each in slot.reservations if isinstance(each.source, Rule)]
     rules += [shape.queue.nodes] if shape.queue else []
-    if any(each.reads_clock for each in (slot.start, slot.rank, *rules)):
+    if slot.start.reads_clock or slot.rank.reads_clock or any(each.reads_clock for each in rules):
         return True
     names = ads.reachable(shape.reads, slot.ad) if ANYTHING in shape.reads else shape.reads
     return ads.reads_clock(names, shape.ad, slot.ad)
@@ -111,7 +111,7 @@ def _mismatches(shape: Shape, slot: Slot, now: float) -> Iterator[Obstacle]:
         yield Obstacle(Bar.REQUIREMENTS, requirements if isinstance(requirements, Expression) else None)
     if not is_true(slot.start.evaluate(slot.ad, shape.ad, now)):
         yield Obstacle(Bar.START, slot.start)
-    if shape.queue is None or not is_true(shape.queue.nodes.evaluate(slot.ad, now=now)):
+    if shape.queue is None or not (shape.queue is NO_QUEUE or is_true(shape.queue.nodes.evaluate(slot.ad, now=now))):
         yield Obstacle(Bar.QUEUE)
     if shape.nodes > 1 and not slot.node.multi_node:
         yield Obstacle(Bar.OLD_AGENT)
@@ -189,7 +189,7 @@ def _terms(shape: Shape, slot: Slot, standings: list[_Standing], now: float) -> 
         for each in bookings
         if each.qualifies and each.reservation.is_active and isinstance(source := each.reservation.source, Booking)
     )
-    node_rank = as_rank(slot.rank.evaluate(slot.ad, shape.ad, now))
+    node_rank = 0.0 if slot.rank is INDIFFERENT else as_rank(slot.rank.evaluate(slot.ad, shape.ad, now))
     preference = (
         -as_rank(value_of("rank", shape.ad, slot.ad, now)),
         -node_rank,

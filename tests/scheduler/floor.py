@@ -98,7 +98,7 @@ class Floor:
 
     def survey(self, other_policy=None):
         survey = Survey(self.nodes, other_policy or self.policy, self.now)
-        for claim in self.running:
+        for claim in self.running if survey.limits.counts_anything else ():
             survey.limits.count(claim.job.request, 1, Use.of(claim.gang or (claim,)))
         return survey
 
