@@ -48,7 +48,7 @@ class FairShare:
 
     def _fading(self, until: float) -> float:
         half_lives = 0.0 if self._as_of is None else (self._as_of - until) / self._policy.half_life_s
-        return float(2 ** max(-1000, min(half_lives, 1000)))
+        return float(2 ** max(-900, min(half_lives, 900)))
 
     def _rescale(self, fading: float, now: float) -> None:
         charges = [(party, *each) for party, users in self._by_user.items() for each in users.items()]
@@ -76,12 +76,25 @@ class FairShare:
         self.user_cpus[project or owner, owner] += change
 
     def standing(self, owner: int, project: str | None, now: float, pool_cpus: int) -> Standing:
-        """Usage is measured against at least an hour of the whole pool, so that a trifle counts as one."""
         party, fading = project or owner, self._fading(now)
         share, users = self._share_of(party), self._by_user.get(party, {})
+        units, own_units = self._by_party.get(party, 0.0), users.get(owner, 0.0)
+        measure = self.measure(now, pool_cpus)
         share_fraction = share / (self._total_shares + (0 if users else share))
-        units, own_units = self._by_party.get(party, 0.0) * fading, users.get(owner, 0.0) * fading
-        usage_fraction = units / max(self._total * fading, pool_cpus, 1)
-        own_part = own_units * len(users) / units if units else 1.0
-        factors = 1 + usage_fraction / share_fraction, (1 + own_part) / 2
-        return Standing(share, share_fraction, units, usage_fraction, own_units, *factors)
+        _, party_factor, own_factor = self.factors(owner, project, measure)
+        return Standing(
+            share, share_fraction, units * fading, units / measure, own_units * fading, party_factor, own_factor
+        )
+
+    def measure(self, now: float, pool_cpus: int) -> float:
+        """What usage is a fraction of: at least an hour of the whole pool, so that a trifle counts as one."""
+        return max(self._total, max(pool_cpus, 1) / self._fading(now))
+
+    def factors(self, owner: int, project: str | None, measure: float) -> tuple[int, float, float]:
+        """The share and the two factors of a `Standing`, which are all that a pass needs."""
+        party, share = project or owner, self._policy.share_of(project) if project else 1
+        if not (units := self._by_party.get(party)):
+            return share, 1.0, 1.0
+        users = self._by_user[party]
+        own_part = users.get(owner, 0.0) * len(users) / units
+        return share, 1 + units / measure * self._total_shares / share, (1 + own_part) / 2

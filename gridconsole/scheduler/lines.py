@@ -29,15 +29,13 @@ class Lines:
     def __init__(self) -> None:
         self.by_shape: dict[Shape, dict[Hashable, Line]] = {}
         self.tasks_by_owner: dict[int, int] = {}
+        self.top_priorities: dict[int, int] = {}  # By owner.
         self.changed: set[Shape] = set()  # Those that have gained or lost a line.
         self._priorities: dict[int, Counter[int]] = {}
         self._places: dict[int, tuple[Line, int]] = {}  # With the tasks that it had waiting when last seen.
 
     def jobs(self) -> Iterable[Job]:
         return (line.jobs[job_id] for job_id, (line, _) in self._places.items())
-
-    def top_priority(self, owner: int) -> int:
-        return max(self._priorities.get(owner, ()), default=0)
 
     def put(self, job: Job, shape: Shape) -> None:
         request = job.request
@@ -58,6 +56,7 @@ class Lines:
             if job.owner not in self._priorities:
                 self._priorities[job.owner] = Counter()
             self._priorities[job.owner][job.priority] += 1
+            self.top_priorities[job.owner] = max(self._priorities[job.owner])
             self.changed.add(shape)
         return line
 
@@ -79,5 +78,7 @@ class Lines:
         priorities[line.priority] -= 1
         if not priorities[line.priority]:
             priorities.pop(line.priority)
-        if not priorities:
-            del self._priorities[line.owner], self.tasks_by_owner[line.owner]
+        if priorities:
+            self.top_priorities[line.owner] = max(priorities)
+        else:
+            del self._priorities[line.owner], self.top_priorities[line.owner], self.tasks_by_owner[line.owner]

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from itertools import count
 
-from gridconsole.scheduler.fairshare import FairShare, Standing
+from gridconsole.scheduler.fairshare import FairShare
 from gridconsole.scheduler.lines import Lines
 from gridconsole.scheduler.model import Claim, Job
 from gridconsole.scheduler.policy import Policy
@@ -46,9 +46,10 @@ class Order:
     def look_at(self, lines: Lines, pool_cpus: int, now: float) -> None:
         """Until the next look, keys only grow as tasks start."""
         self._lines, self._pool_cpus, self._now = lines, pool_cpus, now
+        self._measure = self.fair_share.measure(now, pool_cpus)
         self._most_waiting = min(pool_cpus, ALWAYS_A_FLOOD)
         self.is_flooded = max(lines.tasks_by_owner.values(), default=0) > self._most_waiting
-        self._users: dict[tuple[int, str | None], tuple[Standing, float, int, int]] = {}
+        self._users: dict[tuple[int, str | None], tuple[float, float, int, int]] = {}
 
     def count(self, claim: Claim, sign: int) -> None:
         job = claim.job
@@ -65,10 +66,11 @@ class Order:
         """`is_backfill` is for a job behind one for which room is being held."""
         owner, project = job.owner, job.request.project
         if (user := self._users.get((owner, project))) is None:
-            standing = self.fair_share.standing(owner, project, self._now, self._pool_cpus)
-            user = standing, standing.weight, self._lines.top_priority(owner), self._lines.tasks_by_owner.get(owner, 0)
+            share, party_factor, own_factor = self.fair_share.factors(owner, project, self._measure)
+            waiting = self._lines.tasks_by_owner.get(owner, 0)
+            user = party_factor / share, own_factor, self._lines.top_priorities.get(owner, 0), waiting
             self._users[owner, project] = user
-        standing, weight, top_priority, waiting = user
+        party_weight, own_factor, top_priority, waiting = user
         queue, below_top = -shape.queue.priority if shape.queue else 0, top_priority - job.priority
         if self._policy.order != "fair":
             return _USUAL, 0, queue, False, 0, 0, 0, below_top, 0, job.id
@@ -77,16 +79,16 @@ class Order:
         is_old = not is_backfill and self._now - job.waiting_since >= self._policy.patience_s
         if is_old and not self._is_being_served(job, width, waiting):
             urgency, since = _OVERDUE_FIRST if width > 1 else _OVERDUE, job.waiting_since
-        party_cpus = self.fair_share.party_cpus[project or owner] - without_cpus
+        party_cpus = self.fair_share.party_cpus.get(project or owner, 0) - without_cpus
         if not self.is_flooded:
-            cost = self.run_times.guess(job) * weight * (1 if is_backfill else party_cpus + width)
+            cost = self.run_times.guess(job) * party_weight * own_factor * (1 if is_backfill else party_cpus + width)
             return urgency, since, queue, is_backfill, 0, 0, 0, below_top, cost, job.id
 
         own_cpus = self.fair_share.user_cpus[project or owner, owner] - without_cpus
         # The second test keeps anyone from taking the whole pool one job at a time.
         if waiting == 1 and 2 * own_cpus <= self._pool_cpus and urgency > _ALONE_IN_A_FLOOD:
             urgency = _OVERDUE_FIRST if urgency == _OVERDUE else _ALONE_IN_A_FLOOD
-        loads = (party_cpus + 1) * standing.party_factor / standing.share, (own_cpus + 1) * standing.own_factor
+        loads = (party_cpus + 1) * party_weight, (own_cpus + 1) * own_factor
         return urgency, since, queue, is_backfill, *loads, self._last_turns.get(owner, 0), below_top, 0, job.id
 
     def _is_being_served(self, job: Job, width: int, waiting: int) -> bool:

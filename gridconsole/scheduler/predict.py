@@ -28,7 +28,8 @@ class RunTimes:
         limit = job.request.time_limit_s or math.inf
         if (latest := self._latest.get(job.owner)) is None:
             return limit
-        return min(limit, latest.get(job.id) or self._means[job.owner])
+        run_s = latest.get(job.id) or self._means[job.owner]
+        return run_s if run_s < limit else limit
 
     def guess(self, job: Job) -> float:
         return GUESS_S if (run_s := self.of(job)) == math.inf else run_s

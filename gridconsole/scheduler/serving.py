@@ -137,6 +137,8 @@ class Serving:
         match = self._matches.of(shape, self._now)
         if not self._matches.may_have_room(shape, self._now):
             return match, []
+        if not (self.holds or self._limits.has_caps or shape.on_cpus):
+            return match, match.best(bool)
         holds, lengths = self._holds_binding(job), self._lengths(job)
         is_bound_by_all = len(holds) == len(self.holds) and not self._limits.has_caps
         if is_bound_by_all and (known := self._shut_out.get(shape)) and min(map(float.__ge__, lengths, known)):
