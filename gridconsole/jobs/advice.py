@@ -93,7 +93,7 @@ def submission_warnings(row: Job) -> list[str]:
         suiting = survey.suiting(survey.shapes.of(job), has_time)
         if not any(slot.node.accepting for slot in suiting):
             why = explain(job, survey, has_time)
-            warnings += [] if why.suited else [f"Nothing could run it now. {why.summary}"]
+            warnings += [] if why.suited and not why.needs_action else [f"Nothing could run it now. {why.summary}"]
     except OutOfTime:
         warnings.append("Its expressions are slow to evaluate, so it may take a while to be matched.")
     if row.project_id:

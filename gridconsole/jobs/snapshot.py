@@ -91,24 +91,27 @@ def _count_against_limits(pool_id: int, survey: Survey) -> None:
 
 def survey_of_nodes(pool_id: int, rows: QuerySet[Node]) -> Survey:
     now, nodes = time.time(), {row.id: row.for_scheduler() for row in rows}
-    for claim in _claims(rows, nodes):
+    policy = policy_in_force(pool_id, now)
+    for claim in _claims(rows, nodes, any(group.owner for group in policy.groups)):
         claim.node.claims[claim] = None
         claim.node.load.add(claim)
-    return Survey(nodes.values(), policy_in_force(pool_id, now), now)
+    return Survey(nodes.values(), policy, now)
 
 
-def _claims(rows: QuerySet[Node], nodes: dict[int, scheduling.Node]) -> Iterator[scheduling.Claim]:
+def _claims(rows: QuerySet[Node], nodes: dict[int, scheduling.Node], has_owners: bool) -> Iterator[scheduling.Claim]:
     """A pool may hold very many, so they are added up, except on nodes with GPUs, where each might be evicted."""
-    claims, anyone = Claim.objects.filter(node__in=rows.values("id")), scheduling.Job(0, 0, scheduling.Request())
-    totals = claims.filter(node__gpus=0).values_list("node_id", "slot").annotate(Sum("cpus"), Sum("memory_mb"))
-    for node_id, slot, cpus, memory_mb in totals:
+    claims = Claim.objects.filter(node__in=rows.values("id"))
+    who = ("job__project__name", "job__rerunnable") if has_owners else ()  # That tells guests from hosts.
+    totals = claims.filter(node__gpus=0).values_list("node_id", "slot", *who).annotate(Sum("cpus"), Sum("memory_mb"))
+    for node_id, slot, *asked, cpus, memory_mb in totals:
         if node := nodes.get(node_id):
-            yield scheduling.Claim(anyone, node, cpus, memory_mb, 0.0, slot=slot)
+            request = scheduling.Request(project=asked[0], rerunnable=asked[1]) if asked else scheduling.Request()
+            yield scheduling.Claim(scheduling.Job(0, 0, request), node, cpus, memory_mb, 0.0, slot=slot)
     with_gpus = any(node.gpus for node in nodes.values())
     for row in claims.filter(node__gpus__gt=0).values_list(*_OF_A_CLAIM, named=True) if with_gpus else ():
         if node := nodes.get(row.node_id):
-            who = {"owner_name": row.job__owner__username, "project": row.job__project__name}
-            holder = scheduling.Job(0, 0, scheduling.Request(rerunnable=row.job__rerunnable, **who))
+            names = {"owner_name": row.job__owner__username, "project": row.job__project__name}
+            holder = scheduling.Job(0, 0, scheduling.Request(rerunnable=row.job__rerunnable, **names))
             held = row.cpus, row.memory_mb, row.since.timestamp(), tuple(filter(None, row.gpu_uuids.split(",")))
             yield scheduling.Claim(holder, node, *held, row.slot, row.borrowed, row.borrowed_gpus, row.eviction)
 

@@ -128,7 +128,9 @@ def describe_stop(stop: Stop) -> str:
     if stop.kind == "resource":
         if stop.is_lasting:
             return f"It needs {stop.wanted:,} of {stop.subject}, and the pool has {stop.most or 'none'}."
-        return f"It needs {stop.wanted:,} of {stop.subject}, and {stop.in_use:,} of the {stop.most:,} are in use."
+        return (
+            f"It needs {stop.wanted:,} of {stop.subject}, and the pool has {stop.most:,}, with {stop.in_use:,} in use."
+        )
     per, name = cast(Holder, stop.subject)
     in_words = format_size_mb if stop.measure == "memory_mb" else partial(counted, noun=_NOUNS[stop.measure])
     capped = f"{per.capitalize()} {name} is capped at {in_words(stop.most)}"

@@ -24,11 +24,12 @@ class Scheduler:
         self._now = 0.0
         self._holds: dict[Hashable, Hold] = {}
         self._serving: Serving | None = None  # The latest pass, unless there was no room for it to give out.
+        self.owes_evictions = False
         self.kept: dict[Node, Job] = {}  # The nodes that the last pass kept jobs off, and for whom.
 
     @property
     def is_behind(self) -> bool:
-        return self._books.fleet.matches.is_behind
+        return self.owes_evictions or self._books.fleet.matches.is_behind
 
     @property
     def policy(self) -> Policy:
@@ -89,6 +90,7 @@ class Scheduler:
         # A promise lasts only the pass. The next makes it again, or starts the task if its room has been cleared.
         for promise in promises:
             books.release(promise)
+        self.owes_evictions = bool(plan.evictions) and _spare_those_just_started(plan)
         return plan
 
     def _serve(self, now: float, plan: Plan) -> Serving:
@@ -98,10 +100,16 @@ class Scheduler:
         return serving
 
     def in_line(self, now: float) -> list[Job]:
-        """The waiting jobs, first to last, as things stand."""
+        """The waiting jobs, first to last as things stand, without those that need more than a turn."""
         books = self._books
-        books.order.look_at(books.lines, books.fleet.cpus, now)
-        return sorted(books.lines.jobs(), key=lambda job: books.order.key(job, books.shapes.of(job)))
+        Serving(books, now, {}).look()
+        unsuited, held = set(books.fleet.matches.unsuited), books.limits.held_projects
+        jobs = [
+            job
+            for job in books.lines.jobs()
+            if books.shapes.of(job) not in unsuited and job.request.project not in held
+        ]
+        return sorted(jobs, key=lambda job: books.order.key(job, books.shapes.of(job)))
 
     def should_end(self, claim: Claim, now: float) -> bool:
         """Whether a claim that is being kept for more tasks would, if released, not be given to its job again.
@@ -122,10 +130,18 @@ class Scheduler:
         serving = self._serving or self._serve(now, Plan([], []))  # With no room, that only finds the holds.
         is_loan = room.way is Way.ON_LOAN or claim.beyond_cap
         own = is_loan, -terms.node_rank, books.order.key(job, shape, without_cpus=claim.cpus)
-        held_for = (hold.job for hold in serving.holds_against(job, Offer(slot, terms, room), claim))
+        held_for = [hold.job for hold in serving.holds_against(job, Offer(slot, terms, room), claim)]
+        held_for += [rival for rival, use in serving.counted_ahead.values() if self._crowds_out(claim, rival, use)]
         return self._is_outranked(claim, own, slot, load, serving) or any(
             self._comes_before(rival, False, 0.0, claim, own) for rival in held_for
         )
+
+    def _crowds_out(self, claim: Claim, rival: Job, use: Use) -> bool:
+        limits = self._books.limits
+        limits.count_ahead(rival.request, use, +1)
+        is_too_much = rival is not claim.job and limits.is_exceeded_by(claim)
+        limits.count_ahead(rival.request, use, -1)
+        return is_too_much
 
     def _is_outranked(self, claim: Claim, own: Rank, slot: Slot, load: Load, serving: Serving) -> bool:
         books = self._books
@@ -157,3 +173,13 @@ class Scheduler:
         rank = is_loan, -node_rank, key
         is_level = not same_owner and rank[:2] == own[:2] and is_close(key, own[2])
         return rank < own and not (is_level and self._now - claim.since < TURN_S)
+
+
+def _spare_those_just_started(plan: Plan) -> bool:
+    """A plan never both starts and evicts a claim. The next pass evicts it, and this says whether there was any."""
+    started = {claim for start in plan.starts for claim in start.claim.gang or (start.claim,)}
+    spared = [claim for claim in plan.evictions if claim in started]
+    for claim in spared:
+        claim.eviction = ""
+        plan.evictions.remove(claim)
+    return bool(spared)

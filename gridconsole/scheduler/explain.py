@@ -59,8 +59,9 @@ def explain(job: Job, survey: Survey, has_time: HasTime = unhurried) -> Explanat
         sentence = survey.held_projects.get(job.request.project or "") or describe_stop(stop)
         is_final = stop.is_lasting and not stop.may_exceed
         reasons.insert(0, Reason("limit", sentence, Places(), is_final))
-        if is_final or (not verdict.needs_action and (tally.crowded or not stop.may_exceed)):
-            verdict = _Verdict(sentence.removesuffix("."), is_final)
+        has_free_room = not {*tally.open.values()}.isdisjoint((Way.OUTRIGHT, Way.ON_LOAN))
+        if is_final or not (verdict.needs_action or (stop.may_exceed and has_free_room)):
+            verdict = _Verdict(sentence.removesuffix("."), is_final, describe_stop(stop).removesuffix("."))
     return Explanation(
         summary="; ".join(filter(None, (verdict.cause + verdict.note, verdict.advice))) + ".",
         needs_action=verdict.needs_action,
@@ -127,7 +128,8 @@ def _verdict(job: Job, tally: _Tally, survey: Survey, has_time: HasTime) -> _Ver
     if tally.open:
         if {*tally.open.values()} <= {Way.BY_EVICTING, Way.AFTER_EVICTIONS_UNDER_WAY}:
             return _Verdict("Jobs that must make way for it are being evicted", False)
-        return _Verdict("A node has room: it is starting, unless a job ahead of it takes that room", False)
+        limit = ", or is waiting for what the same limit allows" if survey.limits.counts_anything else ""
+        return _Verdict(f"A node has room: it is starting, unless a job ahead of it takes that room{limit}", False)
     if tally.suited and not tally.crowded:
         return _Verdict("Every node that could run it is offline or drained", True)
     verdict = _waiting_for_room(tally) if tally.crowded else _unsuited(job, tally, survey)

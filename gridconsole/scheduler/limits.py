@@ -112,9 +112,9 @@ class Limits:
         stop = self.stop(lead.asked, Use.of(lead.gang or (lead,)), instead_of=lead)
         return stop is not None and not stop.may_exceed
 
-    def contested(self, request: Request) -> list[Hashable]:
-        """The subjects of the stops that one of its tasks would bring nearer for others."""
-        return [*(name for name, _ in request.resources), *(holder for holder, _ in self._caps_on(request))]
+    def count_ahead(self, request: Request, use: Use, sign: int) -> None:
+        """For a task that has not started. A cap that may be exceeded keeps nothing for it."""
+        self.count(request, sign, Use(*[sign * each for each in use]), beyond_cap=True)
 
     def count(self, request: Request, tasks: int, use: Use, *, beyond_cap: bool = False) -> None:
         """Takes in running tasks, or with negative numbers lets them go."""

@@ -15,6 +15,7 @@ class Line:
     shape: Shape
     owner: int
     priority: int
+    tasks: int = 0
     jobs: dict[int, Job] = field(default_factory=dict)
     ids: list[int] = field(default_factory=list)  # A heap. One that has left is dropped when it reaches the top.
 
@@ -29,7 +30,7 @@ class Lines:
     def __init__(self) -> None:
         self.by_shape: dict[Shape, dict[Hashable, Line]] = {}
         self.tasks_by_owner: dict[int, int] = {}
-        self.top_priorities: dict[int, int] = {}  # By owner.
+        self.mixed_owners: set[int] = set()  # Those whose jobs differ in priority.
         self.changed: set[Shape] = set()  # Those that have gained or lost a line.
         self._priorities: dict[int, Counter[int]] = {}
         self._places: dict[int, tuple[Line, int]] = {}  # With the tasks that it had waiting when last seen.
@@ -47,6 +48,7 @@ class Lines:
             line.jobs[job.id] = job
             heapq.heappush(line.ids, job.id)
         self._places[job.id] = line, job.tasks.count
+        line.tasks += job.tasks.count - counted
         self.tasks_by_owner[job.owner] = self.tasks_by_owner.get(job.owner, 0) + job.tasks.count - counted
 
     def _line(self, shape: Shape, key: Hashable, job: Job) -> Line:
@@ -56,7 +58,8 @@ class Lines:
             if job.owner not in self._priorities:
                 self._priorities[job.owner] = Counter()
             self._priorities[job.owner][job.priority] += 1
-            self.top_priorities[job.owner] = max(self._priorities[job.owner])
+            if len(self._priorities[job.owner]) > 1:
+                self.mixed_owners.add(job.owner)
             self.changed.add(shape)
         return line
 
@@ -65,6 +68,7 @@ class Lines:
             return
         line, counted = place
         del line.jobs[job.id]
+        line.tasks -= counted
         self.tasks_by_owner[line.owner] -= counted
         if not line.jobs:
             self._close(line)
@@ -78,7 +82,7 @@ class Lines:
         priorities[line.priority] -= 1
         if not priorities[line.priority]:
             priorities.pop(line.priority)
-        if priorities:
-            self.top_priorities[line.owner] = max(priorities)
-        else:
-            del self._priorities[line.owner], self.top_priorities[line.owner], self.tasks_by_owner[line.owner]
+        if len(priorities) < 2:
+            self.mixed_owners.discard(line.owner)
+        if not priorities:
+            del self._priorities[line.owner], self.tasks_by_owner[line.owner]

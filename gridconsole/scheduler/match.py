@@ -1,6 +1,7 @@
 """Which slots suit one shape, and which of them may have room for it."""
 
 import bisect
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import islice
@@ -32,6 +33,7 @@ class Match:
         self.unjudged = deque[Alike]()
         self.timed: dict[Alike, None] = {}
         self.is_ready = False  # Until it has seen every slot, it cannot know the best.
+        self.kind: tuple[Hashable, float] = shape.kind, math.inf  # With the cores of the smallest slot that suits.
         self.cost_s = 0.0
         self.sweep_at = self.used_at = 0.0
         # Every slot that has room is here, in its own tier or a better one. Those without are dropped as they are met.
@@ -55,6 +57,7 @@ class Match:
                 self.suited.pop(alike, None)
             elif terms != self.suited.get(alike):
                 self.suited[alike] = terms
+                self.kind = self.shape.kind, min(self.kind[1], alike.sample.cpus)
                 self._file_likely(terms, alike.slots)
             if changes_with_time(self.shape, alike.sample):
                 self.timed[alike] = None

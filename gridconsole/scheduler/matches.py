@@ -29,6 +29,7 @@ class Matches:
         self._by_shape: dict[Shape, Match] = {}
         self._loosened: dict[Node, None] = {}
         self._tidied_at = 0.0
+        self.unsuited: list[Shape] = []  # Waiting shapes that no slot would take, as of the last pass.
 
     def of(self, shape: Shape, now: float) -> Match:
         if (match := self._by_shape.get(shape)) is None:
@@ -103,14 +104,18 @@ class Matches:
         return any(match.is_behind for match in self._by_shape.values())
 
     def catch_up(self, waiting: Iterable[Shape], now: float) -> None:
-        """The match that has had the least time goes next, so that a slow expression delays only its own jobs."""
+        plainest = []
         for shape in waiting:
-            self.of(shape, now)
-            if shape.on_cpus:
-                self.of(shape.on_cpus, now)
+            match = self.of(shape, now)
+            plainest.append((shape, self.of(shape.on_cpus, now) if shape.on_cpus else match))
         if abs(now - self._tidied_at) >= SWEEP_EVERY_S / 2:
             self._tidy(now)
         self.reconsider_loosened()
+        self._judge_within_budget(now)
+        self.unsuited = [shape for shape, match in plainest if match.is_ready and not match.suited]
+
+    def _judge_within_budget(self, now: float) -> None:
+        """The match that has had the least time goes next, so that a slow expression delays only its own jobs."""
         behind = [
             (match.cost_s, number, match) for number, match in enumerate(self._by_shape.values()) if match.is_behind
         ]

@@ -1,10 +1,8 @@
 """Which waiting job goes first. The least key wins; `docs/policy.md` gives the order in words."""
 
 from collections import Counter, defaultdict
-from itertools import count
 
 from gridconsole.scheduler.fairshare import FairShare
-from gridconsole.scheduler.lines import Lines
 from gridconsole.scheduler.model import Claim, Job
 from gridconsole.scheduler.policy import Policy
 from gridconsole.scheduler.predict import RunTimes
@@ -36,20 +34,24 @@ class Order:
         self.run_times = RunTimes()
         self._running = defaultdict[int, Counter[Job]](Counter)  # By owner.
         self._last_turns: dict[int, int] = {}
-        self._turns = count(1)
-        self.look_at(Lines(), 0, 0.0)
+        self._turn = 0
+        self.look_at({}, 0, 0.0, {})
 
     def follow(self, policy: Policy, now: float) -> None:
         self._policy = policy
         self.fair_share.follow(policy, now)
 
-    def look_at(self, lines: Lines, pool_cpus: int, now: float) -> None:
-        """Until the next look, keys only grow as tasks start."""
-        self._lines, self._pool_cpus, self._now = lines, pool_cpus, now
+    def look_at(self, waiting: dict[int, int], pool_cpus: int, now: float, top_priorities: dict[int, int]) -> None:
+        """Given each owner's waiting tasks. Until the next look, keys only grow as tasks start."""
+        self._waiting, self._pool_cpus, self._now = waiting, pool_cpus, now
+        self._top_priorities = top_priorities
         self._measure = self.fair_share.measure(now, pool_cpus)
         self._most_waiting = min(pool_cpus, ALWAYS_A_FLOOD)
-        self.is_flooded = max(lines.tasks_by_owner.values(), default=0) > self._most_waiting
-        self._users: dict[tuple[int, str | None], tuple[float, float, int, int]] = {}
+        self.is_flooded = max(waiting.values(), default=0) > self._most_waiting
+        self._users: dict[tuple[int, str | None], tuple[float, float, int | None, int]] = {}
+
+    def floods(self, owner: int) -> bool:
+        return self._waiting.get(owner, 0) > self._most_waiting
 
     def count(self, claim: Claim, sign: int) -> None:
         job = claim.job
@@ -60,25 +62,28 @@ class Order:
             running.pop(job)
 
     def served(self, job: Job) -> None:
-        self._last_turns[job.owner] = next(self._turns)
+        self._turn = self._last_turns[job.owner] = self._turn + 1
 
     def key(self, job: Job, shape: Shape, is_backfill: bool = False, without_cpus: int = 0) -> Key:
         """`is_backfill` is for a job behind one for which room is being held."""
         owner, project = job.owner, job.request.project
         if (user := self._users.get((owner, project))) is None:
             share, party_factor, own_factor = self.fair_share.factors(owner, project, self._measure)
-            waiting = self._lines.tasks_by_owner.get(owner, 0)
-            user = party_factor / share, own_factor, self._lines.top_priorities.get(owner, 0), waiting
+            waiting = self._waiting.get(owner, 0)
+            user = party_factor / share, own_factor, self._top_priorities.get(owner), waiting
             self._users[owner, project] = user
         party_weight, own_factor, top_priority, waiting = user
-        queue, below_top = -shape.queue.priority if shape.queue else 0, top_priority - job.priority
+        queue = -shape.queue.priority if shape.queue else 0
+        below_top = 0 if top_priority is None else max(0, top_priority - job.priority)
         if self._policy.order != "fair":
             return _USUAL, 0, queue, False, 0, 0, 0, below_top, 0, job.id
 
         width, urgency, since = shape.cpus * shape.nodes, _USUAL, 0.0
         is_old = not is_backfill and self._now - job.waiting_since >= self._policy.patience_s
         if is_old and not self._is_being_served(job, width, waiting):
-            urgency, since = _OVERDUE_FIRST if width > 1 else _OVERDUE, job.waiting_since
+            # On one core it needs no room held, so it can take turns with those who have a single task waiting.
+            takes_turns = width == 1 and self.is_flooded and self._last_turns.get(owner) == self._turn
+            urgency, since = _OVERDUE if takes_turns else _OVERDUE_FIRST, job.waiting_since
         party_cpus = self.fair_share.party_cpus.get(project or owner, 0) - without_cpus
         if not self.is_flooded:
             cost = self.run_times.guess(job) * party_weight * own_factor * (1 if is_backfill else party_cpus + width)

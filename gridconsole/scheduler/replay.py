@@ -95,7 +95,8 @@ class Replay:
             for start in plan.starts:
                 self.is_running(start, self.now + self.run_s_of(start.claim.job))
                 self.first_starts.setdefault(start.claim.job, self.now)
-            if not (plan.evictions or (self._has_time is not unhurried and self.scheduler.is_behind)):
+            is_behind = self.scheduler.owes_evictions if self._has_time is unhurried else self.scheduler.is_behind
+            if not (plan.evictions or is_behind):
                 return
             for claim in plan.evictions:
                 if evicted := self._running.pop(claim, None):

@@ -33,34 +33,55 @@ class Serving:
         self.holds: dict[Hashable, Hold] = {}  # One for each kind of job.
         self.kept: dict[Node, Job] = {}
         self.promises: list[Claim] = []
-        self._spoken_for: set[Hashable] = set()  # Caps and counted resources that a job ahead is waiting for.
+        # Jobs that are counted against their limits as if they ran, or later ones would take each as it came free.
+        self.counted_ahead: dict[Hashable, tuple[Job, Use]] = {}
         self._shut_out: dict[Shape, tuple[float, float]] = {}  # Run times that holds leave it no room for.
         self._recompared = 0
         self._changes = 0  # Starts and holds, after each of which a key may have grown.
 
+    def look(self) -> None:
+        lines = self._books.lines
+        waiting = lines.tasks_by_owner.copy()
+        for shape in self._matches.unsuited:
+            for line in lines.by_shape.get(shape, {}).values():
+                waiting[line.owner] -= line.tasks
+        self._order.look_at(waiting, self._books.fleet.cpus, self._now, self._top_priorities())
+
     def serve(self, plan: Plan) -> None:
         books = self._books
-        self._order.look_at(books.lines, books.fleet.cpus, self._now)
+        self.look()
         # Each line begins no lower than it could rank, and within a pass only sinks. So it is enough to correct the
         # first until it is current.
         hope = -math.inf if self._policy.has_ranks else 0.0
-        key, may_have_room = self._order.key, self._matches.may_have_room
+        key, matches = self._order.key, self._matches
         heap = [(False, hope, key(line.head, line.shape), 0, line) for line in self._lines_that_matter()]
         heapq.heapify(heap)
         while heap:
             is_loan, node_rank, its_key, seen, line = heap[0]
             shape, changes = line.shape, self._changes
-            if not line.jobs or (shape.kind in self.holds and not may_have_room(shape, self._now)):
+            is_backfill = bool(self.holds) and matches.of(shape, self._now).kind in self.holds
+            if not line.jobs or (is_backfill and not matches.may_have_room(shape, self._now)):
                 heapq.heappop(heap)
             elif not (job := line.head).wants_claim:
                 books.lines.remove(job)
                 self._changes += 1
-            elif seen != changes and (fresh := key(job, shape, shape.kind in self.holds)) != its_key:
+            elif seen != changes and (fresh := key(job, shape, is_backfill)) != its_key:
                 heapq.heapreplace(heap, (is_loan, node_rank, fresh, changes, line))
             elif current := self._take_turn(job, shape, (is_loan, node_rank, its_key), plan):
                 heapq.heapreplace(heap, (*current, changes, line))
             else:
                 heapq.heappop(heap)
+        for job, use in self.counted_ahead.values():
+            self._limits.count_ahead(job.request, use, -1)
+
+    def _top_priorities(self) -> dict[int, int]:
+        """By owner, where they use several. A job that could not start even in an empty pool holds none back."""
+        lines, tops = self._books.lines, dict[int, int]()
+        for line in (line for each in lines.by_shape.values() for line in each.values()) if lines.mixed_owners else ():
+            is_higher = line.owner in lines.mixed_owners and line.priority > tops.get(line.owner, -math.inf)
+            if is_higher and self._match_to_wait_in(line.shape) and not self._stop_of(line.head, line.shape):
+                tops[line.owner] = line.priority
+        return tops
 
     def _lines_that_matter(self) -> Iterable[Line]:
         """Of a shape that has no room only the first does, since room may be held for it."""
@@ -92,9 +113,8 @@ class Serving:
         """Returns where its line stands now, or None if that has had its turn."""
         key, stop = rank[2], self._stop_of(job, shape)
         if stop and not stop.may_exceed:
-            self._wait_for_limit(stop, shape, key)
-            return None
-        if self._spoken_for and not self._spoken_for.isdisjoint(self._limits.contested(job.request)):
+            if stop.kind != "running" and not stop.is_lasting and self._is_due(key):
+                self._count_ahead(stop.subject, job, shape)
             return None
         match, offers = self._offers_for(job, shape)
         if offers:
@@ -124,20 +144,28 @@ class Serving:
         return self._limits.stop(job.request, Use(*(times * each for each in totals)))
 
     def _is_within_limits(self, job: Job, offers: list[Offer]) -> bool:
-        stop = self._stop_on(job, offers)
-        return stop is None or (stop.may_exceed and not any(each.room.way in _EVICTING for each in offers))
+        """Nor may one that ranks as a loan evict: its victim would be ahead of it for the same room."""
+        stop, ways = self._stop_on(job, offers), {each.room.way for each in offers}
+        is_loan = stop is not None or Way.ON_LOAN in ways
+        return (stop is None or stop.may_exceed) and not (is_loan and not ways.isdisjoint(_EVICTING))
 
-    def _wait_for_limit(self, stop: Stop, shape: Shape, key: Key) -> None:
-        """Smaller jobs would otherwise take a cap or a counted resource as fast as it comes free."""
-        is_due = is_overdue(key) or self._policy.order != "fair"
-        if is_due and stop.kind in ("cap", "resource") and not stop.is_lasting and self._match_to_wait_in(shape):
-            self._spoken_for.add(stop.subject)
+    def _is_due(self, key: Key) -> bool:
+        return is_overdue(key) or self._policy.order != "fair"
+
+    def _count_ahead(self, subject: Hashable, job: Job, shape: Shape) -> None:
+        if (
+            self._limits.counts_anything
+            and subject not in self.counted_ahead
+            and (match := self._match_to_wait_in(shape))
+        ):
+            self.counted_ahead[subject] = job, (use := min(match.uses))
+            self._limits.count_ahead(job.request, use, +1)
 
     def _offers_for(self, job: Job, shape: Shape) -> tuple[Match, list[Offer]]:
         match = self._matches.of(shape, self._now)
         if not self._matches.may_have_room(shape, self._now):
             return match, []
-        if not (self.holds or self._limits.has_caps or shape.on_cpus):
+        if not (self.holds or self._limits.has_caps or shape.on_cpus or shape.nodes > 1):
             return match, match.best(bool)
         holds, lengths = self._holds_binding(job), self._lengths(job)
         is_bound_by_all = len(holds) == len(self.holds) and not self._limits.has_caps
@@ -159,7 +187,10 @@ class Serving:
             offers = match.best(is_allowed)
         if not offers and is_bound_by_all:
             self._shut_out[shape] = lengths
-        return match, offers if len(offers) < 2 or self._is_within_limits(job, offers) else []
+        if len(offers) > 1 and not self._is_within_limits(job, offers):
+            offers = match.best(lambda offer: offer.room.way not in _EVICTING and is_allowed(offer))
+            return match, offers if offers and self._is_within_limits(job, offers) else []
+        return match, offers
 
     def _lengths(self, job: Job) -> tuple[float, float]:
         """As a hold that is not firm sees it, and as a firm one does."""
@@ -177,7 +208,7 @@ class Serving:
             if hold.job is not job
             if hold.is_firm
             or self._now - hold.job.waiting_since >= GRACE_S
-            or (hold.job.owner == job.owner and hold.job.priority > job.priority)
+            or (hold.job.priority > job.priority if hold.job.owner == job.owner else self._order.floods(job.owner))
         ]
 
     def holds_against(self, job: Job, offer: Offer, instead_of: Claim) -> list[Hold]:
@@ -217,14 +248,17 @@ class Serving:
         return match if match and match.could_wait_for_room else None
 
     def _hold_room(self, job: Job, shape: Shape, key: Key) -> None:
-        if shape.kind in self.holds or len(self.holds) >= MOST_HOLDS or not (match := self._match_to_wait_in(shape)):
+        kind = self._matches.of(shape, self._now).kind
+        if kind in self.holds or len(self.holds) >= MOST_HOLDS or not (match := self._match_to_wait_in(shape)):
             return
-        hold = self._earlier_holds.get(shape.kind)
+        hold = self._earlier_holds.get(kind)
         if hold is None or hold.job is not job or hold.match is not match:
             hold = Hold(job, match, self._limits)
-        hold.renew(self._now, is_firm=is_overdue(key) or self._policy.order != "fair")
-        self.holds[shape.kind] = hold
+        hold.renew(self._now, is_firm=self._is_due(key))
+        self.holds[kind] = hold
         self._changes += 1
+        if hold.is_firm:
+            self._count_ahead(job, job, shape)
 
 
 def _reason_to_evict(victim: Claim, job: Job, terms: Terms) -> str:

@@ -74,13 +74,21 @@ class Shapes:
         ad = {name: whole_ad[name] for name in sorted(reads) if name in whole_ad}
         is_optional = request.gpus and request.gpus_optional
         project = (request.project or "").lower()
+        owning_project = project if project in self._owners else ""
+        bookings = frozenset(booking.id for booking in self._policy.bookings if request.holds(booking))
         content = (
             *(request.cpus, request.memory_mb, request.gpus, request.gpu_model.casefold(), request.gpu_memory_mb or 0),
             *(request.from_admin, request.rerunnable),
             request.time_limit_s if self._has_maintenance or not request.rerunnable else None,
-            *(queue, request.nodes, same, project if project in self._owners else ""),
-            (request.queue.lower(), bool(request.gpus and not is_optional), request.requirements),
-            frozenset(booking.id for booking in self._policy.bookings if request.holds(booking)),
+            *(queue, request.nodes, same, owning_project),
+            (
+                request.queue.lower(),
+                bool(request.gpus and not is_optional),
+                request.requirements,
+                owning_project,
+                bookings,
+            ),
+            bookings,
             self._make(job, request._replace(gpus=0, gpu_model="", gpu_memory_mb=None)) if is_optional else None,
             reads,
             self.pool_marks | marks_of([*ad.values(), selector]) | unreduced(same),

@@ -176,7 +176,11 @@ def test_a_job_that_evicting_would_not_help_is_not_told_of_evictions(bench, save
             "Queue q runs at most 1 task for each",
         ),
         ({"caps": [{"cpus": 1}]}, {}, "User alice is capped at 1 core and has 1 core in use"),
-        ({"resources": [{"name": "Lic", "count": 3}]}, {"resources": {"LIC": 2}}, "It needs 2 of lic, and 2 of the 3"),
+        (
+            {"resources": [{"name": "Lic", "count": 3}]},
+            {"resources": {"LIC": 2}},
+            "It needs 2 of lic, and the pool has 3",
+        ),
     ],
 )
 def test_a_limit_holds_across_a_restart_and_is_explained(bench, save, alice, limit, asks, sentence):
@@ -220,3 +224,12 @@ def test_a_new_controller_still_knows_whose_jobs_are_short(bench, alice, bob):
     agent.heartbeat()
     bench.settle()
     assert agent.jobs_running == [short]
+
+
+def test_an_owner_whose_own_jobs_fill_its_node_is_not_told_of_evictions(bench, save, admin, alice):
+    bench.node()
+    assert admin.rest("POST", "/projects", {"name": "vision", "members": ["alice"]}).status_code == 201
+    save(groups=[{"name": "theirs", "owner": "vision"}])
+    _, second = alice.submit(project="vision"), alice.submit(project="vision")
+    bench.settle()
+    assert alice.rest("GET", f"/jobs/{second}/why").json()["summary"].startswith("Waiting its turn for cores")

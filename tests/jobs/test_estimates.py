@@ -41,7 +41,7 @@ def test_jobs_are_timed_in_the_schedulers_order(bench, busy, alice, operator):
     long, short, never = alice.submit(time_limit_s=5 * HOUR), operator.submit(time_limit_s=HOUR), alice.submit(cpus=9)
     bench.settle()
     assert [times(each) for each in (busy[1], short, long)] == [(None, None, 2), (1, 2, 3), (2, 3, 8)]
-    assert times(never)[1:] == (None, None)
+    assert times(never) == (None, None, None)
 
 
 def test_a_users_history_replaces_their_limit(bench, busy, alice, bob):

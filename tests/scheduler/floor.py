@@ -72,6 +72,7 @@ class Floor:
         self.add(*jobs)
         self.now = self.now if at is None else at
         plan = self.scheduler.plan(self.now)
+        assert {start.claim for start in plan.starts}.isdisjoint(plan.evictions)
         self.running |= {start.claim: start.task_index for start in plan.starts}
         self.evicted += [claim for claim in plan.evictions if claim.leads]
         for each in self.kept:

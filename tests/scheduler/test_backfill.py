@@ -2,9 +2,10 @@
 
 import pytest
 
-from gridconsole.scheduler.policy import PATIENCE_S, Booking
+from gridconsole.scheduler.policy import PATIENCE_S, Booking, Cap
+from gridconsole.scheduler.replay import Replay
 from gridconsole.scheduler.serving import GRACE_S
-from tests.scheduler.floor import A100, GIB, Floor, job, node
+from tests.scheduler.floor import A100, GIB, Floor, group, job, node, policy
 
 HOUR = 3600
 
@@ -105,3 +106,46 @@ def test_maintenance_drains_a_node_just_in_time():
     assert [claim.eviction for claim in floor.evicted] == ["Evicted because maintenance began."]
     floor.clear_evicted()
     assert sorted(floor.starts(at=3 * HOUR)) == [2, 3, 4]
+
+
+def wait_among_small_jobs(nodes, wide, others=(), small=None, **settings):
+    """Every half hour for ten days, jobs arrive that keep half of a four-core node busy for an hour."""
+    small = small or [{"cpus": 2}]
+    stream = [
+        job(100 + at * 4 + n, owner=2, time_limit_s=HOUR, **asks) for at in range(480) for n, asks in enumerate(small)
+    ]
+    for each in stream:
+        each.submitted_at = (each.id - 100) // 4 * HOUR / 2
+    for each in (*others, wide):
+        each.submitted_at += 1
+    replay = Replay(nodes, policy(**settings), lambda each: each.request.time_limit_s - 1)
+    list(replay.run(sorted([*stream, *others, wide], key=lambda each: each.submitted_at)))
+    return replay.first_starts[wide]
+
+
+@pytest.mark.parametrize("order", ["easy", "fair"])
+@pytest.mark.parametrize(
+    ("asks", "limit"),
+    [
+        ({"resources": (("licence", 1),)}, {"resources": {"licence": 1}}),
+        ({"project": "vision"}, {"caps": (Cap("project", cpus=4),)}),
+    ],
+)
+def test_a_wide_job_does_not_starve_between_room_and_a_limit(order, asks, limit):
+    wide, small = job(1, cpus=4, time_limit_s=HOUR, **asks), [{"cpus": 2}, asks]
+    assert wait_among_small_jobs([node(1), node(2, cpus=1)], wide, small=small, order=order, **limit) < 2 * PATIENCE_S
+
+
+@pytest.mark.parametrize("order", ["easy", "fair"])
+def test_a_guest_that_waits_does_not_use_up_the_owners_hold(order):
+    guest, wide = job(1, owner=3, cpus=4, time_limit_s=HOUR), job(2, cpus=4, time_limit_s=HOUR, project="vision")
+    owned = {"small": [{"cpus": 2, "project": "vision"}], "groups": [group(owner="vision")]}
+    assert wait_among_small_jobs([node()], wide, [guest], order=order, **owned) < 2 * PATIENCE_S
+
+
+@pytest.mark.parametrize("order", ["easy", "fair"])
+def test_a_job_that_waits_for_the_one_large_node_does_not_use_up_the_hold(order):
+    large = [job(number, owner=3, cpus=8, time_limit_s=9 * PATIENCE_S) for number in (1, 2)]
+    large[0].submitted_at = -1.5
+    wide = job(3, cpus=4, time_limit_s=HOUR)
+    assert wait_among_small_jobs([node(1, cpus=8), node(2)], wide, large, order=order) < 2 * PATIENCE_S

@@ -30,9 +30,9 @@ def test_a_job_that_fits_nowhere_blocks_nobody():
 
 def test_small_jobs_overtake_a_wide_one_only_for_a_while():
     floor = Floor([node(cpus=2)])
-    first, second = floor.plan(job(1, 100))
+    first, second = floor.plan(job(1, 4))
     floor.end(first)
-    [third] = floor.plan(job(2, owner=2, cpus=2), at=1)
+    [third] = floor.plan(job(2, owner=2, cpus=2, time_limit_s=10), at=1)
     floor.end(second)
     assert floor.plan(at=GRACE_S) == []
     floor.end(third)

@@ -118,7 +118,7 @@ def test_a_counted_resource_is_shared_out_and_a_large_request_is_not_starved():
     floor = Floor([node(cpus=16)], resources={"matlab": 3})
     claims = floor.plan(job(1, 99, resources=(("matlab", 1),)))
     floor.plan(large := job(2, owner=2, resources=(("matlab", 3),)))
-    assert len(claims) == 3 and floor.why(large).summary == "It needs 3 of matlab, and 3 of the 3 are in use."
+    assert len(claims) == 3 and floor.why(large).summary == "It needs 3 of matlab, and the pool has 3, with 3 in use."
     for claim in claims:
         floor.end(claim)
         floor.plan(at=PATIENCE_S)
@@ -170,3 +170,46 @@ def test_evicting_one_node_of_a_task_evicts_them_all():
 def test_work_beyond_one_cap_still_counts_against_a_firm_one():
     floor = Floor([node(cpus=16)], caps=(Cap("user", cpus=4), Cap("project", cpus=1, evictable_beyond=True)))
     assert floor.starts(job(1, 9, project="vision")) == [1] * 4
+
+
+def test_a_job_that_waits_for_a_cap_on_gpus_holds_up_no_cpu_work():
+    floor = Floor([node(cpus=8, gpus=[A100] * 2)], order="easy", caps=(Cap("user", gpus=1),))
+    assert floor.starts(job(1, 2, gpus=1), job(2)) == [1, 2]
+
+
+def test_an_urgent_job_that_can_never_run_costs_its_owner_nothing():
+    floor = Floor([node(cpus=1)], order="easy")
+    assert floor.starts(job(1, cpus=99, priority=5), job(2), job(3, owner=2)) == [2]
+
+
+def test_a_flood_does_not_overtake_a_wide_job_even_for_a_minute():
+    floor = Floor([node(cpus=2)])
+    first, _ = floor.plan(job(1, MILLION))
+    floor.end(first)
+    assert floor.starts(job(2, owner=2, cpus=2)) == []
+
+
+def test_a_task_that_is_a_guest_on_one_node_evicts_nobody_from_another():
+    settings = {
+        "groups": [group("Cpus == 2", owner="vision")],
+        "caps": (Cap("user", "alice", 0, evictable_beyond=True),),
+    }
+    floor = Floor([node(1, cpus=2), node(2, cpus=1)], **settings)
+    floor.plan(job(1, requirements="Cpus == 1"))
+    assert floor.starts(job(2, owner=2, nodes=2)) == [] and not floor.evicted
+
+
+def test_single_jobs_cannot_keep_an_overdue_flood_out_for_ever():
+    floor = Floor([node(cpus=1)])
+    [first] = floor.plan(job(1, MILLION), job(2, owner=2))
+    floor.end(first)
+    late = job(3, owner=2)
+    late.waiting_since = PATIENCE_S
+    assert (first.job.id, floor.starts(late, at=PATIENCE_S)) == (2, [1])
+
+
+def test_a_job_that_can_never_run_does_not_stop_another_from_being_single():
+    floor = Floor([node(cpus=2)], queues=(Queue("urgent", priority=9),))
+    claims = floor.plan(job(1, MILLION, queue="urgent"))
+    floor.end(claims[0])
+    assert floor.starts(job(2, owner=2, cpus=99), job(3, owner=2)) == [3]

@@ -54,6 +54,15 @@ def nodes_of(sizes):
     ]
 
 
+def settle(floor):
+    for _ in range(20):
+        if not (floor.evicted or floor.scheduler.is_behind):
+            return
+        floor.clear_evicted()
+        floor.plan()
+    raise AssertionError("Jobs keep evicting each other.")
+
+
 def check_limits(floor):
     requests = [lead.job.request for lead in floor.running]
     assert max(Counter(each.owner_name for each in requests if each.queue == "few").values(), default=0) <= 2
@@ -94,6 +103,8 @@ def test_limits_hold_tasks_start_whole_and_all_that_can_run_does(sizes, settings
         elif floor.running:
             floor.end(random.choice(list(floor.running)))
         floor.plan(at=floor.now + 20)
+        if random.random() < 0.5:
+            settle(floor)
         check_limits(floor)
         check_all_or_nothing(floor)
         if not (asked or floor.running):
