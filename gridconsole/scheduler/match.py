@@ -75,14 +75,13 @@ class Match:
     def may_have_room(self) -> bool:
         return self.is_ready and bool(self._order)
 
-    @property
-    def could_wait_for_room(self) -> bool:
+    def could_wait_for_room(self, is_forbidden: Callable[[Terms], bool]) -> bool:
         if self.shape.nodes == 1:
-            return any(terms.fits_when_idle for terms in self.suited.values())
+            return any(terms.fits_when_idle and not is_forbidden(terms) for terms in self.suited.values())
         sizes = Counter[Hashable]()
         for alike, terms in self.suited.items():
             nodes = {slot.node for slot in alike.slots} if alike.sample.number else alike.slots
-            sizes[terms.domain] += len(nodes) * terms.fits_when_idle
+            sizes[terms.domain] += len(nodes) * (terms.fits_when_idle and not is_forbidden(terms))
         return max(sizes.values(), default=0) >= self.shape.nodes
 
     @property

@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Hashable, Iterable
+from functools import partial
 
 from gridconsole.scheduler.backfill import Hold
 from gridconsole.scheduler.books import Books
@@ -79,7 +80,7 @@ class Serving:
         lines, tops = self._books.lines, dict[int, int]()
         for line in (line for each in lines.by_shape.values() for line in each.values()) if lines.mixed_owners else ():
             is_higher = line.owner in lines.mixed_owners and line.priority > tops.get(line.owner, -math.inf)
-            if is_higher and self._match_to_wait_in(line.shape) and not self._stop_of(line.head, line.shape):
+            if is_higher and self._match_to_wait_in(line.head, line.shape) and not self._stop_of(line.head, line.shape):
                 tops[line.owner] = line.priority
         return tops
 
@@ -156,7 +157,7 @@ class Serving:
         if (
             self._limits.counts_anything
             and subject not in self.counted_ahead
-            and (match := self._match_to_wait_in(shape))
+            and (match := self._match_to_wait_in(job, shape))
         ):
             self.counted_ahead[subject] = job, (use := min(match.uses))
             self._limits.count_ahead(job.request, use, +1)
@@ -242,14 +243,14 @@ class Serving:
         loans = room.way is Way.ON_LOAN, room.borrows_gpus
         return Claim(job, slot.node, *terms.amount, self._now, room.gpus, slot.number, *loans)
 
-    def _match_to_wait_in(self, shape: Shape) -> Match | None:
+    def _match_to_wait_in(self, job: Job, shape: Shape) -> Match | None:
         matches = (self._matches.of(form, self._now) for form in reversed(shape.forms))
         match = next((each for each in matches if each.is_ready and each.suited), None)
-        return match if match and match.could_wait_for_room else None
+        return match if match and match.could_wait_for_room(partial(self._limits.forbids, job.request)) else None
 
     def _hold_room(self, job: Job, shape: Shape, key: Key) -> None:
         kind = self._matches.of(shape, self._now).kind
-        if kind in self.holds or len(self.holds) >= MOST_HOLDS or not (match := self._match_to_wait_in(shape)):
+        if kind in self.holds or len(self.holds) >= MOST_HOLDS or not (match := self._match_to_wait_in(job, shape)):
             return
         hold = self._earlier_holds.get(kind)
         if hold is None or hold.job is not job or hold.match is not match:

@@ -213,3 +213,9 @@ def test_a_job_that_can_never_run_does_not_stop_another_from_being_single():
     claims = floor.plan(job(1, MILLION, queue="urgent"))
     floor.end(claims[0])
     assert floor.starts(job(2, owner=2, cpus=99), job(3, owner=2)) == [3]
+
+
+def test_nothing_is_kept_for_a_job_that_a_cap_leaves_too_few_nodes():
+    settings = {"order": "easy", "caps": (Cap("user", cpus=4),), "queues": (Queue("whole", exclusive=True),)}
+    floor = Floor([node(1, cpus=2), node(2, cpus=4)], **settings)
+    assert floor.starts(job(1, nodes=2, queue="whole"), job(2)) == [2]
