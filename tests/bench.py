@@ -163,6 +163,13 @@ class Bench:
             else:
                 agent.dismissed |= event["credential_digest"] != agent.digest
 
+    def step_garbled(self, chance):
+        self.uplink, late_up = garbled(self.uplink, chance)
+        self.step()
+        self.downlink, late_down = garbled(self.downlink, chance)
+        self.deliver()
+        self.uplink, self.downlink = self.uplink + late_up, late_down
+
     def settle(self, start=True):
         """Passes messages, and lets agents start what they can, until nothing more happens."""
         while True:

@@ -18,15 +18,8 @@ SET_UP_S = 120.0
 
 
 def set_up(state: PoolState, gang: LiveGang) -> None:
-    outdated = next((each.node for each in gang.claims if not (each.node.facts and each.node.facts.multi_node)), None)
     for member in gang.members:
-        if outdated:
-            _end_unsent(state, member, Outcome.RETURNED)
-        else:
-            _assign(state, member)
-    if outdated:
-        reason = f"The agent of node {outdated.name} is too old for multi-node jobs. An operator can install it again."
-        _end_unsent(state, gang.lead, Outcome.FAILED, reason)
+        _assign(state, member)
 
 
 def _assign(state: PoolState, claim: LiveClaim) -> None:

@@ -12,9 +12,8 @@ from gridconsole.control.state import PoolState
 from gridconsole.jobs.models import Attempt, Job
 from gridconsole.jobs.overflow import CONSOLE
 from gridconsole.jobs.queue_limits import LIMITED, allows
-from gridconsole.jobs.routing import policy_of
 from gridconsole.jobs.services import BEYOND_LIMITS, FIXED_WHILE_RUNNING
-from gridconsole.policy.current import policy_in_force
+from gridconsole.policy.current import policy_in_force, policy_of
 from gridconsole.pools.models import Intent
 from gridconsole.protocol import Close, SetTimeLimit
 from gridconsole.scheduler.model import Request

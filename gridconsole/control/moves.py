@@ -14,7 +14,7 @@ from gridconsole.control.state import PoolState
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.overflow import CONSOLE, describe_move
 from gridconsole.jobs.queue_limits import allows, as_admitted, queue_named
-from gridconsole.jobs.routing import policy_of
+from gridconsole.policy.current import policy_of
 from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent, Pool
 

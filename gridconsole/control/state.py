@@ -105,17 +105,14 @@ class PoolState:
         gangs = defaultdict(list)
         for row in rows.order_by("position"):
             job, node = self.jobs[row.job_id], self.nodes[row.node_id]
-            gpus = tuple(filter(None, row.gpu_uuids.split(",")))
-            booking = scheduling.Claim(job, node, row.cpus, row.memory_mb, row.since.timestamp(), gpus, row.slot)
-            booking.borrowed, booking.borrowed_gpus, booking.eviction = row.borrowed, row.borrowed_gpus, row.eviction
+            booking = row.for_scheduler(job, node)
+            booking.eviction = row.eviction
             # Why the last controller may have wanted its tasks back is not on record, so all of them are.
             self.add_claim(LiveClaim(row.id, job, node, booking, self.now, retired=True))
             if row.lead_id is not None:
                 gangs[row.lead_id].append(self.claims[row.id])
         for claims in gangs.values():
-            bookings = tuple(each.booking for each in claims)
-            for booking in bookings:
-                booking.gang = bookings
+            scheduling.join(each.booking for each in claims)
         for claim in self.claims.values():
             self.scheduler.book(claim.booking)
         attempts = Attempt.objects.filter(claim_id__isnull=False, claim_id__in=rows.values("id"))

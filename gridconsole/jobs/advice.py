@@ -8,6 +8,7 @@ from django.db.models import Count
 
 from gridconsole.formats.text import counted
 from gridconsole.jobs import estimates, snapshot
+from gridconsole.jobs.budget import within
 from gridconsole.jobs.models import Claim, Job, TaskRange
 from gridconsole.policy import allocations
 from gridconsole.policy.document import PolicyDocument
@@ -19,16 +20,10 @@ from gridconsole.scheduler.findings import Explanation, KnownAttribute, Lint, Pl
 from gridconsole.scheduler.limits import Use
 from gridconsole.scheduler.preview import preview
 from gridconsole.scheduler.shapes import Shape
-from gridconsole.scheduler.survey import HasTime, OutOfTime, Survey
+from gridconsole.scheduler.survey import OutOfTime, Survey
 
-# In processor time, so that a busy console gives the same answers as an idle one.
 _ONE_JOB_S = 0.5
 _ONE_REQUEST_S = 2.0
-
-
-def within(seconds: float) -> HasTime:
-    until = time.thread_time() + seconds
-    return lambda: time.thread_time() < until
 
 
 def _plainly(sentence: str, *, needs_action: bool = False, is_limit: bool = False) -> Explanation:

@@ -11,6 +11,7 @@ from django.db.models import F, OuterRef, Q, Subquery, Sum
 
 from gridconsole.formats.quantities import format_duration_s
 from gridconsole.jobs import snapshot
+from gridconsole.jobs.budget import within
 from gridconsole.jobs.models import Attempt, Claim, Job, TaskRange
 from gridconsole.policy import allocations
 from gridconsole.policy.current import policy_in_force
@@ -63,8 +64,8 @@ def outlooks(jobs: list[Job]) -> dict[int, Outlook]:
 
 def _outlook(job: Job, found: Forecast) -> Outlook:
     estimate = found.estimates.get(job.id, Estimate())
-    times = (each and datetime.fromtimestamp(each, UTC) for each in (estimate.starts_at, estimate.finishes_at))
-    starts_at, finishes_at = (each or None for each in times)
+    times = estimate.starts_at, estimate.finishes_at
+    starts_at, finishes_at = (datetime.fromtimestamp(each, UTC) if each else None for each in times)
     warning = _deadline_warning(job, estimate, time.time()) if job.id in found.estimates else ""
     return Outlook(estimate.place, found.line_length, starts_at, finishes_at, estimate.run_s, found.is_rough, warning)
 
@@ -108,8 +109,8 @@ def _replayed(pool_id: int) -> Forecast:
     nodes = {row.id: row.for_scheduler() for row in snapshot.nodes_of(pool_id)}
     jobs = _jobs(pool_id)
     running = _running(list(claims.order_by("position")), jobs, nodes, now)
-    policy, give_up_at = policy_in_force(pool_id, now), time.thread_time() + _REPLAY_S
-    replay = Replay(nodes.values(), policy, now=now, has_time=lambda: time.thread_time() < give_up_at)
+    policy = policy_in_force(pool_id, now)
+    replay = Replay(nodes.values(), policy, now=now, has_time=within(_REPLAY_S))
     replay.scheduler.hold_projects(allocations.holding(now))
     for usage in allocations.recent_usage(pool_id, now, policy.half_life_s):
         replay.scheduler.charge(*usage)
@@ -136,14 +137,11 @@ def _running(
     gangs = defaultdict[int, list[scheduling.Claim]](list)
     for row in rows:
         if (job := jobs.get(row.job_id)) and (node := nodes.get(row.node_id)):
-            gpus = tuple(filter(None, row.gpu_uuids.split(",")))
-            held = row.cpus, row.memory_mb, row.since.timestamp(), gpus, row.slot
-            claim = scheduling.Claim(job, node, *held, row.borrowed, row.borrowed_gpus)
+            claim = row.for_scheduler(job, node)
             job.waiting_since = max(job.waiting_since, min(now, claim.since))
             gangs[row.lead_id or row.id].append(claim)
-    for gang in (each for each in gangs.values() if len(each) > 1):
-        for claim in gang:
-            claim.gang = tuple(gang)
+    for gang in gangs.values():
+        scheduling.join(gang)
     return [claim for gang in gangs.values() for claim in gang]
 
 

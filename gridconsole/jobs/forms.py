@@ -14,8 +14,8 @@ from gridconsole.jobs.attribute_lines import format_attribute_lines, parse_attri
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.queue_limits import in_words, is_for
 from gridconsole.jobs.requests import JobRequest
-from gridconsole.jobs.routing import policy_of
 from gridconsole.policy.booking_forms import as_local_time, in_zone
+from gridconsole.policy.current import policy_of
 from gridconsole.pools.forms import pool_field
 from gridconsole.pools.models import Pool
 from gridconsole.ui.forms import Form, Values, number, text, tick

@@ -10,6 +10,7 @@ from django.utils import timezone
 from gridconsole.accounts.models import Project, User
 from gridconsole.formats.text import one_line
 from gridconsole.pools.models import Intent, Node, Pool
+from gridconsole.scheduler import model as scheduling
 
 _SUMMARY_LENGTH = 200
 ROAMING = Q(pools__isnull=False) | Q(moved_at__isnull=False)
@@ -175,6 +176,11 @@ class Claim(models.Model):
     lead_id = models.BigIntegerField(null=True)
     position = models.IntegerField(db_default=0)
     eviction = models.TextField(blank=True)  # Why it is being ended, if it is.
+
+    def for_scheduler(self, job: scheduling.Job, node: scheduling.Node) -> scheduling.Claim:
+        """As if it were not being evicted."""
+        held = self.cpus, self.memory_mb, self.since.timestamp(), tuple(filter(None, self.gpu_uuids.split(",")))
+        return scheduling.Claim(job, node, *held, self.slot, self.borrowed, self.borrowed_gpus)
 
 
 class Attempt(models.Model):

@@ -15,11 +15,12 @@ from django.utils import timezone
 
 from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.jobs import backlog, snapshot
-from gridconsole.jobs.advice import within
+from gridconsole.jobs.budget import within
 from gridconsole.jobs.models import ROAMING, Claim, Job
 from gridconsole.jobs.queue_limits import as_admitted
-from gridconsole.jobs.routing import Admission, policy_of
+from gridconsole.jobs.routing import Admission
 from gridconsole.jobs.vacancy import Vacancy, tasks_at_once
+from gridconsole.policy.current import policy_of
 from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent, Pool
 from gridconsole.scheduler import model as scheduling

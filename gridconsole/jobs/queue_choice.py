@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gridconsole.jobs import snapshot
-from gridconsole.jobs.advice import within
+from gridconsole.jobs.budget import within
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.queue_limits import as_admitted
 from gridconsole.policy.document import Queue

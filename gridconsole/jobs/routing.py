@@ -8,33 +8,18 @@ import functools
 from collections import Counter
 from collections.abc import Set
 
-from django.db import connection
-
 from gridconsole.jobs import backlog, snapshot
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.queue_choice import best_first
 from gridconsole.jobs.queue_limits import Breach, as_admitted, breaches, crowding, queue_named, time_limit_in
-from gridconsole.policy.document import PolicyDocument, Queue
+from gridconsole.policy.current import policy_of
+from gridconsole.policy.document import Queue
 from gridconsole.scheduler.model import Request
 from gridconsole.scheduler.survey import listed
 from gridconsole.ui.refusals import Refusal
 
-_LATEST = "SELECT CAST(document AS TEXT) FROM policy_policyversion WHERE pool_id = %s ORDER BY number DESC LIMIT 1"
 _MOST_NAMED = 20
 _MOST_EXPLAINED = 6
-
-
-def policy_of(pool_id: int) -> PolicyDocument:
-    """Every submission asks, so the query is written out and the answer is shared. Do not change it."""
-    with connection.cursor() as cursor:
-        cursor.execute(_LATEST, [pool_id])
-        row = cursor.fetchone()
-    return _parsed(row[0] if row else "{}")
-
-
-@functools.lru_cache(maxsize=32)
-def _parsed(text: str) -> PolicyDocument:
-    return PolicyDocument.model_validate_json(text)
 
 
 class Admission:

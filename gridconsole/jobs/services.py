@@ -24,7 +24,8 @@ from gridconsole.jobs.models import Job, JobQuerySet, TaskRange
 from gridconsole.jobs.queries import find_job, search_jobs
 from gridconsole.jobs.queue_limits import LIMITED
 from gridconsole.jobs.requests import BulkAction, JobAction, JobEdit, JobFilter, JobRequest
-from gridconsole.jobs.routing import Admission, policy_of
+from gridconsole.jobs.routing import Admission
+from gridconsole.policy.current import policy_of
 from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent, Pool
 from gridconsole.pools.services import pool_for

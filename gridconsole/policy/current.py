@@ -1,23 +1,35 @@
 """What is in force in a pool now."""
 
+import functools
 from collections import defaultdict
 from datetime import UTC, datetime
 
+from django.db import connection
+
 from gridconsole.policy.document import PolicyDocument
-from gridconsole.policy.models import Booking, PolicyVersion
+from gridconsole.policy.models import Booking
 from gridconsole.scheduler import policy as scheduling
 
+_LATEST = "SELECT CAST(document AS TEXT) FROM policy_policyversion WHERE pool_id = %s ORDER BY number DESC LIMIT 1"
 
-def latest_document(pool_id: int) -> tuple[int, PolicyDocument]:
-    """With its version's number."""
-    latest = PolicyVersion.objects.filter(pool=pool_id).first()
-    return (latest.number, PolicyDocument.model_validate(latest.document)) if latest else (0, PolicyDocument())
+
+def policy_of(pool_id: int) -> PolicyDocument:
+    """Every submission asks, so the query is written out and the answer is shared. Do not change it."""
+    with connection.cursor() as cursor:
+        cursor.execute(_LATEST, [pool_id])
+        row = cursor.fetchone()
+    return _parsed(row[0] if row else "{}")
+
+
+@functools.lru_cache(maxsize=32)
+def _parsed(text: str) -> PolicyDocument:
+    return PolicyDocument.model_validate_json(text)
 
 
 def policy_in_force(pool_id: int, now: float) -> scheduling.Policy:
     rows = Booking.objects.filter(pool=pool_id, ends_at__gt=datetime.fromtimestamp(now, UTC))
     bookings = tuple(map(_for_scheduler, rows.select_related("user", "project").prefetch_related("parts")))
-    return latest_document(pool_id)[1].compiled(bookings)
+    return policy_of(pool_id).compiled(bookings)
 
 
 def _for_scheduler(row: Booking) -> scheduling.Booking:

@@ -19,7 +19,7 @@ from gridconsole.jobs.attribute_lines import format_attribute_lines, parse_attri
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.queries import summary_for
 from gridconsole.policy.booking_queries import booked_now
-from gridconsole.policy.current import latest_document
+from gridconsole.policy.current import policy_of
 from gridconsole.policy.maintenance import when, windows_ahead
 from gridconsole.pools import enrolment, installers, node_page, services
 from gridconsole.pools.forms import DrainForm, JoinForm, LabelsForm, PoolForm
@@ -67,7 +67,7 @@ def node(request: HttpRequest, user: User, name: str) -> HttpResponse:
     context = {
         "node": found,
         **node_page.panels(found, claims, slots_of(found)),
-        "owner": node_page.owning_project(found, latest_document(found.pool_id)[1].compiled(), time.time()),
+        "owner": node_page.owning_project(found, policy_of(found.pool_id).compiled(), time.time()),
         "claim_count": len(claims),
         "holdings": [(job, summary_for(user, job)) for job in holdings.order_by("id")],
         "ended": ended[:_RECENT] if allowed(user, Action.INSPECT_JOB) else (),

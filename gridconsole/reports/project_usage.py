@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import F, QuerySet, Sum
 
 from gridconsole.accounts.models import Project
-from gridconsole.policy.current import latest_document
+from gridconsole.policy.current import policy_of
 from gridconsole.policy.models import Usage
 from gridconsole.pools.models import Pool
 
@@ -65,7 +65,7 @@ def usage_of(project: Project, today: date) -> ProjectUsage:
         ],
         by_day,
         _runs_out_on(project, by_day, today),
-        {pool.name: latest_document(pool.id)[1].compiled().share_of(project.name) for pool in Pool.objects.all()},
+        {pool.name: policy_of(pool.id).compiled().share_of(project.name) for pool in Pool.objects.all()},
     )
 
 

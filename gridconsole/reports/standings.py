@@ -9,7 +9,7 @@ from django.db.models import Sum
 from gridconsole.accounts.models import User
 from gridconsole.jobs.models import Claim, Job
 from gridconsole.policy.allocations import holding, recent_usage
-from gridconsole.policy.current import latest_document
+from gridconsole.policy.current import policy_of
 from gridconsole.pools.models import Pool
 from gridconsole.scheduler.fairshare import FairShare
 from gridconsole.scheduler.policy import Policy
@@ -50,7 +50,7 @@ class UserStanding:
 
 def standings(pool: Pool, also: User, now: float) -> tuple[Policy, list[UserStanding]]:
     """Of `also` and of all who have recent usage or jobs, in the order in which like jobs would start."""
-    policy = latest_document(pool.id)[1].compiled()
+    policy = policy_of(pool.id).compiled()
     fair_share, used = FairShare(policy), set[Who]()
     for owner, project, units, at in recent_usage(pool.id, now, policy.half_life_s):
         fair_share.charge(owner, project, units, at)

@@ -177,7 +177,7 @@ class Scheduler:
 
 def _spare_those_just_started(plan: Plan) -> bool:
     """A plan never both starts and evicts a claim. The next pass evicts it, and this says whether there was any."""
-    started = {claim for start in plan.starts for claim in start.claim.gang or (start.claim,)}
+    started = {claim for start in plan.starts for claim in start.claim.of_task}
     spared = [claim for claim in plan.evictions if claim in started]
     for claim in spared:
         claim.eviction = ""

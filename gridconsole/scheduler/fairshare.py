@@ -92,7 +92,7 @@ class FairShare:
 
     def factors(self, owner: int, project: str | None, measure: float) -> tuple[int, float, float]:
         """The share and the two factors of a `Standing`, which are all that a pass needs."""
-        party, share = project or owner, self._policy.share_of(project) if project else 1
+        share = self._share_of(party := project or owner)
         if not (units := self._by_party.get(party)):
             return share, 1.0, 1.0
         users = self._by_user[party]

@@ -86,12 +86,10 @@ class Limits:
 
     def mildest_stop(self, request: Request, uses: Collection[Use]) -> Stop | None:
         """For a task that would hold any one of these, depending on the node."""
-        stops = [stop for use in sorted(uses) or [Use()] if (stop := self.stop(request, use))]
-        return (
-            min(stops, key=lambda each: (not each.may_exceed, each.is_lasting))
-            if len(stops) >= len(uses) and stops
-            else None
-        )
+        stops = [self.stop(request, use) for use in sorted(uses) or [Use()]]
+        if None in stops:
+            return None
+        return min(filter(None, stops), key=lambda each: (not each.may_exceed, each.is_lasting))
 
     def forbids(self, request: Request, terms: Terms) -> bool:
         """Whether a task on nodes like this one would be too much for a cap even alone."""
@@ -109,7 +107,7 @@ class Limits:
 
     def is_exceeded_by(self, lead: Claim) -> bool:
         """As it may be once a limit is lowered."""
-        stop = self.stop(lead.asked, Use.of(lead.gang or (lead,)), instead_of=lead)
+        stop = self.stop(lead.asked, Use.of(lead.of_task), instead_of=lead)
         return stop is not None and not stop.may_exceed
 
     def count_ahead(self, request: Request, use: Use, sign: int) -> None:
@@ -127,14 +125,14 @@ class Limits:
                 self._within_caps[holder] = Use(*map(sum, zip(self._within_caps[holder], use, strict=True)))
 
     def _count_claim(self, lead: Claim, sign: int) -> None:
-        held = Use.of(lead.gang or (lead,)) if self._caps else ()
+        held = Use.of(lead.of_task) if self._caps else ()
         self.count(lead.asked, sign, Use(*[sign * each for each in held]), beyond_cap=lead.beyond_cap)
 
     def book(self, lead: Claim) -> None:
         if not self.counts_anything:
             _mark(lead, beyond_cap=False)
             return
-        stop = self._over_cap(lead.asked, Use.of(lead.gang or (lead,))) if self._caps else None
+        stop = self._over_cap(lead.asked, Use.of(lead.of_task)) if self._caps else None
         _mark(lead, beyond_cap=bool(stop and stop.may_exceed))
         self._count_claim(lead, +1)
         for holder, _ in self._caps_on(lead.asked) if lead.beyond_cap else ():
@@ -152,7 +150,7 @@ class Limits:
     def _bring_within_cap(self, holder: Holder) -> None:
         while lead := next(iter(self._beyond_caps[holder]), None):
             self._count_claim(lead, -1)
-            _mark(lead, beyond_cap=self._over_cap(lead.asked, Use.of(lead.gang or (lead,))) is not None)
+            _mark(lead, beyond_cap=self._over_cap(lead.asked, Use.of(lead.of_task)) is not None)
             self._count_claim(lead, +1)
             if lead.beyond_cap:
                 return
@@ -161,5 +159,5 @@ class Limits:
 
 
 def _mark(lead: Claim, *, beyond_cap: bool) -> None:
-    for claim in lead.gang or (lead,):
+    for claim in lead.of_task:
         claim.beyond_cap = beyond_cap

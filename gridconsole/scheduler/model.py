@@ -186,6 +186,18 @@ class Claim:
         """Whether it stands for its task in what is counted by the task."""
         return not self.gang or self.gang[0] is self
 
+    @property
+    def of_task(self) -> tuple["Claim", ...]:
+        """This one, and any others that its task holds."""
+        return self.gang or (self,)
+
+
+def join(claims: Iterable[Claim]) -> None:
+    """Makes them one task's, the first of them its lead."""
+    gang = tuple(claims)
+    for claim in gang if len(gang) > 1 else ():
+        claim.gang = gang
+
 
 class Start(NamedTuple):
     claim: Claim

@@ -1,4 +1,4 @@
-"""Which waiting job goes first. The least key wins; `docs/policy.md` gives the order in words."""
+"""Which waiting job goes first. The least key wins; `docs/order.md` gives the order in words."""
 
 from collections import Counter, defaultdict
 

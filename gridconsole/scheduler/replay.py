@@ -105,7 +105,7 @@ class Replay:
 
     def _release(self, lead: Claim) -> None:
         request, held_s = lead.job.request, self.now - lead.since
-        for claim in lead.gang or (lead,):
+        for claim in lead.of_task:
             self.scheduler.release(claim)
             units = self.scheduler.policy.units(request.queue, claim.cpus * held_s, len(claim.gpus) * held_s)
             self.scheduler.charge(lead.job.owner, request.project, units, self.now)

@@ -10,7 +10,7 @@ from gridconsole.scheduler.books import Books
 from gridconsole.scheduler.limits import Stop, Use
 from gridconsole.scheduler.lines import Line
 from gridconsole.scheduler.match import Match, Offer
-from gridconsole.scheduler.model import Claim, Job, Node, Plan, Start
+from gridconsole.scheduler.model import Claim, Job, Node, Plan, Start, join
 from gridconsole.scheduler.order import Key, is_overdue
 from gridconsole.scheduler.room import Terms, Way
 from gridconsole.scheduler.shapes import Shape
@@ -108,7 +108,7 @@ class Serving:
         return line
 
     def _key_if_allowed(self, job: Job, shape: Shape) -> tuple[bool, Key]:
-        return self._limits.stop(job.request, Use()) is not None, self._order.key(job, shape)
+        return self._limits.stop(job.request, _NOTHING) is not None, self._order.key(job, shape)
 
     def _take_turn(self, job: Job, shape: Shape, rank: Rank, plan: Plan) -> Rank | None:
         """Returns where its line stands now, or None if that has had its turn."""
@@ -219,9 +219,10 @@ class Serving:
 
     def _accept(self, job: Job, match: Match, offers: list[Offer], plan: Plan) -> None:
         claims = [self._claim(job, offer) for offer in offers]
-        is_promise, gang = any(each.room.way in _EVICTING for each in offers), tuple(claims) if claims[1:] else ()
+        is_promise = any(each.room.way in _EVICTING for each in offers)
+        join(claims)
         for claim in claims:
-            claim.is_promise, claim.gang = is_promise, gang
+            claim.is_promise = is_promise
         for offer, claim in zip(offers, claims, strict=True):
             match.took(offer)
             for victim in offer.room.victims:
@@ -272,7 +273,7 @@ def _reason_to_evict(victim: Claim, job: Job, terms: Terms) -> str:
 
 def evict(claim: Claim, reason: str, plan: Plan) -> None:
     reason += f" That was on node {claim.node.name}." if claim.gang else ""
-    for each in (claim.gang or (claim,)) if claim.job.request.rerunnable else ():
+    for each in claim.of_task if claim.job.request.rerunnable else ():
         if not each.eviction and each in each.node.claims:
             each.eviction = reason
             plan.evictions.append(each)

@@ -9,7 +9,6 @@ from gridconsole.control.lease import Deposed, Tenure
 from gridconsole.jobs.models import Attempt, Job
 from gridconsole.pools.models import Intent, Lease, Node
 from gridconsole.protocol import Outcome, Report, Result, Started
-from tests.bench import garbled
 
 
 def attempts():
@@ -142,11 +141,7 @@ def test_the_books_balance_whatever_is_lost_repeated_or_restarted(bench, alice, 
         if turn == 60:
             bench.uplink = [each for each in bench.uplink if each.node_id != agent.id]
             agent.reboot()
-        bench.uplink, late_up = garbled(bench.uplink, chance)
-        bench.step()
-        bench.downlink, late_down = garbled(bench.downlink, chance)
-        bench.deliver()
-        bench.uplink, bench.downlink = bench.uplink + late_up, late_down
+        bench.step_garbled(chance)
         if turn % 10 == 0:
             bench.check_books()
 

@@ -10,7 +10,6 @@ from gridconsole.control.gangs import SET_UP_S
 from gridconsole.control.relay import Router
 from gridconsole.jobs.models import Attempt, Claim, Job
 from gridconsole.protocol import Host, Outcome, Relay
-from tests.bench import garbled
 
 
 @pytest.fixture
@@ -251,11 +250,7 @@ def test_the_books_balance_whatever_is_lost_repeated_or_restarted(bench, agents,
         if turn == 60:
             bench.uplink = [each for each in bench.uplink if each.node_id != agent.id]
             agent.reboot()
-        bench.uplink, late_up = garbled(bench.uplink, chance)
-        bench.step()
-        bench.downlink, late_down = garbled(bench.downlink, chance)
-        bench.deliver()
-        bench.uplink, bench.downlink = bench.uplink + late_up, late_down
+        bench.step_garbled(chance)
         if turn % 10 == 0:
             bench.check_books()
 
