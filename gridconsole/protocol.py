@@ -14,6 +14,9 @@ VERSION_HEADER = "Grid-Protocol"
 JOIN_PATH = "agent/join"
 SOCKET_PATH = "agent/socket"
 OUTPUT_PATH = "agent/output"
+BLOBS_PATH = "agent/blobs"
+BUNDLES_PATH = "agent/bundles"
+PACKAGES_PATH = "agent/packages"
 
 HEARTBEAT_S = 5.0
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024
@@ -25,6 +28,9 @@ MAX_GPUS = 256
 MAX_PACKET_BYTES = 128 * 1024
 MAX_CHECKS = 32
 MAX_LISTED_PER_GPU = 8  # Of Xids, and of processes.
+MAX_VARIANT_BYTES = 64 * 1024
+MAX_CACHE_KEYS = 256
+SIGNALS = ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ALRM", "URG", "XCPU", "TSTP", "CONT", "WINCH")
 
 # An agent is not trusted: these bounds keep whatever it says storable in either database.
 Id = Annotated[int, Meta(ge=0, le=2**62)]
@@ -37,6 +43,13 @@ Uuid = Annotated[str, Meta(pattern=r"^[A-Za-z0-9/-]{1,100}\Z")]
 InlineBytes = Annotated[bytes, Meta(max_length=INLINE_OUTPUT_BYTES)]
 StreamName = Literal["stdout", "stderr"]
 STREAMS: tuple[StreamName, ...] = ("stdout", "stderr")
+BundleKind = Literal["outputs", "checkpoint"]
+CacheKey = Annotated[str, Meta(pattern=r"^[0-9a-f]{12}\Z")]
+
+
+def cache_key(digest: str) -> str:
+    """Enough of a digest to steer a job by, and too little to fetch or open anything."""
+    return digest[:12]
 
 
 class Outcome(StrEnum):
@@ -75,6 +88,79 @@ class Gang(Struct):
     position: int
 
 
+class Input(Struct, omit_defaults=True):
+    """Stored bytes that are put at `path` in the task's scratch folder, or unpacked there if they are a tar archive."""
+
+    digest: str
+    size: int
+    path: str
+    unpack: bool = False
+    executable: bool = False
+
+
+class Package(Struct):
+    """A tar archive that is unpacked once on each node, and only read from then on."""
+
+    name: str
+    version: str
+    digest: str
+    size: int
+
+
+class OutputFile(Struct, omit_defaults=True):
+    path: str
+    to: str = ""
+    optional: bool = False
+
+
+class Checkpointing(Struct):
+    files: list[str]
+    signal: str
+    grace_s: int
+    exit_code: int | None = None
+
+
+class TimeWarning(Struct):
+    signal: str
+    before_s: int
+    to: Literal["command", "children"]
+
+
+class Staging(Struct, omit_defaults=True):
+    """All that a job wants around its command. It needs `can_stage`, and jobs store it. `JobRequest` explains each."""
+
+    dialect: str = ""
+    placeholders: bool = False
+    arguments: list[str] = []
+    stdin: str = ""
+    stdout: str = ""
+    stderr: str = ""
+    append: bool = False
+    inputs: list[Input] = []
+    packages: list[Package] = []
+    outputs: list[OutputFile] = []
+    keep_changed: bool = False
+    results_to: str = ""
+    checkpoint: Checkpointing | None = None
+    time_warning: TimeWarning | None = None
+    has_groups: bool = False
+
+
+class Variant(Struct, omit_defaults=True):
+    """How one task differs from its job. `env` and `inputs` add to the job's, and the rest replace it unless None."""
+
+    command: list[str] | None = None
+    env: dict[str, str] | None = None
+    cwd: str | None = None
+    stdin: str | None = None
+    stdout: str | None = None
+    stderr: str | None = None
+    inputs: list[Input] | None = None
+    outputs: list[OutputFile] | None = None
+    results_to: str | None = None
+    resume_from: Input | None = None  # Its latest checkpoint, to be unpacked in its working folder.
+
+
 class Work(Struct):
     """What every task on a claim has in common."""
 
@@ -92,6 +178,13 @@ class Work(Struct):
     umask: int | None = None
     gpus: list[str] = []  # Their UUIDs.
     gang: Gang | None = None
+    staging: Staging | None = None
+    disk_mb: int | None = None
+    # The rest come only with `staging`.
+    name: str = ""
+    queue: str = ""
+    project: str = ""
+    part_of: int | None = None
 
     @property
     def is_for_member(self) -> bool:
@@ -110,6 +203,7 @@ class Assign(Struct, tag=True):
     claim: int
     tasks: list[Task]
     work: Work | None = None
+    variants: dict[int, Variant] = {}  # By attempt.
 
 
 class Recall(Struct, tag=True):
@@ -124,6 +218,7 @@ class Close(Struct, tag=True):
 
     claim: int
     attempts: list[int]
+    will_resume: bool = False  # The running task is to go on elsewhere or later, so it may checkpoint first.
 
 
 class SetTimeLimit(Struct, tag=True):
@@ -173,7 +268,11 @@ class Upgrade(Struct, tag=True):
     build: str
 
 
-ToAgent = Orders | Resync | Relay | Benchmark | Upgrade
+class Refresh(Struct, tag=True):
+    """A package has a new version, so ask at `PACKAGES_PATH` what is worth fetching. It needs `can_stage`."""
+
+
+ToAgent = Orders | Resync | Relay | Benchmark | Upgrade | Refresh
 
 
 # From an agent to the console
@@ -208,6 +307,7 @@ class Facts(Struct):
     agent_build: Word = ""  # A digest of its code.
     failed_upgrade: Id = 0  # The request that it last tried and failed.
     upgrade_note: Text = ""  # Why that failed, or why it cannot be upgraded.
+    can_stage: bool = False
 
 
 class Usage(Struct):
@@ -215,6 +315,7 @@ class Usage(Struct):
     memory_used_mb: Amount
     disk_free_mb: Id
     load_average: Measure = 0.0
+    scratch_used_mb: Id = 0  # By tasks that asked for disk, up to what they asked for.
 
 
 class Outsider(Struct, omit_defaults=True):
@@ -305,6 +406,7 @@ class State(Struct, tag=True):
     usage: Usage
     claims: dict[Id, ClaimState]
     health: Health | None = None
+    cached: Annotated[list[CacheKey], Meta(max_length=MAX_CACHE_KEYS)] = []  # The largest, if there are more.
 
 
 class Started(Struct, array_like=True):

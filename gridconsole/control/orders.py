@@ -54,7 +54,15 @@ def _work(claim: LiveClaim, job: Any) -> Work:
         umask=job.umask,
         gpus=list(claim.booking.gpus),
         gang=_gang(claim),
+        disk_mb=job.disk_mb,
+        **(_staging(claim, job) if job.staging else {}),
     )
+
+
+def _staging(claim: LiveClaim, job: Any) -> dict[str, Any]:
+    request = claim.job.request
+    names = {"name": job.name, "queue": request.queue, "project": request.project or ""}
+    return {"staging": job.staged, "part_of": job.part_of_id, **names}
 
 
 def _gang(claim: LiveClaim) -> Gang | None:

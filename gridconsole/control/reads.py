@@ -48,6 +48,7 @@ def ranges(job_ids: Collection[int]) -> Iterable[tuple[int, ...]]:
 def jobs_to_run(ids: Collection[int]) -> Iterable[Any]:
     """Jobs with what they run, their owners' `username` and `unix_account`, and the site's `map_by_same_name`."""
     columns = """job.id, owner_id, command, script, env, cwd, cwd_fallback, umask, owner.username, owner.unix_account,
+        staging, job.name, part_of_id, disk_mb,
         (SELECT map_by_same_name FROM accounts_sitesettings) AS map_by_same_name"""
     for marks, group in _in_groups(ids):
         yield from Job.objects.raw(f"SELECT {columns} {_JOB_AND_OWNER} WHERE job.id IN ({marks})", group)

@@ -12,7 +12,7 @@ from gridconsole.jobs.estimates import Outlook, outlooks
 from gridconsole.jobs.models import Attempt, Job, TaskState
 from gridconsole.jobs.output import Output
 from gridconsole.jobs.queries import find_job, search_jobs
-from gridconsole.jobs.requests import BulkAction, JobEdit, JobFilter, JobRequest
+from gridconsole.jobs.requests import BulkAction, JobEdit, JobFilter, JobRequest, TaskChoice
 from gridconsole.jobs.task_list import Task, TaskList, find_task, gpus_of
 from gridconsole.jobs.timeline import timeline
 from gridconsole.jobs.waiting import explain_each_to, explain_to
@@ -220,6 +220,12 @@ def edit_job(request: HttpRequest, job_id: int, body: JobEdit) -> dict[str, Any]
 @router.post("/jobs/{int:job_id}/cancel", response=JobOut)
 def cancel_job(request: HttpRequest, job_id: int) -> dict[str, Any]:
     return _shown(request, services.act(signed_in(request), job_id, "cancel"))
+
+
+@router.post("/jobs/{int:job_id}/cancel-tasks", response=JobOut)
+def cancel_tasks(request: HttpRequest, job_id: int, body: TaskChoice) -> dict[str, Any]:
+    """The rest of the job goes on."""
+    return _shown(request, services.cancel_tasks(signed_in(request), job_id, body))
 
 
 @router.post("/jobs/{int:job_id}/hold", response=JobOut)

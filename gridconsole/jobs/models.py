@@ -1,18 +1,24 @@
 """Services create a job and its first range. From then on only the pool's controller writes to these tables."""
 
 import shlex
+from functools import cached_property
 
+import msgspec
 from django.conf import settings
 from django.db import models
 from django.db.models import OuterRef, Q, Subquery
 from django.utils import timezone
 
+from gridconsole import protocol
 from gridconsole.accounts.models import Project, User
+from gridconsole.formats.indices import parse_indices
 from gridconsole.formats.text import one_line
 from gridconsole.pools.models import Intent, Node, Pool
 from gridconsole.scheduler import model as scheduling
+from gridconsole.storage.models import Blob
 
 _SUMMARY_LENGTH = 200
+_LARGE = ("command", "script", "env", "cwd", "staging", "indices")
 ROAMING = Q(pools__isnull=False) | Q(moved_at__isnull=False)
 
 
@@ -30,10 +36,10 @@ class JobQuerySet(models.QuerySet["Job"]):
         return self.select_related("owner", "pool").annotate(pending_action=Subquery(pending.values("action")[:1]))
 
     def as_rows(self) -> "JobQuerySet":
-        return self.for_display().select_related("project").defer("command", "script", "env", "cwd")
+        return self.for_display().select_related("project").defer(*_LARGE)
 
     def for_matching(self) -> "JobQuerySet":
-        return self.select_related("owner", "project").defer("command", "script", "env", "cwd")
+        return self.select_related("owner", "project").defer(*_LARGE)
 
 
 class Job(models.Model):
@@ -54,6 +60,9 @@ class Job(models.Model):
     completed = models.IntegerField(default=0)
     failed = models.IntegerField(default=0)
     cancelled = models.IntegerField(default=0)
+    parked = models.IntegerField(default=0)  # Of the queued tasks, those that wait for something other than room.
+    is_stranded = models.BooleanField(default=False)  # As things stand, what some tasks wait for will never happen.
+    needs_notice = models.BooleanField(default=False)  # Set as it finishes, and cleared once its owner is told.
     submitted_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
@@ -79,6 +88,16 @@ class Job(models.Model):
     pools = models.JSONField(null=True)  # The names of those that it may run in, if it gave a list.
     former_pools = models.JSONField(default=list)  # The names of those that it has moved from, in order.
     moved_at = models.DateTimeField(null=True)
+    disk_mb = models.IntegerField(null=True)
+    exclusive = models.BooleanField(default=False)
+    start_after = models.DateTimeField(null=True)
+    after_any = models.BooleanField(default=False)
+    cancel_if_stranded = models.BooleanField(default=False)
+    part_of = models.ForeignKey("self", models.SET_NULL, null=True, related_name="parts")
+    notify = models.JSONField(null=True)  # The final states that are worth a mail. Null: as its owner has set.
+    is_staged = models.BooleanField(default=False)  # These three say what the controller needs to know of `staging`.
+    checkpoints = models.BooleanField(default=False)
+    cache_keys = models.CharField(max_length=200, blank=True)
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
 
@@ -89,10 +108,15 @@ class Job(models.Model):
     requirements = models.TextField(blank=True)
     rank = models.TextField(blank=True)
     attributes = models.JSONField(default=dict)
+    periodic_hold = models.TextField(blank=True)
+    periodic_release = models.TextField(blank=True)
+    periodic_remove = models.TextField(blank=True)
+    indices = models.TextField(blank=True)  # Empty if they count from 0.
     cwd = models.TextField(blank=True)
     command = models.JSONField(default=list)
     script = models.TextField(blank=True)
     env = models.JSONField(default=dict)
+    staging = models.JSONField(default=dict)  # A `protocol.Staging`.
 
     objects = JobQuerySet.as_manager()
 
@@ -107,6 +131,7 @@ class Job(models.Model):
                 fields=["owner", "pool"], condition=Q(finished_at__isnull=True, queue__gt=""), name="jobs_in_queues"
             ),
             models.Index(fields=["pool"], condition=Q(finished_at__isnull=True) & ROAMING, name="roaming_jobs"),
+            models.Index(fields=["id"], condition=Q(needs_notice=True), name="jobs_to_announce"),
         ]
         constraints = [
             models.UniqueConstraint(
@@ -126,6 +151,15 @@ class Job(models.Model):
     def counts(self) -> dict[str, int]:
         return {state: getattr(self, state) for state in TaskState.values}
 
+    @cached_property
+    def runs(self) -> list[range]:
+        """Its tasks' indices."""
+        return parse_indices(self.indices) if self.indices else [range(self.task_count)]
+
+    @cached_property
+    def staged(self) -> protocol.Staging:
+        return msgspec.convert(self.staging, protocol.Staging)
+
     @property
     def as_typed(self) -> str:
         return self.script or shlex.join(self.command)
@@ -141,7 +175,13 @@ def summarise(command: list[str], script: str) -> str:
 
 
 class TaskRange(models.Model):
-    """Tasks `first` to `stop - 1`, which have no current attempt: waiting, or cancelled along with their job."""
+    """Tasks `first` to `stop - 1`, which have no current attempt, or one that is being ended to hold or cancel them."""
+
+    class Standing(models.IntegerChoices):
+        READY = 0
+        BLOCKED = 1  # By a dependency, or by `start_after`.
+        HELD = 2
+        CANCELLED = 3  # On their own. Cancelling a whole job leaves its ranges as they are.
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="ranges", db_index=False)
     first = models.IntegerField()
@@ -149,9 +189,61 @@ class TaskRange(models.Model):
     attempts = models.IntegerField(default=0)
     failures = models.IntegerField(default=0)
     losses = models.IntegerField(default=0)
+    standing = models.SmallIntegerField(choices=Standing, db_default=0)
+    reason = models.TextField(blank=True, db_default="")  # Why they are held or cancelled.
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["job", "stop"], name="one_range_per_stop")]
+
+
+class TaskGroup(models.Model):
+    """How the tasks from index `first`, up to the next group's, differ from their job."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="groups", db_index=False)
+    first = models.IntegerField()
+    variant = models.JSONField()  # A `protocol.Variant`.
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "first"], name="one_group_per_first")]
+
+
+class JobBlob(models.Model):
+    """An input or a package that the job's nodes may fetch."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="blobs", db_index=False)
+    blob = models.ForeignKey(Blob, models.PROTECT, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "blob"], name="one_use_per_blob")]
+
+
+class Checkpoint(models.Model):
+    """A task's latest: a tar archive of its checkpoint files, which its next attempt starts from."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="saved_checkpoints", db_index=False)
+    task_index = models.IntegerField()
+    attempt_number = models.IntegerField()
+    blob = models.ForeignKey(Blob, models.PROTECT, related_name="+")
+    saved_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "task_index"], name="one_checkpoint_per_task")]
+
+
+class Dependency(models.Model):
+    """`job` waits for `upstream`, which is always the older, so there can be no cycle."""
+
+    class Condition(models.TextChoices):
+        SUCCEEDED = "succeeded"
+        FAILED = "failed"  # Or was cancelled.
+        ENDED = "ended"
+        STARTED = "started"
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="dependencies")
+    upstream = models.ForeignKey(Job, models.PROTECT, related_name="dependents")
+    when = models.CharField(max_length=10, choices=Condition)
+    by_task = models.BooleanField(default=False)
+    task = models.IntegerField(null=True)
 
 
 class IdBlock(models.Model):

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictI
 
 from gridconsole.classad import is_attribute_name
 from gridconsole.formats.quantities import format_bytes
+from gridconsole.jobs import staging_requests as staged
 from gridconsole.jobs.models import Job
 from gridconsole.policy.booking_requests import Moment
 from gridconsole.ui.inputs import DurationS, ExpressionText, JobAttributes, Line, Request, SizeMb, Text
@@ -21,6 +22,7 @@ MAX_POOLS = 20
 MAX_TEXT_BYTES = 256 * 1024
 MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux will not pass a longer argument or variable to a program.
 MAX_BULK_IDS = 10_000
+MAX_GROUPS = 100_000
 _SUBMIT_FILE_PREFIX = re.compile(r"\A(\+|MY\.)", re.IGNORECASE)
 
 
@@ -37,6 +39,11 @@ def _command(command: list[str]) -> list[str]:
         raise ValueError("must not be empty")
     _check_sizes(command)
     return command
+
+
+def _arguments(arguments: list[str]) -> list[str]:
+    _check_sizes(arguments)
+    return arguments
 
 
 def _script(script: str) -> str:
@@ -88,6 +95,7 @@ def _counts(given: dict[str, int]) -> dict[str, int]:
 
 
 Command = Annotated[list[Text], Field(max_length=20_000, fail_fast=True), AfterValidator(_command)]
+Arguments = Annotated[list[Text], Field(max_length=20_000, fail_fast=True), AfterValidator(_arguments)]
 Script = Annotated[Text, AfterValidator(_script)]
 Environment = Annotated[dict[Text, Text], Field(max_length=5000), AfterValidator(_environment)]
 Folder = Annotated[Text, Field(max_length=4096), AfterValidator(_folder)]
@@ -118,6 +126,8 @@ class JobEdit(Request):
     max_running: TaskCount | None = Field(None, description="The most tasks to run at once.")
     cpus: Annotated[StrictInt, Field(ge=1, le=MAX_CPUS)] = 1
     memory_mb: SizeMb | None = Field(None, description="By default, the same share of a node as `cpus` is.")
+    disk_mb: SizeMb | None = Field(None, description="Scratch space, set aside for each task and enforced.")
+    exclusive: StrictBool = Field(False, description="Take each node whole, with all its memory and GPUs.")
     gpus: GpuCount | None = Field(None, description="By default none, or 1 if another field describes a GPU.")
     gpu_model: Line = Field("", description="A part of the model's name, in any letter case.")
     gpu_memory_mb: SizeMb | None = Field(None, description="The least memory that each GPU must have.")
@@ -134,6 +144,21 @@ class JobEdit(Request):
     env: Environment = Field(default_factory=dict)
 
 
+class Group(Request):
+    """How the next `count` tasks differ from the job. `env` and `inputs` add to the job's; the rest replace."""
+
+    count: TaskCount = 1
+    command: Command | None = None
+    env: Environment | None = None
+    cwd: Folder | None = None
+    stdin: staged.Path | None = None
+    stdout: staged.Path | None = None
+    stderr: staged.Path | None = None
+    inputs: staged.Inputs | None = None
+    outputs: staged.Outputs | None = None
+    results_to: Folder | None = None
+
+
 class JobRequest(JobEdit):
     pool: Line | None = Field(None, description="By default, the oldest pool.")
     pools: Annotated[list[PoolName], Field(min_length=1, max_length=MAX_POOLS)] | None = Field(
@@ -143,6 +168,40 @@ class JobRequest(JobEdit):
     # One that hid files from their owner would also break the task's own scratch folder.
     umask: Annotated[StrictInt, Field(ge=0, le=0o077)] | None = Field(None, description="By default 18, or octal 022.")
     rerunnable: StrictBool = Field(True, description="If false, a task that may have started never starts again.")
+    indices: staged.Indices | None = Field(None, description="In place of `task_count`, such as `1-10,20-50:5`.")
+    groups: list[Group] = Field([], max_length=MAX_GROUPS, fail_fast=True, description="All the tasks, in order.")
+    hold: StrictBool = Field(False, description="It starts out held.")
+    notify: Annotated[list[staged.Notice], Field(max_length=3)] | None = Field(
+        None, description="The ends that are worth a mail. By default, as you have set."
+    )
+
+    after: staged.Dependencies = Field([], description="Jobs to wait for. A bare id waits for that job to succeed.")
+    after_any: StrictBool = Field(False, description="Any one of `after` is enough.")
+    cancel_if_stranded: StrictBool = Field(False, description="Cancel tasks whose wait can never end.")
+    start_after: Moment | None = None
+    periodic_hold: ExpressionText = Field("", description="A ClassAd expression. A task that makes it true is held.")
+    periodic_release: ExpressionText = Field("", description="A task so held goes on when this is true.")
+    periodic_remove: ExpressionText = Field("", description="A task that makes it true is cancelled.")
+    part_of: staged.JobId | None = Field(None, description="A job of yours, whose id this one's `%{job}` gives.")
+
+    dialect: Literal["", "htcondor", "slurm", "pbs"] = Field("", description="Whose variables and tools it expects.")
+    placeholders: StrictBool = Field(
+        False, description="Fill in `%{task}` and the like in `command`, `env` and `cwd`, as is done in files' paths."
+    )
+    arguments: Arguments = Field([], description="For `script`.")
+    stdin: staged.Path = Field("", description="A file, from the working folder.")
+    stdout: staged.Path = Field("", description="A file that also gets it, from `results_to` or the working folder.")
+    stderr: staged.Path = Field("", description="If it is the same as `stdout`, the two are one stream.")
+    append: StrictBool = Field(False, description="Add to those files. An attempt after the first always does.")
+    inputs: staged.Inputs = []
+    packages: list[staged.PackageName] = Field(
+        [], max_length=staged.MAX_PACKAGES, description="Each `NAME`, for its newest version, or `NAME@VERSION`."
+    )
+    outputs: staged.Outputs = Field([], description="Files to keep. A bare path is enough.")
+    keep_changed: StrictBool = Field(False, description="Also keep the files made or changed at the top of scratch.")
+    results_to: Folder = Field("", description="A folder that the node also copies kept files to, if it can.")
+    checkpoint: staged.Checkpointing | None = None
+    time_warning: staged.TimeWarning | None = Field(None, description="A signal shortly before the time limit.")
 
 
 JobAction = Literal["cancel", "hold", "release", "retry"]
@@ -171,6 +230,10 @@ class JobFilter(Request):
     until: Moment | None = Field(None, description="Without `was`: jobs that were submitted before then.")
 
     _until_is_later = field_validator("until")(after_since)
+
+
+class TaskChoice(Request):
+    indices: staged.Indices
 
 
 class BulkAction(Request):

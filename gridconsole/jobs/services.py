@@ -16,14 +16,15 @@ from gridconsole.accounts.models import AuditEvent, User
 from gridconsole.accounts.permissions import Action, allowed, permitted, require
 from gridconsole.accounts.projects import project_of
 from gridconsole.accounts.secrets import digest_of
+from gridconsole.formats.indices import count_of, first_missing, parse_indices
 from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.formats.resources import format_resources
-from gridconsole.jobs import backlog, overflow
+from gridconsole.jobs import backlog, dependencies, overflow, staging
 from gridconsole.jobs.columns import GPU_FIELDS, as_columns, as_details
 from gridconsole.jobs.models import Job, JobQuerySet, TaskRange
 from gridconsole.jobs.queries import find_job, search_jobs
 from gridconsole.jobs.queue_limits import LIMITED
-from gridconsole.jobs.requests import BulkAction, JobAction, JobEdit, JobFilter, JobRequest
+from gridconsole.jobs.requests import MAX_TASKS, BulkAction, JobAction, JobEdit, JobFilter, JobRequest, TaskChoice
 from gridconsole.jobs.routing import Admission
 from gridconsole.policy.current import policy_of
 from gridconsole.pools import inbox
@@ -34,11 +35,20 @@ from gridconsole.ui.refusals import Conflict, Refusal
 PAST_TENSE = {"cancel": "cancelled", "hold": "held", "release": "released", "retry": "retried"}
 WHAT_IT_RUNS = frozenset({"command", "script", "env", "cwd", "cwd_fallback"})
 EXPRESSIONS = frozenset({"requirements", "rank", "attributes"})
-PLACEMENT = frozenset({"cpus", "memory_mb", "project_id", "queue", "nodes", "same", "resources"})
+PLACEMENT = frozenset(
+    {"cpus", "memory_mb", "disk_mb", "exclusive", "project_id", "queue", "nodes", "same", "resources"}
+)
+    {"cpus", "memory_mb", "project_id", "queue", "nodes", "same", "resources", "disk_mb", "exclusive"}
+)
 FIXED_WHILE_RUNNING = WHAT_IT_RUNS | EXPRESSIONS | GPU_FIELDS | PLACEMENT
 
 # Digests that were stored before a field existed must still match their bodies.
-_DIGESTED_IF_USED = ("queue", "nodes", "same", "resources", "deadline", "pools")
+_ALWAYS_DIGESTED = frozenset(
+    {"command", "script", "name", "max_running", "cpus", "memory_mb", "requirements", "rank", "attributes", "project"}
+    | {"time_limit_s", "retries", "priority", "cwd", "cwd_fallback", "env", "pool", "task_count", "umask", "rerunnable"}
+    | GPU_FIELDS
+)
+_NOT_COLUMNS = {"pool", "pools", "project", "indices", "hold", "after", "part_of", *staging.FIELDS}
 BEYOND_LIMITS = "is_extension"  # In an edit's intent: an operator is extending a running job.
 _NOT_CANCELLED = ~Q(state=Job.State.CANCELLED)
 _APPLIES_TO = {
@@ -68,15 +78,22 @@ def submit(user: User, request: JobRequest, idempotency_key: str = "") -> Job:
 
 
 def _digest(request: JobRequest) -> str:
-    unused = set(_DIGESTED_IF_USED) - request.model_dump(exclude_defaults=True).keys()
+    unused = JobRequest.model_fields.keys() - _ALWAYS_DIGESTED - request.model_dump(exclude_defaults=True).keys()
     return digest_of(json.dumps(request.model_dump(exclude=unused), sort_keys=True, default=datetime.timestamp))
 
 
 def _accept(request: JobRequest, **origin: Any) -> Job:
-    fields = as_columns(request.model_dump(exclude={"pool", "pools", "project"}))
+    fields = as_columns(request.model_dump(exclude=_NOT_COLUMNS)) | _index_columns(request)
     _check_retries(request.retries, request.rerunnable)
     pools = _pools_for(request)
-    job = Job(queued=request.task_count, pools=request.pools and [pool.name for pool in pools], **origin, **fields)
+    staged = staging.Staged(origin["owner"], request)
+    job = Job(pools=request.pools and [pool.name for pool in pools], **origin, **fields, **staged.columns)
+    staged.check_against(job.runs)
+    waits = dependencies.checked(job, request.after)
+    standing = TaskRange.Standing.BLOCKED if waits or job.start_after else TaskRange.Standing.READY
+    job.queued, job.parked = job.task_count, job.task_count if standing else 0
+    job.state = Job.State.HELD if request.hold else Job.State.QUEUED
+    job.part_of_id = _whole_of(job, request.part_of)
     if request.project:
         job.project = project_of(job.owner, request.project)
     admission, why_moved = overflow.admit_new(job, pools)
@@ -84,7 +101,11 @@ def _accept(request: JobRequest, **origin: Any) -> Job:
     with transaction.atomic():
         admission.enter()
         job.save()
-        TaskRange.objects.create(job=job, first=0, stop=job.task_count)
+        TaskRange.objects.bulk_create(
+            TaskRange(job=job, first=run.start, stop=run.stop, standing=standing, reason="") for run in job.runs
+        )
+        staged.save(job)
+        dependencies.save(job, waits)
         audit.record(job.owner, "submitted", "job", job.id, "" if why_moved else _chosen_for(job, request))
         if why_moved:
             new_limit_s = None if request.time_limit_s else job.time_limit_s
@@ -92,6 +113,25 @@ def _accept(request: JobRequest, **origin: Any) -> Job:
             audit.record(overflow.CONSOLE, "moved", "job", job.id, detail)
         inbox.post(job.pool_id, Intent.Action.SUBMIT, job.id)
     return job
+
+
+def _index_columns(request: JobRequest) -> dict[str, Any]:
+    if request.indices is None:
+        return {}
+    count = count_of(runs := parse_indices(request.indices))
+    if count > MAX_TASKS:
+        raise Refusal({"indices": f"must be at most {MAX_TASKS:,} tasks"})
+    if "task_count" in request.model_fields_set and request.task_count != count:
+        raise Refusal({"task_count": f"is {request.task_count:,}, and indices has {count:,}. Give one or the other"})
+    return {"task_count": count, "indices": "" if runs == [range(count)] else request.indices}
+
+
+def _whole_of(job: Job, part_of: int | None) -> int | None:
+    if part_of is None:
+        return None
+    if (whole := Job.objects.filter(id=part_of, owner=job.owner).values("part_of").first()) is None:
+        raise Refusal({"part_of": f"you have no job {part_of}"})
+    return whole["part_of"] or part_of
 
 
 def _pools_for(request: JobRequest) -> list[Pool]:
@@ -138,6 +178,18 @@ def act(user: User, job_id: int, action: JobAction) -> Job:
             _admit_retry(job)
         _post(user, action, [(job.id, job.pool_id)])
     job.pending_action = action
+    return job
+
+
+def cancel_tasks(user: User, job_id: int, choice: TaskChoice) -> Job:
+    """Those that have ended already are left as they are."""
+    job = find_job(user, job_id, Action.MANAGE_JOB)
+    if (missing := first_missing(parse_indices(choice.indices), job.runs)) is not None:
+        raise Refusal({"indices": f"job {job.id} has no task {missing}"})
+    with transaction.atomic():
+        inbox.post(job.pool_id, Intent.Action.CANCEL_TASKS, job.id, indices=choice.indices)
+        audit.record(user, "cancelled tasks of", "job", job.id, choice.indices[:200])
+    job.pending_action = Intent.Action.CANCEL_TASKS
     return job
 
 

@@ -59,6 +59,7 @@ class Intent(models.Model):
         RELEASE = "release"
         RETRY = "retry"
         EDIT = "edit"
+        CANCEL_TASKS = "cancel_tasks"  # With `indices`.
         REREAD_NODE = "reread_node"
         REREAD_ROLES = "reread_roles"
         REREAD_POLICY = "reread_policy"  # And the bookings.
@@ -189,6 +190,9 @@ class Node(models.Model):
     agent_build = models.TextField(blank=True)
     failed_upgrade = models.BigIntegerField(default=0)
     upgrade_note = models.TextField(blank=True)
+    can_stage = models.BooleanField(default=False)
+    scratch_used_mb = models.BigIntegerField(default=0)
+    cached = models.TextField(blank=True)  # Each a `protocol.cache_key`, separated by commas.
     busy_at = models.DateTimeField(null=True)  # When it last held a claim, to within a heartbeat.
     gpu_status = models.JSONField(default=list)  # Each a `GpuStatus`: its devices in order, then any that are missing.
     gpus_sick = models.IntegerField(default=0)  # With those that are missing.

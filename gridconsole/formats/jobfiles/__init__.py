@@ -1,0 +1,1 @@
+"""Job files of other schedulers, and workflow files, read into the requests that they mean."""
