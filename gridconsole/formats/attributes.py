@@ -41,6 +41,20 @@ JOB_ATTRIBUTES = {
     "Requirements": "What it requires of a node",
     "Rank": "How much it prefers a node",
 }
+PERIODIC_ATTRIBUTES = {
+    "ProcId": "The task's index",
+    "JobStatus": "1 while it waits, 2 while it runs, 5 while it is held",
+    "EnteredCurrentStatus": "Since when, in seconds since 1970",
+    "JobCurrentStartDate": "When its running attempt started",
+    "JobCurrentStartExecutingDate": "The same",
+    "ShadowBday": "The same",
+    "RemoteWallClockTime": "Seconds that its running attempt has run",
+    "NumJobStarts": "Its attempts so far",
+    "JobRunCount": "The same",
+    "NumShadowStarts": "The same",
+    "HoldReasonCode": "1 if a person held it, 3 if periodic_hold did",
+    "ServerTime": "Now, in seconds since 1970",
+}
 # In START a bare name is the node's first, so a node with an Owner of its own would hide every job's.
 KEPT_FROM_NODES = (*NODE_ATTRIBUTES, *JOB_ATTRIBUTES)
 _LANGUAGE = ("CurrentTime", "MY", "TARGET")
