@@ -38,8 +38,6 @@ EXPRESSIONS = frozenset({"requirements", "rank", "attributes"})
 PLACEMENT = frozenset(
     {"cpus", "memory_mb", "disk_mb", "exclusive", "project_id", "queue", "nodes", "same", "resources"}
 )
-    {"cpus", "memory_mb", "project_id", "queue", "nodes", "same", "resources", "disk_mb", "exclusive"}
-)
 FIXED_WHILE_RUNNING = WHAT_IT_RUNS | EXPRESSIONS | GPU_FIELDS | PLACEMENT
 
 # Digests that were stored before a field existed must still match their bodies.
