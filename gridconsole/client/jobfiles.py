@@ -1,0 +1,69 @@
+"""Job files on this machine: what a reader may see of it, and submitting what was read."""
+
+import contextlib
+import errno
+import getpass
+import glob
+import os
+import socket
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from gridconsole.client.api import Client
+from gridconsole.client.commands.environment import carried
+from gridconsole.client.records import Job
+from gridconsole.client.transport import GridError
+from gridconsole.formats.jobfiles.reading import MAX_FILE_BYTES, Reading, Surroundings
+from gridconsole.formats.jobfiles.sources import is_workflow, with_uploads
+from gridconsole.formats.quantities import format_bytes
+
+
+class LocalFiles:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def read(self, path: str) -> bytes:
+        with open(os.path.join(self._folder, path), "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise OSError(errno.EFBIG, f"It is larger than {format_bytes(MAX_FILE_BYTES)}", path)
+        return data
+
+    def glob(self, pattern: str) -> list[str]:
+        return sorted(glob.glob(pattern, root_dir=self._folder or None))
+
+    def kind_of(self, path: str) -> Literal["file", "folder"] | None:
+        whole = os.path.join(self._folder, path)
+        return "folder" if os.path.isdir(whole) else "file" if os.path.exists(whole) else None
+
+
+def local_surroundings(path: str | os.PathLike[str] = "", *, env: Mapping[str, str] | None = None) -> Surroundings:
+    """As for other schedulers, a file's paths start from the current folder, wherever the file itself is."""
+    folder, user = os.getcwd(), ""
+    with contextlib.suppress(KeyError, OSError):  # A container's account may have no name.
+        user = getpass.getuser()
+    variables = carried(os.environ, ()) if env is None else env
+    return Surroundings(LocalFiles(folder), os.fspath(path), folder, variables, user, socket.gethostname())
+
+
+def own_umask() -> int:
+    os.umask(umask := os.umask(0o077))  # The only way to read it.
+    return umask & 0o077
+
+
+def submit_reading(client: Client, reading: Reading) -> list[Job]:
+    """Uploads the files that it names, and submits it. The jobs are in the order of its steps."""
+
+    def stage(source: str, path: str) -> list[dict[str, Any]]:
+        try:
+            return client.stage(source, path)
+        except OSError as error:
+            raise GridError(f"Cannot send {source}: {error.strerror or error}") from None
+
+    steps, umask = with_uploads(reading.steps, stage), own_umask()
+    for step in steps:
+        step["job"].setdefault("umask", umask)
+    if not is_workflow(reading):
+        return [client.submit(**steps[0]["job"])]
+    workflow = client.submit_workflow(reading.name or steps[0]["name"], steps)
+    return [client.job(step.job) for step in workflow.steps]
