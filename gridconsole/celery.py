@@ -20,10 +20,12 @@ app = Celery("gridconsole")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
 app.autodiscover_tasks(["gridconsole.control"], related_name="rollouts")
+app.autodiscover_tasks(["gridconsole.control"], related_name="refreshing")
 app.conf.beat_schedule = {
     "sample pools": _every(SAMPLE_EVERY_S, "gridconsole.reports.tasks.sample_pools", CONTROL_QUEUE),
     "move jobs between pools": _every(2, "gridconsole.control.tasks.move_jobs", CONTROL_QUEUE),
     "advance rollouts": _every(2, "gridconsole.control.rollouts.advance_rollouts", CONTROL_QUEUE),
+    "refresh packages on nodes": _every(2, "gridconsole.control.refreshing.refresh_nodes", CONTROL_QUEUE),
     "add up finished tasks": _every(60, "gridconsole.reports.task_totals.add_up_tasks", CONTROL_QUEUE),
     "remove old alerts": _every(600, "gridconsole.alerts.tasks.remove_old_alerts", BACKGROUND_QUEUE),
     **{

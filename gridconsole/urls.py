@@ -3,6 +3,7 @@ from django.urls import include, path, re_path
 from gridconsole import protocol
 from gridconsole.api import api
 from gridconsole.control import agent_views, health
+from gridconsole.packages import agent_views as package_views
 from gridconsole.reports import metrics
 from gridconsole.reports import views as reports
 from gridconsole.ui import problems
@@ -24,6 +25,7 @@ urlpatterns = [
     path("", include("gridconsole.alerts.urls")),
     path("metrics", metrics.serve, name="metrics"),
     path("healthz", health.healthz),
+    path(protocol.PACKAGES_PATH, package_views.packages),
     path(protocol.JOIN_PATH, agent_views.join),
     re_path(
         rf"^{protocol.OUTPUT_PATH}/(?P<attempt_id>[0-9]{{1,18}})/(?P<stream>stdout|stderr)/(?P<offset>[0-9]{{1,10}})$",

@@ -21,6 +21,12 @@ class Action(Enum):
     MANAGE_JOB = "change a job", Role.OPERATOR, True
     REWRITE_JOB = "change what a job runs", None, True  # It would run under the owner's account.
     EXTEND_JOB = "change the time limit of a running job", Role.OPERATOR, False
+    PUBLISH_PACKAGE = "say what goes into a package", None, True  # It would run under its users' accounts.
+    MANAGE_PACKAGE = "change or remove a package", Role.OPERATOR, True
+    SPREAD_PACKAGE = "offer a package to everyone, or put it on every node", Role.OPERATOR, False
+    WATCH_REPOSITORY = "watch a git repository", Role.ADMIN, False
+    REWRITE_TEMPLATE = "change a template", None, True  # Others run it under their own accounts.
+    DELETE_TEMPLATE = "delete a template", Role.ADMIN, True
     MANAGE_NODES = "manage nodes", Role.OPERATOR, False
     SEE_PROCESSES = "see what is run on a GPU outside the grid", Role.OPERATOR, False
     OPEN_NODE = "open the console's machine to every user's jobs", Role.ADMIN, False
