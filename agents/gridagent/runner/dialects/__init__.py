@@ -4,15 +4,19 @@
     environment = dialect.environment(task, environment)  # Last of all, for a task and for commands from other nodes.
     argv = dialect.command(interpreter, script_path) + arguments  # Only for a script.
 
-Its files are in the folder `dialect` of the claim's scratch, and go with that.
+Its files are in the folder `dialect` of the claim's scratch, and go with that. Its programs are shell scripts, because
+a job's account may be unable to read this Python.
 """
 
 from gridagent.journal import Setup
 from gridagent.runner.dialects.base import Dialect
+from gridagent.runner.dialects.htcondor import HTCondor
+from gridagent.runner.dialects.pbs import Pbs
+from gridagent.runner.dialects.slurm import Slurm
 
 __all__ = ["Dialect", "dialect_for"]
 
-_DIALECTS: dict[str, type[Dialect]] = {}
+_DIALECTS: dict[str, type[Dialect]] = {"htcondor": HTCondor, "pbs": Pbs, "slurm": Slurm}
 
 
 def dialect_for(setup: Setup) -> Dialect:
