@@ -24,7 +24,7 @@ shift $((OPTIND - 1))
 [[ $# -gt 0 && $copies$only != *[!0-9]* ]] ||
     refuse 'usage: pbsdsh [-c COPIES | -n INDEX | -h NODE | -u] [-s] [--] PROGRAM [ARGUMENTS]'
 
-nodes=($(<"$GRID_DIALECT_FOLDER/nodes")) chosen=() pids=() worst=0
+nodes=($(<"$GRID_DIALECT_FOLDER/nodes")) chosen=() pids=() worst=0 last=
 for ((index = 0; index < 10#${copies:-${#nodes[@]}}; index++)); do
     node=${nodes[index % ${#nodes[@]}]}
     [[ $one_each$host && $node = "$last" ]] && continue

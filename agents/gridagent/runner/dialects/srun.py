@@ -6,6 +6,7 @@ _START = r"""#!/bin/bash -p
 # Before anything is assigned, since the script may have exported the same names.
 _grid_inherited=()
 while IFS= read -rd '' _grid_each; do _grid_inherited+=("$_grid_each"); done < <(/usr/bin/env -0)
+unset -v $(compgen -e -X '*[[:upper:]]*')
 
 refuse() { echo "srun: error: $1" >&2; exit 1; }
 warn() { echo "srun: warning: $1" >&2; }

@@ -3,6 +3,7 @@
 SIGNALS = "signals='HUP INT QUIT TERM USR1 USR2 ALRM URG XCPU'\n"
 
 _BODY = r"""
+unset -v $(compgen -e -X '*[[:upper:]]*')  # The job's own could be taken for this script's. The plan has them.
 home=${BASH_SOURCE%/step} action=$1 PATH=/usr/bin:/bin:$PATH
 . "$home/facts"
 dir=$home/steps/$2 node=${names[here]}

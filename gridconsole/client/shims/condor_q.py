@@ -1,0 +1,138 @@
+"""`condor_q`."""
+
+import itertools
+import re
+import sys
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from gridconsole.client.api import Client
+from gridconsole.client.records import JobRow
+from gridconsole.client.shims import condor_ads, condor_formats
+from gridconsole.client.shims.condor_ads import JobAd, cluster_of
+from gridconsole.client.shims.invocation import Parser
+from gridconsole.client.shims.queue import Entry, Queue
+from gridconsole.formats.indices import merged
+from gridconsole.formats.text import one_line
+
+_AUTOFORMAT = re.compile(r"-(?:af|autof(?:ormat)?)(?::(.*))?")
+_LETTERS = {"queued": "I", "running": "R", "held": "H"}
+
+
+def _options(arguments: list[str]) -> Namespace:
+    parser = Parser("condor_q")
+    parser.add_argument("words", nargs="*", metavar="CLUSTER | CLUSTER.PROCESS | OWNER")
+    parser.add_argument("-submitter", action="append", default=[])
+    parser.add_argument("-constraint", type=condor_ads.expression, action="append", default=[])
+    parser.add_argument("-autoformat", "-af", nargs="*", action="extend", metavar="EXPRESSION", help="or -af:jlhVr,tng")
+    parser.add_argument("-format", "-f", nargs=2, action="append", metavar=("FORMAT", "EXPRESSION"))
+    parser.list_of("-attributes")
+    parser.flag("-long", "-l")
+    parser.flag("-better-analyze", "-analyze", dest="analyze", help="why a job waits")
+    for flag in ("-json", "-allusers", "-global", "-batch", "-nobatch", "-wide", "-totals", "-run", "-idle"):
+        parser.flag(flag)
+    parser.flag("-hold", "-held")
+    matches = [_AUTOFORMAT.fullmatch(word) for word in arguments]
+    options = parser.read("-af" if found else word for word, found in zip(arguments, matches, strict=True))
+    options.letters = "".join(found[1] or "" for found in matches if found)
+    return options
+
+
+def _entries(queue: Queue, options: Namespace) -> list[Entry]:
+    words = options.words + options.submitter
+    jobs = queue.jobs(state="unfinished", mine=not (words or options.allusers))
+    chosen: dict[int, list[range] | None] = {} if words else dict.fromkeys(job.id for job in jobs)
+    for job, only in (each for word in words for each in condor_ads.named_by(queue, jobs, word)):
+        before = chosen.get(job.id, [])
+        chosen[job.id] = None if only is None or before is None else merged(before + only)
+    states = {"running": options.run, "queued": options.idle, "held": options.hold}
+    entries = [entry for job in jobs if job.id in chosen for entry in queue.entries(job, only=chosen[job.id])]
+    wanted = [entry for entry in entries if states[entry.state] or not any(states.values())]
+    return condor_ads.satisfying(wanted, options.constraint)
+
+
+def _in_order(entries: list[Entry]) -> list[Entry]:
+    each_task = (each for entry in entries for each in entry.one_by_one())
+    return sorted(each_task, key=lambda entry: (cluster_of(entry.job), entry.index))
+
+
+def _ads(entries: list[Entry]) -> Iterator[JobAd]:
+    yield from map(JobAd, _in_order(entries))
+
+
+def _counts(entries: list[Entry]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for entry in entries:
+        if entry.indices is None:  # It may be an array whose tasks are not ours to see.
+            counts["running"] += entry.job.counts["running"]
+            counts["held" if entry.job.state == "held" else "queued"] += entry.job.counts["queued"]
+        else:
+            counts[entry.state] += entry.count
+    return counts
+
+
+def _submitted(job: JobRow) -> str:
+    when = job.submitted_at.astimezone()
+    return f"{when.month:2}/{when.day:<2} {when:%H:%M}"
+
+
+def _batch_lines(entries: list[Entry]) -> Iterator[str]:
+    yield "OWNER    BATCH_NAME       SUBMITTED   DONE    RUN   IDLE   HOLD  TOTAL JOB_IDS"
+    by_cluster = sorted(entries, key=lambda entry: cluster_of(entry.job))
+    for cluster, group in itertools.groupby(by_cluster, key=lambda entry: cluster_of(entry.job)):
+        parts = list(group)
+        jobs, counts = list({entry.job.id: entry.job for entry in parts}.values()), _counts(parts)
+        total = sum(job.task_count for job in jobs)
+        done = total - sum(job.counts["queued"] + job.counts["running"] for job in jobs)
+        figures = " ".join(f"{n or '_':>6}" for n in (done, counts["running"], counts["queued"], counts["held"], total))
+        first = min(entry.index for entry in parts)
+        last = max(entry.indices[-1][-1] if entry.indices else entry.count - 1 for entry in parts)
+        name, ids = one_line(jobs[0].name) or f"ID: {cluster}", f"{cluster}.{first}" + f"-{last}" * (last > first)
+        yield f"{jobs[0].owner:<8} {name:<14} {_submitted(jobs[0])} {figures} {ids}"
+
+
+def _task_lines(entries: list[Entry]) -> Iterator[str]:
+    yield " ID      OWNER            SUBMITTED     RUN_TIME ST PRI SIZE CMD"
+    for entry in _in_order(entries):
+        job, seconds = entry.job, entry.run_s
+        ran = f"{seconds // 86400:3}+{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+        size = (entry.attempt and entry.attempt.peak_memory_mb) or 0
+        yield (
+            f"{cluster_of(job):4}.{entry.index:<3} {job.owner:<14} {_submitted(job)} {ran} {_LETTERS[entry.state]:<2} "
+            f"{job.priority:<3} {size:4.1f} {one_line(job.summary or job.name)}"
+        )
+
+
+def _report(queue: Queue, entries: list[Entry], options: Namespace) -> Iterator[str]:
+    yield f"\n\n-- Schedd: gridconsole : <{queue.client.login.url}> @ {datetime.now():%m/%d/%y %H:%M:%S}"
+    if options.analyze:
+        for job in {entry.job.id: entry.job for entry in entries}.values():
+            yield f"{cluster_of(job)}: {one_line(queue.client.why(job.id).summary)}"
+    elif not options.totals:
+        by_task = options.nobatch or options.run or options.hold or options.idle
+        yield from (_task_lines if by_task else _batch_lines)(entries)
+    counts = _counts(entries)
+    yield (
+        f"\nTotal for query: {counts.total()} jobs; 0 completed, 0 removed, {counts['queued']} idle, "
+        f"{counts['running']} running, {counts['held']} held, 0 suspended\n"
+    )
+
+
+def run(arguments: list[str]) -> int:
+    options = _options(arguments)
+    with Client() as client:
+        queue = Queue(client)
+        entries = _entries(queue, options)
+        ads = _ads(entries)
+        if options.autoformat is not None:
+            output = condor_formats.autoformat(ads, options.letters, options.autoformat)
+        elif options.format:
+            output = condor_formats.formatted(ads, options.format)
+        elif options.json or options.long:
+            output = (condor_formats.as_json if options.json else condor_formats.in_full)(ads, options.attributes)
+        else:
+            output = (f"{line}\n" for line in _report(queue, entries, options))
+        sys.stdout.writelines(output)
+    return 0

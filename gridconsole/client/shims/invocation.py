@@ -1,0 +1,54 @@
+"""A shim's command line, and how it complains."""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from gridconsole.client.commands.display import say
+
+_PREFIXES = {"s": "{name}: error: ", "q": "{name}: ", "c": "ERROR: "}  # By the first letter of the command.
+
+
+class Refusal(Exception):
+    def __init__(self, text: str, code: int = 1) -> None:
+        super().__init__(text)
+        self.code = code
+
+
+def complain(name: str, text: str) -> None:
+    say(_PREFIXES[name[0]].format(name=name) + text, aside=True)
+
+
+def warn(name: str, text: str) -> None:
+    say(f"WARNING: {text}" if name.startswith("condor") else f"{name}: warning: {text}", aside=True)
+
+
+class Parser(argparse.ArgumentParser):
+    """-h is left free, since in Slurm it means no heading."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, description=f"{name}, for gridconsole.", add_help=False)
+        self.add_argument("--help", *["-help"] * name.startswith("condor"), action="help")
+
+    def error(self, message: str) -> NoReturn:
+        raise Refusal(message, 2 if self.prog.startswith("q") else 1)
+
+    def flag(self, *names: str, **options: Any) -> None:
+        self.add_argument(*names, action="store_true", **options)
+
+    def list_of(self, *names: str, **options: Any) -> None:
+        """It may be repeated, and each value may have several, with commas between."""
+        self.add_argument(*names, action="extend", type=lambda text: filter(None, text.split(",")), default=[], **options)
+
+    def read(self, arguments: Iterable[str]) -> argparse.Namespace:
+        options, unknown = self.parse_known_intermixed_args(list(arguments))
+        if unknown:
+            self.error(f"{unknown[0]} is not supported by gridconsole's {self.prog}. See {self.prog} --help")
+        return options
+
+
+def take_flags(words: list[str], *names: str) -> bool:
+    """Removes them, and says whether any was there."""
+    before = len(words)
+    words[:] = [word for word in words if word not in names]
+    return len(words) < before

@@ -1,0 +1,47 @@
+"""`scancel`."""
+
+from gridconsole.client.api import Client
+from gridconsole.client.shims import slurm_filter
+from gridconsole.client.shims import slurm_terms as terms
+from gridconsole.client.shims.invocation import Parser, Refusal, complain
+from gridconsole.client.shims.queue import Queue
+from gridconsole.client.transport import GridError, Unreachable
+from gridconsole.formats.indices import merged
+
+
+def run(arguments: list[str]) -> int:
+    if terms.answer_help_or_version(arguments, ""):
+        return 0
+    parser = Parser("scancel")
+    slurm_filter.add_options(parser, name=("-n", "--name", "--jobname"), partition="-p", state=("-t", "--state"))
+    parser.add_argument("ids", nargs="*")
+    parser.add_argument("-s", "--signal", help="only KILL, which cancels")
+    parser.flag("-Q", "--quiet")
+    parser.flag("-b", "--batch", "-f", "--full", help="a job is always ended whole")
+    options = parser.read(arguments)
+    if options.signal and options.signal.upper().removeprefix("SIG") not in ("KILL", "9"):
+        raise Refusal(f"--signal={options.signal} is not supported: a job can be cancelled, but not sent a signal")
+    ids, states = terms.read_ids(options.ids), terms.read_states(options.states)
+    if not (ids or states or options.users or options.me or options.names or options.partitions or options.accounts):
+        raise Refusal("No job identification provided")
+    options.me = options.me or not (ids or options.users)  # Or an operator's `-n test` would end everyone's.
+    code = 0
+    with Client() as client:
+        queue = Queue(client)
+        for job_id in ids:
+            if not options.quiet and not queue.find(job_id):  # Slurm exits with 0 all the same.
+                complain("scancel", f"Kill job error on job id {job_id}: Invalid job id specified")
+        for job in slurm_filter.chosen_jobs(queue, options, ids, state="unfinished"):
+            only = ids.get(job.id)
+            if states:
+                entries = [entry for entry in queue.entries(job, only=only) if terms.state_of(entry) in states]
+                is_whole = any(entry.indices is None for entry in entries)
+                only = None if is_whole else merged(run for entry in entries for run in entry.indices or ())
+            try:
+                queue.cancel(job, only)
+            except Unreachable:
+                raise
+            except GridError as error:
+                complain("scancel", f"Kill job error on job id {job.id}: {error}")
+                code = 1
+    return code
