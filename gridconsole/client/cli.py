@@ -17,6 +17,7 @@ from gridconsole.client.commands import (
     nodes,
     policy,
     projects,
+    shims,
     submit,
     upgrades,
 )
@@ -44,6 +45,7 @@ def main() -> None:
 
 for _module in (
     submit,
+    shims,
     jobs,
     nodes,
     joining,

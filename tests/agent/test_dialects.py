@@ -98,9 +98,14 @@ def test_streams_go_where_the_patterns_say(run):
 
 def test_steps_wait_for_cores_and_gpus_that_others_have(run):
     step = "mkdir held-$CUDA_VISIBLE_DEVICES; sleep 0.1; rmdir held-$CUDA_VISIBLE_DEVICES; echo $CUDA_VISIBLE_DEVICES"
-    said = run(f"for i in 1 2 3 4 5; do srun -n1 --exclusive --gres=gpu:1 sh -ec '{step}' & done; wait", gpus=["A", "B"])
+    said = run(
+        f"for i in 1 2 3 4 5; do srun -n1 --exclusive --gres=gpu:1 sh -ec '{step}' & done; wait", gpus=["A", "B"]
+    )
     assert len(said) == 5 and set(said) <= {"A", "B"}
-    assert run("srun -n2 -l --gpus-per-task=1 printenv CUDA_VISIBLE_DEVICES | sort", gpus=["A", "B"]) == ["0: A", "1: B"]
+    assert run("srun -n2 -l --gpus-per-task=1 printenv CUDA_VISIBLE_DEVICES | sort", gpus=["A", "B"]) == [
+        "0: A",
+        "1: B",
+    ]
 
 
 def test_cpu_bind_gives_a_rank_its_own_core(run, need):
@@ -147,16 +152,23 @@ def test_module_load_works_from_the_nodes_profile(run, need, tmp_path, shell, en
 
 
 def test_only_a_job_with_no_environment_gets_the_logins(run, tmp_path):
-    (tmp_path / ".profile").write_text("export SITE=\"it's here\"; cd /")
+    (tmp_path / ".profile").write_text('export SITE="it\'s here"; cd /')
     assert run("echo $SITE $PWD", "pbs", env={}) == [f"it's here {tmp_path}"]
     assert run("echo $SITE", "pbs") == [""]
 
 
 def test_pbs_has_a_line_for_each_rank_and_pbsdsh_runs_on_them(run):
     script = "cat $PBS_NODEFILE; pbsdsh -s printenv PBS_VNODENUM; pbsdsh -n 1 -- sh -c 'exit 3'; echo $?"
-    assert run(script, "pbs", env={"PATH": "/usr/bin", "PBS_NUM_PPN": "2"}) == [*[os.uname().nodename] * 2, "0", "1", "3"]
+    assert run(script, "pbs", env={"PATH": "/usr/bin", "PBS_NUM_PPN": "2"}) == [
+        *[os.uname().nodename] * 2,
+        "0",
+        "1",
+        "3",
+    ]
 
 
 def test_htcondor_has_its_scratch_and_its_ads(run, tmp_path):
-    script = "echo $_CONDOR_SCRATCH_DIR $MKL_NUM_THREADS; grep -h -e ^ProcId -e ^Cpus $_CONDOR_JOB_AD $_CONDOR_MACHINE_AD"
+    script = (
+        "echo $_CONDOR_SCRATCH_DIR $MKL_NUM_THREADS; grep -h -e ^ProcId -e ^Cpus $_CONDOR_JOB_AD $_CONDOR_MACHINE_AD"
+    )
     assert run(script, "htcondor") == [f"{tmp_path} 4", "ProcId = 3", "Cpus = 4"]

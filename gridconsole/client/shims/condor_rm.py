@@ -28,7 +28,9 @@ def _remove_named(queue: Queue, jobs: list[JobRow], word: str) -> int:
     match condor_ads.read_id(word):
         case (_, int()):
             removed = (
-                _remove(queue, job, queue.entries(job, only=only)) if job.summary is not None else queue.cancel(job, only)
+                _remove(queue, job, queue.entries(job, only=only))
+                if job.summary is not None
+                else queue.cancel(job, only)
                 for job, only in chosen
             )
             return _report(removed, f"Job {word} marked for removal", f"Job {word} not found")
@@ -57,7 +59,9 @@ def run(arguments: list[str]) -> int:
         for constraint in options.constraint:
             removed = (_remove(queue, job, condor_ads.satisfying(queue.entries(job), [constraint])) for job in mine)
             which = f"jobs matching constraint ({constraint})"
-            codes.append(_report(removed, f"All {which} have been marked for removal", f"Couldn't find/remove all {which}"))
+            codes.append(
+                _report(removed, f"All {which} have been marked for removal", f"Couldn't find/remove all {which}")
+            )
         if options.all:
             codes.append(_report(map(queue.cancel, mine), "All jobs have been marked for removal", "You have no jobs"))
     return max(codes)

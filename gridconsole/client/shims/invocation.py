@@ -38,7 +38,9 @@ class Parser(argparse.ArgumentParser):
 
     def list_of(self, *names: str, **options: Any) -> None:
         """It may be repeated, and each value may have several, with commas between."""
-        self.add_argument(*names, action="extend", type=lambda text: filter(None, text.split(",")), default=[], **options)
+        self.add_argument(
+            *names, action="extend", type=lambda text: filter(None, text.split(",")), default=[], **options
+        )
 
     def read(self, arguments: Iterable[str]) -> argparse.Namespace:
         options, unknown = self.parse_known_intermixed_args(list(arguments))

@@ -57,7 +57,12 @@ def _attributes(entry: Entry) -> dict[str, Any]:
         "nodect": job.nodes,
         "walltime": job.time_limit_s and _clock(job.time_limit_s),
     }
-    times = {"ctime": job.submitted_at, "qtime": job.submitted_at, "stime": entry.started_at, "obittime": entry.ended_at}
+    times = {
+        "ctime": job.submitted_at,
+        "qtime": job.submitted_at,
+        "stime": entry.started_at,
+        "obittime": entry.ended_at,
+    }
     return _known(
         {
             "Job_Name": job.name,
@@ -139,7 +144,9 @@ def _entries_of(queue: Queue, job: JobRow, only: list[range] | None, options: Na
     if only is None:
         yield queue.whole(job)
     if only or (options.t and queue.is_array(job)):
-        tasks = (each for entry in queue.entries(job, EVERY_STATE, only) if entry.indices for each in entry.one_by_one())
+        tasks = (
+            each for entry in queue.entries(job, EVERY_STATE, only) if entry.indices for each in entry.one_by_one()
+        )
         yield from sorted(tasks, key=lambda entry: entry.index)
 
 

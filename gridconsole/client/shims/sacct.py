@@ -98,7 +98,10 @@ def _options(arguments: list[str]) -> Namespace:
 def _line(cells: list[str], widths: list[int], options: Namespace) -> str:
     if options.parsable or options.parsable2:
         return str(options.delimiter.join(cells + [""] * (not options.parsable2)))
-    cut = [cell if len(cell) <= abs(width) else cell[: abs(width) - 1] + "+" for cell, width in zip(cells, widths, strict=True)]
+    cut = [
+        cell if len(cell) <= abs(width) else cell[: abs(width) - 1] + "+"
+        for cell, width in zip(cells, widths, strict=True)
+    ]
     return "".join(f"{cell.ljust(-width).rjust(width)} " for cell, width in zip(cut, widths, strict=True))
 
 
@@ -106,7 +109,9 @@ def run(arguments: list[str]) -> int:
     if terms.answer_help_or_version(arguments, ""):
         return 0
     options = _options(arguments)
-    columns = [_column(spec) for spec in options.fields or (["JobID", "State", "ExitCode"] if options.brief else _DEFAULT)]
+    columns = [
+        _column(spec) for spec in options.fields or (["JobID", "State", "ExitCode"] if options.brief else _DEFAULT)
+    ]
     names, widths = [name for name, _ in columns], [width for _, width in columns]
     ids, states = terms.read_ids(options.jobs), terms.read_states(options.states or ["all"])
     since, until = _time(options.starttime), _time(options.endtime) if options.endtime else None

@@ -68,7 +68,7 @@ def state_of(entry: Entry) -> str:
     if entry.state == "failed" and entry.attempt:
         if "its time limit" in entry.attempt.reason:
             return "TIMEOUT"
-        if "of memory" in entry.attempt.reason:
+        if "its memory limit" in entry.attempt.reason:
             return "OUT_OF_MEMORY"
     return "PENDING" if entry.state in ("queued", "held") else entry.state.upper()
 

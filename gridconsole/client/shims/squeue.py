@@ -60,7 +60,9 @@ _FIELDS = {
     "C": Field("numcpus", "CPUS", lambda entry: entry.job.nodes * entry.job.cpus),
     "c": Field("mincpus", "MIN_CPUS", lambda entry: entry.job.cpus),
     "m": Field("minmemory", "MIN_MEMORY", lambda entry: terms.memory(entry.job.memory_mb)),
-    "b": Field("tres-per-node", "TRES_PER_NODE", lambda entry: f"gres:gpu:{entry.job.gpus}" if entry.job.gpus else "N/A"),
+    "b": Field(
+        "tres-per-node", "TRES_PER_NODE", lambda entry: f"gres:gpu:{entry.job.gpus}" if entry.job.gpus else "N/A"
+    ),
     "M": Field("timeused", "TIME", lambda entry: terms.duration(entry.run_s)),
     "l": Field("timelimit", "TIME_LIMIT", lambda entry: terms.duration(entry.job.time_limit_s)),
     "L": Field("timeleft", "TIME_LEFT", _time_left),
