@@ -1,0 +1,246 @@
+"""What `#SBATCH` and `#PBS` scripts share: options as getopt reads them, and the job that is drafted from them."""
+
+import contextlib
+import difflib
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, TypeVar
+from zoneinfo import ZoneInfo
+
+from gridconsole import classad
+from gridconsole.formats.indices import count_of, format_indices, parse_indices
+from gridconsole.formats.jobfiles.reading import JobFileError, Reading, Remark, Step, Surroundings
+from gridconsole.formats.placeholders import escaped
+from gridconsole.formats.quantities import format_bytes
+from gridconsole.formats.text import one_line
+
+MAX_SCRIPT_BYTES = 256 * 1024
+MAX_WARNINGS = 100
+MAX_NAME_LENGTH = 200
+MAX_PRIORITY = 1000
+EVERY_END = ("completed", "failed", "cancelled")
+
+T = TypeVar("T")
+
+
+class Word(NamedTuple):
+    text: str
+    line: int | None = None  # None on a command line.
+
+
+class Option(NamedTuple):
+    name: str
+    value: str
+    line: int | None
+    label: str  # What messages call it.
+
+    def refusal(self, reason: str) -> JobFileError:
+        return JobFileError(f"{self.label}: {reason}", self.line)
+
+    def parsed(self, parse: Callable[[str], T]) -> T:
+        try:
+            return parse(self.value)
+        except ValueError as error:
+            raise self.refusal(str(error)) from None
+
+
+@dataclass(frozen=True)
+class Grammar:
+    command: str
+    letters: Mapping[str, str]  # To the names of their options.
+    flags: frozenset[str]
+    valued: frozenset[str]
+    optionally_valued: frozenset[str] = frozenset()
+    long_names: frozenset[str] = frozenset()
+
+    def parse(self, words: Sequence[Word]) -> tuple[list[Option], Sequence[Word]]:
+        """The options, and the words from the first that is not one."""
+        options: list[Option] = []
+        rest = iter(words)
+        for word in rest:
+            if word.text in ("-", "--") or not word.text.startswith("-"):
+                return options, [word, *rest]
+            options += [self._long(word, rest)] if word.text.startswith("--") else self._short(word, rest)
+        return options, []
+
+    def only_options(self, words: Sequence[Word]) -> list[Option]:
+        options, rest = self.parse(words)
+        if rest:
+            text = rest[0].text
+            advice = "Quote a value that has spaces" if text[:1].isascii() else "Type its dashes and quotes again"
+            raise JobFileError(f"{shown(text)} is not an option of {self.command}. {advice}", rest[0].line)
+        return options
+
+    def _long(self, word: Word, rest: Iterator[Word]) -> Option:
+        typed, has_value, value = word.text[2:].partition("=")
+        names = [typed] if typed in self.long_names else sorted(n for n in self.long_names if n.startswith(typed))
+        if not names:
+            near = difflib.get_close_matches(typed[:40].lower(), self.long_names, 1, 0.8)
+            advice = f". Did you mean --{near[0]}?" if near else ""
+            raise JobFileError(f"{self.command} has no option {shown('--' + typed)}{advice}", word.line)
+        if len(names) > 1:
+            raise JobFileError(f"--{typed} could be --{' or --'.join(names[:6])}", word.line)
+        option = Option(names[0], value, word.line, f"--{names[0]}")
+        if has_value and option.name in self.flags:
+            raise option.refusal("takes no value")
+        return _with_next(option, rest) if option.name in self.valued and not has_value else option
+
+    def _short(self, word: Word, rest: Iterator[Word]) -> Iterator[Option]:
+        for position, letter in enumerate(word.text[1:], start=2):
+            if not (name := self.letters.get(letter)):
+                raise JobFileError(f"{self.command} has no option {shown('-' + letter)}", word.line)
+            option = Option(name, "", word.line, f"-{letter}" if name == letter else f"-{letter} (--{name})")
+            if name in self.flags:
+                yield option
+                continue
+            value = word.text[position:]
+            yield option._replace(value=value) if value or name not in self.valued else _with_next(option, rest)
+            return
+
+
+def _with_next(option: Option, rest: Iterator[Word]) -> Option:
+    if (following := next(rest, None)) is None:
+        raise option.refusal("needs a value")
+    return option._replace(value=following.text)
+
+
+@dataclass
+class Draft:
+    """A job, as its options are read one kind after another."""
+
+    surroundings: Surroundings
+    options: dict[str, Option] = field(default_factory=dict)  # The last of each name.
+    job: dict[str, Any] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)  # With placeholders.
+    requirements: list[str] = field(default_factory=list)
+    warnings: list[Remark] = field(default_factory=list)
+    runs: list[range] = field(default_factory=list)  # Empty unless it is an array.
+
+    def get(self, name: str, parse: Callable[[str], T]) -> T | None:
+        return self.options[name].parsed(parse) if name in self.options else None
+
+    def text(self, name: str) -> str:
+        return self.options[name].value if name in self.options else ""
+
+    def warn(self, option: Option, text: str) -> None:
+        self.warnings.append(Remark(f"{option.label}: {text}", option.line))
+
+    def ignore(self, option: Option, reason: str) -> None:
+        self.warnings.append(Remark(f"{option.label} is ignored: {reason}", option.line))
+
+    def screen(self, options: Iterable[Option], ignored: Mapping[str, str], refused: Mapping[str, str]) -> None:
+        for option in options:
+            if option.name in refused:
+                raise option.refusal(refused[option.name])
+            if option.name in ignored:
+                self.ignore(option, ignored[option.name])
+
+    def export(self, variables: Mapping[str, object]) -> None:
+        """Values that are to arrive as they are."""
+        self.env |= {name: escaped(str(value)) for name, value in variables.items()}
+
+    def require(self, option: Option, expression: str) -> None:
+        self.requirements.append(expression)
+        if sum(len(each) + len(" && ") for each in self.requirements) > classad.MAX_LENGTH:
+            raise option.refusal(f"names too much: requirements may have {classad.MAX_LENGTH:,} characters")
+
+    def set_name(self, name: str) -> None:
+        self.job["name"] = one_line(name)[:MAX_NAME_LENGTH]
+
+    def set_priority(self, priority: int) -> None:
+        self.job["priority"] = max(-MAX_PRIORITY, min(priority, MAX_PRIORITY))
+
+    def set_array(self, option: Option) -> None:
+        self.runs, most = option.parsed(_array)
+        self.job["indices"] = format_indices(self.runs)
+        if most:
+            self.job["max_running"] = min(most, count_of(self.runs))
+
+    def absolute(self, option: Option) -> str:
+        if not option.value.startswith("/") and not self.surroundings.folder:
+            raise option.refusal("must be an absolute path, since the job is not submitted from a folder")
+        return posixpath.normpath(posixpath.join(self.surroundings.folder, option.value))
+
+    def run_in_submit_folder(self) -> None:
+        if self.surroundings.folder:
+            self.job |= {"cwd": escaped(self.surroundings.folder), "cwd_fallback": True}
+        else:
+            self.job["keep_changed"] = True  # It runs in scratch, where what it makes would be lost.
+
+    def now(self) -> datetime:
+        """In the submitter's zone. Without one it is naive, which `astimezone` takes for this machine's time."""
+        with contextlib.suppress(KeyError, ValueError, OSError):
+            return datetime.now(ZoneInfo(self.surroundings.env["TZ"].removeprefix(":"))).replace(microsecond=0)
+        return datetime.now().replace(microsecond=0)
+
+    def reading(self, dialect: Literal["slurm", "pbs"]) -> Reading:
+        job = self.job | {"dialect": dialect, "placeholders": True, "env": self.env}
+        if self.requirements:
+            job["requirements"] = " && ".join(self.requirements)
+        warnings = sorted(dict.fromkeys(self.warnings), key=lambda each: each.line or 0)
+        if len(warnings) > MAX_WARNINGS:
+            more = len(warnings) - MAX_WARNINGS
+            warnings[MAX_WARNINGS:] = [Remark(f"{more:,} more warnings from here on", warnings[MAX_WARNINGS].line)]
+        return Reading(dialect, [Step(job["name"], job)], warnings)
+
+
+def plain_script(text: str) -> str:
+    if len(text) > MAX_SCRIPT_BYTES or len(text.encode(errors="replace")) > MAX_SCRIPT_BYTES:
+        raise JobFileError(f"a script may be at most {format_bytes(MAX_SCRIPT_BYTES)}. Keep data in files of its own")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def is_command(line: str) -> bool:
+    return line.lstrip()[:1] not in ("", "#")
+
+
+def too_late(mark: str, line: int, first_command: int) -> Remark:
+    return Remark(f"this {mark} line is ignored, since it comes after the first command, on line {first_command}", line)
+
+
+def shown(text: str) -> str:
+    return repr(text if len(text) <= 60 else f"{text[:60]}…")
+
+
+def grouped(reasons: Mapping[str, str]) -> dict[str, str]:
+    """From names with spaces between, to each name."""
+    return {name: reason for names, reason in reasons.items() for name in names.split()}
+
+
+def whole_number(text: str, least: int = 0) -> int:
+    if not re.fullmatch(r"[+-]?[0-9]{1,10}", text):
+        advice = ". Variables are not expanded in a directive" if "$" in text else ""
+        raise ValueError(f"{shown(text)} is not a whole number{advice}")
+    if int(text) < least:
+        raise ValueError(f"must be at least {least}")
+    return int(text)
+
+
+def positive(text: str) -> int:
+    return whole_number(text, 1)
+
+
+def shared_out(amount: int, parts: int) -> int:
+    """Rounded up, since every node of a task is given the same."""
+    return -(-amount // parts)
+
+
+def split_outside_quotes(text: str) -> list[str]:
+    """At commas. The quotes stay."""
+    return re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", text)
+
+
+def has_feature(name: str) -> str:
+    return f"stringListIMember({classad.literal(name)}, TARGET.Features) =?= true"
+
+
+def is_one_of(nodes: Iterable[str]) -> str:
+    return f"stringListIMember(TARGET.Machine, {classad.literal(','.join(nodes))})"
+
+
+def _array(text: str) -> tuple[list[range], int]:
+    indices, has_limit, most = text.partition("%")
+    return parse_indices(indices.strip("[],")), whole_number(most) if has_limit else 0
