@@ -86,7 +86,9 @@ def _placed(draft: Draft, option: Option, chunks: Chunks) -> Chunks:
         elif group := re.fullmatch(r"group=([A-Za-z_]\w*)", word, re.ASCII | re.IGNORECASE):
             draft.job["same"] = group[1]
         elif word.lower() not in ("free", "scatter", "vscatter", "shared"):
-            raise option.refusal(f"{shown(word)} is not free, pack, scatter, vscatter, excl, exclhost, shared or group=")
+            raise option.refusal(
+                f"{shown(word)} is not free, pack, scatter, vscatter, excl, exclhost, shared or group="
+            )
     return chunks
 
 
