@@ -132,8 +132,15 @@ def _options(arguments: list[str]) -> Namespace:
     parser.list_of("-u", dest="users")
     parser.add_argument("-F", choices=["json"], type=str.lower, help="with -f")
     for flag, meaning in {
-        **{"-f": "in full", "-a": "more columns", "-n": "nodes", "-t": "tasks of arrays", "-w": "it is always wide"},
-        **{"-x": "finished jobs too", "-H": "only finished jobs", "-r": "only running jobs", "-i": "only waiting jobs"},
+        "-f": "in full",
+        "-a": "more columns",
+        "-n": "nodes",
+        "-t": "tasks of arrays",
+        "-w": "it is always wide",
+        "-x": "finished jobs too",
+        "-H": "only finished jobs",
+        "-r": "only running jobs",
+        "-i": "only waiting jobs",
     }.items():
         parser.flag(flag, help=meaning)
     parser.flag("-1", dest="one_line", help="nodes on their job's line")

@@ -9,9 +9,23 @@ from gridconsole.client.shims.queue import Entry
 from gridconsole.formats.indices import format_indices, merged, parse_indices
 
 CODES = {
-    **{"PENDING": "PD", "RUNNING": "R", "COMPLETED": "CD", "FAILED": "F", "CANCELLED": "CA", "TIMEOUT": "TO"},
-    **{"OUT_OF_MEMORY": "OOM", "SUSPENDED": "S", "COMPLETING": "CG", "CONFIGURING": "CF", "PREEMPTED": "PR"},
-    **{"NODE_FAIL": "NF", "BOOT_FAIL": "BF", "DEADLINE": "DL", "REQUEUED": "RQ", "STOPPED": "ST", "REVOKED": "RV"},
+    "PENDING": "PD",
+    "RUNNING": "R",
+    "COMPLETED": "CD",
+    "FAILED": "F",
+    "CANCELLED": "CA",
+    "TIMEOUT": "TO",
+    "OUT_OF_MEMORY": "OOM",
+    "SUSPENDED": "S",
+    "COMPLETING": "CG",
+    "CONFIGURING": "CF",
+    "PREEMPTED": "PR",
+    "NODE_FAIL": "NF",
+    "BOOT_FAIL": "BF",
+    "DEADLINE": "DL",
+    "REQUEUED": "RQ",
+    "STOPPED": "ST",
+    "REVOKED": "RV",
 }
 _ID = re.compile(r"([0-9]{1,18})(?:_([0-9]+)|_\[([-0-9,:]+)(?:%[0-9]+)?\])?")
 _ITEM = re.compile(r"(?:[^,\s\[]|\[[^\]]*\]?)+")

@@ -14,7 +14,6 @@ _OTHER_BOURNE_SHELLS = ("sh", "dash", "ksh", "zsh")  # They do not read BASH_ENV
 # Seeing SLURM_* or PBS_*, mpirun would ask that scheduler which nodes it has, and to start the ranks.
 _MPI_WITHOUT_A_SCHEDULER = {
     **{f"{prefix}_MCA_{part}": "^slurm,tm" for prefix in ("OMPI", "PRTE") for part in ("ras", "plm", "ess")},
-    "OMPI_MCA_schizo": "^slurm",
     "HYDRA_RMK": "user",
 }
 _MPI_DEFAULTS = {
@@ -55,7 +54,7 @@ class Foreign(Dialect):
         return path
 
     def _offer_to_mpi(self, names: Sequence[str], ranks: Sequence[int]) -> None:
-        """A bare `mpirun` then starts as many ranks on each node as the job asked for, rather than one for each core."""
+        """A bare `mpirun` then starts as many ranks on each node as the job asked for, not one for each core."""
         lines = [(name, count) for name, count in zip(names, ranks, strict=True) if count]
         host_file = self._write("hosts", "".join(f"{name} slots={count}\n" for name, count in lines))
         self._defaults |= _MPI_DEFAULTS

@@ -1,4 +1,4 @@
-"""`srun` inside a job. It writes a plan for each node, and has `step` carry it out there, through `grid-rsh` if need be."""
+"""`srun` inside a job. It writes a plan for each node, and has `step` carry it out there."""
 
 from gridagent.runner.dialects import scontrol, srun_layout, srun_options, step
 
@@ -59,15 +59,19 @@ for each in "${items[@]}"; do [[ $each = *=* ]] && variables+=("$each"); done
 step_nodes= step_shares= mpi_hosts= first=0 ranks_of=()
 for index in "${!used[@]}"; do
     position=${used[index]}
-    step_nodes+=,${names[position]} step_shares+=,${share[position]} mpi_hosts+=,${mpi_names[position]}:${share[position]}
+    step_nodes+=,${names[position]} step_shares+=,${share[position]}
+    mpi_hosts+=,${mpi_names[position]}:${share[position]}
     for ((local_id = 0; local_id < share[position]; local_id++)); do
         ranks_of[position]+=" $((cyclic ? index + local_id * nnodes : first++))"
     done
 done
 variables+=(
-    SLURM_{NTASKS,NPROCS,STEP_NUM_TASKS}=$ntasks SLURM_{NNODES,STEP_NUM_NODES}=$nnodes SLURM_STEP{_,}ID=$id GRID_STEP=$id
-    "SLURM_STEP_NODELIST=${step_nodes#,}" SLURM_{,STEP_}TASKS_PER_NODE=${step_shares#,} "SLURM_SRUN_COMM_HOST=${names[here]}"
+    SLURM_{NTASKS,NPROCS,STEP_NUM_TASKS}=$ntasks SLURM_{NNODES,STEP_NUM_NODES}=$nnodes {SLURM_STEPID,GRID_STEP}=$id
+    "SLURM_STEP_NODELIST=${step_nodes#,}" SLURM_{,STEP_}TASKS_PER_NODE=${step_shares#,}
+    "SLURM_SRUN_COMM_HOST=${names[here]}"
 )
+# With this, Open MPI gives up if there is no PMI. That is right for several ranks, but a lone one can do without.
+((ntasks == 1)) || variables+=("SLURM_STEP_ID=$id")
 [[ $per_task$SLURM_CPUS_PER_TASK = 1 ]] || variables+=("SLURM_CPUS_PER_TASK=$per_task")
 [[ $name ]] && variables+=("SLURM_JOB_NAME=$name")
 

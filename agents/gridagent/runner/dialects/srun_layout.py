@@ -1,6 +1,7 @@
 """The part of `srun` that finds a step its nodes, cores and GPUs, waiting while other steps have them.
 
-It leaves the step's number in `id`, its nodes' positions in `used`, and by position, `share`, `its_cores` and `its_gpus`.
+It leaves the step's number in `id` and its nodes' positions in `used`. `share`, `its_cores` and `its_gpus` are by
+position.
 """
 
 TEXT = r"""

@@ -54,7 +54,7 @@ take() {
         --mpi) mpi=$2 ;;
         --cpu-bind | --cpu_bind)
             case ,$2, in
-                *_cpu:* | *_ldom:*) refuse "$1=$2 is not supported: the node chooses a job's cores. Use cores or none" ;;
+                *_cpu:* | *_ldom:*) refuse "$1=$2 is not supported: the node chooses a job's cores" ;;
                 *,core,* | *,cores,* | *,thread,* | *,threads,* | *,rank,*) bind=1 ;;
                 *,no,* | *,none,*) bind= ;;
                 *,v, | *,verbose, | *,q, | *,quiet,) ;;
@@ -69,11 +69,12 @@ take() {
         --exclusive | --exact | -u | --unbuffered | -v | --verbose | --mem | --mem-per-cpu | --mem-per-gpu) ;;
         # As in Slurm, these matter only when srun makes an allocation.
         -p | --partition | -A | --account | -q | --qos | --comment | --wckey | --reservation) ;;
-        -W | --wait | --hint | --threads-per-core | --ntasks-per-core | --ntasks-per-socket | --mem-bind | --gpu-bind | \
-            --cpu-freq | --gpu-freq | --cpus-per-gpu | --gres-flags | -C | --constraint | -k | --no-kill)
+        -W | --wait | --hint | --threads-per-core | --ntasks-per-core | --ntasks-per-socket | --mem-bind | \
+            --gpu-bind | --cpu-freq | --gpu-freq | --cpus-per-gpu | --gres-flags | -C | --constraint | -k | --no-kill)
             warn "$1 is ignored" ;;
         -V | --version) echo "gridconsole's srun"; exit ;;
-        -h | --help | --usage) echo 'Usage: srun [OPTIONS] PROGRAM [ARGUMENTS]. See docs/shims.md of gridconsole.'; exit ;;
+        -h | --help | --usage)
+            echo 'Usage: srun [OPTIONS] PROGRAM [ARGUMENTS]. See gridconsole docs/shims.md'; exit ;;
         *) refuse "$1 is not supported by gridconsole's srun" ;;
     esac
 }
@@ -86,7 +87,10 @@ while [[ $1 = -?* ]]; do
     case $word in
         --) break ;;
         --*=*) take "${word%%=*}" "${word#*=}" ;;
-        --*) if [[ $valueless = *[[:space:]]"$word"[[:space:]]* ]]; then take "$word"; else take "$word" "$1"; shift; fi ;;
+        --*)
+            [[ $valueless = *[[:space:]]"$word"[[:space:]]* ]] && { take "$word"; continue; }
+            take "$word" "$1"
+            shift ;;
         -[lQsOuvkVh]?*) take "${word:0:2}"; set -- "-${word:2}" "$@" ;;
         -[lQsOuvkVhK]) take "$word" ;;
         -?) take "$word" "$1"; shift ;;

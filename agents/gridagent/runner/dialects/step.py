@@ -106,8 +106,6 @@ become_rank() {
     for each in "${variables[@]}"; do is_this_nodes "${each%%=*}" || { localise "$each"; settings+=("$value"); }; done
     IFS=,
     settings+=("PWD=$PWD" SLURM_{PROCID=$rank,LOCALID=$local_id,NODEID=$node_id} "SLURM_GTIDS=${ranks[*]}")
-    # Open MPI then says that it has no PMI, rather than running each rank as a world of its own.
-    [[ -z $launcher && $ntasks -gt 1 ]] && settings+=(OMPI_MCA_schizo= OMPI_MCA_ess=)
     if [[ $gpus_per_task$gpus_per_node ]]; then
         [[ $gpus_per_task ]] && step_gpus=("${step_gpus[@]:local_id * gpus_per_task:gpus_per_task}")
         for each in "${step_gpus[@]}"; do mine+=("${gpus[each]}"); done
