@@ -26,9 +26,11 @@ def warn(name: str, text: str) -> None:
 class Parser(argparse.ArgumentParser):
     """-h is left free, since in Slurm it means no heading."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, version: str = "") -> None:
         super().__init__(name, description=f"{name}, for gridconsole.", add_help=False)
         self.add_argument("--help", *["-help"] * name.startswith("condor"), action="help")
+        if version:
+            self.add_argument("-V", "--version", action="version", version=version)
 
     def error(self, message: str) -> NoReturn:
         raise Refusal(message, 2 if self.prog.startswith("q") else 1)
@@ -47,10 +49,3 @@ class Parser(argparse.ArgumentParser):
         if unknown:
             self.error(f"{unknown[0]} is not supported by gridconsole's {self.prog}. See {self.prog} --help")
         return options
-
-
-def take_flags(words: list[str], *names: str) -> bool:
-    """Removes them, and says whether any was there."""
-    before = len(words)
-    words[:] = [word for word in words if word not in names]
-    return len(words) < before

@@ -5,8 +5,8 @@ import re
 from gridconsole.client.shims.invocation import Refusal
 from gridconsole.client.shims.queue import Entry
 from gridconsole.formats.indices import parse_indices
+from gridconsole.formats.jobfiles.pbs.environment import SERVER
 
-SERVER = "gridconsole"
 UNKNOWN_JOB, NOT_AUTHORISED, HAS_FINISHED = 153, 159, 35
 _ID = re.compile(r"([0-9]{1,18})(?:\[([-0-9,:]*)\])?(?:[.@].*)?")
 

@@ -78,7 +78,7 @@ def _time(text: str) -> datetime:
 
 
 def _options(arguments: list[str]) -> Namespace:
-    parser = Parser("sacct")
+    parser = Parser("sacct", terms.VERSION)
     slurm_filter.add_options(parser, name=("--name",), partition="-r", state=("-s", "--state"))
     parser.add_argument("-j", "--jobs", action="append", default=[])
     parser.list_of("-o", "--format", "--fields", dest="fields")
@@ -106,8 +106,6 @@ def _line(cells: list[str], widths: list[int], options: Namespace) -> str:
 
 
 def run(arguments: list[str]) -> int:
-    if terms.answer_help_or_version(arguments, ""):
-        return 0
     options = _options(arguments)
     columns = [
         _column(spec) for spec in options.fields or (["JobID", "State", "ExitCode"] if options.brief else _DEFAULT)

@@ -1,24 +1,34 @@
 """`sbatch`."""
 
 from gridconsole.client.api import Client
+from gridconsole.client.commands.display import say
 from gridconsole.client.shims import submitting
-from gridconsole.client.shims.invocation import take_flags
-from gridconsole.client.shims.slurm_terms import answer_help_or_version
+from gridconsole.client.shims.queue import Queue
+from gridconsole.client.shims.slurm_terms import VERSION
 from gridconsole.formats.jobfiles import slurm
+
+_USAGE = "Usage: sbatch [OPTIONS] [SCRIPT [ARGUMENTS]]. Options are those of #SBATCH lines."
 
 
 def run(arguments: list[str]) -> int:
-    if answer_help_or_version(arguments, "sbatch [OPTIONS] [SCRIPT [ARGUMENTS]]. Options are those of #SBATCH lines."):
+    options, path, script_arguments = slurm.split_command_line(arguments)
+    typed = slurm.asked_of_command("", options)
+    if typed & {"help", "usage", "version"}:
+        print(VERSION if "version" in typed else _USAGE)
         return 0
-    given, path, script_arguments = slurm.split_command_line(arguments)
-    options = list(given)
-    is_parsable, waits = take_flags(options, "--parsable"), take_flags(options, "--wait", "-W")
-    is_quiet = take_flags(options, "--quiet", "-Q")
-    is_wrapped = any(word.partition("=")[0] == "--wrap" for word in options)
-    text, surroundings = submitting.text_and_surroundings(path, is_needed=not is_wrapped)
-    reading = slurm.read(text, surroundings, options=options, arguments=script_arguments)
+    text, surroundings = submitting.text_and_surroundings(path, is_needed="wrap" not in typed)
+    asked = slurm.asked_of_command(text, options)
     with Client() as client:
+
+        def namesakes(name: str) -> list[int]:
+            return [job.id for job in Queue(client).jobs(mine=True, state="unfinished") if job.name == name]
+
+        reading = slurm.read(text, surroundings, options=options, arguments=script_arguments, namesakes=namesakes)
+        if "test-only" in typed:
+            submitting.show_warnings("sbatch", reading)
+            say("sbatch: The script was understood. Nothing was submitted, and no limit was checked.", aside=True)
+            return 0
         job = submitting.submit("sbatch", client, reading)[0]
-        if is_parsable or not is_quiet:
-            print(job.id if is_parsable else f"Submitted batch job {job.id}")
-        return submitting.exit_code_once_ended(client, job) if waits else 0
+        if "parsable" in asked or "quiet" not in asked:
+            print(job.id if "parsable" in asked else f"Submitted batch job {job.id}")
+        return submitting.exit_code_once_ended(client, job) if "wait" in typed else 0

@@ -10,9 +10,7 @@ from gridconsole.formats.indices import merged
 
 
 def run(arguments: list[str]) -> int:
-    if terms.answer_help_or_version(arguments, ""):
-        return 0
-    parser = Parser("scancel")
+    parser = Parser("scancel", terms.VERSION)
     slurm_filter.add_options(parser, name=("-n", "--name", "--jobname"), partition="-p", state=("-t", "--state"))
     parser.add_argument("ids", nargs="*")
     parser.add_argument("-s", "--signal", help="only KILL, which cancels")

@@ -8,6 +8,7 @@ from gridconsole.client.shims.invocation import Refusal
 from gridconsole.client.shims.queue import Entry
 from gridconsole.formats.indices import format_indices, merged, parse_indices
 
+VERSION = "slurm 22.05.8 (gridconsole)"  # Tools read the number to choose their options. It is the one imitated.
 CODES = {
     "PENDING": "PD",
     "RUNNING": "R",
@@ -29,16 +30,6 @@ CODES = {
 }
 _ID = re.compile(r"([0-9]{1,18})(?:_([0-9]+)|_\[([-0-9,:]+)(?:%[0-9]+)?\])?")
 _ITEM = re.compile(r"(?:[^,\s\[]|\[[^\]]*\]?)+")
-
-
-def answer_help_or_version(arguments: list[str], usage: str) -> bool:
-    if arguments[:1] in (["-V"], ["--version"]):
-        print("slurm 22.05.8 (gridconsole)")  # Tools read the number, to choose options. It is the one imitated.
-    elif arguments[:1] in (["--help"], ["--usage"], ["-h"]) and usage:
-        print(f"Usage: {usage}")
-    else:
-        return False
-    return True
 
 
 def read_ids(words: Iterable[str]) -> dict[int, list[range] | None]:

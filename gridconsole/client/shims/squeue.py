@@ -110,7 +110,7 @@ def _named_column(spec: str) -> Column:
 
 
 def _options(arguments: list[str]) -> Namespace:
-    parser = Parser("squeue")
+    parser = Parser("squeue", terms.VERSION)
     slurm_filter.add_options(parser, name=("-n", "--name"), partition="-p", state=("-t", "--states"))
     parser.add_argument("-j", "--jobs", action="append", nargs="?", const="", default=[])
     parser.list_of("-w", "--nodelist", dest="nodes")
@@ -148,8 +148,6 @@ def _sorted(entries: list[Entry], keys: list[str]) -> list[Entry]:
 
 
 def run(arguments: list[str]) -> int:
-    if terms.answer_help_or_version(arguments, ""):
-        return 0
     options = _options(arguments)
     form = options.format or (_LONG if options.long else os.environ.get("SQUEUE_FORMAT", _DEFAULT))
     columns = [_named_column(spec) for spec in options.fields] or _columns(form)

@@ -1,6 +1,5 @@
 """What sbatch, qsub and condor_submit have in common."""
 
-import contextlib
 import sys
 
 from gridconsole.client.api import Client
@@ -28,9 +27,13 @@ def text_and_surroundings(path: str | None, *, is_needed: bool = True) -> tuple[
         raise Refusal(f"Unable to open file {path}: {error.strerror}") from None
 
 
-def submit(name: str, client: Client, reading: Reading) -> list[Job]:
+def show_warnings(name: str, reading: Reading) -> None:
     for remark in reading.warnings:
         warn(name, str(remark))
+
+
+def submit(name: str, client: Client, reading: Reading) -> list[Job]:
+    show_warnings(name, reading)
     jobs = submit_reading(client, reading)
     for job in jobs:
         for text in job.warnings if isinstance(job, NewJob) else ():
@@ -45,6 +48,4 @@ def exit_code_once_ended(client: Client, job: Job) -> int:
     if ended.state == "completed":
         return 0
     failures = patiently(lambda: list(Queue(client).tasks(ended, "failed")))
-    with contextlib.suppress(ValueError):
-        return min(255, max(task.exit_code for task in failures if task.exit_code))
-    return 1
+    return min(255, max((task.exit_code for task in failures if task.exit_code), default=1))

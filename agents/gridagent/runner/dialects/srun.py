@@ -92,7 +92,7 @@ for node_id in "${!used[@]}"; do
     {
         declare -p id used node_id ranks ntasks step_cores step_gpus per_task gpus_per_task gpus_per_node bind label \
             output error input open_mode folder quiet kill_on_bad_exit launcher variables command from from_scratch \
-            job_id job_name array_job array_task
+            job_path job_id job_name array_job array_task
         printf '\0'
         cat "$feed"
     } | on "$position" prepare "$id" &

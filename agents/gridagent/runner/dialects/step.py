@@ -120,6 +120,8 @@ become_rank() {
     # Not through env(1), which would show the values to anyone who lists processes.
     _grid_settings=("${settings[@]}" "SLURM_TASK_PID=$BASHPID")
     set -- "${command[@]}"
+    localise "$job_path"
+    PATH=$value  # To find the program by, even if --export leaves it out.
     export -n "${stale[@]}"
     for _grid_each in "${_grid_settings[@]}"; do
         if [[ $_grid_each = BASH_FUNC_*%%='() {'* ]]; then
