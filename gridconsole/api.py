@@ -25,6 +25,7 @@ from gridconsole.reports import usage_api as usage
 from gridconsole.ui.problems import problem
 from gridconsole.ui.refusals import Refusal
 from gridconsole.upgrades import api as upgrades
+from gridconsole.workflows import api as workflows
 
 
 class ObjectParser(Parser):
@@ -45,6 +46,7 @@ api = NinjaAPI(
 )
 for _app in (
     jobs,
+    workflows,
     alerts,
     pools,
     joining,

@@ -19,6 +19,7 @@ from gridconsole.client.projects import ProjectCalls
 from gridconsole.client.records import Job, JobAction, JobFilter, Node, Page, Task, User
 from gridconsole.client.transport import GridError, segment
 from gridconsole.client.upgrades import UpgradeCalls
+from gridconsole.client.workflows import WorkflowCalls
 from gridconsole.protocol import StreamName
 
 _LONGEST_POLL_S = 0.5
@@ -41,6 +42,7 @@ def _zoned(fields: Mapping[str, Any]) -> Mapping[str, Any]:
 class Client(
     DashboardCalls,
     AlertCalls,
+    WorkflowCalls,
     JoinCalls,
     UpgradeCalls,
     ProjectCalls,

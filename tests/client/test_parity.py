@@ -23,13 +23,14 @@ from gridconsole.client import (
     projects,
     records,
     upgrades,
+    workflows,
 )
 from gridconsole.client.commands.environment import carried
 from gridconsole.client.settings import Login, find_login, saved_login_path
 
 SCHEMA = api.get_openapi_schema(path_prefix="/")
 SHAPES = SCHEMA["components"]["schemas"]
-CHOICES = ("cancel", "hold", "release", "retry", "approve", "deny")
+CHOICES = ("cancel", "hold", "release", "retry", "rerun", "approve", "deny")
 
 
 def test_every_route_has_a_method():
@@ -51,6 +52,7 @@ def test_every_route_has_a_method():
             records,
             elastic,
             alerts,
+            workflows,
             joining,
             upgrades,
             node_actions,

@@ -71,3 +71,9 @@ def _a_cycle(upstream: list[list[int]], unmet: list[int]) -> list[int]:
     cycle = list(path)[path[position] :][::-1]
     first = cycle.index(min(cycle))
     return cycle[first:] + cycle[:first]
+
+
+def may_be_skipped(after: Sequence[tuple[str, str]], needs_only_one: bool, optional: Collection[str]) -> bool:
+    """Whether a step runs only if something goes wrong. `after` has steps and conditions; `optional`, such steps."""
+    unlikely = [when == "failed" or (when != "ended" and step in optional) for step, when in after]
+    return bool(unlikely) and (all(unlikely) if needs_only_one else any(unlikely))
