@@ -1,9 +1,11 @@
 """What a script finds around it on one node. tests/e2e/test_dialects.py has those with two."""
 
+import contextlib
 import os
 import signal
 import subprocess
 
+import psutil
 import pytest
 
 from gridagent.journal import Setup
@@ -121,6 +123,26 @@ def test_a_signal_to_srun_reaches_its_ranks(start, tmp_path, how):
     until(lambda: len(list(tmp_path.glob("ready-*"))) == 2)
     job.send_signal(how)
     assert (job.communicate(timeout=60)[0], job.returncode) == ("heard\n" * 2, 3)
+
+
+def test_a_signal_to_every_process_is_heard_once_and_ends_no_step(start, tmp_path, need):
+    need("flock")
+    rank = "trap 'echo heard' USR1; touch ready; until [ -e go ]; do sleep 0.05; done 2>&-"
+    (tmp_path / "rank").write_text(rank)
+    job = start("srun -l -c4 sh rank & until [ -e ready ]; do sleep 0.05; done; srun echo next & wait")
+
+    def named(word):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return [each for each in psutil.Process(job.pid).children(recursive=True) if word in each.cmdline()]
+
+    until(lambda: named("0.1"))  # The second step is polling for cores.
+    for process in psutil.Process(job.pid).children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(signal.SIGUSR1)
+    assert job.stdout.readline() == "0: heard\n"
+    until(lambda: not (tmp_path / "dialect/steps/0/had-USR1").exists() and named("signal") == [])
+    (tmp_path / "go").touch()
+    assert job.communicate(timeout=60) == ("next\n", "")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What the three schedulers' dialects share: a folder of programs first on PATH, `module`, and MPI's host files."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 
 from gridagent.journal import Setup
@@ -10,6 +11,7 @@ from gridconsole.protocol import Host, Task
 
 _BASH = "/bin/bash"
 _OTHER_BOURNE_SHELLS = ("sh", "dash", "ksh", "zsh")  # They do not read BASH_ENV.
+_LOGIN_OPTION = re.compile("--login|-[a-z]*l[a-z]*")
 
 # Seeing SLURM_* or PBS_*, mpirun would ask that scheduler which nodes it has, and to start the ranks.
 _MPI_WITHOUT_A_SCHEDULER = {
@@ -82,7 +84,9 @@ class Foreign(Dialect):
     def command(self, interpreter: list[str], script: str) -> list[str]:
         argv = [*interpreter, script]
         program, *options = map(os.path.basename, interpreter)
-        if (options[0] if program == "env" and options else program) in _OTHER_BOURNE_SHELLS:
+        shell = options[0] if program == "env" and options else program
+        # A login's profile may point BASH_ENV elsewhere, as Lmod's does.
+        if shell in _OTHER_BOURNE_SHELLS or (shell == "bash" and _LOGIN_OPTION.fullmatch(interpreter[-1])):
             argv = [*interpreter, "-c", '. "$GRID_DIALECT_FOLDER/prelude"; . "$0"', script]
         # As both Slurm and PBS do for a job that brings no environment.
         if "PATH" not in self._work.env and os.path.exists(_BASH):

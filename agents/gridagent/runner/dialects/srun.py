@@ -12,6 +12,7 @@ refuse() { echo "srun: error: $1" >&2; exit 1; }
 warn() { echo "srun: warning: $1" >&2; }
 home=${BASH_SOURCE%/bin/srun} job_path=$PATH PATH=/usr/bin:/bin:$PATH
 steps=$home/steps
+trap '' USR1 USR2 ALRM XCPU  # A warning of the time limit is for the ranks that run, and leaves a waiting step waiting.
 . "$home/facts" || refuse 'It works only inside a job'
 """
 
