@@ -20,6 +20,7 @@ from gridconsole.formats.text import one_line
 MAX_SCRIPT_BYTES = 256 * 1024
 MAX_WARNINGS = 100
 MAX_NAME_LENGTH = 200
+MAX_PATH_LENGTH = 4096
 MAX_PRIORITY = 1000
 EVERY_END = ("completed", "failed", "cancelled")
 
@@ -221,6 +222,12 @@ def whole_number(text: str, least: int = 0) -> int:
 
 def positive(text: str) -> int:
     return whole_number(text, 1)
+
+
+def short_path(text: str) -> str:
+    if len(text) > MAX_PATH_LENGTH:
+        raise ValueError(f"a path may have at most {MAX_PATH_LENGTH:,} characters")
+    return text
 
 
 def shared_out(amount: int, parts: int) -> int:

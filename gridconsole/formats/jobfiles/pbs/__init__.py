@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from gridconsole.formats.jobfiles.batch import Draft, Option, Word, plain_script, positive
 from gridconsole.formats.jobfiles.pbs import directives, environment, waiting
 from gridconsole.formats.jobfiles.pbs.options import (
-    FOR_THE_COMMAND,
     GRAMMAR,
     IGNORED,
     REFUSED,
@@ -42,13 +41,6 @@ def split_command_line(argv: Sequence[str]) -> tuple[list[str], str | None, list
         options += later[: len(later) - len(arguments)]
         later = arguments[1:] if arguments[:1] == ["--"] else arguments
     return options, rest[0] if rest and rest[0] != "-" else None, later
-
-
-def asked_of_command(text: str, options: Sequence[str] = ()) -> set[str]:
-    """Which of `z`, `block`, `version` and `help` are given."""
-    given = _options(plain_script(text), options, "#PBS")[0]
-    block = directives.settings_of(given, "W").get("block")
-    return {each.name for each in given} & FOR_THE_COMMAND | ({"block"} if block and block.parsed(is_true) else set())
 
 
 def read(

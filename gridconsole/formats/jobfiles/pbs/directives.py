@@ -8,13 +8,14 @@ from gridconsole.formats.jobfiles.pbs.options import GRAMMAR
 from gridconsole.formats.jobfiles.reading import JobFileError, Remark
 
 _PIECE = re.compile(r"""(?P<gap>\s+)|"(?P<double>[^"]*)"|'(?P<single>[^']*)'|\\?(?P<bare>.)""")
+_BETWEEN_ATTRIBUTES = re.compile(r",(?=\s*\w+=)")
 _NAME = re.compile(r"[A-Za-z][\w.-]{0,79}", re.ASCII)
 
 
 def in_script(script: str, prefix: str) -> tuple[list[Option], list[Remark]]:
     options: list[Option] = []
     warnings: list[Remark] = []
-    first_command = 0
+    first_command, has_slurm_lines = 0, False
     lines = enumerate((line.strip() for line in script.split("\n")), start=1)
     for number, line in lines if prefix else ():
         if line.startswith(prefix) and not line[len(prefix) :][:1].strip("- \t"):
@@ -27,7 +28,8 @@ def in_script(script: str, prefix: str) -> tuple[list[Option], list[Remark]]:
             options += GRAMMAR.only_options([Word(text, number) for text in words("".join(parts), number)])
         elif line.upper().startswith(f"{prefix.upper()} -"):
             warnings.append(Remark(f"this is ignored: a directive starts with {prefix}, in that letter case", number))
-        elif line.startswith("#SBATCH") and not any("#SBATCH" in each.text for each in warnings):
+        elif line.startswith("#SBATCH") and not has_slurm_lines:
+            has_slurm_lines = True
             warnings.append(Remark("the #SBATCH lines are ignored in a PBS script", number))
         elif not first_command and is_command(line) and (number, line[0]) != (1, ":"):
             first_command = number
@@ -60,14 +62,10 @@ def settings_of(options: Iterable[Option], letter: str) -> dict[str, Option]:
     """The last of each name."""
     settings: dict[str, Option] = {}
     for option in (each for each in options if each.name == letter):
-        previous = ""
-        for item in split_outside_quotes(option.value):
-            name, has_value, value = (each.strip() for each in item.partition("="))
-            if previous and not has_value and letter == "W":  # As in depend=afterok:1,afterany:2.
-                settings[previous] = settings[previous]._replace(value=f"{settings[previous].value},{name}")
-            elif _NAME.fullmatch(name):
-                previous = name.lower()
-                settings[previous] = Option(previous, unquoted(value), option.line, f"-{letter} {name}")
-            else:
+        # An attribute's value may be a list, as in depend=afterok:1,afterany:2.
+        for item in _BETWEEN_ATTRIBUTES.split(option.value) if letter == "W" else split_outside_quotes(option.value):
+            name, _, value = (each.strip() for each in item.partition("="))
+            if not _NAME.fullmatch(name):
                 raise option.refusal(f"{shown(item)} is not NAME=VALUE")
+            settings[name.lower()] = Option(name.lower(), unquoted(value), option.line, f"-{letter} {name}")
     return settings

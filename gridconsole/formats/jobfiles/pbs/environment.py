@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from gridconsole.formats.jobfiles.batch import Draft, Option, shown, split_outside_quotes
+from gridconsole.formats.jobfiles.batch import Draft, Option, short_path, shown, split_outside_quotes
 from gridconsole.formats.jobfiles.pbs.directives import unquoted
 from gridconsole.formats.jobfiles.reading import Surroundings
 from gridconsole.formats.placeholders import escaped, placeholder
@@ -94,7 +94,7 @@ def _path(draft: Draft, stream: str, is_pro: bool) -> str:
     default = f"{escaped(draft.job['name'].replace('/', '_'))}.{stream}{placeholder('job')}{index}"
     if not (option := draft.options.get(stream)) or not option.value:
         return default
-    path = re.sub(r"^[\w.-]+:", "", option.value)
+    path = re.sub(r"^[\w.-]+:", "", option.parsed(short_path))
     if path != option.value and not path.startswith(("/", "$", "~")):  # After a host's name, it starts from home.
         path = f"~/{path}"
     written = _expanded(draft, option, path)

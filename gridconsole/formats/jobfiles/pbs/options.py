@@ -2,8 +2,7 @@
 
 from gridconsole.formats.jobfiles.batch import Grammar, grouped
 
-UNDERSTOOD = frozenset("aACdeFhjJklmnNopPqrStvVwW")
-FOR_THE_COMMAND = frozenset({"z", "version", "help"})
+UNDERSTOOD = frozenset("aACdeFhjJklmnNopPqrStvVwWz")
 IGNORED = grouped(
     {
         "b": "there is no waiting for the console to answer",
@@ -34,7 +33,7 @@ REFUSED_ATTRIBUTES = grouped(
     }
 )
 
-_LETTERS = {name: name for name in (*UNDERSTOOD, *IGNORED, *REFUSED, "z")}
+_LETTERS = {name: name for name in (*UNDERSTOOD, *IGNORED, *REFUSED)}
 _FLAGS = frozenset({*"fGhInVxXz", "version", "help"})
 GRAMMAR = Grammar(
     "qsub", _LETTERS, flags=_FLAGS, valued=frozenset(_LETTERS) - _FLAGS, long_names=frozenset({"version", "help"})

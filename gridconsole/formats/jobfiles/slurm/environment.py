@@ -4,7 +4,7 @@ import itertools
 import re
 
 from gridconsole.formats.indices import count_of
-from gridconsole.formats.jobfiles.batch import Draft, Option, shown, split_outside_quotes
+from gridconsole.formats.jobfiles.batch import Draft, Option, short_path, shown, split_outside_quotes
 from gridconsole.formats.placeholders import escaped, placeholder
 
 _PATTERN = re.compile(r"%([0-9]{0,9})([%AabJjNnstux])")
@@ -18,9 +18,9 @@ def read_files(draft: Draft) -> None:
         draft.job["cwd"] = escaped(draft.absolute(option))
     else:
         draft.run_in_submit_folder()
-    stdout = _path(draft, draft.text("output") or ("slurm-%A_%a.out" if draft.runs else "slurm-%j.out"))
-    draft.job |= {"stdout": stdout, "stderr": _path(draft, draft.text("error")) or stdout}
-    if stdin := _path(draft, draft.text("input")):
+    stdout = _file(draft, "output") or _path(draft, "slurm-%A_%a.out" if draft.runs else "slurm-%j.out")
+    draft.job |= {"stdout": stdout, "stderr": _file(draft, "error") or stdout}
+    if stdin := _file(draft, "input"):
         draft.job["stdin"] = stdin
     if mode := draft.get("open-mode", _open_mode):
         draft.job["append"] = mode == "a"
@@ -71,6 +71,10 @@ def _job_id(draft: Draft, width: int = 0) -> str:
     return placeholder("job", max(width - digits, 0)) + placeholder("task", digits)
 
 
+def _file(draft: Draft, name: str) -> str | None:
+    return draft.get(name, lambda pattern: _path(draft, short_path(pattern)))
+
+
 def _path(draft: Draft, pattern: str) -> str:
     if pattern.lower() == "none":
         return "/dev/null"
@@ -90,9 +94,7 @@ def _path(draft: Draft, pattern: str) -> str:
 
 def _known_later(draft: Draft, letter: str, width: int) -> str:
     if letter == "b" and draft.runs:
-        raise next(each for each in draft.options.values() if re.search("%[0-9]*b", each.value)).refusal(
-            "%b is not supported. Use %a"
-        )
+        raise ValueError("%b is not supported. Use %a")
     return {
         "A": placeholder("job", width),
         "a": placeholder("task", width) if draft.runs else "",

@@ -43,7 +43,10 @@ def read_times(draft: Draft) -> None:
         last_start = int(deadline.timestamp()) - (limit or 0)
         if last_start < (begin or now).timestamp():
             raise draft.options["deadline"].refusal("the job could not finish by then")
-        draft.job |= {"deadline": deadline.isoformat(), "periodic_remove": f"JobStatus != 2 && time() > {last_start}"}
+        draft.job |= {
+            "deadline": deadline.isoformat(),
+            "periodic_remove": f"JobStatus != 2 && ServerTime > {last_start}",
+        }
 
 
 def read_order(draft: Draft, namesakes: Namesakes | None) -> None:
@@ -96,7 +99,7 @@ def _dependencies(text: str, name: str, namesakes: Namesakes | None) -> list[dic
         kind, *ids = (f"afterany:{item}" if item[0].isdigit() else item).split(":")
         if item == "singleton":
             if not namesakes:
-                raise ValueError("singleton needs the list of your jobs. Submit with sbatch, or use afterany:ID")
+                raise ValueError("singleton cannot be used here, where your jobs cannot be listed. Use afterany:ID")
             after += [{"job": job, "when": "ended"} for job in namesakes(name)]
         elif kind in _CONDITIONS and ids:
             after += [_dependency(kind, each) for each in ids]
