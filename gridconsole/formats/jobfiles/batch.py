@@ -185,7 +185,7 @@ class Draft:
         if len(warnings) > MAX_WARNINGS:
             more = len(warnings) - MAX_WARNINGS
             warnings[MAX_WARNINGS:] = [Remark(f"{more:,} more warnings from here on", warnings[MAX_WARNINGS].line)]
-        return Reading(dialect, [Step(job["name"], job)], warnings)
+        return Reading(dialect, [Step(self.job["name"], job)], warnings)
 
 
 def plain_script(text: str) -> str:

@@ -203,6 +203,11 @@ def test_splits_a_command_line(argv, parts):
     assert pbs.split_command_line(argv.split()) == (parts[0].split(), parts[1], parts[2].split())
 
 
+def test_says_what_is_asked_of_qsub_itself():
+    assert pbs.asked_of_command("#PBS -z\n", ["-Wblock=true,umask=022"]) == {"z", "block"}
+    assert pbs.asked_of_command("#PBS -W block=true\n", ["-W", "block=false"]) == set()
+
+
 def test_runs_a_program_without_a_script():
     got = job_of(pbs.read("", around(file_name=""), options=["-z", "--"], arguments=["echo", "%{job}"]))
     assert (got["name"], list(map(filled, got["command"]))) == ("STDIN", ["echo", "%{job}"])

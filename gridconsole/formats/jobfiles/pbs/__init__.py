@@ -43,6 +43,14 @@ def split_command_line(argv: Sequence[str]) -> tuple[list[str], str | None, list
     return options, rest[0] if rest and rest[0] != "-" else None, later
 
 
+def asked_of_command(text: str, options: Sequence[str] = ()) -> set[str]:
+    """Which of `z`, `block`, `version` and `help` are given."""
+    given = _options(plain_script(text), options, "#PBS")[0]
+    block = directives.settings_of(given, "W").get("block")
+    asked = {each.name for each in given} & {"z", "version", "help"}
+    return asked | {"block"} if block and block.parsed(is_true) else asked
+
+
 def read(
     text: str, surroundings: Surroundings, *, options: Sequence[str] = (), arguments: Sequence[str] = ()
 ) -> Reading:
