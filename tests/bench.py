@@ -32,6 +32,9 @@ class ScriptedAgent:
         self.load_average = 1.0
         self.health = None
         self.benchmarks = []
+        self.cached = []
+        self.variants = {}  # By task index, as last sent.
+        self.asked_to_checkpoint = set()
         self.epoch = 0
         self.dismissed = False
         self.started = Counter()
@@ -54,7 +57,7 @@ class ScriptedAgent:
             if claim not in self.closed or self._held(claim)
         }
         usage = protocol.Usage(1.0, 10, 900, self.load_average)
-        self.say(protocol.State(f"boot {self.reboots}", self.facts, usage, claims, self.health))
+        self.say(protocol.State(f"boot {self.reboots}", self.facts, usage, claims, self.health, self.cached))
         started = [Started(claim, task.attempt, at) for claim, (task, at) in self.running.items()]
         self.say(Report(self.bench.now, started, list(self.results.values())))
 
@@ -76,6 +79,7 @@ class ScriptedAgent:
     def _obey(self, command, claim):
         match command:
             case Assign(tasks=tasks, work=work):
+                self.variants |= {task.index: command.variants.get(task.attempt) for task in tasks}
                 if work and claim not in self.closed and claim not in self.works:
                     self.works[claim], self.queues[claim] = work, []
                 if claim in self.works and claim not in self.closed:
@@ -89,6 +93,7 @@ class ScriptedAgent:
                 self.closed.add(claim)
                 self._give_back(claim, [*attempts, *(task.attempt for task in self.queues.get(claim, ()))])
                 if claim in self.running:
+                    self.asked_to_checkpoint.update([self.works[claim].job_id] if command.will_resume else [])
                     self.finish(claim, Outcome.CANCELLED, 143)
             case SetTimeLimit(time_limit_s=limit) if claim in self.works:
                 self.works[claim].time_limit_s = limit
@@ -126,6 +131,14 @@ class ScriptedAgent:
         for claim in self.commands_running:
             self.finish(claim, *how, **fields)
 
+    def finish_task(self, job_id, index, *how):
+        (claim,) = (c for c, (task, _) in self.running.items() if (self.works[c].job_id, task.index) == (job_id, index))
+        self.finish(claim, *how)
+
+    @property
+    def tasks_running(self):
+        return sorted((self.works[claim].job_id, self.running[claim][0].index) for claim in self.commands_running)
+
     @property
     def jobs_running(self):
         return sorted(self.works[claim].job_id for claim in self.commands_running)
@@ -153,7 +166,7 @@ class Bench:
         row = Node.objects.create(name=name, pool=self.pool, credential_digest=f"digest of {name}", **fields)
         facts = protocol.Facts(cpus, memory_mb, 1000, "Linux", "x86_64", "1", shared_account, multi_node=True)
         facts.gpus = [protocol.Gpu(f"GPU-{name}-{index}", "NVIDIA A100", 40960, 8.0) for index in range(gpus)]
-        facts.attributes = attributes or {}
+        facts.attributes, facts.can_stage = attributes or {}, True
         agent = self.agents[node_group(row.id)] = ScriptedAgent(self, row, facts)
         agent.heartbeat()
         self.settle()
@@ -209,8 +222,11 @@ class Bench:
         """Each task is in exactly one place, its job's counts say so, and no node is overbooked."""
         for job in Job.objects.all():
             current = list(job.attempts.filter(current=True).values_list("task_index", "state"))
-            waiting = [index for span in job.ranges.all() for index in range(span.first, span.stop)]
-            assert sorted([index for index, _ in current] + waiting) == list(range(job.task_count))
+            on_nodes = {index for index, state in current if state in ("queued", "running")}
+            spans = [(index, span.standing) for span in job.ranges.all() for index in range(span.first, span.stop)]
+            waiting = [index for index, standing in spans if standing < 2 or index not in on_nodes]
+            assert sorted([index for index, _ in current] + waiting) == [index for run in job.runs for index in run]
+            assert 0 <= job.parked <= job.queued
             states = Counter(state for _, state in current)
             assert [job.running, job.completed, job.failed] == [
                 states[each] for each in ("running", "completed", "failed")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from datetime import datetime
 
-from django.db.models import Exists, Min, OuterRef
+from django.db.models import Exists, F, Min, OuterRef
 from django.urls import reverse
 
 from gridconsole.alerts import timing
@@ -54,7 +54,7 @@ def _waiting_in_still_queues(pool: Pool, since: datetime) -> list[Job]:
     """The oldest of each kind, so that one user's many jobs cannot hide everyone else's."""
     holds_a_claim = Exists(Claim.objects.filter(job=OuterRef("id")))
     waiting = pool.jobs.filter(~holds_a_claim, finished_at=None, state=Job.State.QUEUED, submitted_at__lt=since)
-    if not waiting.exists():
+    if not (waiting := waiting.filter(queued__gt=F("parked"))).exists():
         return []
     started = Attempt.objects.filter(claim_id__isnull=False, started_at__gte=since, job__pool=pool)
     came_and_went = Job.objects.filter(finished_at__gte=since, started_at__gte=since, pool=pool)

@@ -90,6 +90,10 @@ class Client(
     def cancel(self, job_id: int) -> Job:
         return self.act(job_id, "cancel")
 
+    def cancel_tasks(self, job_id: int, indices: str) -> Job:
+        """`indices` is such as "3" or "10-20,25". The rest of the job goes on."""
+        return self._call(Job, "POST", f"/jobs/{job_id}/cancel-tasks", {"indices": indices})
+
     def hold(self, job_id: int) -> Job:
         return self.act(job_id, "hold")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Generic, Literal, TypedDict, TypeVar
+from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 from msgspec import Struct
 
@@ -22,6 +22,8 @@ class JobSettings(TypedDict, total=False):
     max_running: int | None
     cpus: int
     memory_mb: int | str | None
+    disk_mb: int | str | None
+    exclusive: bool
     gpus: int | None
     gpu_model: str
     gpu_memory_mb: int | str | None
@@ -48,6 +50,32 @@ class JobOptions(JobSettings, total=False):
     task_count: int
     rerunnable: bool
     umask: int | None
+    indices: str | None
+    groups: Sequence[Mapping[str, Any]]
+    hold: bool
+    notify: Sequence[Literal["completed", "failed", "cancelled"]] | None
+    after: Sequence[int | Mapping[str, Any]]
+    after_any: bool
+    cancel_if_stranded: bool
+    start_after: datetime | None
+    periodic_hold: str
+    periodic_release: str
+    periodic_remove: str
+    part_of: int | None
+    dialect: Literal["", "htcondor", "slurm", "pbs"]
+    placeholders: bool
+    arguments: Sequence[str]
+    stdin: str
+    stdout: str
+    stderr: str
+    append: bool
+    inputs: Sequence[Mapping[str, Any]]
+    packages: Sequence[str]
+    outputs: Sequence[str | Mapping[str, Any]]
+    keep_changed: bool
+    results_to: str
+    checkpoint: Mapping[str, Any] | None
+    time_warning: Mapping[str, Any] | None
 
 
 class JobFilter(TypedDict, total=False):
@@ -114,10 +142,23 @@ class JobRow(Struct):
     finished_at: datetime | None
     summary: str | None
     why: str | None
+    parked: int
+    is_stranded: bool
+    part_of: int | None
+    start_after: datetime | None
+    disk_mb: int | None
+    exclusive: bool
 
     @property
     def is_finished(self) -> bool:
         return self.finished_at is not None and self.pending_action is None
+
+
+class After(Struct):
+    job: int
+    when: str
+    by_task: bool
+    task: int | None
 
 
 class Job(JobRow):
@@ -129,6 +170,15 @@ class Job(JobRow):
     requirements: str | None
     rank: str | None
     attributes: dict[str, str] | None
+    indices: str
+    after: list[After]
+    after_any: bool
+    cancel_if_stranded: bool
+    periodic_hold: str | None
+    periodic_release: str | None
+    periodic_remove: str | None
+    notify: list[str] | None
+    staging: dict[str, Any] | None
 
 
 class NewJob(Job):

@@ -2,6 +2,7 @@
 
 from gridconsole.control.batch import Ending
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveJob
+from gridconsole.control.parking import Span, Standing
 from gridconsole.control.state import PoolState
 from gridconsole.formats.text import one_line
 from gridconsole.jobs.models import Attempt
@@ -25,6 +26,8 @@ def start(state: PoolState, attempt: LiveAttempt, news: Started | Result, at: fl
     if attempt.claim.is_member:
         state.to_review[attempt.claim] = None
         return
+    if job.parking.at(attempt.index):
+        state.to_review[attempt.claim] = None
     job.running += 1
     job.started_at = job.started_at or attempt.started_at
     state.batch.started[attempt.id] = attempt
@@ -49,15 +52,16 @@ def end(state: PoolState, attempt: LiveAttempt, result: Result) -> None:
     state.batch.started.pop(attempt.id, None)
     state.to_review[claim] = None
 
+    parked = next(iter(job.parking.take(range(attempt.index, attempt.index + 1))), None) if job.parking else None
     if result.outcome is Outcome.RETURNED and attempt.started_at is None:
-        job.tasks.put_back(attempt.index, attempt.history)
+        _put_back(job, attempt.index, attempt.history, parked)
         state.batch.returned.append(attempt.id)
     else:
         result.ended_at = max(result.ended_at or state.now, attempt.started_at or attempt.sent_at)
         result.reason = one_line(result.reason)
-        verdict, next_history = _judge(job, attempt, result)
+        verdict, next_history = _judge_parked(job, attempt, result, parked) if parked else _judge(job, attempt, result)
         if next_history is not None:
-            job.tasks.put_back(attempt.index, next_history)
+            _put_back(job, attempt.index, next_history, parked)
         else:
             job.completed += verdict is Attempt.State.COMPLETED
             job.failed += verdict is Attempt.State.FAILED
@@ -67,6 +71,27 @@ def end(state: PoolState, attempt: LiveAttempt, result: Result) -> None:
             state.scheduler.task_ran(job.owner, job.id, run_s)
         state.batch.ended.append(Ending(attempt, verdict, next_history is None, result))
     state.job_changed(job)
+
+
+def _put_back(job: LiveJob, index: int, history: History, parked: Span | None) -> None:
+    if parked:
+        job.parking.put(parked._replace(history=history))
+    else:
+        job.tasks.put_back(index, history)
+
+
+def _judge_parked(
+    job: LiveJob, attempt: LiveAttempt, result: Result, parked: Span
+) -> tuple[Attempt.State, History | None]:
+    """One that ended by itself before the order reached it keeps its result."""
+    if result.outcome in (Outcome.COMPLETED, Outcome.FAILED) or job.is_cancelled:
+        return _judge(job, attempt, result)
+    result.reason = parked.reason
+    if parked.standing == Standing.HELD and not job.request.rerunnable:
+        result.reason += " The task is not rerunnable."
+        return Attempt.State.FAILED, None
+    verdict = Attempt.State.EVICTED if parked.standing == Standing.HELD else Attempt.State.CANCELLED
+    return verdict, attempt.history._replace(attempts=attempt.number)
 
 
 def _judge(job: LiveJob, attempt: LiveAttempt, result: Result) -> tuple[Attempt.State, History | None]:

@@ -1,6 +1,6 @@
 """Opening claims, keeping them fed while their tasks are short, and closing them."""
 
-from gridconsole.control import gangs
+from gridconsole.control import gangs, variants
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveGang
 from gridconsole.control.state import PoolState
 from gridconsole.protocol import Assign, Close, Recall, Task
@@ -32,9 +32,13 @@ def dispatch(state: PoolState) -> None:
 
 
 def _review(state: PoolState) -> list[LiveClaim]:
-    for claim in state.to_review:
+    for claim in list(state.to_review):
         if not _may_continue(claim):
             retire(state, claim)
+        if claim.parked_span:
+            state.command(claim.node, claim.close_order())
+        elif claim.job.checkpoints and (claim.node.is_held_back or claim.node.moving_to) and claim.attempts:
+            evict(state, claim, f"Moved off node {claim.node.name}, which is being drained.")
     for gang in dict.fromkeys(claim.gang for claim in state.to_review if claim.gang):
         gangs.advance(state, gang)
         state.to_review.update(dict.fromkeys(gang.claims))
@@ -60,7 +64,8 @@ def retire(state: PoolState, claim: LiveClaim) -> None:
 
 def _may_continue(claim: LiveClaim) -> bool:
     is_admitted = claim.job.request.from_admin or not claim.node.admins_only
-    return claim.node.accepting and is_admitted and not claim.job.paused
+    has_parked = claim.job.parking and any(claim.job.parking.at(each.index) for each in claim.attempts.values())
+    return claim.node.accepting and is_admitted and not (claim.job.paused or has_parked)
 
 
 def _is_fed(claim: LiveClaim) -> bool:
@@ -118,7 +123,7 @@ def _evict(state: PoolState, booking: Claim) -> LiveClaim:
     claim.retired = True
     state.batch.evicted.append(claim)
     if claim.must_close:
-        state.command(claim.node, Close(claim.id, list(claim.attempts)))
+        state.command(claim.node, claim.close_order())
     return claim
 
 
@@ -157,6 +162,7 @@ def _top_up(state: PoolState, claim: LiveClaim) -> None:
     if claim.tasks_sent >= _MOST_TASKS_PER_CLAIM or claim.output_bytes >= _MOST_OUTPUT_PER_CLAIM:
         return
     if count := ahead.top_up(job, job.typical_s or 0.0, len(claim.attempts), job.request.rerunnable):
+        count = min(count, 2 * variants.TASKS_PER_MESSAGE) if job.has_groups else count
         _send(state, claim, [job.tasks.take() for _ in range(count)])
 
 

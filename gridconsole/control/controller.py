@@ -4,8 +4,10 @@ from collections.abc import Iterable
 
 from gridconsole.control import claims, intents, node_intents, nodes, orders, store
 from gridconsole.control.batch import Batch
+from gridconsole.control.gates import Gates
 from gridconsole.control.lease import RENEW_EVERY_S, Tenure
 from gridconsole.control.ledger import Ledger
+from gridconsole.control.periodic import Sweep
 from gridconsole.control.quarantine import Quarantine
 from gridconsole.control.state import PoolState
 from gridconsole.control.wire import Envelope
@@ -25,6 +27,8 @@ class Controller:
         self._state = PoolState(tenure.pool_id, now)
         self._ledger = Ledger(self._state)
         self._quarantine = Quarantine(self._state)
+        self._gates = Gates(self._state)
+        self._periodic = Sweep(self._state)
         self._listening_since = self._committed_at = now
         self._ticked_at = self._nudged_at = 0.0
         self._inbox_backlog = False
@@ -32,7 +36,7 @@ class Controller:
 
     @property
     def next_step_at(self) -> float:
-        if self._inbox_backlog or self._state.scheduler.is_behind:
+        if self._inbox_backlog or self._state.scheduler.is_behind or self._gates.is_behind:
             return 0.0
         tick_at = self._ticked_at + TICK_S
         return tick_at if self._unannounced is None else min(tick_at, self._nudged_at + _NUDGE_EVERY_S)
@@ -46,7 +50,8 @@ class Controller:
             self._listening_since, self._ticked_at, self._nudged_at, self._committed_at = now, 0.0, 0.0, 0.0
         state.now = now
         is_tick = now >= self._ticked_at + TICK_S
-        # Intents go first: they read the database, which does not show this step's changes until it commits.
+        # These two go first: they read the database, which does not show this step's changes until it commits.
+        self._gates.review(is_tick)
         if woken or is_tick or self._inbox_backlog:
             self._inbox_backlog = intents.apply_inbox(state)
         for envelope in envelopes:
@@ -55,6 +60,7 @@ class Controller:
             self._ticked_at = now
             nodes.check_silence(state, self._listening_since)
             claims.review_stalled(state)
+            self._periodic.tick()
         self._quarantine.review(is_tick)
         if holds_changed := self._ledger.before_dispatch():
             self._unannounced = self._unannounced or set()
@@ -63,7 +69,8 @@ class Controller:
         self._ledger.after_dispatch()
         node_intents.let_go_of_idle_movers(state, self._tenure.epoch)
         batch = self._commit()
-        return [*orders.deliveries(batch, self._tenure.epoch), *self._nudge(batch)]
+        self._gates.committed(batch)
+        return [*orders.deliveries(batch, state.claims, self._tenure.epoch), *self._nudge(batch)]
 
     def _commit(self) -> Batch:
         state = self._state

@@ -6,9 +6,11 @@ from typing import Any
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import Project, User
 from gridconsole.accounts.permissions import Action, allowed
-from gridconsole.control import claims, moves, node_intents, reads
+from gridconsole.control import claims, moves, node_intents, reads, single_tasks
 from gridconsole.control.model import LiveJob
+from gridconsole.control.parking import Standing
 from gridconsole.control.state import PoolState
+from gridconsole.formats.indices import parse_indices
 from gridconsole.jobs.models import Attempt, Job
 from gridconsole.jobs.overflow import CONSOLE
 from gridconsole.jobs.queue_limits import LIMITED, allows
@@ -80,6 +82,11 @@ def _change_job(state: PoolState, job: LiveJob, intent: Intent) -> None:
             state.to_review.update(dict.fromkeys(job.open_claims))
         case Intent.Action.RELEASE:
             job.is_held = False
+            if held := job.parking.runs(Standing.HELD):
+                single_tasks.release(state, job, held)
+        case Intent.Action.CANCEL_TASKS if not job.is_cancelled:
+            runs = parse_indices(intent.details["indices"])
+            single_tasks.park(state, job, runs, Standing.CANCELLED, "Cancelled on its own.")
         case Intent.Action.EDIT if job.state not in (Job.State.COMPLETED, Job.State.CANCELLED):
             _edit(state, job, intent.details)
 

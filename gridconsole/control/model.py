@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from gridconsole.classad import Expression
+from gridconsole.control.parking import Parking, Span, Standing
 from gridconsole.jobs.models import Job
 from gridconsole.pools.gpu_status import GpuStatus
-from gridconsole.protocol import Check, Facts, Result, Scores, Usage
+from gridconsole.protocol import Check, Close, Facts, Result, Scores, Usage
 from gridconsole.scheduler import model as scheduling
 from gridconsole.scheduler.ranges import History
 
@@ -22,14 +24,39 @@ class LiveJob(scheduling.Job):
     running: int = 0
     typical_s: float | None = None
     open_claims: set["LiveClaim"] = field(default_factory=set)
+    parking: Parking = field(default_factory=Parking)
+    start_after: float | None = None
+    after_any: bool = False
+    cancel_if_stranded: bool = False
+    is_stranded: bool = False
+    periodic: dict[str, Expression] = field(default_factory=dict)  # By action: hold, release or remove.
+    held_at: float = 0.0  # When `periodic` last held a task.
+    checkpoints: bool = False
+    has_groups: bool = False  # True of any staged job, until a look has found none.
 
     @property
     def is_finished(self) -> bool:
-        return not self.open_claims and (self.is_cancelled or not self.tasks.count)
+        return not self.open_claims and (self.is_cancelled or not (self.tasks.count or self.parked))
+
+    @property
+    def parked(self) -> int:
+        """Queued tasks that are not in line."""
+        return self._count(Standing.BLOCKED) + self._count(Standing.HELD) if self.parking else 0
+
+    @property
+    def cancelled(self) -> int:
+        return self.remaining if self.is_cancelled else self._count(Standing.CANCELLED)
+
+    def _count(self, standing: Standing) -> int:
+        """One that is still running counts as that."""
+        if not (count := self.parking.counts[standing]) or standing is Standing.BLOCKED:
+            return count
+        spans = (claim.parked_span for claim in self.open_claims)
+        return count - sum(span is not None and span.standing == standing for span in spans)
 
     @property
     def remaining(self) -> int:
-        """Tasks that are queued, or that were cancelled along with the job."""
+        """Tasks that are queued, or that were cancelled."""
         return self.task_count - self.running - self.completed - self.failed
 
     @property
@@ -37,8 +64,9 @@ class LiveJob(scheduling.Job):
         if self.is_cancelled:
             return Job.State.CANCELLED
         if self.is_finished:
-            return Job.State.FAILED if self.failed else Job.State.COMPLETED
-        if self.is_held:
+            ended_well = Job.State.COMPLETED if self.completed else Job.State.CANCELLED
+            return Job.State.FAILED if self.failed else ended_well
+        if self.is_held or (not self.running and 0 < self._count(Standing.HELD) == self.remaining - self.cancelled):
             return Job.State.HELD
         return Job.State.RUNNING if self.running else Job.State.QUEUED
 
@@ -68,6 +96,7 @@ class LiveNode(scheduling.Node):
     scores: Scores | None = None
     benchmark_request: int = 0
     benchmark_answered: int = 0
+    cached: list[str] = field(default_factory=list)
 
     @property
     def failing_check(self) -> str:
@@ -114,7 +143,20 @@ class LiveClaim:
     def must_close(self) -> bool:
         """An evicted gang's members outlast the command, which could otherwise fail of losing them."""
         is_evicted = bool(self.booking.eviction) and not self.is_member
-        return self.job.is_cancelled or is_evicted or bool(self.gang and self.gang.results)
+        return self.job.is_cancelled or is_evicted or bool(self.parked_span or (self.gang and self.gang.results))
+
+    @property
+    def parked_span(self) -> Span | None:
+        """Where its running task is, if that has been held or cancelled."""
+        if not self.job.parking or self.is_member:
+            return None
+        running = (each for each in self.attempts.values() if each.started_at is not None)
+        return next(filter(None, (self.job.parking.at(each.index) for each in running)), None)
+
+    def close_order(self) -> Close:
+        span = self.parked_span
+        will_resume = span.standing == Standing.HELD if span else bool(self.booking.eviction)
+        return Close(self.id, list(self.attempts), will_resume and not (self.job.is_cancelled or self.is_member))
 
     @property
     def unstarted(self) -> list[int]:

@@ -139,7 +139,8 @@ def _compare(state: PoolState, node: LiveNode, message: State, connection: str) 
             vitals.benchmark_if_new(state, node)
         state.batch.nodes.add(node)
         state.node_changed(node)
-    node.usage = message.usage
+    node.usage, node.scratch_used_mb, node.cached = message.usage, message.usage.scratch_used_mb, message.cached
+    state.scheduler.node_caches(node, frozenset(message.cached))
     state.scheduler.node_measured(node, message.usage.load_average, message.usage.disk_free_mb)
     vitals.take(state, node, message.health or Health())
     node.busy_at = state.now if node.open_claims else node.busy_at
@@ -156,7 +157,7 @@ def _repair(state: PoolState, claim: LiveClaim, held: ClaimState | None, sent_by
     if claim.gang and claim.gang.is_setting_up and not claim.is_member:
         return
     if claim.must_close:
-        state.command(claim.node, Close(claim.id, list(claim.attempts)))
+        state.command(claim.node, claim.close_order())
         return
     known = set(held.attempts if held else ())
     missing = [each.id for each in claim.attempts.values() if each.id not in known and each.sent_at <= sent_by]

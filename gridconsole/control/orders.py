@@ -1,34 +1,48 @@
 """Turning a committed batch into messages for agents."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gridconsole.control import reads, wire
 from gridconsole.control.batch import Batch
 from gridconsole.control.model import LiveClaim
+from gridconsole.control.variants import with_variants
 from gridconsole.jobs.output import stream_limit_bytes
-from gridconsole.protocol import Account, Assign, Gang, Host, Orders, Work
+from gridconsole.protocol import Account, Assign, Command, Gang, Host, Orders, Work
 
 Delivery = tuple[str, dict[str, Any]]  # A channel layer group, and the event for it.
 
 _COMMANDS_PER_MESSAGE = 16  # Each may carry a script and an environment, and Redis drops a reader that falls behind.
 
 
-def deliveries(batch: Batch, epoch: int) -> Iterator[Delivery]:
+def deliveries(batch: Batch, claims: Mapping[int, LiveClaim], epoch: int) -> Iterator[Delivery]:
     works = _works(batch.briefed)
     for node, commands in batch.commands.items():
         for command in commands:
             if isinstance(command, Assign):
                 command.work = works.pop(command.claim, None)
-        for first in range(0, len(commands), _COMMANDS_PER_MESSAGE):
-            orders = Orders(
-                epoch + node.epoch_offset, node.incarnation, commands[first : first + _COMMANDS_PER_MESSAGE]
-            )
-            yield wire.node_group(node.id), wire.forward(orders)
+        for message in _messages(commands, claims):
+            yield wire.node_group(node.id), wire.forward(Orders(epoch + node.epoch_offset, node.incarnation, message))
     for node, errand in batch.errands.items():
         yield wire.node_group(node.id), wire.forward(errand)
     for node_id, credential_digest in batch.dismissed.items():
         yield wire.node_group(node_id), wire.dismiss_unless(credential_digest)
+
+
+def _messages(commands: list[Command], claims: Mapping[int, LiveClaim]) -> Iterator[list[Command]]:
+    message: list[Command] = []
+    for command in commands:
+        job = claims[command.claim].job if isinstance(command, Assign) and command.claim in claims else None
+        if isinstance(command, Assign) and job and (job.has_groups or job.checkpoints):
+            yield from [message] if message else []
+            yield from ([part] for part in with_variants(command, job))
+            message = []
+            continue
+        message.append(command)
+        if len(message) == _COMMANDS_PER_MESSAGE:
+            yield message
+            message = []
+    yield from [message] if message else []
 
 
 def _works(claims: list[LiveClaim]) -> dict[int, Work]:
@@ -54,7 +68,7 @@ def _work(claim: LiveClaim, job: Any) -> Work:
         umask=job.umask,
         gpus=list(claim.booking.gpus),
         gang=_gang(claim),
-        disk_mb=job.disk_mb,
+        disk_mb=claim.job.request.disk_mb,
         **(_staging(claim, job) if job.staging else {}),
     )
 

@@ -13,6 +13,8 @@ _JOB_AND_OWNER = "FROM jobs_job job JOIN accounts_user owner ON owner.id = job.o
 _SCHEDULING = """job.id, owner_id, state, completed, failed, submitted_at, started_at, finished_at, task_count,
     max_running, cpus, memory_mb, time_limit_s, retries, rerunnable, priority, gpus, gpus_optional, gpu_model,
     gpu_memory_mb, requirements, "rank", attributes, queue, nodes, same, resources, owner.username, owner.role,
+    disk_mb, "exclusive", is_staged, checkpoints, cache_keys, start_after, after_any, cancel_if_stranded, is_stranded,
+    periodic_hold, periodic_release, periodic_remove,
     owner.is_active, (SELECT name FROM accounts_project WHERE id = job.project_id) AS project_name"""
 
 
@@ -35,8 +37,8 @@ def jobs_to_schedule(ids: Collection[int]) -> Iterable[Any]:
         yield from Job.objects.raw(f"SELECT {_SCHEDULING} {_JOB_AND_OWNER} WHERE job.id IN ({marks})", group)
 
 
-def ranges(job_ids: Collection[int]) -> Iterable[tuple[int, ...]]:
-    columns = 'job_id, "first", stop, attempts, failures, losses'
+def ranges(job_ids: Collection[int]) -> Iterable[tuple[Any, ...]]:
+    columns = 'job_id, "first", stop, attempts, failures, losses, standing, reason'
     for marks, group in _in_groups(job_ids):
         with connection.cursor() as cursor:
             cursor.execute(
@@ -48,7 +50,7 @@ def ranges(job_ids: Collection[int]) -> Iterable[tuple[int, ...]]:
 def jobs_to_run(ids: Collection[int]) -> Iterable[Any]:
     """Jobs with what they run, their owners' `username` and `unix_account`, and the site's `map_by_same_name`."""
     columns = """job.id, owner_id, command, script, env, cwd, cwd_fallback, umask, owner.username, owner.unix_account,
-        staging, job.name, part_of_id, disk_mb,
+        staging, job.name, part_of_id,
         (SELECT map_by_same_name FROM accounts_sitesettings) AS map_by_same_name"""
     for marks, group in _in_groups(ids):
         yield from Job.objects.raw(f"SELECT {columns} {_JOB_AND_OWNER} WHERE job.id IN ({marks})", group)

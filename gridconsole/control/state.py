@@ -7,9 +7,11 @@ from datetime import datetime
 from typing import Any
 
 from gridconsole.accounts.models import User
+from gridconsole.classad import parse
 from gridconsole.control import reads
 from gridconsole.control.batch import Batch
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveGang, LiveJob, LiveNode
+from gridconsole.control.parking import Parking, Span, Standing
 from gridconsole.formats.attributes import overlaid
 from gridconsole.jobs.estimates import run_times
 from gridconsole.jobs.models import Attempt, Claim, IdBlock, Job
@@ -42,6 +44,8 @@ class PoolState:
         self.batch = Batch()
         self.projects_changed = True
         self.to_review: dict[LiveClaim, None] = {}
+        self.to_unblock: dict[int, None] = {}  # Jobs whose waits may have ended.
+        self.with_periodic: set[int] = set()
         # Heartbeats that only bring fresh usage do not earn a transaction; they ride along with the next one.
         self.heard_from: set[LiveNode] = set()
         self._ids: Iterator[int] = iter(())
@@ -122,11 +126,18 @@ class PoolState:
     def fetch_jobs(self, job_ids: Collection[int]) -> None:
         """New jobs and finished ones are not in memory until something is asked of them."""
         missing = [job_id for job_id in job_ids if job_id not in self.jobs]
-        ranges = defaultdict(list)
-        for job_id, first, stop, *history in reads.ranges(missing):
-            ranges[job_id].append(Range(first, stop, History(*history)))
+        ranges, spans = defaultdict(list), defaultdict(list)
+        for job_id, first, stop, *history, standing, reason in reads.ranges(missing):
+            if standing == Standing.READY:
+                ranges[job_id].append(Range(first, stop, History(*history)))
+            else:
+                spans[job_id].append(Span(first, stop, History(*history), standing, reason))
         for row in reads.jobs_to_schedule(missing):
-            job = self.jobs[row.id] = _live_job(row, WaitingTasks(ranges[row.id]))
+            job = self.jobs[row.id] = _live_job(row, WaitingTasks(ranges[row.id]), Parking(spans[row.id]), self.now)
+            if job.parking.counts[Standing.BLOCKED]:
+                self.to_unblock[job.id] = None
+            if job.periodic:
+                self.with_periodic.add(job.id)
             self.scheduler.job_changed(job)
 
     def _load_claims(self) -> None:
@@ -179,7 +190,10 @@ def _live_node(row: Node, now: float) -> LiveNode:
     )
 
 
-def _live_job(row: Any, tasks: WaitingTasks) -> LiveJob:
+def _live_job(row: Any, tasks: WaitingTasks, parking: Parking, now: float) -> LiveJob:
+    periodic = {"hold": row.periodic_hold, "release": row.periodic_release, "remove": row.periodic_remove}
+    only_tasks_are_held = parking.counts[Standing.HELD] and not (tasks.count or parking.counts[Standing.BLOCKED])
+    is_held = row.state == Job.State.HELD and not only_tasks_are_held
     owner = User(id=row.owner_id, username=row.username, role=row.role, is_active=row.is_active)
     return LiveJob(
         id=row.id,
@@ -188,17 +202,27 @@ def _live_job(row: Any, tasks: WaitingTasks) -> LiveJob:
         tasks=tasks,
         priority=row.priority,
         max_running=row.max_running,
-        paused=row.state in (Job.State.HELD, Job.State.CANCELLED),
+        paused=is_held or row.state == Job.State.CANCELLED,
         submitted_at=row.submitted_at.timestamp(),
         waiting_since=row.submitted_at.timestamp(),
         task_count=row.task_count,
         retries=row.retries,
-        is_held=row.state == Job.State.HELD,
+        is_held=is_held,
         is_cancelled=row.state == Job.State.CANCELLED,
         completed=row.completed,
         failed=row.failed,
         started_at=_seconds(row.started_at),
         finished_at=_seconds(row.finished_at),
+        cache_keys=tuple(filter(None, row.cache_keys.split(","))),
+        parking=parking,
+        start_after=_seconds(row.start_after),
+        after_any=row.after_any,
+        cancel_if_stranded=row.cancel_if_stranded,
+        is_stranded=row.is_stranded,
+        periodic={action: parse(text) for action, text in periodic.items() if text},
+        held_at=now,
+        checkpoints=row.checkpoints,
+        has_groups=row.is_staged,
     )
 
 

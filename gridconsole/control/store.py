@@ -11,6 +11,7 @@ from django.db.models import Model
 
 from gridconsole.control.batch import Batch, Ending
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveJob, LiveNode
+from gridconsole.control.parking import Standing
 from gridconsole.jobs.models import Attempt, Claim, Job, OutputChunk, TaskRange
 from gridconsole.pools.models import Intent, Node
 from gridconsole.scheduler.power import draw_w
@@ -94,7 +95,14 @@ def _write_ranges(jobs: Iterable[LiveJob]) -> None:
             if span.first == span.stop:
                 gone.append(key)
             else:
-                kept.append({**key, "first": span.first, **span.history._asdict()})
+                kept.append({**key, "first": span.first, **span.history._asdict(), "standing": 0, "reason": ""})
+        for stop, parked in job.parking.drain_changes().items():
+            key = {"job_id": job.id, "stop": stop}
+            if parked is None:
+                gone.append(key)
+            else:
+                why = {"standing": int(parked.standing), "reason": parked.reason}
+                kept.append({**key, "first": parked.first, **parked.history._asdict(), **why})
     _run(_delete, TaskRange, gone)
     _run(_upsert_range, TaskRange, kept)
 
@@ -170,13 +178,17 @@ def _opened(claim: LiveClaim) -> Row:
 
 
 def _progress(job: LiveJob) -> Row:
+    cancelled = job.cancelled
     return {
         "state": job.state.value,
-        "queued": 0 if job.is_cancelled else job.remaining,
+        "queued": job.remaining - cancelled,
+        "parked": 0 if job.is_cancelled else job.parked,
+        "is_stranded": job.is_stranded and not job.is_cancelled and bool(job.parking.counts[Standing.BLOCKED]),
+        "needs_notice": job.finished_at is not None,
         "running": job.running,
         "completed": job.completed,
         "failed": job.failed,
-        "cancelled": job.remaining if job.is_cancelled else 0,
+        "cancelled": cancelled,
         "started_at": _moment(job.started_at),
         "finished_at": _moment(job.finished_at),
         "id": job.id,
@@ -192,6 +204,7 @@ def _readings(node: LiveNode) -> Row:
     readings = msgspec.structs.asdict(node.facts) | msgspec.structs.asdict(node.usage)
     devices, attributes = _json(readings.pop("gpus")), _json(readings.pop("attributes"))
     readings |= {"gpus": len(node.facts.gpus), "devices": devices, "agent_attributes": attributes}
+    readings["cached"] = ",".join(node.cached)
     return {**readings, "last_seen_at": _moment(node.heard_at), "id": node.id}
 
 

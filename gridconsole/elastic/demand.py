@@ -27,6 +27,7 @@ _UNLIMITED = 2**31 - 1
 _ALIKE = (
     *("cpus", "memory_mb", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb", "nodes", "same", "resources"),
     *("requirements", "rank", "attributes", "time_limit_s", "rerunnable", "owner", "project", "queue", "priority"),
+    *("disk_mb", "exclusive", "is_staged"),
 )
 
 
@@ -40,12 +41,14 @@ class Backlog(NamedTuple):
 
 def waiting_jobs(pool_id: int) -> QuerySet[Job]:
     states = Job.State.QUEUED, Job.State.RUNNING
-    return Job.objects.filter(pool=pool_id, finished_at=None, queued__gt=0, state__in=states)
+    return Job.objects.filter(pool=pool_id, finished_at=None, queued__gt=F("parked"), state__in=states)
 
 
 def _backlogs(pool_id: int, from_job: int) -> list[Backlog]:
     """A job's `queued` includes tasks that have been sent to a node, so its ranges are counted instead."""
-    ranges = TaskRange.objects.filter(job=OuterRef("id")).values("job").annotate(size=Sum(F("stop") - F("first")))
+    ranges = (
+        TaskRange.objects.in_line().filter(job=OuterRef("id")).values("job").annotate(size=Sum(F("stop") - F("first")))
+    )
     claims = Claim.objects.filter(job=OuterRef("id"), position=0).values("job").annotate(size=Count("id"))
     unsent, held = (Coalesce(Subquery(each.values("size")), 0) for each in (ranges, claims))
     tasks = Least(unsent, Greatest(Coalesce(F("max_running") - held, _UNLIMITED), 0))

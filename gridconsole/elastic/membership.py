@@ -109,7 +109,7 @@ def _as_described(group: Group) -> dict[str, Any]:
         "disk_mb": group.disk_mb or 0,
         "disk_free_mb": group.disk_mb,
     }
-    kind = {"system": "Linux", "architecture": group.architecture, "multi_node": True}
+    kind = {"system": "Linux", "architecture": group.architecture, "multi_node": True, "can_stage": True}
     return {**sizes, **kind, "gpus": group.gpus, "devices": msgspec.to_builtins(devices)}
 
 

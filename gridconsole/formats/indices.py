@@ -1,6 +1,7 @@
 """The indices of an array's tasks, written as `0-15:4,20,30-39`."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 
 MAX_INDEX = 2**31 - 2
@@ -58,13 +59,27 @@ def count_of(runs: Iterable[range]) -> int:
 
 
 def first_missing(wanted: Iterable[range], among: list[range]) -> int | None:
+    return next((run.start for run in without(wanted, among)), None)
+
+
+def common(runs: Iterable[range], others: list[range]) -> list[range]:
+    return [part for run in runs for part in overlapping(others, run)]
+
+
+def without(runs: Iterable[range], removed: list[range]) -> list[range]:
     """Both are in order, and merged."""
-    position = 0
-    for run in wanted:
-        while position < len(among) and among[position].stop <= run.start:
-            position += 1
-        if position == len(among) or run.start < among[position].start:
-            return run.start
-        if run.stop > among[position].stop:
-            return among[position].stop
-    return None
+    left = []
+    for run in runs:
+        start = run.start
+        for cut in overlapping(removed, run):
+            left += [range(start, cut.start)] if cut.start > start else []
+            start = cut.stop
+        left += [range(start, run.stop)] if start < run.stop else []
+    return left
+
+
+def overlapping(runs: list[range], window: range) -> list[range]:
+    """The parts of `runs`, which are in order, that are in the window."""
+    first = bisect_right(runs, window.start, key=lambda each: each.stop)
+    stop = bisect_left(runs, window.stop, key=lambda each: each.start)
+    return [range(max(each.start, window.start), min(each.stop, window.stop)) for each in runs[first:stop]]

@@ -11,6 +11,7 @@ from gridconsole.formats.text import counted
 from gridconsole.jobs import estimates, snapshot
 from gridconsole.jobs.budget import within
 from gridconsole.jobs.models import Claim, Job, TaskRange
+from gridconsole.jobs.parked_advice import explain_parked
 from gridconsole.jobs.standby import standby_in
 from gridconsole.jobs.standby_advice import with_standby
 from gridconsole.policy import allocations
@@ -52,10 +53,13 @@ class _Adviser:
         self._surveys: dict[int, Survey] = {}
         self._claims = dict(Claim.objects.filter(job__in=jobs).values_list("job_id").annotate(Count("id")))
         self._with_tasks_to_send = set(
-            TaskRange.objects.filter(job__in=self._claims).values_list("job_id", flat=True).order_by().distinct()
+            TaskRange.objects.in_line().filter(job__in=self._claims).values_list("job_id", flat=True).distinct()
         )
 
     def why(self, job: Job) -> Explanation:
+        parked = explain_parked(job) if 0 < job.queued == job.parked else None
+        if parked and (parked.needs_action or job.state != Job.State.HELD or job.periodic_release):
+            return parked
         if job.state == Job.State.HELD:
             return _plainly("It is held: no more tasks start until it is released.", needs_action=True, is_limit=True)
         if not job.queued or job.state == Job.State.CANCELLED:
@@ -111,6 +115,8 @@ def submission_warnings(row: Job) -> list[str]:
     if stop and stop.is_lasting and not warnings:
         sentence = survey.held_projects.get(job.request.project or "") or describe_stop(stop)
         warnings.append(sentence if stop.may_exceed else f"It will wait. {sentence}")
+    if row.parked and (parked := explain_parked(row)) and parked.needs_action:
+        warnings.append(parked.summary)
     if row.deadline and (at_risk := estimates.outlooks([row])[row.id].deadline_warning):
         warnings.append(at_risk)
     # A fixed slot comes with its GPUs, asked for or not.

@@ -5,11 +5,12 @@ from django.http import HttpRequest, HttpResponseBase
 from ninja import Field, Header, Query, Router, Schema
 
 from gridconsole.accounts.permissions import Action, allowed, signed_in
+from gridconsole.formats.indices import format_indices
 from gridconsole.jobs import services
 from gridconsole.jobs.advice import submission_warnings
 from gridconsole.jobs.download import download
 from gridconsole.jobs.estimates import Outlook, outlooks
-from gridconsole.jobs.models import Attempt, Job, TaskState
+from gridconsole.jobs.models import Attempt, Dependency, Job, TaskState
 from gridconsole.jobs.output import Output
 from gridconsole.jobs.queries import find_job, search_jobs
 from gridconsole.jobs.requests import BulkAction, JobEdit, JobFilter, JobRequest, TaskChoice
@@ -40,12 +41,20 @@ class JobRowOut(Schema):
     counts: dict[TaskState, int]
     pending_action: str | None
     task_count: int
+    parked: int = Field(
+        description="Of its queued tasks, those that wait for a job, a time or a release, not for room."
+    )
+    is_stranded: bool = Field(description="Whether what those wait for can never happen, as things stand.")
+    part_of: int | None = Field(description="The first of the jobs that its file became.")
+    start_after: datetime | None
     max_running: int | None
     nodes: int = Field(description="For each task. Cores, memory and GPUs are for each node.")
     same: str
     resources: dict[str, int]
     cpus: int
     memory_mb: int | None
+    disk_mb: int | None
+    exclusive: bool
     gpus: int
     gpu_model: str
     gpu_memory_mb: int | None
@@ -62,9 +71,20 @@ class JobRowOut(Schema):
     why: str | None = Field(None, description="Why it waits, if it does. Only in a list; for one job, see `/why`.")
 
 
-class JobOut(JobRowOut):
-    """These are null unless you may inspect the job."""
+class AfterOut(Schema):
+    job: int
+    when: Dependency.Condition
+    by_task: bool
+    task: int | None
 
+
+class JobOut(JobRowOut):
+    """Those from `command` on are null unless you may inspect the job."""
+
+    indices: str = Field(description="Of its tasks, such as `0-9` or `1-99:2`.")
+    after: list[AfterOut]
+    after_any: bool
+    cancel_if_stranded: bool
     command: list[str] | None = None
     script: str | None = None
     cwd: str | None = None
@@ -73,6 +93,11 @@ class JobOut(JobRowOut):
     requirements: str | None = None
     rank: str | None = None
     attributes: dict[str, str] | None = None
+    periodic_hold: str | None = None
+    periodic_release: str | None = None
+    periodic_remove: str | None = None
+    notify: list[str] | None = None
+    staging: dict[str, Any] | None = Field(None, description="Its files, packages and checkpointing, where given.")
 
 
 class NewJobOut(JobOut):
@@ -172,7 +197,12 @@ def _shown(request: HttpRequest, job: Job, schema: type[JobRowOut] = JobOut) -> 
     may_inspect = allowed(request.user, Action.INSPECT_JOB, job.owner_id)
     fields = [name for name, field in schema.model_fields.items() if may_inspect or field.is_required()]
     names = {"owner": job.owner.username, "pool": job.pool.name, "project": job.project and job.project.name}
-    return {name: getattr(job, name) for name in fields if name != "why"} | names | {"queue": job.queue or None}
+    derived: dict[str, Any] = {**names, "queue": job.queue or None, "part_of": job.part_of_id}
+    if schema is not JobRowOut:
+        after = job.dependencies.order_by("id").values_list("upstream_id", "when", "by_task", "task")
+        derived["after"] = [dict(zip(AfterOut.model_fields, each, strict=True)) for each in after]
+        derived["indices"] = job.indices or format_indices(job.runs)
+    return {name: getattr(job, name) for name in fields if name != "why" and name not in derived} | derived
 
 
 def _inspected(request: HttpRequest, job_id: int) -> Job:

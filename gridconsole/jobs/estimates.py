@@ -120,7 +120,7 @@ def _replayed(pool_id: int) -> Forecast:
 
 
 def _jobs(pool_id: int) -> dict[int, scheduling.Job]:
-    ranges = TaskRange.objects.filter(job__pool=pool_id, job__finished_at=None).values_list("job")
+    ranges = TaskRange.objects.in_line().filter(job__pool=pool_id, job__finished_at=None).values_list("job")
     unsent = dict(ranges.annotate(tasks=Sum(F("stop") - F("first"))))
     jobs = {}
     for row in Job.objects.for_matching().filter(pool=pool_id, finished_at=None).order_by("id"):

@@ -6,7 +6,7 @@ from functools import cached_property
 import msgspec
 from django.conf import settings
 from django.db import models
-from django.db.models import OuterRef, Q, Subquery
+from django.db.models import Case, F, OuterRef, Q, Subquery, When
 from django.utils import timezone
 
 from gridconsole import protocol
@@ -18,6 +18,9 @@ from gridconsole.scheduler import model as scheduling
 from gridconsole.storage.models import Blob
 
 _SUMMARY_LENGTH = 200
+# For the sums of tasks that wait for room, and of those that wait for a release, another job or a time.
+IN_LINE = Case(When(state="held", then=0), default=F("queued") - F("parked"))
+SET_ASIDE = F("queued") - IN_LINE
 _LARGE = ("command", "script", "env", "cwd", "staging", "indices")
 ROAMING = Q(pools__isnull=False) | Q(moved_at__isnull=False)
 
@@ -174,6 +177,11 @@ def summarise(command: list[str], script: str) -> str:
     return one_line("; ".join(lines[:20]) or shlex.join(command[:100]))[:_SUMMARY_LENGTH]
 
 
+class TaskRangeQuerySet(models.QuerySet["TaskRange"]):
+    def in_line(self) -> "TaskRangeQuerySet":
+        return self.filter(standing=TaskRange.Standing.READY)
+
+
 class TaskRange(models.Model):
     """Tasks `first` to `stop - 1`, which have no current attempt, or one that is being ended to hold or cancel them."""
 
@@ -191,6 +199,8 @@ class TaskRange(models.Model):
     losses = models.IntegerField(default=0)
     standing = models.SmallIntegerField(choices=Standing, db_default=0)
     reason = models.TextField(blank=True, db_default="")  # Why they are held or cancelled.
+
+    objects = TaskRangeQuerySet.as_manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["job", "stop"], name="one_range_per_stop")]

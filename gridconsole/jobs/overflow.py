@@ -136,7 +136,7 @@ class _Mover:
         """Users, and kinds of job, take turns, so that many which cannot move never hide one that can."""
         if len(self._pools) < 2:
             return
-        idle = Job.objects.filter(finished_at=None, state=Job.State.QUEUED).exclude(
+        idle = Job.objects.filter(finished_at=None, state=Job.State.QUEUED, queued__gt=F("parked")).exclude(
             Exists(Claim.objects.filter(job=OuterRef("id"))) | Exists(Intent.objects.filter(job_id=OuterRef("id")))
         )
         turn = Window(RowNumber(), partition_by=[F(name) for name in _KIND], order_by=["-priority", "id"])

@@ -24,10 +24,12 @@ _LONGEST_REST_S = 10.0
 _RECENT_JOBS = 1000
 _MOST_COHORTS = 5000
 
-_ASKED = ("cpus", "memory_mb", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb", "requirements", "rank")
+_AMOUNTS = ("cpus", "memory_mb", "disk_mb", "exclusive", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb")
+_ASKED = (*_AMOUNTS, "requirements", "rank", "is_staged")
 _ALIKE = (*_ASKED, "attributes", "time_limit_s", "rerunnable", "owner_id", "project__name", "queue", "nodes", "same")
+_ADDED_UP = ("cpus", "memory_mb", "job__disk_mb")
 _HELD = ("node_id", "cpus", "memory_mb", "since", "gpu_uuids", "slot", "borrowed", "borrowed_gpus", "eviction")
-_OF_A_CLAIM = (*_HELD, "job__rerunnable", "job__owner__username", "job__project__name")
+_OF_A_CLAIM = (*_HELD, "job__rerunnable", "job__owner__username", "job__project__name", "job__disk_mb")
 
 _slow_surveys: dict[int, tuple[Survey, float]] = {}
 
@@ -52,6 +54,9 @@ def request_of(job: Any, owner: User, project: str | None) -> scheduling.Request
         job.nodes,
         job.same,
         tuple(sorted(job.resources.items())),
+        job.disk_mb,
+        bool(job.exclusive),
+        bool(job.is_staged),
     )
 
 
@@ -106,16 +111,20 @@ def _claims(rows: QuerySet[Node], nodes: dict[int, scheduling.Node], has_owners:
     """A pool may hold very many, so they are added up, except on nodes with GPUs, where each might be evicted."""
     claims = Claim.objects.filter(node__in=rows.values("id"))
     who = ("job__project__name", "job__rerunnable") if has_owners else ()  # That tells guests from hosts.
-    totals = claims.filter(node__gpus=0).values_list("node_id", "slot", *who).annotate(Sum("cpus"), Sum("memory_mb"))
-    for node_id, slot, *asked, cpus, memory_mb in totals:
+    totals = claims.filter(node__gpus=0).values_list("node_id", "slot", *who)
+    for node_id, slot, *asked, cpus, memory_mb, disk_mb in totals.annotate(*map(Sum, _ADDED_UP)):
         if node := nodes.get(node_id):
             request = scheduling.Request(project=asked[0], rerunnable=asked[1]) if asked else scheduling.Request()
-            yield scheduling.Claim(scheduling.Job(0, 0, request), node, cpus, memory_mb, 0.0, slot=slot)
+            yield scheduling.Claim(
+                scheduling.Job(0, 0, request._replace(disk_mb=disk_mb)), node, cpus, memory_mb, 0.0, slot=slot
+            )
     with_gpus = any(node.gpus for node in nodes.values())
     for row in claims.filter(node__gpus__gt=0).values_list(*_OF_A_CLAIM, named=True) if with_gpus else ():
         if node := nodes.get(row.node_id):
             names = {"owner_name": row.job__owner__username, "project": row.job__project__name}
-            holder = scheduling.Job(0, 0, scheduling.Request(rerunnable=row.job__rerunnable, **names))
+            holder = scheduling.Job(
+                0, 0, scheduling.Request(rerunnable=row.job__rerunnable, disk_mb=row.job__disk_mb, **names)
+            )
             held = row.cpus, row.memory_mb, row.since.timestamp(), tuple(filter(None, row.gpu_uuids.split(",")))
             yield scheduling.Claim(holder, node, *held, row.slot, row.borrowed, row.borrowed_gpus, row.eviction)
 

@@ -1,14 +1,17 @@
 """A job's tasks. They have no rows: each is read from its attempts, or from the range that it waits in."""
 
 import heapq
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import overload
 
-from gridconsole.jobs.models import Attempt, Job, TaskState
+from gridconsole.jobs.models import Attempt, Job, TaskRange, TaskState
 from gridconsole.ui.refusals import NotFound
+
+_SET_ASIDE = TaskRange.Standing.HELD, TaskRange.Standing.CANCELLED
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Task:
     index: int
     state: str
     attempts: list[Attempt]
+    parked_because: str = ""
 
     @property
     def current(self) -> Attempt | None:
@@ -32,7 +36,7 @@ class Task:
 
     @property
     def reason(self) -> str:
-        return self.current.reason if self.current else ""
+        return self.current.reason if self.current else self.parked_because
 
     def attempt(self, number: int | None) -> Attempt | None:
         """The one with that number, else the latest, if there is one."""
@@ -53,22 +57,33 @@ def _waiting_state(job: Job) -> TaskState:
 
 
 def _read(job: Job, indices: Sequence[int]) -> list[Task]:
+    if not indices:
+        return []
     rows = Attempt.objects.filter(job=job, task_index__in=indices).select_related("node").defer("stdout", "stderr")
     attempts = defaultdict(list)
     for attempt in rows.order_by("task_index", "number"):
         # One that was only sent ahead may yet be recalled without trace, so it is not shown.
         if attempt.state != Attempt.State.QUEUED:
             attempts[attempt.task_index].append(attempt)
-    return [Task(job.id, index, _state(job, attempts[index]), attempts[index]) for index in indices]
+    set_aside = job.ranges.filter(standing__in=_SET_ASIDE, stop__gt=min(indices), first__lte=max(indices))
+    spans = list(set_aside.order_by("stop")) if job.cancelled or job.parked else []
+    return [_task(job, index, attempts[index], spans) for index in indices]
 
 
-def _state(job: Job, attempts: list[Attempt]) -> str:
-    return attempts[-1].state if attempts and attempts[-1].current else _waiting_state(job)
+def _task(job: Job, index: int, attempts: list[Attempt], spans: list[TaskRange]) -> Task:
+    if attempts and attempts[-1].current:
+        return Task(job.id, index, attempts[-1].state, attempts)
+    position = bisect_right(spans, index, key=lambda span: span.stop)
+    if position == len(spans) or index < (span := spans[position]).first:
+        return Task(job.id, index, _waiting_state(job), attempts)
+    state = TaskState.CANCELLED if span.standing == TaskRange.Standing.CANCELLED else _waiting_state(job)
+    return Task(job.id, index, state, attempts, span.reason)
 
 
 def find_task(job: Job, index: int) -> Task:
-    if not 0 <= index < job.task_count:
-        raise NotFound(f"Job {job.id} has no task {index}; its indices run from 0 to {job.task_count - 1}.")
+    if not any(index in run for run in job.runs):
+        known = f"are {job.indices[:200]}" if job.indices else f"run from 0 to {job.task_count - 1}"
+        raise NotFound(f"Job {job.id} has no task {index}; its indices {known}.")
     return _read(job, [index])[0]
 
 
@@ -94,12 +109,15 @@ class TaskList(Sequence[Task]):
 
     def _indices(self, start: int, stop: int) -> Iterable[int]:
         if not self._state:
-            return range(start, stop)
+            return islice(_skipping(((run.start, run.stop) for run in self._job.runs), start), stop - start)
         current = self._job.attempts.filter(state=self._state, current=True).order_by("task_index")
         indices = current.values_list("task_index", flat=True)
-        if self._state != _waiting_state(self._job):
+        if self._state not in (TaskState.QUEUED, TaskState.CANCELLED):
             return indices[start:stop]
         ranges = self._job.ranges.order_by("stop").values_list("first", "stop")
+        if self._job.state != Job.State.CANCELLED:
+            choose = ranges.filter if self._state == TaskState.CANCELLED else ranges.exclude
+            ranges = choose(standing=TaskRange.Standing.CANCELLED)
         spans = heapq.merge(((index, index + 1) for index in indices[:stop]), ranges[:stop])
         return islice(_skipping(spans, start), stop - start)
 

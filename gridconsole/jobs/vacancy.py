@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from django.db.models import Count, Q
+from django.db.models import Count, F, Q
 
 from gridconsole.jobs import snapshot
 from gridconsole.jobs.models import Job
@@ -75,7 +75,7 @@ class Vacancy:
         since, surveyed = surveyed_at - _JUST_ARRIVED, Count("claims", filter=Q(claims__since__lte=surveyed_at))
         waiting = Job.objects.filter(finished_at=None, state__in=[Job.State.QUEUED, Job.State.RUNNING])
         # Nodes that have yet to come up are room for all that waits, however long it has.
-        is_new = Q(queued__gt=0) if self._standby else Q(submitted_at__gt=since) | Q(moved_at__gt=since)
+        is_new = Q(queued__gt=F("parked")) if self._standby else Q(submitted_at__gt=since) | Q(moved_at__gt=since)
         arrivals = waiting.filter(is_new, pool=self._pool_id)
         for rows in (waiting.filter(id__in=list(coming)).exclude(pool=self._pool_id), arrivals):
             for row in rows.for_matching().annotate(held=surveyed).order_by()[:_MOST_ARRIVALS]:
@@ -96,4 +96,5 @@ class Vacancy:
 
 
 def tasks_at_once(job: Job) -> int:
-    return job.queued if job.max_running is None else min(job.queued, job.max_running - job.running)
+    in_line = job.queued - job.parked
+    return in_line if job.max_running is None else min(in_line, job.max_running - job.running)

@@ -296,6 +296,8 @@ class Node(models.Model):
             self.multi_node,
             frozenset(each.gpu.uuid for each in self.gpu_statuses if each.is_withheld) if has_withheld else frozenset(),
             _PAUSES.get(self._idle_state, ""),
+            can_stage=self.can_stage,
+            scratch_used_mb=self.scratch_used_mb,
         )
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from http import HTTPStatus
 
-from django.db.models import Count, F, Q, Sum
+from django.db.models import Count, F, Sum
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.gzip import gzip_page
 from django.views.decorators.http import require_GET
@@ -16,7 +16,7 @@ from gridconsole.accounts.api import TokenAuth
 from gridconsole.accounts.permissions import Action, require
 from gridconsole.alerts.kinds import Kind
 from gridconsole.alerts.models import Alert, Destination, Watch
-from gridconsole.jobs.models import Job
+from gridconsole.jobs.models import IN_LINE, SET_ASIDE
 from gridconsole.policy.current import policy_of
 from gridconsole.pools.models import Lease, Node, Pool
 from gridconsole.reports import node_metrics
@@ -98,12 +98,11 @@ def _work(pools: Sequence[Pool]) -> Iterator[Metric]:
     tasks = gauge("tasks", "Unfinished tasks, by queue and state.", "pool", "queue", "state")
     completed = CounterMetricFamily("gridconsole_tasks_completed", "Tasks that have completed.", labels=["pool"])
     failed = CounterMetricFamily("gridconsole_attempts_failed", "Attempts at tasks that failed.", labels=["pool"])
-    is_held = Q(state=Job.State.HELD)
     for pool in pools:
         queues = [each.name for each in policy_of(pool.id).queues] or [""]
         amounts = dict.fromkeys(queues, (0, 0, 0))
         rows = pool.jobs.filter(finished_at=None).values_list("queue")
-        waiting, held = Sum("queued", filter=~is_held, default=0), Sum("queued", filter=is_held, default=0)
+        waiting, held = Sum(IN_LINE, default=0), Sum(SET_ASIDE, default=0)
         amounts |= {row[0]: row[1:] for row in rows.annotate(runs=Sum("running"), waits=waiting, holds=held)}
         for queue, counts in amounts.items():
             for state, count in zip(("running", "waiting", "held"), counts, strict=True):

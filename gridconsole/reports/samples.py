@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from gridconsole.celery import SAMPLE_EVERY_S
-from gridconsole.jobs.models import Job
+from gridconsole.jobs.models import IN_LINE, SET_ASIDE
 from gridconsole.pools.models import Pool
 from gridconsole.reports.census import Split, census
 from gridconsole.reports.models import PoolSample, Sampling
@@ -43,7 +43,7 @@ class Figures:
 
 
 def figures(pool: Pool) -> Figures:
-    nodes, held = census(pool), Q(state=Job.State.HELD)
+    nodes = census(pool)
     working = [node for node in nodes if node.online and not node.monitor_only]
     powers = [node.power_w for node in nodes if node.power_w is not None]
     return Figures(
@@ -61,8 +61,8 @@ def figures(pool: Pool) -> Figures:
         power_budget_w=pool.power_budget_w,
         **pool.jobs.filter(finished_at=None).aggregate(
             running_tasks=Sum("running", default=0),
-            queued_tasks=Sum("queued", filter=~held, default=0),
-            held_tasks=Sum("queued", filter=held, default=0),
+            queued_tasks=Sum(IN_LINE, default=0),
+            held_tasks=Sum(SET_ASIDE, default=0),
         ),
     )
 
@@ -99,7 +99,7 @@ def _sample(pool: Pool, at: datetime, outcomes: Outcomes) -> PoolSample:
 
 def _work(pool: Pool) -> dict[str, Counter[str]]:
     groups = pool.jobs.filter(finished_at=None).values_list("queue", "owner__username")
-    amounts = groups.annotate(Sum("running"), waiting=Sum("queued", filter=~Q(state=Job.State.HELD), default=0))
+    amounts = groups.annotate(Sum("running"), waiting=Sum(IN_LINE, default=0))
     work = {breakdown: Counter[str]() for breakdown in BREAKDOWNS}
     for queue, user, running, waiting in at_once(amounts):
         work["running_by_queue"][queue] += running

@@ -43,7 +43,9 @@ def job_ad(job: Job, request: Request) -> Ad:
         "rank": _parsed(request.rank) if request.rank else 0,
     }
     # Ours come last, even where they are absent, so that nothing can stand in for them.
-    return _without_gaps({**_custom(request.attributes), **ours})
+    # RequestDisk is not among them, since jobs and nodes were free to define it before disk could be asked for.
+    disk = {"requestdisk": request.disk_mb * 1024} if request.disk_mb else {}
+    return _without_gaps({**_custom(request.attributes), **disk, **ours})
 
 
 @functools.lru_cache(maxsize=64)

@@ -64,7 +64,7 @@ class Hold:
                 self._loads[slot] = load
         cpus, memory_mb = offer.terms.amount
         both = Load(load.cpus + cpus, load.memory_mb + memory_mb, load.gpus.union(offer.room.gpus))
-        both.slots = load.slots | {slot.number}
+        both.slots, both.disk_mb = load.slots | {slot.number}, load.disk_mb + offer.terms.disk_mb
         return place(terms, slot, both) is not None
 
     def let_in(self, slot: Slot, claim: Claim, run_s: float) -> None:

@@ -3,6 +3,7 @@
 from gridconsole.scheduler.fleet import Fleet
 from gridconsole.scheduler.limits import Limits
 from gridconsole.scheduler.lines import Line, Lines
+from gridconsole.scheduler.locality import Locality
 from gridconsole.scheduler.matches import Stopwatch
 from gridconsole.scheduler.model import Claim, Job, Load
 from gridconsole.scheduler.order import Order
@@ -15,6 +16,7 @@ class Books:
         self.fleet = Fleet(stopwatch)
         self.shapes = Shapes(frozenset(), self.fleet.policy)
         self.lines = Lines()
+        self.locality = Locality()
         self.order = Order(self.fleet.policy)
         self.limits = Limits(self.fleet.policy)
         self.leaders: dict[Shape, tuple[Line, float]] = {}  # Each shape's first line, and when that was worked out.
@@ -45,6 +47,8 @@ class Books:
         claim.asked, claim.predicted_s = claim.job.request, self.order.run_times.guess(claim.job)
         claim.node.claims[claim] = None
         claim.node.load.add(claim)
+        if claim.job.cache_keys and not claim.is_promise:
+            self.locality.will_hold(claim.node, claim.job.cache_keys)
         self.limits.power.count(claim.node)
         self._count(claim, +1)
         if claim.leads:

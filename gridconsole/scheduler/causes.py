@@ -12,7 +12,7 @@ from gridconsole.scheduler.findings import ReasonKind
 from gridconsole.scheduler.limits import Holder, Stop
 from gridconsole.scheduler.model import BENCHMARKING, STOPPED, Node, Request, Slot
 from gridconsole.scheduler.policy import Booking, Rule
-from gridconsole.scheduler.room import Terms, free_of, idle_gpus
+from gridconsole.scheduler.room import Terms, free_of, idle_gpus, lacks_disk
 from gridconsole.scheduler.shapes import Shape
 from gridconsole.scheduler.terms import Bar, Obstacle, binding, bookings_of_idle_gpus
 
@@ -81,6 +81,14 @@ def _plain_cause(bar: Bar, request: Request, slot: Slot) -> Cause:
             return Cause("resource", f"Does not define {request.same}.", f"defines {request.same}")
         case Bar.OLD_AGENT:
             return Cause("node", "Its agent is too old for multi-node jobs.", "has an agent that runs multi-node jobs")
+        case Bar.NO_STAGING:
+            text = "Its agent is too old for job files, packages, file transfer and checkpoints."
+            return Cause("node", text, "has an agent new enough for its files")
+        case Bar.DISK:
+            size = format_size_mb(request.disk_mb or 0)
+            is_in_use = (request.disk_mb or 0) <= slot.node.disk_free_mb + slot.node.scratch_used_mb
+            text = f"Does not have {size} of scratch disk free."
+            return Cause("resource", text, f"has {size} of scratch disk free", lasting=not is_in_use)
         case Bar.OWNED:
             text = f"Project {slot.owner} owns it, and a guest there must be rerunnable."
             return Cause("reservation", text, "takes a guest that is not rerunnable")
@@ -157,11 +165,13 @@ def crowding(shape: Shape, terms: Terms, slot: Slot, now: float) -> list[Cause]:
     if slot.number in load.slots and slot.number:
         return [Cause("busy", "The slot is in use.", "a slot", lasting=False)]
     if terms.is_whole and not slot.number and load.cpus:
-        return [Cause("busy", "It is in use, and the queue gives out nodes whole.", "a whole node", lasting=False)]
+        rule = "the job takes nodes whole" if shape.exclusive else "the queue gives out nodes whole"
+        return [Cause("busy", f"It is in use, and {rule}.", "a whole node", lasting=False)]
     free = free_of(slot, load)
     lacks_gpus = sum(each.is_usable for each in idle_gpus(terms, slot, load)) < terms.gpu_count
     lacks = {
         "a GPU" if terms.gpu_count == 1 else "GPUs": lacks_gpus,
+        "scratch disk": bool(terms.disk_mb) and lacks_disk(terms, slot, load),
         "cores": free.cpus < terms.amount.cpus,
         # A job that names no memory is short of it whenever it is short of cores.
         "memory": free.memory_mb < terms.amount.memory_mb and bool(shape.memory_mb or free.cpus >= terms.amount.cpus),

@@ -48,6 +48,7 @@ class Scheduler:
         """It holds no claim."""
         self._books.fleet.node_left(node)
         self._books.limits.power.forget(node)
+        self.node_caches(node, frozenset())
         self._holds, self._serving = {}, None
 
     def power_measured(self, node: Node) -> None:
@@ -61,6 +62,9 @@ class Scheduler:
 
     def node_measured(self, node: Node, load_average: float, disk_free_mb: int) -> None:
         self._books.fleet.node_measured(node, load_average, disk_free_mb)
+
+    def node_caches(self, node: Node, keys: frozenset[str]) -> None:
+        self._books.locality.node_holds(node, keys)
 
     def job_changed(self, job: Job) -> None:
         self._books.job_changed(job)

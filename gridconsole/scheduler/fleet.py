@@ -51,6 +51,8 @@ class Fleet:
         return self._nodes.values()
 
     def node_measured(self, node: Node, load_average: float, disk_free_mb: int) -> None:
+        if node.load.disk_mb:
+            self.matches.loosen(node)
         if (node.load_average, node.disk_free_mb) != (load_average, disk_free_mb):
             node.load_average, node.disk_free_mb = load_average, disk_free_mb
             self.node_changed(node)

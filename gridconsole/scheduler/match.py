@@ -134,6 +134,16 @@ class Match:
 
         return self._search(gather)
 
+    def as_good_on(self, nodes: Iterable[Node], best: Offer, is_allowed: Callable[[Offer], bool]) -> Offer:
+        """On the first of these nodes that has one which ranks no lower. Otherwise `best` itself."""
+        for slot in (slot for node in nodes for slot in node.slots):
+            if (terms := self.terms_of(slot)) and (room := find_room(terms, slot)):
+                offer = Offer(slot, terms, room)
+                is_no_worse = _tier(room.way, terms, slot) <= _tier(best.room.way, best.terms, best.slot)
+                if is_no_worse and _crowding(offer)[:2] <= _crowding(best)[:2] and is_allowed(offer):
+                    return offer
+        return best
+
     def _search(self, pick: Callable[[Iterator[Offer]], list[Offer]]) -> list[Offer]:
         """Offers it each tier in turn, until it picks some."""
         position = 0

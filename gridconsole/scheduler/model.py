@@ -31,6 +31,9 @@ class Request(NamedTuple):
     nodes: int = 1  # Cores, memory and GPUs are for each.
     same: str = ""  # An attribute that all of a task's nodes must agree in.
     resources: tuple[tuple[str, int], ...] = ()  # Counted ones, for each task, by name in lower case.
+    disk_mb: int | None = None
+    exclusive: bool = False
+    is_staged: bool = False
 
     def holds(self, booking: Booking) -> bool:
         if booking.user:
@@ -51,6 +54,7 @@ class Job:
     waiting_since: float = 0.0
     claims: int = 0
     promised: int = 0  # Of those claims, the ones that await an eviction. Their tasks are still waiting.
+    cache_keys: tuple[str, ...] = ()  # Of the files that its tasks need, the largest first.
 
     @property
     def wants_claim(self) -> bool:
@@ -119,6 +123,7 @@ class Load:
     gpus: set[str] = field(default_factory=set)
     slots: set[int] = field(default_factory=set)
     ends_by: float = 0.0  # Roughly.
+    disk_mb: int = 0
 
     @classmethod
     def of(cls, claims: Iterable["Claim"]) -> "Load":
@@ -130,6 +135,7 @@ class Load:
     def add(self, claim: "Claim") -> None:
         self.cpus += claim.cpus
         self.memory_mb += claim.memory_mb
+        self.disk_mb += claim.job.request.disk_mb or 0
         if claim.gpus:
             self.gpus.update(claim.gpus)
         self.slots.add(claim.slot)
@@ -175,6 +181,8 @@ class Node:
     pause: str = ""  # Why it is not accepting, unless it is offline or drained. It completes "It is ...".
     power: Power = field(default_factory=Power)
     is_elastic: bool = False  # It is stopped once it has been idle for long enough.
+    can_stage: bool = True  # Whether its agent handles a job's files, checkpoints and dialect.
+    scratch_used_mb: int = 0  # Of what its tasks have asked for.
 
     slots: list[Slot] = field(default_factory=list)
     claims: dict["Claim", None] = field(default_factory=dict)

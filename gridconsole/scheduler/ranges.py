@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gridconsole.formats.indices import overlapping, without
+
 
 class History(NamedTuple):
     """What has happened to a task so far."""
@@ -54,17 +56,42 @@ class WaitingTasks:
         self._note_added(self._ranges[0])
 
     def append(self, index: int, history: History) -> None:
-        """Makes the task last in line."""
-        if self._ranges and (self._ranges[-1].stop, self._ranges[-1].history) == (index, history):
-            self._ranges[-1].stop += 1
-            self._changed[index] = Range(index, index)
-        else:
-            self._ranges.append(Range(index, index + 1, history))
-        self._note_added(self._ranges[-1])
+        self.extend(Range(index, index + 1, history))
 
-    def _note_added(self, grown: Range) -> None:
+    def extend(self, added: Range) -> None:
+        """Makes the tasks last in line."""
+        if (size := added.stop - added.first) <= 0:
+            return
+        if self._ranges and (self._ranges[-1].stop, self._ranges[-1].history) == (added.first, added.history):
+            self._ranges[-1].stop = added.stop
+            self._changed[added.first] = Range(added.first, added.first)
+        else:
+            self._ranges.append(added)
+        self._note_added(self._ranges[-1], size)
+
+    def _note_added(self, grown: Range, size: int = 1) -> None:
         self._changed[grown.stop] = grown
-        self.count += 1
+        self.count += size
+
+    def ranges(self) -> list[Range]:
+        return list(self._ranges)
+
+    def take_out(self, runs: list[range]) -> list[Range]:
+        """Removes whichever of these tasks are waiting."""
+        taken, kept = [], deque[Range]()
+        for each in self._ranges:
+            whole = range(each.first, each.stop)
+            if not (cuts := overlapping(runs, whole)):
+                kept.append(each)
+                continue
+            taken += [Range(cut.start, cut.stop, each.history) for cut in cuts]
+            self._changed[each.stop] = Range(each.stop, each.stop)
+            for rest in without([whole], cuts):
+                kept.append(Range(rest.start, rest.stop, each.history))
+                self._changed[rest.stop] = kept[-1]
+        self._ranges = kept
+        self.count -= sum(each.stop - each.first for each in taken)
+        return taken
 
     def drain_changes(self) -> list[Range]:
         """The ranges that differ since the last call, each identified by its `stop`. An empty one is gone."""

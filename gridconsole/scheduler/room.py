@@ -34,6 +34,7 @@ class Terms(NamedTuple):
     host: str  # That project, if the job is its own.
     domain: Hashable
     fits_when_idle: bool = True  # Otherwise it has room only while GPUs are in use, and so less is reserved.
+    disk_mb: int = 0
 
 
 class Way(IntEnum):
@@ -73,6 +74,11 @@ def free_of(slot: Slot, load: Load) -> Amount:
     return Amount(slot.node.cpus - load.cpus, slot.node.memory_mb - load.memory_mb)
 
 
+def lacks_disk(terms: Terms, slot: Slot, load: Load) -> bool:
+    """What running tasks asked for is theirs, whether or not they have written it yet."""
+    return load.disk_mb + terms.disk_mb > slot.node.disk_free_mb + slot.node.scratch_used_mb and bool(load.disk_mb)
+
+
 def spare_of(slot: Slot) -> Amount:
     load = slot.node.load
     if slot.has_evictable_caps and any(claim.beyond_cap for claim in slot.node.claims):
@@ -91,7 +97,7 @@ def place(terms: Terms, slot: Slot, load: Load) -> Room | None:
     node, (cpus, memory_mb) = slot.node, terms.amount
     if load.cpus + cpus > node.cpus or load.memory_mb + memory_mb > node.memory_mb:
         return None
-    if slot.number and slot.number in load.slots:
+    if (slot.number and slot.number in load.slots) or (terms.disk_mb and lacks_disk(terms, slot, load)):
         return None
     if not terms.gpus:
         return _AS_GUEST if terms.is_guest else _PLAIN

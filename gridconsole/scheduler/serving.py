@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 
 from gridconsole.scheduler.backfill import Hold
@@ -167,7 +167,7 @@ class Serving:
         if not self._matches.may_have_room(shape, self._now):
             return match, []
         if not (self.holds or self._limits.has_caps or shape.on_cpus or shape.nodes > 1):
-            return match, match.best(bool)
+            return match, self._best(job, match, bool)
         holds, lengths = self._holds_binding(job), self._lengths(job)
         is_bound_by_all = len(holds) == len(self.holds) and not self._limits.has_caps
         if is_bound_by_all and (known := self._shut_out.get(shape)) and min(map(float.__ge__, lengths, known)):
@@ -182,16 +182,22 @@ class Serving:
                     return False
             return True
 
-        offers = match.best(is_allowed)
+        offers = self._best(job, match, is_allowed)
         if not offers and shape.on_cpus and match.is_ready:
             match = self._matches.of(shape.on_cpus, self._now)
-            offers = match.best(is_allowed)
+            offers = self._best(job, match, is_allowed)
         if not offers and is_bound_by_all:
             self._shut_out[shape] = lengths
         if len(offers) > 1 and not self._is_within_limits(job, offers):
             offers = match.best(lambda offer: offer.room.way not in _EVICTING and is_allowed(offer))
             return match, offers if offers and self._is_within_limits(job, offers) else []
         return match, offers
+
+    def _best(self, job: Job, match: Match, is_allowed: Callable[[Offer], bool]) -> list[Offer]:
+        offers = match.best(is_allowed)
+        if job.cache_keys and len(offers) == 1:
+            return [match.as_good_on(self._books.locality.best_for(job.cache_keys), offers[0], is_allowed)]
+        return offers
 
     def _lengths(self, job: Job) -> tuple[float, float]:
         """As a hold that is not firm sees it, and as a firm one does."""

@@ -27,6 +27,9 @@ class Shape:
     queue: Queue | None  # None for one that has been removed.
     nodes: int
     same: str
+    disk_mb: int
+    exclusive: bool
+    is_staged: bool
     owning_project: str  # Its project in lower case, if that owns nodes.
     kind: Hashable  # Jobs of different kinds tend to wait for different nodes, so room is held for one of each.
     bookings: frozenset[int]  # Those that it may use.
@@ -70,7 +73,8 @@ class Shapes:
         whole_ad, queue = ads.job_ad(job, request), self._policy.queue(request.queue)
         same, selector = request.same.lower() if request.nodes > 1 else "", (queue or NO_QUEUE).nodes
         names = {*self.pool_reads, *selector.reads, "requirements", "rank", *([same] if same else ())}
-        reads = ads.reachable(names, whole_ad)
+        disk = {Mark("disk", request.disk_mb * 1024)} if request.disk_mb else set()
+        reads = ads.reachable(names, whole_ad) | {each.name for each in disk}
         ad = {name: whole_ad[name] for name in sorted(reads) if name in whole_ad}
         is_optional = request.gpus and request.gpus_optional
         project = (request.project or "").lower()
@@ -80,7 +84,7 @@ class Shapes:
             *(request.cpus, request.memory_mb, request.gpus, request.gpu_model.casefold(), request.gpu_memory_mb or 0),
             *(request.from_admin, request.rerunnable),
             request.time_limit_s if self._has_maintenance or not request.rerunnable else None,
-            *(queue, request.nodes, same, owning_project),
+            *(queue, request.nodes, same, request.disk_mb or 0, request.exclusive, request.is_staged, owning_project),
             (
                 request.queue.lower(),
                 bool(request.gpus and not is_optional),
@@ -91,7 +95,7 @@ class Shapes:
             bookings,
             self._make(job, request._replace(gpus=0, gpu_model="", gpu_memory_mb=None)) if is_optional else None,
             reads,
-            self.pool_marks | marks_of([*ad.values(), selector]) | unreduced(same),
+            self.pool_marks | marks_of([*ad.values(), selector]) | unreduced(same) | disk,
         )
         key = content, tuple(ad.items())
         if (shape := self._by_content.get(key)) is None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gridconsole.classad import ANYTHING, Ad, Expression, Value, as_rank, is_true
 from gridconsole.protocol import Gpu
 from gridconsole.scheduler import ads
-from gridconsole.scheduler.model import Amount, Load, Reservation, Slot
+from gridconsole.scheduler.model import Amount, Load, Node, Reservation, Slot
 from gridconsole.scheduler.policy import INDIFFERENT, NO_QUEUE, Booking, Rule
 from gridconsole.scheduler.room import GpuTerms, Terms, place
 from gridconsole.scheduler.shapes import Shape
@@ -28,6 +28,8 @@ class Bar(Enum):
     QUEUE = auto()
     SAME = auto()
     OLD_AGENT = auto()
+    NO_STAGING = auto()
+    DISK = auto()
     OWNED = auto()
     BOOKED = auto()
     RESERVED = auto()
@@ -113,12 +115,20 @@ def _mismatches(shape: Shape, slot: Slot, now: float) -> Iterator[Obstacle]:
         yield Obstacle(Bar.START, slot.start)
     if shape.queue is None or not (shape.queue is NO_QUEUE or is_true(shape.queue.nodes.evaluate(slot.ad, now=now))):
         yield Obstacle(Bar.QUEUE)
-    if shape.nodes > 1 and not slot.node.multi_node:
-        yield Obstacle(Bar.OLD_AGENT)
+    yield from _lacks(shape, slot.node)
     if domain_of(shape, slot, now) is None:
         yield Obstacle(Bar.SAME)
     if _is_guest(shape, slot) and not shape.rerunnable:
         yield Obstacle(Bar.OWNED)
+
+
+def _lacks(shape: Shape, node: Node) -> Iterator[Obstacle]:
+    if shape.nodes > 1 and not node.multi_node:
+        yield Obstacle(Bar.OLD_AGENT)
+    if shape.is_staged and not node.can_stage:
+        yield Obstacle(Bar.NO_STAGING)
+    if shape.disk_mb > node.disk_free_mb:
+        yield Obstacle(Bar.DISK)
 
 
 def _is_guest(shape: Shape, slot: Slot) -> bool:
@@ -175,7 +185,7 @@ def bookings_of_idle_gpus(shape: Shape, slot: Slot, now: float) -> list[Rule | B
 
 
 def _terms(shape: Shape, slot: Slot, standings: list[_Standing], now: float) -> Terms:
-    is_whole = bool(slot.number or (shape.queue and shape.queue.exclusive))
+    is_whole = bool(slot.number or shape.exclusive or (shape.queue and shape.queue.exclusive))
     is_guest, host = _is_guest(shape, slot), ""
     if slot.owner and not is_guest:
         host = shape.owning_project
@@ -216,6 +226,7 @@ def _terms(shape: Shape, slot: Slot, standings: list[_Standing], now: float) -> 
         is_guest,
         host,
         domain,
+        disk_mb=shape.disk_mb,
     )
 
 
