@@ -52,7 +52,7 @@ class Sweep:
                 self._state.with_periodic.discard(job_id)
 
     def _judge(self, job: LiveJob) -> Iterator[None]:
-        """It may pause for some ticks, in which tasks move on. So a verdict counts only for those still as they were."""
+        """Tasks move on while it pauses between ticks, so a verdict counts only for those still as they were."""
         whole_ad, found = ads.job_ad(job, job.request), defaultdict[tuple[str, object], list[range]](list)
         for tasks, own in self._subjects(job, whole_ad):
             ad = {**whole_ad, **own, "servertime": int(self._state.now)}

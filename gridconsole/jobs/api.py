@@ -41,9 +41,7 @@ class JobRowOut(Schema):
     counts: dict[TaskState, int]
     pending_action: str | None
     task_count: int
-    parked: int = Field(
-        description="Of its queued tasks, those that wait for a job, a time or a release, not for room."
-    )
+    parked: int = Field(description="Of its queued tasks, those that wait for a job, a time or a release.")
     is_stranded: bool = Field(description="Whether what those wait for can never happen, as things stand.")
     part_of: int | None = Field(description="The first of the jobs that its file became.")
     start_after: datetime | None
