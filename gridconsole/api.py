@@ -22,6 +22,7 @@ from gridconsole.pools import join_api as joining
 from gridconsole.pools import node_action_api as node_actions
 from gridconsole.reports import api as reports
 from gridconsole.reports import usage_api as usage
+from gridconsole.storage import api as storage
 from gridconsole.ui.problems import problem
 from gridconsole.ui.refusals import Refusal
 from gridconsole.upgrades import api as upgrades
@@ -47,6 +48,7 @@ api = NinjaAPI(
 for _app in (
     jobs,
     workflows,
+    storage,
     alerts,
     pools,
     joining,

@@ -29,6 +29,13 @@ ALLOWED_HOSTS = [_public_host, "localhost", "127.0.0.1", "[::1]", *env.list("ALL
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
 
 OUTPUT_LIMIT_BYTES: int = min(max(env.int("OUTPUT_LIMIT_MB", default=32), 1), 2048) * 1024**2
+STORAGE_QUOTA_MB: int = max(env.int("STORAGE_QUOTA_MB", default=100 * 1024), 0)
+# For each of these, 0 is for ever.
+KEEP_OUTPUT_DAYS: int = min(max(env.int("KEEP_OUTPUT_DAYS", default=90), 0), 36500)
+KEEP_RESULTS_DAYS: int = min(max(env.int("KEEP_RESULTS_DAYS", default=30), 0), 36500)
+KEEP_INPUTS_DAYS: int = min(max(env.int("KEEP_INPUTS_DAYS", default=14), 0), 36500)
+KEEP_PARTIAL_DAYS: int = min(max(env.int("KEEP_PARTIAL_DAYS", default=2), 0), 36500)
+EXPIRE_OLDER_OUTPUT: bool = env.bool("EXPIRE_OLDER_OUTPUT", default=False)
 NODE_LOST_S: float = env.float("NODE_LOST_S", default=60.0)
 ALERT_AFTER_S: float = max(env.float("ALERT_AFTER_S", default=30.0), 1.0)
 STALLED_AFTER_S: float = env.float("STALLED_AFTER_S", default=600.0)

@@ -27,6 +27,11 @@ urlpatterns = [
     path("healthz", health.healthz),
     path(protocol.PACKAGES_PATH, package_views.packages),
     path(protocol.JOIN_PATH, agent_views.join),
+    re_path(rf"^{protocol.BLOBS_PATH}/(?P<digest>[0-9a-f]{{64}})$", agent_views.blob),
+    re_path(
+        rf"^{protocol.BUNDLES_PATH}/(?P<attempt_id>[0-9]{{1,18}})/(?P<kind>outputs|checkpoint)/(?P<digest>[0-9a-f]{{64}})$",
+        agent_views.bundle,
+    ),
     re_path(
         rf"^{protocol.OUTPUT_PATH}/(?P<attempt_id>[0-9]{{1,18}})/(?P<stream>stdout|stderr)/(?P<offset>[0-9]{{1,10}})$",
         agent_views.output,

@@ -38,6 +38,8 @@ class Action(Enum):
     MANAGE_POLICY = "change the policy", Role.ADMIN, False
     MANAGE_BOOKINGS = "make or cancel a booking", Role.OPERATOR, False
     MANAGE_USERS = "manage users", Role.ADMIN, False
+    MANAGE_FILES = "see or delete a user's stored files", Role.OPERATOR, True
+    MANAGE_QUOTAS = "set a storage quota", Role.ADMIN, False
     MANAGE_TOKENS = "manage an API token", Role.ADMIN, True
     READ_AUDIT = "read the audit trail", Role.ADMIN, False
 

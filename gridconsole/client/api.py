@@ -17,6 +17,7 @@ from gridconsole.client.node_actions import NodeActionCalls
 from gridconsole.client.policy import PolicyCalls
 from gridconsole.client.projects import ProjectCalls
 from gridconsole.client.records import Job, JobAction, JobFilter, Node, Page, Task, User
+from gridconsole.client.transfers import TransferCalls
 from gridconsole.client.transport import GridError, segment
 from gridconsole.client.upgrades import UpgradeCalls
 from gridconsole.client.workflows import WorkflowCalls
@@ -51,6 +52,7 @@ class Client(
     NodeActionCalls,
     HealthCalls,
     ElasticCalls,
+    TransferCalls,
 ):
     # Jobs
 

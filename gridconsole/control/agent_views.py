@@ -1,18 +1,25 @@
-"""What agents do over plain HTTP: join, and store output that is too large for their socket."""
+"""What agents do over plain HTTP: join, fetch inputs, and store output, results and checkpoints."""
 
 from http import HTTPStatus
 
 import pydantic
-from django.http import HttpRequest, JsonResponse
+from django.http import HttpRequest, HttpResponseBase, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
-from django.views.decorators.http import require_POST
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from gridconsole import protocol
 from gridconsole.accounts.secrets import bearer
+from gridconsole.jobs import inputs
+from gridconsole.jobs.download import BINARY, download
 from gridconsole.jobs.output import store_chunk
+from gridconsole.packages.offers import is_offered
 from gridconsole.pools import enrolment
 from gridconsole.pools.requests import Join
-from gridconsole.ui.refusals import Refusal
+from gridconsole.results import bundles
+from gridconsole.storage.models import Blob
+from gridconsole.storage.reading import Stored
+from gridconsole.storage.uploads import Position
+from gridconsole.ui.refusals import NotFound, Refusal
 
 
 @csrf_exempt
@@ -39,3 +46,24 @@ def join(request: HttpRequest) -> JsonResponse:
 def output(request: HttpRequest, attempt_id: int, stream: protocol.StreamName, offset: int) -> JsonResponse:
     node = enrolment.authenticate_node(request.headers.get("Authorization", ""))
     return JsonResponse({"stored": store_chunk(node, int(attempt_id), stream, int(offset), request.body)})
+
+
+@require_GET
+def blob(request: HttpRequest, digest: str) -> HttpResponseBase:
+    """One that the node may not have looks the same as one that does not exist."""
+    node = enrolment.authenticate_node(request.headers.get("Authorization", ""))
+    may_fetch = inputs.node_may_fetch(node, digest) or is_offered(node, digest)
+    if not may_fetch or (found := Blob.objects.filter(digest=digest).first()) is None:
+        raise NotFound(inputs.why_node_lacks_inputs(node) or "No job on this node needs this file.")
+    return download(Stored(digest, found.size), request.headers.get("Range", ""), digest, BINARY)
+
+
+@csrf_exempt
+@require_http_methods(["PUT"])
+def bundle(request: HttpRequest, attempt_id: str, kind: protocol.BundleKind, digest: str) -> JsonResponse:
+    node = enrolment.authenticate_node(request.headers.get("Authorization", ""))
+    try:
+        position = Position.model_validate(request.GET.dict())
+    except pydantic.ValidationError as error:
+        raise Refusal.from_pydantic(error.errors()) from None
+    return JsonResponse({"stored": bundles.receive(node, int(attempt_id), kind, digest, position, request.body)})

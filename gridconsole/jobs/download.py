@@ -1,17 +1,28 @@
-"""Output over HTTP, with `Range` support."""
+"""Output and stored files over HTTP, with `Range` support."""
 
 import asyncio
 import re
 from collections.abc import AsyncIterator, Iterator
 from http import HTTPStatus
+from typing import Protocol
 
 from django.http import HttpResponse, HttpResponseBase, JsonResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from gridconsole.jobs.output import Output
+from gridconsole.formats.text import one_line
 
+TEXT = "text/plain; charset=utf-8"
+BINARY = "application/octet-stream"
 _BUFFERED_BYTES = 1024**2
 _RANGE = re.compile(r"bytes=(?:(\d{1,18})-(\d{0,18})|-(\d{1,18}))", re.ASCII)
+
+
+class Content(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    def read(self, start: int, stop: int) -> Iterator[bytes]:
+        """Iterating must not touch the database."""
 
 
 def _wanted(header: str, size: int) -> tuple[int, int] | None:
@@ -33,7 +44,15 @@ async def _in_threads(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
         yield piece
 
 
-def download(output: Output | None, range_header: str, filename: str) -> HttpResponseBase:
+def as_attachment(response: HttpResponseBase, filename: str, content_type: str) -> HttpResponseBase:
+    """A browser saves it, and never shows or runs it."""
+    response["Content-Type"] = content_type
+    response["Content-Disposition"] = content_disposition_header(True, one_line(filename)) or "attachment"
+    response["Content-Security-Policy"] = "sandbox; default-src 'none'"
+    return response
+
+
+def download(output: Content | None, range_header: str, filename: str, content_type: str = TEXT) -> HttpResponseBase:
     size = output.size if output else 0
     wanted = _wanted(range_header, size)
     start, stop = wanted or (0, size)
@@ -49,8 +68,7 @@ def download(output: Output | None, range_header: str, filename: str) -> HttpRes
         response = HttpResponse(b"".join(pieces))
     else:
         response = StreamingHttpResponse(_in_threads(pieces))
-    response["Content-Type"] = "text/plain; charset=utf-8"
-    response["Content-Disposition"] = content_disposition_header(True, filename) or ""
+    as_attachment(response, filename, content_type)
     response["Content-Length"] = stop - start
     response["Accept-Ranges"] = "bytes"
     if wanted:

@@ -1,0 +1,125 @@
+"""Sending files to the console."""
+
+import functools
+import hashlib
+import os
+import posixpath
+import stat
+import tempfile
+import time
+from collections.abc import Callable
+from typing import IO, Any, NamedTuple, TypeVar
+
+import msgspec
+
+from gridconsole.client.transport import GridError, Transport, Unreachable
+from gridconsole.formats.quantities import format_bytes
+from gridconsole.formats.text import counted
+
+T = TypeVar("T")
+Tell = Callable[[str], None]
+PIECE_BYTES = 4_000_000
+RETRY_PAUSES_S = (0.1, 0.5, 1, 2, 4, 8, 15, 30)
+_MOST_NAMED = 5
+_MOST_STALLS = 2100  # The console may ask for the last byte again while it verifies each 512 MiB.
+
+
+class Progress(msgspec.Struct):
+    stored: int
+
+
+class Uploaded(NamedTuple):
+    digest: str
+    size: int
+
+
+def through_breaks(request: Callable[[], T], tell: Tell | None = None) -> T:
+    """Tries for about a minute."""
+    for tries, pause_s in enumerate(RETRY_PAUSES_S):
+        try:
+            return request()
+        except Unreachable as error:
+            if tell and tries == 1:
+                tell(f"{error} Still trying.")
+            time.sleep(pause_s)
+    return request()
+
+
+class TransferCalls(Transport):
+    def upload(self, path: str | os.PathLike[str] | IO[bytes], *, name: str = "", tell: Tell | None = None) -> Uploaded:
+        """Sends only what the console lacks of a file, or of an open one that can seek. `tell` is given the news."""
+        if not isinstance(path, str | os.PathLike):
+            return self._upload(path, name, tell)
+        try:
+            if not stat.S_ISREG(os.stat(path).st_mode):
+                raise GridError(f"Cannot send {os.fspath(path)}: it is not a plain file.")
+            with open(path, "rb") as file:
+                return self._upload(file, name or os.path.basename(path), tell)
+        except OSError as error:
+            raise GridError(f"Cannot send {os.fspath(path)}: {error.strerror or error}.") from None
+
+    def _upload(self, file: IO[bytes], name: str, tell: Tell | None) -> Uploaded:
+        sha, size, name = hashlib.sha256(), 0, name.encode(errors="replace").decode()
+        file.seek(0)
+        while data := file.read(PIECE_BYTES):
+            sha.update(data)
+            size += len(data)
+        digest = sha.hexdigest()
+
+        def send(offset: int, data: bytes) -> int:
+            body, headers = msgspec.Raw(data), {"Content-Type": "application/octet-stream"}
+            query = {"size": size, "offset": offset, "name": name[-200:]}
+            return self._call(Progress, "PUT", f"/uploads/{digest}", body, headers, **query).stored
+
+        offset, stalls = send(0, b""), 0
+        if tell and offset < size:
+            rest = f"the last {format_bytes(size - offset)} of " if offset else ""
+            tell(f"Sending {rest}{name or 'a file'} ({format_bytes(size)}).")
+        while offset < size:
+            file.seek(max(0, offset))
+            data = file.read(min(PIECE_BYTES, size - offset))
+            offset, before = through_breaks(functools.partial(send, offset, data), tell), offset
+            if not data or (stalls := stalls + (offset <= before)) > _MOST_STALLS:
+                raise GridError(
+                    f"Cannot send {name or 'the file'}: it changed meanwhile, or the console takes no more."
+                )
+        return Uploaded(digest, size)
+
+    def stage(
+        self, source: str | os.PathLike[str], path: str = "", *, tell: Tell | None = None
+    ) -> list[dict[str, Any]]:
+        """Uploads a file or a folder, and returns the items of a job's `inputs` that put it at `path`.
+
+        By default that is its own name. A folder's contents go at the top of scratch if `path` is `.`.
+        """
+        source = os.fspath(source)
+        name = os.path.basename(os.path.abspath(source))
+        if not os.path.isdir(source):
+            return [self._stage_file(source, name if path in ("", ".") else path, tell)]
+        try:
+            return self._stage_folder(source, name, path or name, tell)
+        except (OSError, ValueError) as error:
+            raise GridError(f"Cannot send {source}: {error}.") from None
+
+    def _stage_file(self, source: str, path: str, tell: Tell | None) -> dict[str, Any]:
+        digest = self.upload(source, tell=tell).digest
+        return {"digest": digest, "path": path} | (
+            {"executable": True} if os.stat(source).st_mode & stat.S_IXUSR else {}
+        )
+
+    def _stage_folder(self, source: str, name: str, path: str, tell: Tell | None) -> list[dict[str, Any]]:
+        from gridconsole.client.folders import contents_of  # Slow to import, and most commands have no use for them.
+        from gridconsole.formats.archives import pack
+
+        contents, say = contents_of(source), tell or (lambda text: None)
+        named = [each for each in contents.left_out if not each.endswith("__pycache__")]
+        more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
+        leaving = f", leaving out {', '.join(named[:_MOST_NAMED])}{more}" if named else ""
+        say(f"Folder {name}: {counted(contents.file_count, 'file')}, {format_bytes(contents.size)}{leaving}.")
+        with tempfile.TemporaryFile() as archive:
+            pack(contents.rest, archive, left_out=lambda why: say(f"Left out: {why}."))
+            digest = self.upload(archive, name=f"{name}/", tell=tell).digest
+        large = [
+            self._stage_file(entry.path, posixpath.normpath(f"{path}/{entry.name}"), tell) for entry in contents.large
+        ]
+        return [{"digest": digest, "path": path, "unpack": True}, *large]

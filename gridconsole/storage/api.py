@@ -1,0 +1,27 @@
+from typing import Annotated
+
+from django.http import HttpRequest
+from ninja import Field, Path, Query, Router, Schema
+
+from gridconsole.accounts.permissions import signed_in
+from gridconsole.storage import services
+from gridconsole.storage.uploads import Position
+from gridconsole.ui.inputs import matching
+
+router = Router(tags=["Files"])
+Digest = Annotated[str, matching("[0-9a-f]{64}", "a SHA-256 in lower-case hexadecimal")]
+BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+
+
+class UploadQuery(Position):
+    name: str = Field("", max_length=4096, description="To know it by, on the Storage page.")
+
+
+class ProgressOut(Schema):
+    stored: int = Field(description="The offset to go on from. Once it is `size`, the file is verified and yours.")
+
+
+@router.put("/uploads/{digest}", response=ProgressOut, openapi_extra={"requestBody": BYTES})
+def upload(request: HttpRequest, digest: Path[Digest], query: Query[UploadQuery]) -> dict[str, int]:
+    """The body is the next piece of the file, of at most 4 MiB. An empty one asks how much is there already."""
+    return {"stored": services.receive(signed_in(request), digest, query, request.body, query.name)}

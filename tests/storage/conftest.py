@@ -1,0 +1,70 @@
+import hashlib
+import io
+import tarfile
+
+import httpx
+import pytest
+from django.test import Client as DjangoClient
+
+from gridconsole.client import Client, transfers
+
+
+class Wire(httpx.BaseTransport):
+    """Carries a real client's requests to Django in this process, counts their bytes, and can break."""
+
+    def __init__(self):
+        self.sent = self.received = 0
+        self.tamper = lambda request, response: response
+
+    def handle_request(self, request):
+        body = request.read()
+        headers = {name: request.headers[name] for name in ("Authorization", "Range") if name in request.headers}
+        answer = DjangoClient().generic(
+            request.method, request.url.raw_path.decode(), body, request.headers["Content-Type"], headers=headers
+        )
+        content = content_of(answer)
+        self.sent += len(body)
+        self.received += len(content)
+        return self.tamper(request, httpx.Response(answer.status_code, headers=dict(answer.headers), content=content))
+
+
+def content_of(response):
+    from asgiref.sync import async_to_sync
+
+    async def gathered():
+        return b"".join([piece async for piece in response.streaming_content])
+
+    return async_to_sync(gathered)() if response.streaming else response.content
+
+
+def sha(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+def tar_of(files):
+    """A value is a file's bytes, or the attributes of some other member."""
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            for attribute, value in ({"size": len(content)} if isinstance(content, bytes) else content).items():
+                setattr(member, attribute, value)
+            tar.addfile(member, io.BytesIO(content) if isinstance(content, bytes) else None)
+    return archive.getvalue()
+
+
+@pytest.fixture
+def connect(monkeypatch):
+    monkeypatch.setattr(transfers, "RETRY_PAUSES_S", (0, 0))
+
+    def connect(person):
+        client = Client("http://127.0.0.1", person.token)
+        client._http._transport = client.wire = Wire()
+        return client
+
+    return connect
+
+
+@pytest.fixture
+def client(connect, alice):
+    return connect(alice)
