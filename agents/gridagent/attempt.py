@@ -5,8 +5,9 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
+from gridagent.bundle import Bundle
 from gridagent.journal import Ended
-from gridconsole.protocol import INLINE_OUTPUT_BYTES, StreamName
+from gridconsole.protocol import INLINE_OUTPUT_BYTES, MAX_TEXT_LENGTH, BundleKind, Outcome, StreamName
 
 
 class Stream:
@@ -54,6 +55,9 @@ class Attempt:
     ended: Ended | None = None
     reported_at: float | None = None
     were_gpus_read: bool = False  # Since it ended.
+    scratch_mb: int = 0
+    bundles: dict[BundleKind, Bundle] = field(default_factory=dict)  # Those still to be uploaded.
+    refusals: dict[BundleKind, str] = field(default_factory=dict)
 
     @property
     def age_s(self) -> float:
@@ -61,4 +65,13 @@ class Attempt:
 
     @property
     def needs_storing(self) -> bool:
-        return any(stream.needs_storing for stream in self.streams.values())
+        return bool(self.bundles) or any(stream.needs_storing for stream in self.streams.values())
+
+    def verdict(self, ended: Ended) -> tuple[Outcome, str, str]:
+        """Its outcome, reason and note, given what became of its uploads."""
+        outcome, reason, notes = ended.outcome, ended.reason, [self.note, ended.note]
+        if cause := self.refusals.get("checkpoint"):
+            notes.append(f"Its latest checkpoint was not stored: {cause}.")
+        if cause := self.refusals.get("outputs"):
+            outcome, reason = Outcome.FAILED, f"{reason} Its outputs were not stored: {cause}.".lstrip()
+        return outcome, reason[:MAX_TEXT_LENGTH], " ".join(filter(None, notes))[:MAX_TEXT_LENGTH]

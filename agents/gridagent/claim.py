@@ -6,18 +6,21 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
 import msgspec
 
 from gridagent import journal, processes
 from gridagent.attempt import Attempt, Stream
+from gridagent.files.depot import Depot
+from gridagent.files.outbox import Outbox
+from gridagent.files.supply import Supply
 from gridagent.forkserver import ForkServer
 from gridagent.journal import Begun, End, Ended, Output, Packet, Ready, Setup
 from gridagent.platforms import platform
 from gridagent.runner.launch import remove_tree
-from gridconsole.protocol import Assign, ClaimState, Outcome, Recall, Relay, Result, SetTimeLimit, Task
+from gridconsole.protocol import Assign, ClaimState, Outcome, Recall, Relay, Result, SetTimeLimit, Task, Variant
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +29,7 @@ Send = Callable[[Relay], Awaitable[None]]
 
 
 class Claim:
-    def __init__(self, claim_id: int, folder: Path, setup: Setup, on_news: OnNews, send: Send) -> None:
+    def __init__(self, claim_id: int, folder: Path, setup: Setup, on_news: OnNews, send: Send, depot: Depot) -> None:
         self.id = claim_id
         self.setup = setup
         self.time_limit_s = setup.work.time_limit_s
@@ -34,6 +37,7 @@ class Claim:
         self.running: Attempt | None = None
         self.uncommitted: dict[int, Attempt] = {}
         self.closed_at: float | None = None
+        self.grace_s = 0.0  # How long it was given to checkpoint when it was closed.
         self.alive = True
         self._folder = folder
         self._on_news = on_news
@@ -42,33 +46,41 @@ class Claim:
         self._records: journal.Frames[journal.Record] | None = journal.Frames(journal.RECORDS)
         self._waiting: set[int] = set()
         self._seen: set[int] = set()
-        self._held_back: dict[int, Task] | None = None  # By attempt, since an order may arrive twice.
+        self._held_back: dict[int, tuple[Task, Variant | None]] | None = (
+            None  # By attempt, since an order may arrive twice.
+        )
         self._unsent = bytearray()
         self._writer: asyncio.StreamWriter | None = None
         self._verdict = Outcome.LOST, "The process that was running it died."
         self._attending: asyncio.Task[None]
+        self.supply: Supply | None = None
+        self._outbox: Outbox | None = None
+        if setup.inbox:
+            self.supply = Supply(setup, depot.cache, self._pass_on, self._tell)
+            self._outbox = Outbox(setup.outbox, depot.console, self.uncommitted, lambda: on_news(self))
 
     @classmethod
     def create(
-        cls, claim_id: int, folder: Path, setup: Setup, on_news: OnNews, send: Send, forks: ForkServer
+        cls, claim_id: int, folder: Path, setup: Setup, on_news: OnNews, send: Send, depot: Depot, forks: ForkServer
     ) -> "Claim":
+        setup = depot.equip(claim_id, setup) if setup.work.staging else setup
         folder.mkdir()
         (folder / journal.SETUP_FILE).write_bytes(msgspec.msgpack.encode(setup))
-        claim = cls(claim_id, folder, setup, on_news, send)
+        claim = cls(claim_id, folder, setup, on_news, send, depot)
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(claim._socket_path)
             listener.listen()
             claim._connect()
             # If this fails the listener closes, which looks like the runner dying and is handled as that.
             with contextlib.suppress(OSError):
-                forks.fork(claim_id, listener)
+                forks.fork(claim_id, listener, is_staged=bool(setup.inbox))
         return claim
 
     @classmethod
-    def adopt(cls, claim_id: int, folder: Path, on_news: OnNews, send: Send) -> "Claim":
+    def adopt(cls, claim_id: int, folder: Path, on_news: OnNews, send: Send, depot: Depot) -> "Claim":
         """Takes up a claim from before the agent restarted. Its runner may still be at work."""
         setup = journal.SETUPS.decode((folder / journal.SETUP_FILE).read_bytes())
-        claim = cls(claim_id, folder, setup, on_news, send)
+        claim = cls(claim_id, folder, setup, on_news, send, depot)
         claim._connect()
         claim.catch_up()
         return claim
@@ -95,8 +107,18 @@ class Claim:
         self._held_back = {}
 
     def let_start(self) -> None:
-        tasks, self._held_back = self._held_back or {}, None
-        self.assign(list(tasks.values()))
+        held, self._held_back = self._held_back or {}, None
+        for task, variant in held.values():
+            self._pass_on(task, variant)
+
+    @property
+    def checkpoint_grace_s(self) -> int:
+        staging = self.setup.work.staging
+        return staging.checkpoint.grace_s if staging and staging.checkpoint else 0
+
+    @property
+    def is_packing(self) -> bool:
+        return self._outbox is not None and self._outbox.is_being_filled
 
     @property
     def account(self) -> str:
@@ -105,19 +127,30 @@ class Claim:
     def state(self) -> ClaimState:
         return ClaimState([*self._waiting, *self.uncommitted], self.time_limit_s)
 
-    def assign(self, tasks: list[Task]) -> None:
+    def assign(self, tasks: list[Task], variants: Mapping[int, Variant]) -> None:
         if self.closed_at is not None or not self.alive:
             self.recall([task.attempt for task in tasks])
         elif fresh := [task for task in tasks if task.attempt not in self._seen]:
             self._waiting.update(task.attempt for task in fresh)
-            if self._held_back is None:
+            if self.supply:
+                for task in fresh:
+                    self.supply.add(task, variants.get(task.attempt))
+            elif self._held_back is None:
                 self._tell(Assign(self.id, fresh))
             else:
-                self._held_back.update((task.attempt, task) for task in fresh)
+                self._held_back.update((task.attempt, (task, None)) for task in fresh)
+
+    def _pass_on(self, task: Task, variant: Variant | None) -> None:
+        if self._held_back is None:
+            self._tell(Assign(self.id, [task], variants={task.attempt: variant} if variant else {}))
+        else:
+            self._held_back[task.attempt] = task, variant
 
     def recall(self, attempts: list[int]) -> None:
         unseen = [attempt for attempt in attempts if attempt not in self._seen]
         self._waiting.update(unseen)
+        if self.supply:
+            self.supply.release([attempt for attempt in unseen if attempt in self.supply.pending])
         if not self.alive:
             self._settle_waiting(Outcome.RETURNED)
         elif unseen:
@@ -135,12 +168,16 @@ class Claim:
     def end(self, attempt: Attempt, reason: str) -> None:
         self._tell(End(attempt.id, Outcome.FAILED, reason))
 
-    def close(self, outcome: Outcome, reason: str) -> None:
+    def close(self, outcome: Outcome, reason: str, checkpoint_within_s: float = 0.0) -> None:
+        """Closing it again can only shorten the time that it has to checkpoint."""
+        grace_s = min(checkpoint_within_s, self.checkpoint_grace_s)
         if self.closed_at is None:
-            self.closed_at = time.monotonic()
+            self.closed_at, self.grace_s = time.monotonic(), grace_s
             self._verdict = outcome, reason
-            self._tell(End(None, outcome, reason))
-            self.recall(list(self._held_back or ()))
+            self._tell(End(None, outcome, reason, grace_s))
+            self.recall([*(self._held_back or ()), *(self.supply.pending if self.supply else ())])
+        elif grace_s < self.grace_s:
+            self._tell(End(None, outcome, reason, grace_s))
 
     def kill_runner(self, verdict: tuple[Outcome, str] | None = None) -> None:
         """For a runner that has stopped obeying, which its job can bring about."""
@@ -209,6 +246,8 @@ class Claim:
             log.warning("Claim %s has an unreadable journal: %s", self.id, error)
             self._records = None
             self.kill_runner()
+        if self._outbox:
+            self._outbox.look()
         self._on_news(self)
 
     def _apply(self, record: journal.Record) -> None:
@@ -224,6 +263,8 @@ class Claim:
             case Ended():
                 attempt = self.uncommitted.get(record.attempt) or self._note(Attempt(record.attempt))
                 attempt.ended, attempt.reported_at = record, None
+                if self.supply:
+                    self.supply.release([attempt.id])
                 if attempt is self.running:
                     self.running = None
 
@@ -234,16 +275,17 @@ class Claim:
         return attempt
 
     def result_of(self, attempt: Attempt, ended: Ended) -> Result:
+        outcome, reason, note = attempt.verdict(ended)
         result = Result(
             self.id,
             attempt.id,
-            ended.outcome,
+            outcome,
             attempt.started_at,
             ended.at,
             ended.exit_code,
-            ended.reason,
+            reason,
             self.account,
-            attempt.note,
+            note,
             ended.cpu_s,
             attempt.peak_memory_mb,
         )
@@ -264,3 +306,6 @@ class Claim:
         await self.dismiss_runner()
         os.close(self._journal)
         await asyncio.to_thread(remove_tree, str(self._folder))
+        if self._outbox:
+            self._outbox.close()
+            await asyncio.to_thread(remove_tree, os.path.dirname(self.setup.outbox))

@@ -97,6 +97,14 @@ def main() -> None:
     help="Where tasks get their scratch folders. Jobs' accounts must be able to enter it.",
 )
 @click.option(
+    "--cache-dir",
+    type=click.Path(exists=True, file_okay=False, writable=True, resolve_path=True, path_type=Path),
+    help="Where inputs and packages are cached. Jobs' accounts must be able to enter it.  [default: --scratch-dir]",
+)
+@click.option(
+    "--cache-mb", type=_memory_mb, metavar="SIZE", help="The cache's size: 51200, 50G.  [default: a tenth of its disk]"
+)
+@click.option(
     "--uid-range",
     type=_uid_range,
     metavar="FIRST-LAST",

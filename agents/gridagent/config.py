@@ -37,6 +37,8 @@ class Config:
     check_dir: Path | None
     check_every: int
     check_time_limit: int
+    cache_dir: Path | None = None
+    cache_mb: int | None = None
 
 
 def remembered(path: Path, fresh_value: str) -> str:
@@ -63,6 +65,7 @@ class Spool:
         self.claims.mkdir(exist_ok=True)
         self.id = remembered(self.claims / "id", secrets.token_hex(8))
         self.scratch = config.scratch_dir / f"gridagent-{self.id}"
+        self.cache = (config.cache_dir or config.scratch_dir) / f"gridcache-{self.id}"
 
     def claim_ids(self) -> list[int]:
         return [int(entry.name) for entry in self.claims.iterdir() if entry.name.isdigit()]

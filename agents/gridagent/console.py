@@ -4,13 +4,16 @@ import http.client
 import json
 import urllib.error
 import urllib.request
-from typing import Any
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any, cast
 
 from gridagent.config import Config
 from gridconsole import protocol
 from gridconsole.client.tls import tls_context
 
 _TIMEOUT_S = 60
+_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
 class Unreachable(Exception):
@@ -27,32 +30,55 @@ class Console:
         self.url = config.url.rstrip("/")
         self.tls = tls_context(self.url, config.ca_file)
         self.credential = ""
+        self._opener = urllib.request.build_opener(_NoRedirects, urllib.request.HTTPSHandler(context=self.tls))
 
     @property
     def headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.credential}", protocol.VERSION_HEADER: str(protocol.VERSION)}
 
-    def post(self, path: str, body: bytes, content_type: str) -> tuple[int, dict[str, Any]]:
-        request = urllib.request.Request(f"{self.url}/{path}", body, {**self.headers, "Content-Type": content_type})
+    def open(
+        self, method: str, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
+    ) -> http.client.HTTPResponse:
+        """The answer, unread, unless it is one that is worth waiting out."""
+        request = urllib.request.Request(f"{self.url}/{path}", body, {**self.headers, **(headers or {})}, method=method)
         try:
             try:
-                response = urllib.request.urlopen(request, timeout=_TIMEOUT_S, context=self.tls)
+                response = self._opener.open(request, timeout=_TIMEOUT_S)
             except urllib.error.HTTPError as error:
-                if error.code >= 500:
+                if error.code >= 500 or error.code in _PASSING:
                     raise
                 response = error
-            with response:
-                return response.status, json.load(response)
         except (OSError, http.client.HTTPException) as error:
             raise Unreachable(getattr(error, "reason", error)) from error
-        except ValueError:
-            raise Unreachable("what answered is not a gridconsole") from None
+        return cast(http.client.HTTPResponse, response)
+
+    def call(
+        self, method: str, path: str, body: bytes | None = None, content_type: str = "application/json"
+    ) -> tuple[int, dict[str, Any]]:
+        with self.open(method, path, body, {"Content-Type": content_type}) as response:
+            try:
+                return response.status, json.load(response)
+            except (OSError, http.client.HTTPException) as error:
+                raise Unreachable(error) from error
+            except ValueError:
+                if method == "PUT" and response.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+                    return response.status, {"detail": "a proxy in front of the console refuses requests of 4 MB"}
+                raise Unreachable("what answered is not a gridconsole") from None
+
+    def post(self, path: str, body: bytes, content_type: str) -> tuple[int, dict[str, Any]]:
+        return self.call("POST", path, body, content_type)
 
     def download(self, path: str, most_bytes: int) -> bytes:
         """From this console and nowhere else. Whatever is beyond `most_bytes` is left unread."""
-        opener = urllib.request.build_opener(_NoRedirects, urllib.request.HTTPSHandler(context=self.tls))
         try:
-            with opener.open(f"{self.url}/{path}", timeout=_TIMEOUT_S) as response:
+            with self._opener.open(f"{self.url}/{path}", timeout=_TIMEOUT_S) as response:
                 return bytes(response.read(most_bytes))
         except (OSError, http.client.HTTPException) as error:
             raise Unreachable(error) from error
+
+
+def detail_of(refusal: http.client.HTTPResponse) -> str:
+    try:
+        return str(json.load(refusal)["detail"])
+    except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError):
+        return f"the console answered {refusal.status}"

@@ -25,11 +25,11 @@ class ForkServer:
                 start_new_session=True,
             )
 
-    def fork(self, claim_id: int, listener: socket.socket) -> None:
+    def fork(self, claim_id: int, listener: socket.socket, *, is_staged: bool) -> None:
         if self._process.poll() is not None:
             self._requests.close()
             self._start()
-        socket.send_fds(self._requests, [claim_id.to_bytes(8)], [listener.fileno()])
+        socket.send_fds(self._requests, [claim_id.to_bytes(8) + bytes([is_staged])], [listener.fileno()])
 
     def close(self) -> None:
         self._requests.close()

@@ -31,6 +31,10 @@ class Setup(Struct):
     scratch: str
     uid_range: tuple[int, int]
     boot_id: str
+    # These are folders, and come only with `work.staging`.
+    inbox: str = ""  # Has a link, named by digest, to each cached file that the claim's tasks need.
+    outbox: str = ""  # Where the runner leaves each `Bundle`.
+    packages: str = ""
 
 
 class Ready(Struct, array_like=True, tag=0):
@@ -61,6 +65,7 @@ class Ended(Struct, array_like=True, tag=3):
     exit_code: Amount | None = None
     reason: Text = ""
     cpu_s: Measure | None = None
+    note: Text = ""  # Adds to the one in `Begun`.
 
 
 Record = Ready | Begun | Output | Ended
@@ -72,6 +77,7 @@ class End(Struct, tag=True):
     attempt: int | None
     outcome: Outcome
     reason: str
+    checkpoint_within_s: float = 0.0  # The longest that it may take to checkpoint first, whatever its job asks for.
 
 
 class Packet(Struct, tag=True):

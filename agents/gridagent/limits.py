@@ -4,6 +4,7 @@ The agent does this, not the runner, because a job can stop or kill its own runn
 """
 
 import asyncio
+import contextlib
 import math
 import time
 from collections.abc import Mapping
@@ -22,6 +23,7 @@ from gridconsole.protocol import Outcome
 _INTERVAL_S = 0.1
 _LARGEST_SHARE_OF_A_CORE = 0.05
 _RUNNER_PATIENCE_S = 2 * GRACE_S + 2
+_PACKING_PATIENCE_S = 3600
 _MIB = 1024**2
 
 
@@ -45,10 +47,21 @@ class Watch:
 
 def _check_runner(claim: Claim) -> None:
     limit_s, attempt = None if claim.setup.work.is_for_member else claim.time_limit_s, claim.running
-    if claim.closed_at is not None and time.monotonic() - claim.closed_at > _RUNNER_PATIENCE_S:
+    if claim.closed_at is not None and _has_lost_patience(claim, time.monotonic() - claim.closed_at - claim.grace_s):
         claim.kill_runner()
-    elif attempt and limit_s is not None and attempt.age_s > limit_s + _RUNNER_PATIENCE_S:
+    elif attempt and limit_s and _has_lost_patience(claim, attempt.age_s - limit_s - claim.checkpoint_grace_s):
         claim.kill_runner((Outcome.FAILED, time_limit_reason(limit_s, attempt.age_s)))
+
+
+def _has_lost_patience(claim: Claim, overdue_s: float) -> bool:
+    """A runner that is packing files has longer. Its task has ended by then, so nothing else of the job may be left."""
+    if overdue_s <= _RUNNER_PATIENCE_S:
+        return False
+    if not (claim.runner and claim.is_packing) or overdue_s > _PACKING_PATIENCE_S:
+        return True
+    with contextlib.suppress(psutil.Error):
+        return bool(psutil.Process(claim.runner.pid).children())
+    return True
 
 
 async def _sample(claims: list[Claim]) -> float:

@@ -64,5 +64,6 @@ class Link:
         ) as self._socket:
             log.info("Connected to %s.", self._console.url)
             self._on_message(protocol.Resync())
+            self._on_message(protocol.Refresh())
             while True:
                 self._on_message(_decoder.decode(await self._socket.recv(decode=False)))

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import math
 import signal
 import time
 import zlib
@@ -16,6 +17,8 @@ from gridagent import probes
 from gridagent.claim import Claim
 from gridagent.config import Config, Spool
 from gridagent.console import Console
+from gridagent.files.depot import Depot
+from gridagent.files.shelves import Key
 from gridagent.forkserver import ForkServer
 from gridagent.health import HealthProbes
 from gridagent.journal import GRACE_S, Setup
@@ -25,6 +28,7 @@ from gridagent.platforms import platform
 from gridagent.reporting import OutputSender, Reporter
 from gridagent.runner.launch import remove_tree
 from gridagent.runner.rsh import program
+from gridagent.scratch_watch import ScratchWatch
 from gridagent.upgrades.upgrader import Upgrader
 from gridconsole import protocol
 from gridconsole.protocol import Assign, Close, Committed, Gpu, Outcome, Recall, Report, Result, SetTimeLimit, Work
@@ -32,6 +36,9 @@ from gridconsole.protocol import Assign, Close, Committed, Gpu, Outcome, Recall,
 _CLOSED_CLAIMS_REMEMBERED = 10_000
 _HEARTBEATS_PER_OUTPUT_REPEAT = 6
 _LAST_REPORT_S = 3.0
+# With the waits around them, these two fit in the 90 s that systemd allows a service for stopping.
+_LAST_CHECKPOINT_S = 45.0
+_LAST_UPLOAD_S = 30.0
 _HEALTH_NEWS_INTERVAL_S = 1.0
 log = logging.getLogger(__name__)
 
@@ -57,14 +64,19 @@ class Node:
         self._reporter = Reporter(self._claims, self._link, self._health.real_gpus, self._send_fresh_readings)
         self._output = OutputSender(self._claims, self._link, console, self._reporter)
         self._watch = Watch(self._claims)
+        self._scratch_watch = ScratchWatch(self._claims)
+        self._depot = Depot(
+            config, spool, console, lambda: self._link.connected, self._cached_in_use, self._health.changed.set
+        )
         self._upgrader = Upgrader(config, console, self._link, self._facts, self._claims, self._send_state)
         self._stopping = asyncio.Event()
+        self._is_hurried = False
 
     async def run(self) -> None:
         """Until a signal or a refusal, either of which ends the tasks. A crash or an upgrade leaves them running."""
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Respects nohup.
-                asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+                asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
         self._adopt_claims()
         link, stop = asyncio.create_task(self._connect()), asyncio.create_task(self._stopping.wait())
         duties = (
@@ -74,6 +86,8 @@ class Node:
             self._reporter.run(),
             self._output.run(),
             self._watch.run(),
+            self._scratch_watch.run(),
+            self._depot.prefetcher.run(),
             self._upgrader.run(),
         )
         done, _ = await asyncio.wait([link, stop, *map(asyncio.create_task, duties)], return_when="FIRST_COMPLETED")
@@ -81,6 +95,10 @@ class Node:
             await self._stop()
         for task in done:
             task.result()
+
+    def _on_signal(self, number: int) -> None:
+        self._is_hurried |= self._stopping.is_set() and number == signal.SIGINT
+        self._stopping.set()
 
     async def _connect(self) -> None:
         await self._health.first_results()
@@ -90,22 +108,37 @@ class Node:
         for claim_id in self._spool.claim_ids():
             folder = self._spool.claims / str(claim_id)
             try:
-                self._claims[claim_id] = Claim.adopt(claim_id, folder, self._on_news, self._link.send)
+                self._claims[claim_id] = Claim.adopt(claim_id, folder, self._on_news, self._link.send, self._depot)
             except (FileNotFoundError, msgspec.DecodeError):
                 remove_tree(str(folder))  # It was half made or half removed.
+        self._depot.tidy(self._claims)
+
+    def _cached_in_use(self) -> set[Key]:
+        return {key for claim in self._claims.values() if claim.supply for key in claim.supply.in_use}
 
     async def _stop(self) -> None:
         self._stopping.set()
         await self._link.send(protocol.Gone())
         claims = list(self._claims.values())
         for claim in claims:
-            claim.close(Outcome.LOST, "The node's agent was stopped.")
+            claim.close(Outcome.LOST, "The node's agent was stopped.", _LAST_CHECKPOINT_S)
         await _until(lambda: all(claim.is_idle for claim in claims), GRACE_S + 1)
+        await self._wait_for_files(claims)
         for claim in claims:
             if not claim.is_idle:
                 claim.kill_runner()
         await _until(lambda: not (self._claims and self._link.connected), _LAST_REPORT_S)
         await asyncio.gather(*self._errands, *(claim.dismiss_runner() for claim in self._claims.values()))
+
+    async def _wait_for_files(self, claims: list[Claim]) -> None:
+        def is_at_work(claim: Claim) -> bool:
+            is_uploading = self._link.connected and any(each.bundles for each in claim.uncommitted.values())
+            return is_uploading or (not claim.is_idle and (claim.grace_s > 0 or claim.is_packing))
+
+        if any(map(is_at_work, claims)):
+            log.warning("Waiting for tasks' checkpoints and outputs to be saved. Ctrl-C gives up on them.")
+            patience_s = min(_LAST_CHECKPOINT_S, max(claim.grace_s for claim in claims)) + _LAST_UPLOAD_S
+            await _until(lambda: self._is_hurried or not any(map(is_at_work, claims)), patience_s)
 
     async def _heartbeat(self) -> None:
         for beat in itertools.count(1):
@@ -130,8 +163,9 @@ class Node:
         if not self._stopping.is_set():
             claims = {claim.id: claim.state() for claim in self._claims.values()}
             self._facts.utc_offset_s = probes.read_utc_offset_s()
-            usage = probes.read_usage(self._config)
-            await self._link.send(protocol.State(self._incarnation, self._facts, usage, claims, self._health.read()))
+            usage = probes.read_usage(self._config, self._scratch_watch.used_mb)
+            health, cached = self._health.read(), self._depot.cache.report
+            await self._link.send(protocol.State(self._incarnation, self._facts, usage, claims, health, cached))
 
     def _run_errand(self, errand: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(errand)
@@ -141,12 +175,16 @@ class Node:
     def _on_news(self, claim: Claim) -> None:
         self._reporter.needed.set()
         self._watch.needed.set()
+        if claim.setup.work.disk_mb:
+            self._scratch_watch.needed.set()
         if any(attempt.streams for attempt in claim.uncommitted.values()):
             self._output.needed.set()
         if claim.closed_at is not None and claim.is_idle and not claim.uncommitted and claim.id in self._claims:
             del self._claims[claim.id]
             self._remember_closed(claim.id)
             self._run_errand(claim.remove())
+            if claim.supply and claim.supply.in_use:
+                self._depot.cache.trim()
         if claim.setup.work.gpus and not claim.may_use_gpus:
             self._hand_on_gpus()
 
@@ -173,6 +211,9 @@ class Node:
             self._reporter.repeat(everything=True)
             self._reporter.needed.set()
             self._output.repeat()
+        elif isinstance(message, protocol.Refresh):
+            if not self._config.monitor_only:
+                self._depot.prefetcher.needed.set()
         elif isinstance(message, protocol.Benchmark):
             self._health.benchmarker.request(message)
         elif isinstance(message, protocol.Upgrade):
@@ -197,13 +238,13 @@ class Node:
             case Assign(tasks=tasks) if self._config.monitor_only:  # The claim is from before it was one.
                 claim.recall([task.attempt for task in tasks])
             case Assign(tasks=tasks):
-                claim.assign(tasks)
+                claim.assign(tasks, command.variants)
             case Recall(attempts=attempts):
                 claim.recall(attempts)
             case SetTimeLimit(time_limit_s=limit_s):
                 claim.set_time_limit(limit_s)
             case Close(attempts=attempts):
-                claim.close(Outcome.CANCELLED, "Cancelled while running.")
+                claim.close(Outcome.CANCELLED, "Cancelled while running.", math.inf if command.will_resume else 0.0)
                 claim.recall(attempts)
             case Committed(attempts=attempts):
                 for attempt in attempts:
@@ -216,7 +257,7 @@ class Node:
                 self._turn_down(command.claim, [task.attempt for task in tasks], Outcome.RETURNED)
             case Assign(tasks=tasks, work=Work() as work):
                 try:
-                    self._open_claim(command.claim, work).assign(tasks)
+                    self._open_claim(command.claim, work).assign(tasks, command.variants)
                 except OSError as error:
                     log.error("Cannot take work: %s", error)
                     reason = f"The node could not take it: {error.strerror or 'its scratch folder is unusable'}."
@@ -242,7 +283,7 @@ class Node:
         scratch = str(self._spool.scratch / str(claim_id))
         setup = Setup(work, self._name, self._free_cores(work.cpus), scratch, self._config.uid_range, self._boot_id)
         folder = self._spool.claims / str(claim_id)
-        claim = Claim.create(claim_id, folder, setup, self._on_news, self._link.send, self._forks)
+        claim = Claim.create(claim_id, folder, setup, self._on_news, self._link.send, self._depot, self._forks)
         if work.gpus and self._is_any_in_use(work.gpus):
             claim.hold_back()
         self._claims[claim_id] = claim

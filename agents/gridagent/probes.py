@@ -32,6 +32,7 @@ def read_facts(config: Config, gpus: list[Gpu]) -> Facts:
         cpu_model=platform.cpu_model()[:MAX_WORD_LENGTH],
         monitor_only=config.monitor_only,
         can_benchmark=not config.monitor_only,
+        can_stage=True,
     )
 
 
@@ -40,11 +41,12 @@ def read_utc_offset_s() -> int:
     return time.localtime().tm_gmtoff
 
 
-def read_usage(config: Config) -> Usage:
+def read_usage(config: Config, scratch_used_mb: int) -> Usage:
     memory = psutil.virtual_memory()
     return Usage(
         cpu_percent=psutil.cpu_percent(),
         memory_used_mb=max(0, memory.total - memory.available) // _MIB,
         disk_free_mb=shutil.disk_usage(config.scratch_dir).free // _MIB,
         load_average=round(os.getloadavg()[0], 2),
+        scratch_used_mb=scratch_used_mb,
     )

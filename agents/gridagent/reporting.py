@@ -97,7 +97,7 @@ class Reporter:
                 if attempt.ended and not attempt.needs_storing:
                     result = claim.result_of(attempt, attempt.ended)
                     report.results.append(result)
-                    size += len(result.stdout) + len(result.stderr) + 4 * len(result.reason)
+                    size += len(result.stdout) + len(result.stderr) + 4 * len(result.reason + attempt.ended.note)
                 elif attempt.started_at is not None:
                     report.started.append(
                         Started(claim.id, attempt.id, attempt.started_at, claim.account, attempt.note)

@@ -1,6 +1,6 @@
 """The fork server: a small process, free of the agent's secrets, that turns into a runner in about a millisecond.
 
-It is sent a claim's id and listening socket on its standard input, and ends when the agent does.
+It is sent a claim's id, whether it has files to stage, and its listening socket on its standard input, and ends when the agent does.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ import socket
 import sys
 import traceback
 
-from gridagent.runner.loop import run_claim
+from gridagent.runner.entry import load_staging, run_claim
 
 
 def serve(requests: socket.socket, claims_folder: str) -> None:
@@ -22,9 +22,12 @@ def serve(requests: socket.socket, claims_folder: str) -> None:
         pwd.getpwuid(2**31 - 1)
     gc.freeze()
     while True:
-        claim_id, descriptors, _, _ = socket.recv_fds(requests, 8, 1)
-        if not claim_id:
+        request, descriptors, _, _ = socket.recv_fds(requests, 9, 1)
+        if not request:
             return
+        claim_id, is_staged = request[:8], request[8]
+        if is_staged:
+            load_staging()
         with socket.socket(fileno=descriptors[0]) as listener:
             listener.set_inheritable(False)
             if os.fork() == 0:

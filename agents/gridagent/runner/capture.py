@@ -13,7 +13,14 @@ _MAX_PIPE_READS = 32  # More than a pipe can hold. Something that outlived the t
 
 
 class Capture:
-    def __init__(self, stream: StreamName, limit: int, record: Callable[[Output], None]) -> None:
+    def __init__(
+        self,
+        stream: StreamName,
+        limit: int,
+        record: Callable[[Output], None],
+        copy: Callable[[bytes], None] | None = None,
+    ) -> None:
+        self._copy = copy  # Gets everything, past the cap too.
         self.reader, self.writer = os.pipe()
         os.set_blocking(self.reader, False)
         self._stream = stream
@@ -30,6 +37,8 @@ class Capture:
         except BlockingIOError:
             return False
         self.at_end = not data
+        if self._copy:
+            self._copy(data)
         if within := data[: self._room]:
             self._room -= len(within)
             self._record(Output(self._stream, within))

@@ -1,6 +1,7 @@
 """One running task: its process tree, its deadline, and how it ended."""
 
 import contextlib
+import math
 import os
 import resource
 import signal
@@ -39,11 +40,11 @@ class Execution:
         self._status: int | None = None
         self._cpu_s = 0.0
 
-    def end(self, outcome: Outcome, reason: str) -> None:
+    def end(self, outcome: Outcome, reason: str, checkpoint_within_s: float = 0.0) -> None:
         if self._verdict is None:
             self._verdict = outcome, reason
             self._kill_at = time.monotonic() + GRACE_S
-            _signal_descendants(signal.SIGTERM)
+            signal_descendants(signal.SIGTERM)
             if self._pid is None:
                 self._status = 0
 
@@ -58,10 +59,10 @@ class Execution:
         if deadline is None or now < deadline:
             return
         if self._verdict is None and time_limit_s is not None:
-            self.end(Outcome.FAILED, time_limit_reason(time_limit_s, now - self._began))
+            self.end(Outcome.FAILED, time_limit_reason(time_limit_s, now - self._began), math.inf)
         else:
             self._kill_at = None
-            _signal_descendants(signal.SIGKILL)
+            signal_descendants(signal.SIGKILL)
 
     def poll(self) -> Ended | None:
         """Once the task's first process has exited, ends whatever it left behind and says how it went."""
@@ -79,7 +80,7 @@ class Execution:
             with contextlib.suppress(OSError):
                 os.killpg(self._pid, signal.SIGKILL)
         while any_left and time.monotonic() < give_up_at:
-            _signal_descendants(signal.SIGKILL)
+            signal_descendants(signal.SIGKILL)
             time.sleep(0.001)
             any_left = self._reap()
         outcome, reason = self._verdict
@@ -96,10 +97,13 @@ class Execution:
             if pid == 0:
                 return True
             self._cpu_s += usage.ru_utime + usage.ru_stime
-            if pid == self._pid:
-                self._status = status
-            elif self._on_exit:
-                self._on_exit(pid, _exit_code(status))
+            self._child_ended(pid, status)
+
+    def _child_ended(self, pid: int, status: int) -> None:
+        if pid == self._pid:
+            self._status = status
+        elif self._on_exit:
+            self._on_exit(pid, _exit_code(status))
 
 
 def _exit_code(status: int) -> int:
@@ -115,7 +119,8 @@ def _describe(code: int) -> str:
     return f"Exited with code {code}." if code else ""
 
 
-def _signal_descendants(number: int) -> None:
+def signal_descendants(number: int, but: int | None = None) -> None:
     for process in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            process.send_signal(number)
+        if process.pid != but:
+            with contextlib.suppress(psutil.Error):
+                process.send_signal(number)

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 from collections.abc import Sequence
+from typing import Protocol
 
 from gridagent.journal import Setup
 from gridagent.runner.identity import CannotStart, Identity
@@ -14,18 +15,33 @@ from gridconsole.protocol import Task
 
 SCRATCH_VARIABLE = "GRID_SCRATCH"
 GPUS_VARIABLE = "CUDA_VISIBLE_DEVICES"
-_DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 # Python ignores the first two, and `nohup` or a background shell the others; a child would inherit that.
 _RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 
 
+class Customs(Protocol):
+    """What a job's dialect changes."""
+
+    def environment(self, task: Task, given: dict[str, str]) -> dict[str, str]: ...
+
+    def command(self, interpreter: list[str], script: str) -> list[str]: ...
+
+
+def scratch_of(claim_scratch: str, task: Task) -> str:
+    return f"{claim_scratch}/{task.attempt}"
+
+
 class Launcher:
-    def __init__(self, setup: Setup, identity: Identity) -> None:
+    def __init__(
+        self, setup: Setup, identity: Identity, dialect: Customs | None = None, arguments: Sequence[str] = ()
+    ) -> None:
         work = self._work = setup.work
         self._scratch = setup.scratch
         self._identity = identity
+        self._dialect = dialect
         self._environment = {
-            "PATH": _DEFAULT_PATH,
+            "PATH": DEFAULT_PATH,
             "LANG": "C.UTF-8",
             "USER": identity.name,
             "LOGNAME": identity.name,
@@ -44,7 +60,7 @@ class Launcher:
             self._environment |= hosts.variables(work.gang, setup.scratch, self._environment["PATH"])
             self._environment["SHELL"] = _shell()  # Open MPI writes its commands for this, if the account has none.
         os.environ["PATH"] = self._environment["PATH"]  # posix_spawnp searches the caller's PATH, not the child's.
-        self._argv = work.command or self._install_script()
+        self._argv = work.command or [*self._install_script(), *arguments]
         self._environment_note = self._check_python_environment()
 
     def _check_python_environment(self) -> str:
@@ -73,10 +89,14 @@ class Launcher:
             file.write(self._work.script.encode())
         first_line = self._work.script.partition("\n")[0]
         interpreter = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
-        return [*(interpreter or [_shell()]), path]
+        interpreter = interpreter or [_shell()]
+        return self._dialect.command(interpreter, path) if self._dialect else [*interpreter, path]
 
     def _scratch_of(self, task: Task) -> str:
-        return f"{self._scratch}/{task.attempt}"
+        return scratch_of(self._scratch, task)
+
+    def add_variables(self, variables: dict[str, str]) -> None:
+        self._environment |= variables
 
     def enter(self, task: Task) -> tuple[str, str]:
         """Makes the task's scratch folder and enters its working folder. Returns that, and anything worth saying."""
@@ -105,7 +125,7 @@ class Launcher:
 
     def _environment_of(self, task: Task, folder: str) -> dict[str, str]:
         scratch = self._scratch_of(task)
-        return {
+        environment = {
             "HOME": scratch,
             "TMPDIR": scratch,
             **self._environment,
@@ -114,6 +134,10 @@ class Launcher:
             "GRID_TASK_INDEX": str(task.index),
             "GRID_ATTEMPT": str(task.number),
         }
+        if self._dialect:
+            environment = self._dialect.environment(task, environment)
+            os.environ["PATH"] = environment["PATH"]
+        return environment
 
     def spawn_remote(self, task: Task, folder: str, command: bytes, streams: Sequence[int]) -> int:
         """Starts a shell command that another of the task's nodes has asked for."""
@@ -127,13 +151,16 @@ class Launcher:
             setsigdef=_RESET_SIGNALS,
         )
 
-    def spawn(self, task: Task, folder: str, stdout: int, stderr: int) -> int:
+    def spawn(self, task: Task, folder: str, stdout: int, stderr: int, stdin: int | None = None) -> int:
+        actions = [(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)]
+        if stdin is not None:
+            actions.append((os.POSIX_SPAWN_DUP2, stdin, 0))
         try:
             return os.posix_spawnp(
                 self._argv[0],
                 self._argv,
                 self._environment_of(task, folder),
-                file_actions=[(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)],
+                file_actions=actions,
                 setpgroup=0,
                 setsigdef=_RESET_SIGNALS,
             )
@@ -164,11 +191,12 @@ class Launcher:
             return f"no such program is in the folders on the job's PATH that the account {self._identity.name} can use"
         return f"permission denied. It is not executable, or the account {self._identity.name} cannot reach it"
 
-    def clean_up(self, task: Task) -> None:
-        try:
-            os.rmdir(self._scratch_of(task))
-        except OSError:
-            remove_tree(self._scratch_of(task))
+
+def clean_up(claim_scratch: str, task: Task) -> None:
+    try:
+        os.rmdir(scratch_of(claim_scratch, task))
+    except OSError:
+        remove_tree(scratch_of(claim_scratch, task))
 
 
 def _shell() -> str:

@@ -1,4 +1,4 @@
-"""A runner's life: take on the job's account, run tasks in turn, and write down what happens."""
+"""A runner's life: run tasks in turn, and write down what happens."""
 
 import contextlib
 import functools
@@ -8,14 +8,14 @@ import signal
 import socket
 import time
 from collections import deque
+from collections.abc import Callable
 
 from gridagent import journal
-from gridagent.journal import Begun, End, Ended, Packet, Ready, Record, Ring, Setup
-from gridagent.platforms import platform
+from gridagent.journal import Begun, End, Ended, Packet, Record, Ring, Setup
 from gridagent.runner.capture import Capture
 from gridagent.runner.execution import Execution
-from gridagent.runner.identity import CannotStart, identity_for
-from gridagent.runner.launch import Launcher
+from gridagent.runner.identity import CannotStart
+from gridagent.runner.launch import Launcher, clean_up
 from gridagent.runner.rsh.switchboard import Switchboard
 from gridconsole.protocol import MAX_TEXT_LENGTH, STREAMS, Assign, Outcome, Recall, SetTimeLimit, Task
 
@@ -23,35 +23,7 @@ _RING_INTERVAL_S = 0.03  # While it has work in hand, a runner wakes the agent n
 _LONGEST_WAIT_S = 3600.0
 
 
-def run_claim(folder: str, listener: socket.socket) -> None:
-    with open(os.path.join(folder, journal.SETUP_FILE), "rb") as file:
-        setup = journal.SETUPS.decode(file.read())
-    log = os.open(os.path.join(folder, journal.JOURNAL_FILE), os.O_WRONLY | os.O_APPEND)
-    os.chdir("/")
-    os.umask(0o022 if setup.work.umask is None else setup.work.umask)
-    platform.adopt_orphans()
-    platform.confine(os.getpid(), set(setup.cores))
-    launcher: Launcher | CannotStart
-    try:
-        launcher = _take_on_account(setup, log)
-    except CannotStart as refusal:
-        launcher = refusal
-    Runner(setup, launcher, log, listener).run()
-
-
-def _take_on_account(setup: Setup, log: int) -> Launcher:
-    identity = identity_for(setup.work.account, setup.uid_range)
-    try:
-        os.mkdir(setup.scratch, 0o700)
-        os.chown(setup.scratch, identity.uid, identity.gid)
-        identity.assume()
-        os.write(log, journal.frame(Ready(os.getpid(), identity.uid, identity.name)))
-        return Launcher(setup, identity)
-    except OSError as error:
-        raise CannotStart(f"Cannot prepare {setup.scratch} for uid {identity.uid}: {error.strerror}.") from None
-
-
-def _poll(awaited: dict[int, int], timeout_s: float) -> dict[int, int]:
+def poll(awaited: dict[int, int], timeout_s: float) -> dict[int, int]:
     """Not `select`, which a wide job's descriptors would outnumber."""
     poller = select.poll()
     for descriptor, events in awaited.items():
@@ -99,7 +71,7 @@ class Runner:
         awaited = dict.fromkeys([control, self._exits, *captures], select.POLLIN)
         if self._unsent:
             awaited[control] |= select.POLLOUT
-        ready = _poll(awaited | (self._switchboard.awaited() if self._switchboard else {}), self._timeout())
+        ready = poll(awaited | (self._switchboard.awaited() if self._switchboard else {}), self._timeout())
         if self._switchboard:
             self._switchboard.serve(ready)  # Before an instruction can reuse a descriptor's number.
         # Instructions come before exits: one may say why the task is about to be found dead.
@@ -132,25 +104,32 @@ class Runner:
         try:
             if isinstance(self._launcher, CannotStart):
                 raise self._launcher.with_traceback(None)
-            folder, note = self._launcher.enter(task)
-            if gang := self._setup.work.gang:
-                spawn = functools.partial(self._launcher.spawn_remote, task, folder)
-                self._switchboard = Switchboard(gang, self._setup.scratch, spawn, self._transmit)
-            on_exit = self._switchboard.child_exited if self._switchboard else None
-            self._record(Begun(task.attempt, time.time(), note[:MAX_TEXT_LENGTH]))
-            if self._setup.work.is_for_member:
-                self._current = Execution(task, None, [], on_exit)
-                return
-            captures = [Capture(stream, self._stream_limit, self._record) for stream in STREAMS]
-            try:
-                pid = self._launcher.spawn(task, folder, *(each.writer for each in captures))
-            finally:
-                for each in captures:
-                    os.close(each.writer)
-            self._current = Execution(task, pid, captures, on_exit)
+            self._launch(task, self._launcher, captures)
         except CannotStart as refusal:
             reason = str(refusal)[:MAX_TEXT_LENGTH]
             self._finish(task, captures, Ended(task.attempt, time.time(), Outcome.FAILED, reason=reason))
+
+    def _launch(self, task: Task, launcher: Launcher, captures: list[Capture]) -> None:
+        folder, note = launcher.enter(task)
+        on_exit = self._announce(task, launcher, folder, note)
+        if self._setup.work.is_for_member:
+            self._current = Execution(task, None, [], on_exit)
+            return
+        captures += [Capture(stream, self._stream_limit, self._record) for stream in STREAMS]
+        try:
+            pid = launcher.spawn(task, folder, *(each.writer for each in captures))
+        finally:
+            for each in captures:
+                os.close(each.writer)
+        self._current = Execution(task, pid, captures, on_exit)
+
+    def _announce(self, task: Task, launcher: Launcher, folder: str, note: str) -> Callable[[int, int], None] | None:
+        """Returns what wants to hear of the exits of commands from other nodes."""
+        if gang := self._setup.work.gang:
+            spawn = functools.partial(launcher.spawn_remote, task, folder)
+            self._switchboard = Switchboard(gang, self._setup.scratch, spawn, self._transmit)
+        self._record(Begun(task.attempt, time.time(), note[:MAX_TEXT_LENGTH]))
+        return self._switchboard.child_exited if self._switchboard else None
 
     def _finish(self, task: Task, captures: list[Capture], ended: Ended) -> None:
         self._current = None
@@ -159,9 +138,12 @@ class Runner:
             self._switchboard = None
         for each in captures:
             each.finish()
-        self._record(ended)
+        self._conclude(ended)
         if isinstance(self._launcher, Launcher):
-            self._launcher.clean_up(task)
+            clean_up(self._setup.scratch, task)
+
+    def _conclude(self, ended: Ended) -> None:
+        self._record(ended)
 
     def _record(self, record: Record) -> None:
         data = journal.frame(record)
@@ -219,7 +201,7 @@ class Runner:
                 if attempt is None:
                     self._give_back([task.attempt for task in self._queue])
                 if self._current and attempt in (None, self._current.task.attempt):
-                    self._current.end(outcome, reason)
+                    self._current.end(outcome, reason, instruction.checkpoint_within_s)
 
     def _give_back(self, attempts: list[int]) -> None:
         queued = {task.attempt for task in self._queue}

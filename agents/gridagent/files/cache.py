@@ -1,0 +1,142 @@
+"""The node's cache of inputs, checkpoints and packages: each is fetched once, and the least recently used go first."""
+
+import asyncio
+import contextlib
+import heapq
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from gridagent.files.download import Abandoned, Downloader
+from gridagent.files.shelves import Key, Label, Shelves, remove
+from gridagent.files.threads import in_own_thread
+from gridconsole import protocol
+
+
+class Need(NamedTuple):
+    key: Key
+    size: int
+    name: str  # A package's, or an input's path.
+
+    @classmethod
+    def of(cls, wanted: protocol.Input | protocol.Package) -> Self:
+        if isinstance(wanted, protocol.Package):
+            return cls(Key("packages", wanted.digest), wanted.size, wanted.name)
+        return cls(Key("files", wanted.digest), wanted.size, wanted.path)
+
+
+@dataclass
+class _Fetch:
+    size: int
+    task: asyncio.Task[None] = field(init=False)
+    waiters: int = 0
+    abandoned: threading.Event = field(default_factory=threading.Event)
+
+
+class Cache:
+    def __init__(
+        self,
+        root: Path,
+        limit_bytes: int,
+        downloader: Downloader,
+        in_use: Callable[[], set[Key]],
+        on_new: Callable[[], None],
+    ) -> None:
+        self.shelves = Shelves(root)
+        self.limit_bytes = limit_bytes
+        self._downloader, self._in_use, self._on_new = downloader, in_use, on_new
+        self._labels: dict[Key, Label] = {}  # The least recently used first.
+        self._verified: set[Key] = set()
+        self._fetches: dict[Key, _Fetch] = {}
+        self._report: list[str] | None = None
+        if root.exists():
+            with contextlib.suppress(OSError):
+                self.shelves.prepare()
+                self._labels = self.shelves.load()
+
+    @property
+    def report(self) -> list[str]:
+        if self._report is None:
+            largest = heapq.nlargest(protocol.MAX_CACHE_KEYS, self._labels, key=lambda key: self._labels[key].size)
+            self._report = sorted({protocol.cache_key(key.digest) for key in largest})
+        return self._report
+
+    @property
+    def package_names(self) -> list[str]:
+        """The most recently used first."""
+        return list(dict.fromkeys(name for label in reversed(self._labels.values()) for name in label.names))
+
+    def has(self, need: Need) -> bool:
+        return need.key in self._verified and self.shelves.path(need.key).exists()
+
+    def note_use(self, need: Need) -> None:
+        label = self._labels[need.key] = self._labels.pop(need.key)
+        if need.key.shelf == "packages" and need.name not in label.names:
+            label.names.append(need.name)
+            self.shelves.label(need.key, label)
+        self.shelves.touch(need.key)
+
+    async def get(self, need: Need) -> None:
+        """Raises `CannotFetch`, or `OSError` for trouble with this node's disk."""
+        while not self.has(need):
+            if not (fetch := self._fetches.get(need.key)):
+                fetch = self._fetches[need.key] = _Fetch(need.size)
+                fetch.task = asyncio.create_task(self._fetch(need, fetch.abandoned))
+            fetch.waiters += 1
+            try:
+                await asyncio.shield(fetch.task)
+            finally:
+                fetch.waiters -= 1
+                if not fetch.waiters:
+                    fetch.abandoned.set()
+
+    async def _fetch(self, need: Need, abandoned: threading.Event) -> None:
+        key = need.key
+        try:
+            self.shelves.prepare()
+            if label := self._labels.get(key):  # It is from before this agent started, or has been tampered with.
+                if key not in self._verified and await in_own_thread(lambda: self.shelves.is_intact(key, label)):
+                    self._verified.add(key)
+                    return
+                self._evict(key)
+            self.trim()
+            fresh = await in_own_thread(lambda: self._download(need, abandoned))
+            self._labels[key], self._report = fresh, None
+            self._verified.add(key)
+            self.trim()  # A package may be much larger than its archive.
+            self._on_new()
+        except Abandoned:
+            pass
+        finally:
+            del self._fetches[key]
+
+    def _download(self, need: Need, abandoned: threading.Event) -> Label:
+        self._downloader.fetch(need.key.digest, need.size, self.shelves.part(need.key), abandoned)
+        label = self.shelves.shelve(need.key)
+        self.shelves.label(need.key, label)
+        return label
+
+    def trim(self) -> None:
+        """Makes room for what is being fetched too. What is in use stays, even if that is more than the limit."""
+        excess = sum(each.size for each in self._labels.values()) - self.limit_bytes
+        excess += sum(each.size for key, each in self._fetches.items() if key not in self._labels)
+        with contextlib.suppress(OSError):
+            unfinished = set(self.shelves.parts.iterdir()) - set(map(self.shelves.part, self._fetches))
+            if excess + sum(each.stat().st_size for each in unfinished) <= 0:
+                return
+            for part in unfinished:
+                part.unlink()
+            kept = self._in_use() | self._fetches.keys()
+            for key in [each for each in self._labels if each not in kept]:
+                if excess <= 0:
+                    break
+                excess -= self._labels[key].size
+                self._evict(key)
+
+    def _evict(self, key: Key) -> None:
+        del self._labels[key]
+        self._verified.discard(key)
+        self._report = None
+        threading.Thread(target=remove, args=[self.shelves.unshelve(key)], daemon=True).start()

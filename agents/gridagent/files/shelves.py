@@ -1,0 +1,153 @@
+"""The cache's folder on disk. Other accounts can enter only `packages`, and only what they know the digest of."""
+
+import fcntl
+import os
+import secrets
+import stat
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from gridagent.files.download import CannotFetch, digest_of
+from gridagent.runner.launch import remove_tree
+
+
+class Key(NamedTuple):
+    shelf: Literal["files", "packages"]
+    digest: str
+
+
+class Label(Struct):
+    """What is known of an entry. Its file is written last, and touched whenever the entry is used."""
+
+    size: int
+    fingerprint: int = 0  # Of a package's folder.
+    names: list[str] = []  # Of the packages that it is a version of.
+
+
+class Shelves:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.packages, self.parts, self.claims = root / "packages", root / "parts", root / "claims"
+        self._labels = root / "labels"
+        self._lock: int | None = None
+
+    @property
+    def is_prepared(self) -> bool:
+        return self._lock is not None
+
+    def prepare(self) -> None:
+        """Done before each use, since temporary folders get cleaned and anyone may create names in them."""
+        self.root.mkdir(0o700, exist_ok=True)
+        status = self.root.lstat()
+        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
+            raise PermissionError(f"{self.root} belongs to someone else")
+        for folder in (self.root / "files", self.packages, self.parts, self.claims, self._labels):
+            folder.mkdir(0o700, exist_ok=True)
+        for folder in (self.root, self.packages):
+            folder.chmod(0o711)
+        if self._lock is None:  # systemd-tmpfiles leaves a locked folder alone.
+            self._lock = os.open(self.root, os.O_RDONLY)
+            fcntl.flock(self._lock, fcntl.LOCK_SH)
+
+    def path(self, key: Key) -> Path:
+        return self.root / key.shelf / key.digest
+
+    def part(self, key: Key) -> Path:
+        return self.parts / "-".join(key)
+
+    def _label_path(self, key: Key) -> Path:
+        return self._labels / "-".join(key)
+
+    def load(self) -> dict[Key, Label]:
+        """The least recently used first. Whatever an earlier agent left half made or half removed is cleared away."""
+        found = []
+        for key in self._keys():
+            try:
+                path = self._label_path(key)
+                found.append((path.stat().st_mtime_ns, key, msgspec.json.decode(path.read_bytes(), type=Label)))
+            except (FileNotFoundError, msgspec.DecodeError):
+                remove(self.path(key))
+        return {key: label for _, key, label in sorted(found)}
+
+    def _keys(self) -> Iterator[Key]:
+        yield from (Key("files", name) for name in os.listdir(self.root / "files"))
+        yield from (Key("packages", name) for name in os.listdir(self.packages))
+
+    def label(self, key: Key, label: Label) -> None:
+        self._label_path(key).write_bytes(msgspec.json.encode(label))
+
+    def touch(self, key: Key) -> None:
+        self._label_path(key).touch()
+
+    def is_intact(self, key: Key, label: Label) -> bool:
+        try:
+            if key.shelf == "files":
+                return digest_of(self.path(key)) == key.digest
+            return _survey(self.path(key)) == (label.size, label.fingerprint)
+        except OSError:
+            return False
+
+    def shelve(self, key: Key) -> Label:
+        """Makes an entry of a part that is complete and verified."""
+        part = self.part(key)
+        if key.shelf == "files":
+            part.chmod(0o444)
+            return Label(part.replace(self.path(key)).stat().st_size)
+        draft = self._spare(key)
+        try:
+            _unpack(part, draft)
+            draft.rename(self.path(key))
+        finally:
+            part.unlink()
+            remove(draft)
+        return Label(*_survey(self.path(key)))
+
+    def unshelve(self, key: Key) -> Path:
+        """Frees the entry's name at once. Returns what is left to `remove`, which may be slow."""
+        self._label_path(key).unlink(missing_ok=True)
+        return self.path(key).rename(self._spare(key)) if self.path(key).exists() else self._spare(key)
+
+    def _spare(self, key: Key) -> Path:
+        """A name beside the entry's. It has no label, so the next agent clears it away if this one does not."""
+        return self.path(key).with_name(f"spare-{secrets.token_hex(16)}")
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        remove_tree(str(path))
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    from gridconsole.formats import archives  # An agent that never sees a package is spared tarfile.
+
+    try:
+        with archive.open("rb") as file:
+            archives.unpack(file, folder)
+    except archives.ArchiveError as error:
+        raise CannotFetch(str(error)) from None
+    for path, status in [*_contents(folder), (folder, folder.stat())]:
+        if not stat.S_ISLNK(status.st_mode):
+            path.chmod(0o555 if status.st_mode & stat.S_IXUSR else 0o444)
+
+
+def _contents(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    for parent, folders, files in os.walk(folder):
+        for name in (*folders, *files):
+            yield (path := Path(parent, name)), path.lstat()
+
+
+def _survey(folder: Path) -> tuple[int, int]:
+    """The space that it takes, and a number that changes if anything in it is added, removed or written to."""
+    size = fingerprint = 0
+    for path, status in _contents(folder):
+        size += status.st_size
+        mark = os.fsencode(path.relative_to(folder)) + b" %d %d" % (status.st_size, status.st_mtime_ns)
+        fingerprint ^= zlib.crc32(mark)
+    return size, fingerprint

@@ -1,0 +1,48 @@
+"""A runner's first steps: open what the agent shares with it, and take on the job's account."""
+
+import os
+import socket
+from collections.abc import Callable
+
+from gridagent import journal
+from gridagent.journal import Ready, Setup
+from gridagent.platforms import platform
+from gridagent.runner.identity import CannotStart, Identity, identity_for
+from gridagent.runner.launch import Launcher
+from gridagent.runner.loop import Runner
+
+
+def load_staging() -> Callable[[Setup, Identity, int, socket.socket], Callable[[Launcher], Runner]]:
+    """A node whose jobs have no files never pays for tarfile and hashlib."""
+    from gridagent.runner.staging.runner import prepare
+
+    return prepare
+
+
+def run_claim(folder: str, listener: socket.socket) -> None:
+    with open(os.path.join(folder, journal.SETUP_FILE), "rb") as file:
+        setup = journal.SETUPS.decode(file.read())
+    log = os.open(os.path.join(folder, journal.JOURNAL_FILE), os.O_WRONLY | os.O_APPEND)
+    os.chdir("/")
+    os.umask(0o022 if setup.work.umask is None else setup.work.umask)
+    platform.adopt_orphans()
+    platform.confine(os.getpid(), set(setup.cores))
+    try:
+        runner = _take_on_account(setup, log, listener)
+    except CannotStart as refusal:
+        runner = Runner(setup, refusal, log, listener)
+    runner.run()
+
+
+def _take_on_account(setup: Setup, log: int, listener: socket.socket) -> Runner:
+    identity = identity_for(setup.work.account, setup.uid_range)
+    try:
+        staged_runner = load_staging()(setup, identity, log, listener) if setup.work.staging else None
+        os.mkdir(setup.scratch, 0o700)
+        os.chown(setup.scratch, identity.uid, identity.gid)
+        identity.assume()
+        os.write(log, journal.frame(Ready(os.getpid(), identity.uid, identity.name)))
+        launcher = Launcher(setup, identity)
+        return staged_runner(launcher) if staged_runner else Runner(setup, launcher, log, listener)
+    except OSError as error:
+        raise CannotStart(f"Cannot prepare {setup.scratch} for uid {identity.uid}: {error.strerror}.") from None

@@ -1,0 +1,146 @@
+"""One task's files, from before it starts until after it has ended."""
+
+import os
+
+from gridagent.bundle import Bundle
+from gridagent.runner.identity import CannotStart
+from gridagent.runner.launch import Launcher
+from gridagent.runner.staging import checkpoints, inputs, outputs
+from gridagent.runner.staging.gathering import Gatherer
+from gridagent.runner.staging.plan import Plan
+from gridagent.runner.staging.stdio import StreamFile, open_stdin
+from gridagent.runner.staging.transfers import TROUBLES, Transfers, cause_of
+from gridconsole.formats.archives import Entry
+from gridconsole.formats.confined import shown
+from gridconsole.protocol import MAX_TEXT_LENGTH, STREAMS, StreamName, Task
+
+RESUMED_VARIABLE = "GRID_RESUMED"
+_MOST_NOTES = 8
+
+
+class Stage:
+    def __init__(self, task: Task, plan: Plan, launcher: Launcher, transfers: Transfers) -> None:
+        self.staging = plan.staging
+        self.launcher = launcher
+        self._task, self._plan, self._transfers = task, plan, transfers
+        self.folder, note = launcher.enter(task)
+        self._notes = [note]
+        self._marks: outputs.Marks = {}
+        self._checkpoint: Bundle | None = None
+        self.has_advanced = False  # Whether the latest checkpoint differs from the one before.
+        self.files: dict[StreamName, StreamFile] = {}
+        self._gatherer = Gatherer(self.folder, plan.setup.packages, self._left_out)
+
+    def note(self, text: str) -> None:
+        if text not in self._notes and len(self._notes) < _MOST_NOTES:
+            self._notes.append(text)
+
+    def take_notes(self) -> str:
+        notes, self._notes = self._notes, []
+        return storable(" ".join(notes).strip())
+
+    def _left_out(self, what: str) -> None:
+        self.note(f"{what}, so it was left out.")
+
+    def set_out(self) -> None:
+        inputs.put_in_place(self._plan, self._transfers)
+        if self._plan.setup.work.is_for_member:
+            return
+        if self.staging.keep_changed:
+            self._marks = outputs.mark_files(self._plan.scratch)
+        if self._plan.resume_from:
+            self._resume(self._plan.resume_from.digest)
+
+    def _resume(self, digest: str) -> None:
+        patterns = self.staging.checkpoint.files if self.staging.checkpoint else []
+        is_shared = self.folder != self._plan.scratch
+        try:
+            if is_shared and checkpoints.is_overtaken(digest, patterns, self._gatherer, self._transfers):
+                self.note("Resumed from the checkpoint files in its working folder, which are newer than those saved.")
+            else:
+                checkpoints.restore(digest, self.folder, self._transfers)
+                self.note("Resumed from its latest checkpoint.")
+        except TROUBLES as error:
+            raise CannotStart(f"Cannot put its checkpoint in {self.folder}: {cause_of(error)}.") from None
+        self.launcher.add_variables({RESUMED_VARIABLE: "1"})
+
+    def open_streams(self) -> tuple[StreamName, ...]:
+        """Returns the streams that there are to capture: one, if both go to the same file."""
+        base, append = self.staging.results_to or self.folder, self.staging.append or self._task.number > 1
+        paths = dict(zip(STREAMS, (self.staging.stdout, self.staging.stderr), strict=True))
+        places = {os.path.normpath(os.path.join(base, path)) if path else os.devnull for path in paths.values()}
+        streams = STREAMS[:1] if len(places) == 1 and os.devnull not in places else STREAMS
+        for name in streams:
+            if paths[name]:
+                self.files[name] = StreamFile(name, paths[name], base, append=append, note=self.note)
+        return streams
+
+    def close_streams(self) -> None:
+        for file in self.files.values():
+            file.close()
+
+    def spawn(self, stdout: int, stderr: int) -> int:
+        stdin = open_stdin(self.staging.stdin, self.folder) if self.staging.stdin else None
+        try:
+            return self.launcher.spawn(self._task, self.folder, stdout, stderr, stdin)
+        finally:
+            if stdin is not None:
+                os.close(stdin)
+
+    def save_checkpoint(self) -> str:
+        """Returns why it could not."""
+        assert self.staging.checkpoint
+        try:
+            entries = checkpoints.whole_checkpoint(self.staging.checkpoint.files, self._gatherer)
+            saved = self._transfers.send(self._task.attempt, "checkpoint", entries, self._left_out)
+        except TROUBLES as error:
+            return cause_of(error)
+        self.withdraw_checkpoint()
+        self.has_advanced = not self._checkpoint or self._checkpoint.digest != saved.digest
+        self._checkpoint = saved
+        self.launcher.add_variables({RESUMED_VARIABLE: "1"})
+        return ""
+
+    def withdraw_checkpoint(self) -> None:
+        if self._checkpoint:
+            self._transfers.withdraw(self._checkpoint)
+
+    def keep_outputs(self) -> str:
+        """Returns what would make a task that succeeded fail."""
+        try:
+            entries, missing = outputs.declared_files(self.staging.outputs, self._gatherer)
+            if self.staging.keep_changed:
+                declared = {each.path for each in entries}
+                changed = outputs.changed_files(os.path.realpath(self._plan.scratch), self._marks)
+                entries += [each for each in changed if each.path not in declared]
+            if entries := self._without_namesakes(entries):
+                self._copy_out(entries)
+                self._transfers.send(self._task.attempt, "outputs", entries, self._left_out)
+        except TROUBLES as error:
+            where = f" ({shown(str(error.filename))})" if isinstance(error, OSError) and error.filename else ""
+            return f"Its outputs could not be kept: {cause_of(error)}{where}."
+        return f"It did not make the output {', '.join(map(shown, missing))}." if missing else ""
+
+    def _without_namesakes(self, entries: list[Entry]) -> list[Entry]:
+        first: dict[str, Entry] = {}
+        for entry in entries:
+            if first.setdefault(entry.name, entry).path != entry.path and not os.path.isdir(entry.path):
+                self._left_out(f"A second output would be named {shown(entry.name)}")
+        return list(first.values())
+
+    def _copy_out(self, entries: list[Entry]) -> None:
+        if not (folder := self.staging.results_to):
+            return
+        if not os.path.isdir(folder):
+            self.note(f"Its outputs are only in the console, since it cannot reach {shown(folder)} on this node.")
+            return
+        for entry in entries:
+            try:
+                outputs.copy_out(entry, folder, self._transfers)
+            except TROUBLES as error:
+                self.note(f"Cannot copy {shown(entry.name)} to {shown(folder)} ({cause_of(error)}).")
+
+
+def storable(text: str) -> str:
+    """A file's name need not be valid Unicode."""
+    return text.encode(errors="replace").decode()[:MAX_TEXT_LENGTH]
