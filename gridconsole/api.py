@@ -22,6 +22,8 @@ from gridconsole.pools import join_api as joining
 from gridconsole.pools import node_action_api as node_actions
 from gridconsole.reports import api as reports
 from gridconsole.reports import usage_api as usage
+from gridconsole.results import api as results
+from gridconsole.results import storage_api as stored
 from gridconsole.storage import api as storage
 from gridconsole.ui.problems import problem
 from gridconsole.ui.refusals import Refusal
@@ -49,6 +51,8 @@ for _app in (
     jobs,
     workflows,
     storage,
+    results,
+    stored,
     alerts,
     pools,
     joining,

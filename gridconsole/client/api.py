@@ -17,6 +17,8 @@ from gridconsole.client.node_actions import NodeActionCalls
 from gridconsole.client.policy import PolicyCalls
 from gridconsole.client.projects import ProjectCalls
 from gridconsole.client.records import Job, JobAction, JobFilter, Node, Page, Task, User
+from gridconsole.client.results import ResultCalls
+from gridconsole.client.storage import StorageCalls
 from gridconsole.client.transfers import TransferCalls
 from gridconsole.client.transport import GridError, segment
 from gridconsole.client.upgrades import UpgradeCalls
@@ -53,6 +55,8 @@ class Client(
     HealthCalls,
     ElasticCalls,
     TransferCalls,
+    ResultCalls,
+    StorageCalls,
 ):
     # Jobs
 

@@ -16,6 +16,8 @@ from gridconsole import bus
 from gridconsole.jobs.models import Attempt, OutputChunk
 from gridconsole.pools.models import Node
 from gridconsole.protocol import StreamName, Tail
+from gridconsole.storage import quotas
+from gridconsole.storage.models import JobFiles
 from gridconsole.ui import live
 from gridconsole.ui.refusals import Refusal
 
@@ -58,15 +60,17 @@ def _stored_size(attempt_id: int, stream: StreamName) -> int:
 def store_chunk(node: Node, attempt_id: int, stream: StreamName, offset: int, data: bytes) -> int:
     """Stores whatever part of `data` is new, and returns how much of the stream is now stored."""
     live_attempts = Attempt.objects.filter(id=attempt_id, node=node, claim_id__isnull=False)
-    job_id = live_attempts.values_list("job_id", flat=True).first()
+    job_id, owner_id = live_attempts.values_list("job_id", "job__owner_id").first() or (0, 0)
     stored = _stored_size(attempt_id, stream)
-    if job_id is None or offset > stored or offset + len(data) > stream_limit_bytes():
+    if not job_id or offset > stored or offset + len(data) > stream_limit_bytes():
         raise Refusal("This output is not wanted.", HTTPStatus.GONE)
     if not (fresh := data[stored - offset :]):
         return stored
     path = default_storage.save(f"output/{job_id}/{attempt_id}-{stream}-{stored}", ContentFile(fresh))
     try:
         with transaction.atomic():
+            quotas.lock_files(job_id, owner_id)
+            quotas.charge(job_id, "output", len(fresh))
             OutputChunk.objects.create(attempt_id=attempt_id, stream=stream, offset=stored, size=len(fresh), path=path)
     except IntegrityError:
         default_storage.delete(path)  # A repeat of this request got there first.
@@ -76,7 +80,7 @@ def store_chunk(node: Node, attempt_id: int, stream: StreamName, offset: int, da
 
 
 class Output:
-    """One stream as it stands now."""
+    """One stream as it stands now. If it has expired or been deleted, `loss` says so."""
 
     def __init__(self, attempt: Attempt, stream: StreamName) -> None:
         if attempt.claim_id is None:
@@ -88,9 +92,16 @@ class Output:
         self._stored = _stored_size(attempt.id, stream)
         self._end = end.data[self._stored - end.offset :] if end.offset <= self._stored else b""
         self.size = self._stored + len(self._end)
+        self.loss = ""
+        if attempt.claim_id is None and end.offset and not self.size:
+            files = JobFiles.objects.filter(job=attempt.job_id, output_gone_at__isnull=False).first()
+            if files:
+                self.size, self.loss = end.offset, f"This output {files.fate_of('output')}."
 
     def read(self, start: int, stop: int) -> Iterator[bytes]:
         """Queries now, so that iterating touches only storage."""
+        if self.loss:
+            raise Refusal(self.loss, HTTPStatus.GONE)
         overlapping = self._chunks.filter(offset__lt=min(stop, self._stored), offset__gt=start - F("size"))
         return self._pieces(list(overlapping.order_by("offset")) if start < self._stored else [], start, stop)
 
@@ -103,4 +114,5 @@ class Output:
         yield self._end[max(0, start - self._stored) : max(0, stop - self._stored)]
 
     def last(self, most: int) -> bytes:
-        return b"".join(self.read(max(0, self.size - most), self.size))
+        """For showing."""
+        return self.loss.encode() or b"".join(self.read(max(0, self.size - most), self.size))

@@ -24,6 +24,7 @@ _PAGES = (
     "alerts",
     "dashboard",
     "map",
+    "storage",
     "jobs",
     "submit",
     "nodes",

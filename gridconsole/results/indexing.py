@@ -11,7 +11,6 @@ from gridconsole.results.models import ResultFile
 
 LIMITS = archives.Limits(members=100_000)
 _READ_BYTES = 1024**2
-_HASHED_BYTES = 4 * 1024**3  # Of one bundle, so that the answer comes before its sender gives up.
 
 
 def check(file: IO[bytes]) -> None:
@@ -29,10 +28,10 @@ def index(file: IO[bytes]) -> list[ResultFile]:
     if clash := next((name for name in parents if name in found and found[name].kind != ResultFile.Kind.FOLDER), None):
         raise archives.ArchiveError(f"{shown(clash)} has files beneath it, and is not a folder")
     rows = [found[name] for name in sorted(found.keys() - parents)]
-    budget = _HASHED_BYTES
-    for row in sorted(rows, key=lambda row: row.size):
-        if row.kind == ResultFile.Kind.FILE and (budget := budget - row.size) >= 0:
-            row.digest = _digest(file, row)
+    digests: dict[int, str] = {}  # By offset, so that hard links to one file cost nothing.
+    for row in sorted(rows, key=lambda row: row.offset):
+        if row.kind == ResultFile.Kind.FILE:
+            row.digest = digests[row.offset] = digests.get(row.offset) or _digest(file, row)
     return rows
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from typing import IO
 
+from django.db import transaction
 from django.utils import timezone
 
 from gridconsole.accounts import audit
@@ -10,10 +11,10 @@ from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
 from gridconsole.formats.quantities import format_bytes
 from gridconsole.formats.text import one_line
-from gridconsole.storage import holdings, uploads
-from gridconsole.storage.models import Blob, Holding
+from gridconsole.storage import collection, holdings, uploads
+from gridconsole.storage.models import Blob, Holding, Upload
 from gridconsole.storage.reading import MAX_PIECE_BYTES
-from gridconsole.ui.refusals import Refusal
+from gridconsole.ui.refusals import Conflict, NotFound, Refusal
 
 
 def receive(user: User, digest: str, position: uploads.Position, data: bytes, name: str = "") -> int:
@@ -58,3 +59,15 @@ def store(owner: User, file: IO[bytes], name: str = "") -> Blob:
             raise Refusal("The file changed while it was being stored.")
         offset = send(offset, data)
     return Blob.objects.get(digest=digest)
+
+
+@transaction.atomic
+def delete_upload(user: User, owner: User, digest: str) -> None:
+    """Whole or not."""
+    require(user, Action.MANAGE_FILES, owner.id)
+    held = Holding.objects.filter(owner=owner, blob=digest)
+    if held.filter(collection.holding_is_in_use()).exists():
+        raise Conflict("A job or a package uses this upload. Delete that job's files, or that package's version.")
+    if not held.delete()[0] + collection.drop_uploads(Upload.objects.filter(owner=owner, purpose="", digest=digest)):
+        raise NotFound(f"{owner} has no upload {digest[:12]}.")
+    audit.record(user, "deleted", "file", digest[:12], "" if user == owner else f"of {owner}")

@@ -22,6 +22,9 @@ from gridconsole.client import (
     policy,
     projects,
     records,
+    results,
+    storage,
+    transfers,
     upgrades,
     workflows,
 )
@@ -50,6 +53,9 @@ def test_every_route_has_a_method():
         each
         for module in (
             records,
+            results,
+            storage,
+            transfers,
             elastic,
             alerts,
             workflows,

@@ -4,9 +4,13 @@ import tarfile
 
 import httpx
 import pytest
+from asgiref.sync import async_to_sync
 from django.test import Client as DjangoClient
 
 from gridconsole.client import Client, transfers
+from gridconsole.jobs.models import Attempt
+from gridconsole.pools import enrolment
+from gridconsole.pools.models import Node
 
 
 class Wire(httpx.BaseTransport):
@@ -29,8 +33,6 @@ class Wire(httpx.BaseTransport):
 
 
 def content_of(response):
-    from asgiref.sync import async_to_sync
-
     async def gathered():
         return b"".join([piece async for piece in response.streaming_content])
 
@@ -68,3 +70,44 @@ def connect(monkeypatch):
 @pytest.fixture
 def client(connect, alice):
     return connect(alice)
+
+
+class Sender:
+    """A scripted agent's requests over HTTP."""
+
+    def __init__(self, bench, name, cpus):
+        self.agent = bench.node(name, cpus=cpus)
+        self.node = Node.objects.get(name=name)
+        self.http = DjangoClient(headers={"Authorization": f"Bearer credential-{name}"})
+
+    def attempt(self, job_id, index=0):
+        return Attempt.objects.filter(job=job_id, task_index=index).latest("number").id
+
+    def send(self, job_id, files, index=0, kind="outputs"):
+        data = files if isinstance(files, bytes) else tar_of(files)
+        path = f"/agent/bundles/{self.attempt(job_id, index)}/{kind}/{sha(data)}"
+        for offset in range(0, len(data), 3_000_000):
+            response = self.http.put(f"{path}?size={len(data)}&offset={offset}", data[offset : offset + 3_000_000])
+        return response
+
+
+@pytest.fixture
+def join(bench, monkeypatch):
+    # The bench's nodes have these digests in their rows.
+    monkeypatch.setattr(enrolment, "digest_of", lambda secret: secret.replace("credential-", "digest of "))
+    return lambda name, cpus=4: Sender(bench, name, cpus)
+
+
+@pytest.fixture
+def node(join):
+    return join("n1")
+
+
+@pytest.fixture
+def started(alice, bench, node):
+    def started(**fields):
+        job_id = alice.submit(**fields)
+        bench.settle()
+        return job_id
+
+    return started

@@ -1,0 +1,181 @@
+"""Bringing a job's files into a folder. Their names come from a node, so none is trusted."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import posixpath
+import stat
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from http import HTTPStatus
+from typing import IO
+
+from gridconsole.client.commands.paging import every_page
+from gridconsole.client.results import Fetched, Result, ResultCalls
+from gridconsole.client.transfers import Tell
+from gridconsole.client.transport import GridError, Unreachable
+from gridconsole.formats.confined import Confined, UnsafePath, inner_name, shown
+from gridconsole.formats.quantities import format_bytes
+from gridconsole.protocol import STREAMS
+
+Read = Callable[[int], Iterable[bytes]]
+_READ_BYTES = 1024**2
+
+
+def fetch(
+    client: ResultCalls, job_id: int, folder: str | os.PathLike[str], task: int | None, checkpoints: bool, tell: Tell
+) -> Fetched:
+    client.results(job_id, task=task, limit=1)  # A job or task that does not exist is refused before a folder is made.
+    try:
+        inside = Confined(folder)
+    except OSError as error:
+        raise GridError(f"Cannot write in {os.fspath(folder)}: {error.strerror}.") from None
+    with inside:
+        fetcher = _Fetcher(client, job_id, task, inside, tell)
+        if checkpoints:
+            fetcher.checkpoints()
+        else:
+            fetcher.results()
+            fetcher.streams()
+        return fetcher.fetched
+
+
+def tasks_clash(results: Iterable[Result]) -> bool:
+    """Letter case is overlooked, since some disks do so."""
+    makers, folders = dict[str, int](), set[str]()
+    for each in results:
+        name = each.name.casefold()
+        folders.update(name[:end] for end, letter in enumerate(name) if letter == "/")
+        if each.kind == "folder":
+            folders.add(name)
+        elif makers.setdefault(name, each.task) != each.task:
+            return True
+    return not folders.isdisjoint(makers) and len(set(makers.values())) > 1
+
+
+class _Fetcher:
+    def __init__(self, client: ResultCalls, job_id: int, task: int | None, inside: Confined, tell: Tell) -> None:
+        self._client, self._job_id, self._task, self._inside, self._tell = client, job_id, task, inside, tell
+        self.fetched = Fetched(inside.path)
+
+    @contextlib.contextmanager
+    def _going_on_after(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Unreachable:
+            raise
+        except UnsafePath as error:
+            self.fetched.problems.append(f"Not fetched: {error}.")
+        except (OSError, ValueError, GridError) as error:
+            cause = str(getattr(error, "strerror", None) or error).removesuffix(".")
+            is_gone = isinstance(error, GridError) and error.status == HTTPStatus.GONE
+            (self.fetched.notes if is_gone else self.fetched.problems).append(f"Not fetched: {shown(name)}: {cause}.")
+
+    def results(self) -> None:
+        # Every task's are listed, so that a file lands in the same place whether or not its task is fetched alone.
+        results = every_page(functools.partial(self._client.results, self._job_id)).items
+        if apart := tasks_clash(results):
+            self.fetched.notes.append("Tasks gave files the same names, so each task has a folder of its own.")
+        for each in results:
+            if self._task in (None, each.task):
+                with self._going_on_after(each.name):
+                    self._result(each, f"task-{each.task}/" * apart + inner_name(each.name))
+
+    def _result(self, result: Result, name: str) -> None:
+        if result.kind == "folder":
+            self._inside.make_folder(name)
+        elif result.kind == "link":
+            self._inside.symlink(name, result.target)
+        else:
+            read = functools.partial(self._client.read_result, self._job_id, result.id)
+            self._file(name, result.size, result.digest, read, result.executable)
+        if result.to:
+            self.fetched.notes.append(f"{name} was meant for {result.to}, which is outside this folder.")
+
+    def checkpoints(self) -> None:
+        for each in every_page(functools.partial(self._client.checkpoints, self._job_id)):
+            if self._task in (None, each.task):
+                with self._going_on_after(name := f"job-{self._job_id}-task-{each.task}-checkpoint.tar"):
+                    read = functools.partial(self._client.read_checkpoint, self._job_id, each.task)
+                    self._file(name, each.size, each.digest, read)
+
+    def _file(self, name: str, size: int, digest: str, read: Read, executable: bool = False) -> None:
+        found = self._inside.status(name)
+        if found and stat.S_ISREG(found.st_mode) and found.st_size == size:
+            with self._inside.read(name) as file:
+                if _hash_of(file).hexdigest() == digest:
+                    self.fetched.present.append(name)
+                    return
+        self._tell(f"{name} ({format_bytes(size)}){', replacing the one that was here' if found else ''}")
+        partial = _partial_name(name, digest)
+        for _ in range(2):  # What an earlier run left may be damaged.
+            with self._inside.resume(partial, executable=executable) as file:
+                is_whole = _complete(file, size, read) == digest
+            if is_whole:
+                self._finish(partial, name, size)
+                return
+            self._inside.remove(partial)
+        raise GridError("what arrived does not match its SHA-256")
+
+    def _finish(self, partial: str, name: str, size: int) -> None:
+        self._inside.rename(partial, name)
+        self.fetched.written.append(name)
+        self.fetched.size += size
+
+    def streams(self) -> None:
+        parts = defaultdict[tuple[int, str], list[tuple[str, int]]](list)
+        for each in every_page(functools.partial(self._client.named_streams, self._job_id)):
+            for stream in STREAMS:
+                if path := getattr(each, stream):
+                    parts[each.task, path] += [(stream, each.attempt)] if getattr(each, f"{stream}_size") else []
+        askers = Counter(_stream_name(path).casefold() for _, path in parts)
+        for (task, path), sources in parts.items():
+            if self._task in (None, task) and not (os.path.isabs(path) and os.path.isfile(path)):
+                name = _stream_name(path)
+                with self._going_on_after(path):
+                    self._stream(f"task-{task}/" * (askers[name.casefold()] > 1) + name, task, sources)
+
+    def _stream(self, name: str, task: int, sources: list[tuple[str, int]]) -> None:
+        if self._inside.status(name):
+            self.fetched.present.append(name)
+            return
+        partial = _partial_name(name, "stream")
+        try:
+            with self._inside.create(partial) as file:
+                for stream, attempt in sources:
+                    file.writelines(self._client.read_stream(self._job_id, task, stream, attempt))
+                size = file.tell()
+        except GridError:
+            self._inside.remove(partial)
+            raise
+        self._tell(f"{name} ({format_bytes(size)})")
+        self._finish(partial, name, size)
+
+
+def _stream_name(path: str) -> str:
+    """Of one that leads outside the folder, only the last part is kept."""
+    return posixpath.basename(path) if path.startswith("/") or ".." in path.split("/") else path
+
+
+def _partial_name(name: str, version: str) -> str:
+    key = hashlib.sha256(f"{name} {version}".encode(errors="replace")).hexdigest()[:16]
+    return posixpath.join(posixpath.dirname(name), f".grid-{key}.part")
+
+
+def _hash_of(file: IO[bytes]) -> "hashlib._Hash":
+    sha = hashlib.sha256()
+    while data := file.read(_READ_BYTES):
+        sha.update(data)
+    return sha
+
+
+def _complete(file: IO[bytes], size: int, read: Read) -> str:
+    """Adds what is missing, and returns the digest of the whole."""
+    sha = _hash_of(file)
+    for data in read(file.tell()) if file.tell() < size else ():
+        sha.update(data)
+        file.write(data)
+        if file.tell() > size:
+            break
+    return sha.hexdigest()

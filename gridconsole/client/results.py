@@ -1,0 +1,123 @@
+"""What jobs leave behind."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any
+
+import httpx
+from msgspec import Struct
+
+from gridconsole.client.records import Page
+from gridconsole.client.transfers import PIECE_BYTES, Tell, through_breaks
+from gridconsole.client.transport import GridError, Transport
+
+
+class Result(Struct):
+    id: int
+    task: int
+    attempt: int
+    name: str
+    kind: str
+    size: int
+    digest: str
+    executable: bool
+    target: str
+    to: str
+
+
+class NamedStreams(Struct):
+    task: int
+    attempt: int
+    stdout: str
+    stderr: str
+    stdout_size: int
+    stderr_size: int
+
+
+class Checkpoint(Struct):
+    task: int
+    attempt: int
+    size: int
+    digest: str
+    saved_at: datetime
+
+
+@dataclass
+class Fetched:
+    """Names are from `folder`. `problems` says of each file that could not be fetched why not."""
+
+    folder: str
+    written: list[str] = field(default_factory=list)
+    present: list[str] = field(default_factory=list)
+    size: int = 0
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+def _pieces(send: Callable[[Any], httpx.Response], start: int) -> Iterator[bytes]:
+    while True:
+        try:
+            response = through_breaks(functools.partial(send, {"Range": f"bytes={start}-{start + PIECE_BYTES - 1}"}))
+        except GridError as error:
+            if error.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                return
+            raise
+        if response.status_code != HTTPStatus.PARTIAL_CONTENT:  # A proxy may ignore the range.
+            yield response.content[start:]
+            return
+        yield response.content
+        if len(response.content) < PIECE_BYTES:
+            return
+        start += len(response.content)
+
+
+class ResultCalls(Transport):
+    """Each `read_` method yields pieces from byte `start` on, and carries on after a break."""
+
+    def results(self, job_id: int, *, task: int | None = None, limit: int = 100, offset: int = 0) -> Page[Result]:
+        return self._call(Page[Result], "GET", f"/jobs/{job_id}/results", task=task, limit=limit, offset=offset)
+
+    def named_streams(self, job_id: int, *, limit: int = 100, offset: int = 0) -> Page[NamedStreams]:
+        return self._call(Page[NamedStreams], "GET", f"/jobs/{job_id}/named-streams", limit=limit, offset=offset)
+
+    def checkpoints(self, job_id: int, *, limit: int = 100, offset: int = 0) -> Page[Checkpoint]:
+        return self._call(Page[Checkpoint], "GET", f"/jobs/{job_id}/checkpoints", limit=limit, offset=offset)
+
+    def read_result(self, job_id: int, file_id: int, start: int = 0) -> Iterator[bytes]:
+        return _pieces(functools.partial(self._send, "GET", f"/jobs/{job_id}/results/{file_id}", None), start)
+
+    def read_archive(self, job_id: int, task: int | None = None, start: int = 0) -> Iterator[bytes]:
+        return _pieces(functools.partial(self._send, "GET", f"/jobs/{job_id}/results.tar", None, task=task), start)
+
+    def read_checkpoint(self, job_id: int, task: int = 0, start: int = 0) -> Iterator[bytes]:
+        return _pieces(functools.partial(self._send, "GET", f"/jobs/{job_id}/checkpoints/{task}", None), start)
+
+    def read_stream(self, job_id: int, task: int, stream: str, attempt: int, start: int = 0) -> Iterator[bytes]:
+        path = f"/jobs/{job_id}/tasks/{task}/{stream}"
+        return _pieces(functools.partial(self._send, "GET", path, None, attempt=attempt), start)
+
+    def fetch(
+        self,
+        job_id: int,
+        folder: str | os.PathLike[str] = ".",
+        *,
+        task: int | None = None,
+        checkpoints: bool = False,
+        tell: Tell | None = None,
+        strict: bool = True,
+    ) -> Fetched:
+        """Brings the job's results into the folder, and its streams if it named files for them that are not there.
+
+        With `checkpoints`, it brings those instead, as tar archives. `tell` is given the name of each file as it
+        starts. If a file cannot be fetched the rest still are, and then `GridError` is raised, unless not `strict`.
+        """
+        from gridconsole.client.fetching import fetch  # Most commands have no use for it.
+
+        fetched = fetch(self, job_id, folder, task, checkpoints, tell or (lambda text: None))
+        if strict and fetched.problems:
+            raise GridError(" ".join(fetched.problems[:5]))
+        return fetched

@@ -1,0 +1,82 @@
+"""Letting go of what nothing needs.
+
+A blob goes in two steps: it is marked as unused, and deleted if it is still so an hour later. Whoever found it through
+a reference just before that went thus has the time to commit a new one, and a download has the time to end.
+"""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.core.files.storage import default_storage
+from django.db import IntegrityError, transaction
+from django.db.models import Exists, OuterRef, ProtectedError, Q, QuerySet
+
+from gridconsole.storage.models import Blob, Holding, Piece, Upload
+
+GRACE = timedelta(hours=1)
+_MOST_AT_ONCE = 20_000
+_BATCH = 500
+
+
+def _keepers() -> list[tuple[Any, str]]:
+    """Each model that can refer to a blob, with its field."""
+    relations: list[Any] = [each for each in Blob._meta.get_fields(include_hidden=True) if each.one_to_many]
+    return [(each.related_model, each.field.name) for each in relations if each.related_model is not Piece]
+
+
+def _belongs_to_a_job(model: Any) -> bool:
+    return any(field.name == "job" for field in model._meta.fields)
+
+
+def _any(querysets: list[QuerySet[Any]]) -> Q:
+    return Q(*map(Exists, querysets), Q(pk__in=[]), _connector=Q.OR)
+
+
+def kept_apart_from_jobs() -> Q:
+    """For rows that have a `blob`: something that outlasts jobs and uploads, such as a package, refers to it."""
+    lasting = [(model, field) for model, field in _keepers() if model is not Holding and not _belongs_to_a_job(model)]
+    return _any([model.objects.filter(**{field: OuterRef("blob")}) for model, field in lasting])
+
+
+def holding_is_in_use() -> Q:
+    """Another user's job does not keep a holding, and so cannot be detected by it."""
+    of_jobs = [
+        model.objects.filter(**{field: OuterRef("blob")}, job__owner=OuterRef("owner"))
+        for model, field in _keepers()
+        if _belongs_to_a_job(model)
+    ]
+    return _any(of_jobs) | kept_apart_from_jobs()
+
+
+def drop_uploads(uploads: QuerySet[Upload]) -> int:
+    with transaction.atomic():
+        ids = list(uploads.select_for_update().values_list("id", flat=True)[:_BATCH])
+        Upload.objects.filter(id__in=ids).delete()
+    return len(ids)
+
+
+def expire_holdings(unused_since: datetime) -> None:
+    Holding.objects.filter(used_at__lt=unused_since).exclude(holding_is_in_use()).delete()
+
+
+def collect(now: datetime) -> None:
+    is_used = _any([model.objects.filter(**{field: OuterRef("digest")}) for model, field in _keepers()])
+    Blob.objects.filter(is_used, unused_since__isnull=False).update(unused_since=None)
+    Blob.objects.filter(unused_since=None).exclude(is_used).update(unused_since=now)
+    due = Blob.objects.filter(unused_since__lt=now - GRACE)
+    for digest in list(due.values_list("digest", flat=True)[:_MOST_AT_ONCE]):
+        try:
+            with transaction.atomic():
+                for blob in due.select_for_update().filter(digest=digest):
+                    blob.delete()
+        except (ProtectedError, IntegrityError):
+            continue  # It has been put to use again.
+    _delete_garbage()
+
+
+def _delete_garbage() -> None:
+    """Each file goes before its row, so that a crash loses track of none."""
+    while batch := dict(Piece.objects.filter(blob=None, upload=None).values_list("id", "path")[:_BATCH]):
+        for path in batch.values():
+            default_storage.delete(path)
+        Piece.objects.filter(id__in=batch).delete()
