@@ -1,0 +1,81 @@
+"""Putting values where a template's job says `{{name}}`. A value is never split, read again, or put in a script."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from gridconsole.classad.printing import quoted
+from gridconsole.formats.placeholders import escaped
+from gridconsole.jobtemplates.parameters import NAME_PATTERN, Parameter
+
+Place = tuple[str | int, ...]
+MARK = re.compile(rf"\{{\{{ ?({NAME_PATTERN}) ?\}}\}}")
+MAX_FILLED_LENGTH = 4 * 1024**2
+_CLASSAD_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?)""", re.DOTALL)
+_EXPRESSIONS = {"requirements", "rank", "attributes", "periodic_hold", "periodic_release", "periodic_remove"}
+_PATHS = {"stdin", "stdout", "stderr", "outputs", "results_to"}
+_WITH_PLACEHOLDERS = {"command", "arguments", "env", "cwd"}
+_NOT_TEXT = {
+    *("task_count", "max_running", "nodes", "cpus", "gpus", "memory_mb", "disk_mb", "gpu_memory_mb", "time_limit_s"),
+    *("retries", "priority", "resources", "after", "part_of", "count", "grace_s", "before_s", "exit_code", "optional"),
+    *("exclusive", "gpus_optional", "hold", "rerunnable", "append", "keep_changed", "cwd_fallback", "after_any"),
+}
+
+
+def texts(value: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
+    if isinstance(value, str):
+        yield place, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from texts(item, (*place, key))
+
+
+def field_at(place: Place) -> str | int:
+    return place[2] if place[0] == "groups" and len(place) > 2 else place[0]
+
+
+class Filler:
+    def __init__(self, job: Mapping[str, Any], parameters: Sequence[Parameter], values: Mapping[str, str]) -> None:
+        self._job, self._values, self._length = job, values, 0
+        self._parameters = {each.name.lower(): each for each in parameters}
+        self._filled_on_node = _PATHS | (_WITH_PLACEHOLDERS if job.get("placeholders") else set())
+
+    def job(self) -> dict[str, Any]:
+        """Raises `OverflowError` if it would be too long."""
+        job = {field: self._fill(value, (field,)) for field, value in self._job.items()}
+        if self._parameters and isinstance(env := job.get("env", {}), dict):
+            job["env"] = env | {each.variable: self._text(each, "env") for each in self._parameters.values()}
+        return job
+
+    def _fill(self, value: Any, place: Place) -> Any:
+        if isinstance(value, dict):
+            return {key: self._fill(item, (*place, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._fill(item, (*place, position)) for position, item in enumerate(value)]
+        if not isinstance(value, str) or (field := field_at(place)) == "script":
+            return value
+        if field in _EXPRESSIONS:
+            parts = _CLASSAD_QUOTED.split(value)
+            return "".join(self._marks(part, field, part[0] if n % 2 else "") for n, part in enumerate(parts))
+        is_typed = field != "env" and not _NOT_TEXT.isdisjoint(place)
+        if is_typed and (whole := MARK.fullmatch(value)) and (parameter := self._parameters.get(whole[1].lower())):
+            return parameter.native(self._values[parameter.name])
+        return self._marks(value, field)
+
+    def _marks(self, text: str, field: str | int, quote: str = "") -> str:
+        def replacement(mark: re.Match[str]) -> str:
+            if (parameter := self._parameters.get(mark[1].lower())) is None:
+                return mark[0]
+            value = self._text(parameter, field)
+            self._length += len(value)
+            if self._length > MAX_FILLED_LENGTH:
+                raise OverflowError
+            if quote:
+                return quoted(value, quote)[1:-1]
+            return quoted(value) if field in _EXPRESSIONS and parameter.type == "text" else value
+
+        return MARK.sub(replacement, text)
+
+    def _text(self, parameter: Parameter, field: str | int) -> str:
+        value = self._values[parameter.name]
+        return escaped(value) if field in self._filled_on_node else value

@@ -1,0 +1,78 @@
+"""The request that a job could have been submitted with, less what belongs to that one run."""
+
+from collections.abc import Collection
+from typing import Any
+
+from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
+from gridconsole.jobs.models import Job
+from gridconsole.jobs.requests import JobRequest
+from gridconsole.packages.models import Package
+
+_COLUMNS = (
+    *("name", "command", "script", "cpus", "gpu_model", "gpus_optional", "exclusive", "nodes", "same", "resources"),
+    *("max_running", "retries", "rerunnable", "priority", "requirements", "rank", "attributes", "cwd", "cwd_fallback"),
+    *("umask", "pools", "notify", "periodic_hold", "periodic_release", "periodic_remove"),
+)
+_SIZES = ("memory_mb", "disk_mb", "gpu_memory_mb")
+# Readers of job files set these, and they say nothing of the submitter's secrets.
+_DESCRIBING_THE_JOB = (
+    *("SLURM_ARRAY_", "SLURM_JOB_", "SLURM_JOBID", "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_CPUS_", "SLURM_TASKS_"),
+    *("SLURM_MEM_", "SLURM_SUBMIT_", "PBS_JOB", "PBS_ARRAY", "PBS_NUM_", "PBS_NP", "PBS_O_WORKDIR"),
+)
+
+
+def request_of(job: Job, keep_env: Collection[str] = ()) -> dict[str, Any]:
+    fields = {name: getattr(job, name) for name in _COLUMNS}
+    fields |= {name: exact_size_mb(size) for name in _SIZES if (size := getattr(job, name))}
+    fields |= {name: value for name, value in job.staging.items() if name not in ("inputs", "has_groups")}
+    fields |= {"indices": job.indices} if job.indices else {"task_count": job.task_count}
+    fields |= {
+        "gpus": job.gpus or None,
+        "time_limit_s": job.time_limit_s and exact_duration_s(job.time_limit_s),
+        "pool": None if job.pools else job.first_pool,
+        "queue": "" if job.former_pools else job.queue,
+        "project": job.project and job.project.name,
+        "env": {name: value for name, value in job.env.items() if name in keep_env or _describes(job, name)},
+        "packages": [_package(each.name, each.version) for each in job.staged.packages],
+        "groups": _groups(job),
+    }
+    return {
+        name: value
+        for name, value in fields.items()
+        if value not in (None, "", [], {}) and value != JobRequest.model_fields[name].default
+    }
+
+
+def variables_left(job: Job) -> list[str]:
+    return sorted(name for name in job.env if not _describes(job, name))
+
+
+def left_out(job: Job) -> list[str]:
+    has_inputs = job.staged.inputs or job.groups.filter(variant__has_key="inputs").exists()
+    found = {
+        "its input files, which expire (publish them as a package)": has_inputs,
+        "the jobs that it waited for": job.dependencies.exists(),
+        "its deadline": job.deadline,
+        "its start time": job.start_after,
+    }
+    return [what for what, is_there in found.items() if is_there]
+
+
+def _describes(job: Job, variable: str) -> bool:
+    return bool(job.staged.dialect) and variable.startswith(_DESCRIBING_THE_JOB)
+
+
+def _package(name: str, version: str) -> str:
+    return name if Package.objects.filter(name=name, newest__label=version).exists() else f"{name}@{version}"
+
+
+def _groups(job: Job) -> list[dict[str, Any]]:
+    rows, runs, groups = list(job.groups.order_by("first")), job.runs[::-1], []
+    for row, stop in zip(rows, [*(each.first for each in rows[1:]), job.runs[-1].stop], strict=False):
+        count = 0
+        while runs and runs[-1].start < stop:
+            run = runs.pop()
+            count += (taken := len(range(run.start, min(stop, run.stop), run.step)))
+            runs += [run[taken:]] if run[taken:] else []
+        groups.append({"count": count} | {name: value for name, value in row.variant.items() if name != "inputs"})
+    return groups
