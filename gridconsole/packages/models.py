@@ -95,5 +95,9 @@ class Repository(models.Model):
     error = models.TextField(blank=True)
 
     @property
+    def has_credentials(self) -> bool:
+        return bool(self.credentials)
+
+    @property
     def is_being_checked(self) -> bool:
         return self.busy_until is not None or self.due_at <= timezone.now()

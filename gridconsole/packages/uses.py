@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from django.db.models import Count
+from django.db.models import Count, F, OuterRef, Subquery
 
+from gridconsole.accounts.models import User
+from gridconsole.accounts.permissions import Action, permitted
 from gridconsole.jobs.models import Attempt, Job, JobQuerySet
 from gridconsole.packages.models import Package, Version
 from gridconsole.pools.models import Node, NodeQuerySet
@@ -15,6 +17,13 @@ def jobs_using(package: Package, digests: Iterable[str] | None = None) -> JobQue
     wanted = package.versions.values("digest") if digests is None else list(digests)
     # The digest finds them by an index, and the name leaves out those that have the same bytes as something else.
     return Job.objects.filter(blobs__blob__in=wanted, staging__packages__icontains=f'"{package.name}"')
+
+
+def jobs_shown_to(user: User, package: Package) -> JobQuerySet:
+    """Each with the `version` that it has."""
+    label = Subquery(package.versions.filter(digest=OuterRef("used")).values("label")[:1])
+    jobs = jobs_using(package).filter(permitted(user, Action.INSPECT_JOB)).alias(used=F("blobs__blob"))
+    return jobs.as_rows().annotate(version=label)
 
 
 def unfinished_jobs(package: Package) -> dict[str, int]:

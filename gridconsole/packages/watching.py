@@ -1,0 +1,114 @@
+"""Publishing each new commit of a git repository."""
+
+import tempfile
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from gridconsole.accounts import audit
+from gridconsole.accounts.models import User
+from gridconsole.accounts.permissions import Action, require
+from gridconsole.formats.archives import ArchiveError
+from gridconsole.packages import access, git, publishing, services, uses
+from gridconsole.packages.models import Package, Repository
+from gridconsole.packages.requests import Named, Watch
+from gridconsole.ui import live
+from gridconsole.ui.refusals import Conflict, Forbidden, Refusal
+
+COMMITS_KEPT = 20
+GIT = "git"
+_PRESUMED_DEAD = timedelta(seconds=git.ASKING_S + git.FETCHING_S + 300)
+
+
+@transaction.atomic
+def watch(user: User, name: str, request: Watch) -> Package:
+    require(user, Action.WATCH_REPOSITORY)
+    package = publishing.claim(user, Named.checked(name=name).name)
+    if not (package.watch or access.may_publish(user, package)):
+        raise Forbidden(f"The name {package} is {package.owner}'s, and you may not publish to it. Choose another.")
+    url, credentials = git.split_credentials(request.url)
+    if package.watch and package.watch.url == request.url:  # As it is shown, without them.
+        credentials = package.watch.credentials
+    source = {"url": url, "ref": request.ref, "folder": request.folder, "every_s": request.every_s}
+    Repository(package=package, credentials=credentials, **source).save()
+    audit.record(user, "watched a repository for", "package", package, audit.describe(source))
+    return access.find(user, name)
+
+
+def _watched(user: User, name: str) -> Package:
+    if not (package := access.find(user, name)).watch:
+        raise Conflict(f"{package} does not come from a git repository.")
+    return package
+
+
+@transaction.atomic
+def unwatch(user: User, name: str) -> None:
+    require(user, Action.WATCH_REPOSITORY)
+    Repository.objects.filter(package=(package := _watched(user, name))).delete()
+    audit.record(user, "stopped watching for", "package", package)
+
+
+def check_soon(user: User, name: str) -> Package:
+    package = _watched(user, name)
+    require(user, Action.MANAGE_PACKAGE, package.owner_id)
+    Repository.objects.filter(package=package).update(due_at=timezone.now())
+    return access.find(user, name)
+
+
+def check_those_due() -> None:
+    """While another worker is at it, leave it to that one, so that slow servers cannot take every worker."""
+    began = timezone.now()
+    due = Repository.objects.filter(Q(busy_until=None) | Q(busy_until__lt=began), due_at__lte=began)
+    for repository in due.select_related("package__owner").order_by("due_at"):
+        if Repository.objects.filter(busy_until__gt=(now := timezone.now())).exists():
+            return
+        turn = {"busy_until": now + _PRESUMED_DEAD, "due_at": now + timedelta(seconds=repository.every_s)}
+        if due.filter(pk=repository.pk, due_at=repository.due_at).update(**turn):
+            # Changing the registration clears `busy_until`, so that this check then publishes nothing.
+            _check(repository, Repository.objects.filter(pk=repository.pk, busy_until=turn["busy_until"]))
+
+
+def _check(repository: Repository, still_ours: QuerySet[Repository]) -> None:
+    error = "The check failed. The worker's log says why."
+    try:
+        _publish_if_changed(repository, still_ours)
+        error = ""
+    except (git.GitError, Refusal) as failure:
+        error = str(failure)
+    except ArchiveError as failure:
+        error = f"Its files cannot be a package: {failure}."
+    finally:
+        still_ours.update(busy_until=None, checked_at=timezone.now(), error=error)
+        live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+
+
+def _publish_if_changed(repository: Repository, still_ours: QuerySet[Repository]) -> None:
+    remote, owner = git.Remote(repository.url, repository.credentials), repository.package.owner
+    full_name, named = remote.look_up(repository.ref)
+    if named == repository.seen:
+        return
+    with tempfile.TemporaryFile() as tar:
+        commit = remote.export(full_name, repository.folder, tar)
+        content = publishing.repacked(owner, tar, repository.package.name)
+    try:
+        with transaction.atomic():
+            package = Package.objects.select_for_update().get(id=repository.package_id)
+            if still_ours.update(seen=named):
+                label = commit[:10]
+                if package.versions.filter(label=label).exclude(digest=content.blob.digest).exists():
+                    label += f"-{content.blob.digest[:6]}"  # Another folder of the same commit.
+                _prune(package)
+                publishing.add_version(package, content, GIT, label, commit)
+    finally:
+        publishing.let_go(owner, content)
+
+
+def _prune(package: Package) -> None:
+    """To make room for one more."""
+    if old := list(package.kept_versions().exclude(commit="")[COMMITS_KEPT - 1 :]):
+        needed = uses.unfinished_jobs(package)
+        for version in old:
+            if version.digest not in needed:
+                services.discard(GIT, version)
