@@ -14,6 +14,7 @@ from gridconsole.accounts import api as accounts
 from gridconsole.alerts import api as alerts
 from gridconsole.elastic import api as elastic
 from gridconsole.health import api as health
+from gridconsole.jobfiles import api as job_files
 from gridconsole.jobs import api as jobs
 from gridconsole.policy import api as policy
 from gridconsole.policy import booking_api as bookings
@@ -48,6 +49,7 @@ api = NinjaAPI(
     parser=ObjectParser(),
 )
 for _app in (
+    job_files,
     jobs,
     workflows,
     storage,

@@ -12,6 +12,7 @@ from gridconsole.client.bookings import BookingCalls, with_zone
 from gridconsole.client.dashboards import DashboardCalls
 from gridconsole.client.elastic import ElasticCalls
 from gridconsole.client.health import HealthCalls
+from gridconsole.client.job_file_calls import JobFileCalls
 from gridconsole.client.joining import JoinCalls
 from gridconsole.client.node_actions import NodeActionCalls
 from gridconsole.client.policy import PolicyCalls
@@ -46,6 +47,7 @@ class Client(
     DashboardCalls,
     AlertCalls,
     WorkflowCalls,
+    JobFileCalls,
     JoinCalls,
     UpgradeCalls,
     ProjectCalls,

@@ -9,6 +9,7 @@ from gridconsole.client.commands import (
     alerts,
     bookings,
     dashboards,
+    edit,
     elastic,
     files,
     health,
@@ -47,6 +48,7 @@ def main() -> None:
 for _module in (
     submit,
     shims,
+    edit,
     jobs,
     files,
     nodes,

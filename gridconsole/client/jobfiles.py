@@ -9,13 +9,18 @@ import socket
 from collections.abc import Mapping
 from typing import Any, Literal
 
+import msgspec
+
 from gridconsole.client.api import Client
 from gridconsole.client.commands.environment import carried
-from gridconsole.client.records import Job
+from gridconsole.client.records import Job, NewJob
 from gridconsole.client.transport import GridError
+from gridconsole.client.workflows import NewWorkflow
 from gridconsole.formats.jobfiles.reading import MAX_FILE_BYTES, Reading, Surroundings
 from gridconsole.formats.jobfiles.sources import is_workflow, with_uploads
 from gridconsole.formats.quantities import format_bytes
+
+_MOST_GROUP_BYTES = 3_000_000
 
 
 class LocalFiles:
@@ -51,8 +56,8 @@ def own_umask() -> int:
     return umask & 0o077
 
 
-def submit_reading(client: Client, reading: Reading) -> list[Job]:
-    """Uploads the files that it names, and submits it. The jobs are in the order of its steps."""
+def send_reading(client: Client, reading: Reading) -> NewJob | NewWorkflow:
+    """Uploads the files that it names, and submits it."""
 
     def stage(source: str, path: str) -> list[dict[str, Any]]:
         try:
@@ -63,7 +68,13 @@ def submit_reading(client: Client, reading: Reading) -> list[Job]:
     steps, umask = with_uploads(reading.steps, stage), own_umask()
     for step in steps:
         step["job"].setdefault("umask", umask)
-    if not is_workflow(reading):
-        return [client.submit(**steps[0]["job"])]
-    workflow = client.submit_workflow(reading.name or steps[0]["name"], steps)
-    return [client.job(step.job) for step in workflow.steps]
+    # Only a workflow is sent compressed, so a job that lists very many tasks goes as one.
+    if is_workflow(reading) or len(msgspec.json.encode(steps[0]["job"].get("groups"))) > _MOST_GROUP_BYTES:
+        return client.submit_workflow(reading.name or steps[0]["job"].get("name") or steps[0]["name"], steps)
+    return client.submit(**steps[0]["job"])
+
+
+def submit_reading(client: Client, reading: Reading) -> list[Job]:
+    """The same, answering with the jobs, in the order of its steps."""
+    sent = send_reading(client, reading)
+    return [sent] if isinstance(sent, NewJob) else [client.job(sent.jobs[step.name]) for step in reading.steps]

@@ -73,6 +73,7 @@ class JobTable(Table):
     def render_cpus(self, record: Job) -> str:
         gpus = record.gpus and counted(record.gpus, "optional GPU" if record.gpus_optional else "GPU")
         asks = [counted(record.cpus, "core"), size(record.memory_mb), gpus or "", duration(record.time_limit_s)]
+        asks[0] = "whole node" if record.exclusive else asks[0]
         nodes = f"{record.nodes:,} \N{MULTIPLICATION SIGN} " if record.nodes > 1 else ""
         return nodes + ", ".join(filter(None, asks))
 

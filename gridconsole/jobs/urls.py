@@ -8,5 +8,6 @@ urlpatterns = [
     path("submit", views.submit, name="submit"),
     path("jobs/<int:job_id>", views.job, name="job"),
     path("jobs/<int:job_id>/edit", views.edit, name="edit-job"),
+    path("jobs/<int:job_id>/cancel-task", views.cancel_task, name="cancel-task"),
     re_path(r"^jobs/(?P<job_id>[0-9]{1,18})/(?P<action>cancel|hold|release|retry)$", views.act, name="act"),
 ]

@@ -4,13 +4,17 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 
 from django.contrib import messages
+from django.core.files.uploadedfile import UploadedFile
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
 from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.formats.indices import parse_indices
+from gridconsole.formats.jobfiles.sources import is_program
 from gridconsole.formats.text import as_displayed
 from gridconsole.formats.variables import format_variables
 from gridconsole.jobs import services
@@ -20,8 +24,9 @@ from gridconsole.jobs.estimates import outlooks
 from gridconsole.jobs.forms import JobForm
 from gridconsole.jobs.models import Attempt, Job, TaskState
 from gridconsole.jobs.output import Output
+from gridconsole.jobs.page_parts import neighbours, staging_of
 from gridconsole.jobs.queries import find_job
-from gridconsole.jobs.requests import JobAction, JobEdit, JobRequest
+from gridconsole.jobs.requests import JobAction, JobEdit, JobRequest, TaskChoice
 from gridconsole.jobs.task_list import TaskList, find_task, gpus_of
 from gridconsole.jobs.timeline import timeline
 from gridconsole.jobs.waiting import explain_to, is_waiting
@@ -29,13 +34,14 @@ from gridconsole.jobs.why_panel import why_panel
 from gridconsole.policy.booking_zone import viewer_zone
 from gridconsole.pools.navigation import choose_pool
 from gridconsole.protocol import STREAMS, StreamName
+from gridconsole.storage.services import store
 from gridconsole.ui.forms import Values
 from gridconsole.ui.refusals import Conflict, Refusal
 
 _TASKS_PER_PAGE = 15
 _TAIL_BYTES = 32 * 1024
 _TAIL_LINES = 500
-_LOCKED_WITH = {"cwd_fallback": "cwd", "gpus_optional": "gpus"}  # An empty tick box is never sent.
+_LOCKED_WITH = {"cwd_fallback": "cwd", "gpus_optional": "gpus", "exclusive": "cpus"}  # An empty tick box is never sent.
 
 
 class Tail(NamedTuple):
@@ -64,6 +70,7 @@ def job(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
         "panel": why and why_panel(why),
         "outlook": outlooks([found])[found.id],
         "may_manage": allowed(user, Action.MANAGE_JOB, found.owner_id),
+        **neighbours(found),
     }
     if allowed(user, Action.INSPECT_JOB, found.owner_id):
         context |= _inspection(request, found)
@@ -73,7 +80,7 @@ def job(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
 def _inspection(request: HttpRequest, job: Job) -> dict[str, Any]:
     index = _number_in_url(request, "task")
     if index is None:
-        index = next((task.index for task in TaskList(job, TaskState.FAILED)[:1]), 0)
+        index = next((task.index for task in TaskList(job, TaskState.FAILED)[:1]), job.runs[0].start)
     task = find_task(job, index)
     attempt = task.attempt(_number_in_url(request, "attempt"))
     state = request.GET.get("state") if request.GET.get("state") in TaskState.values else None
@@ -81,6 +88,8 @@ def _inspection(request: HttpRequest, job: Job) -> dict[str, Any]:
     return {
         "may_inspect": True,
         "task": task,
+        "index_span": (job.runs[0].start, job.runs[-1][-1]),
+        **staging_of(job, task.index),
         "attempt": attempt,
         "is_plain_exit": attempt and attempt.reason == f"Exited with code {attempt.exit_code}.",
         "tails": [_tail(attempt, stream) for stream in STREAMS] if attempt else [],
@@ -114,17 +123,31 @@ def act(request: HttpRequest, user: User, job_id: str, action: JobAction) -> Htt
     return redirect("job", job_id)
 
 
+@button
+def cancel_task(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
+    choice = TaskChoice.checked(indices=request.POST.get("task", ""))
+    services.cancel_tasks(user, job_id, choice)
+    return redirect(reverse("job", args=[job_id], query={"task": parse_indices(choice.indices)[0].start}))
+
+
 @page
 def submit(request: HttpRequest, user: User) -> HttpResponse:
     like_id = _number_in_url(request, "like")
     like = None if like_id is None else find_job(user, like_id, Action.INSPECT_JOB)
     form = JobForm.of(request, owner=user, like=like, pool=choose_pool(request).pool_name, zone=viewer_zone(request))
     form.offer_queues(choose_pool(request).pools)
+    if form.is_bound and form.has_new_job_file:
+        return redirect("submit-file", preserve_request=True)
+    form.files = request.FILES
     if like and like.former_pools:  # It starts again in its first pool, and its queue is another pool's.
         form.initial["queue"] = ""
 
     def send(values: Values) -> HttpResponse:
-        submitted = services.submit(user, JobRequest.checked(**form.request_fields()))
+        fields = form.request_fields()
+        if sent := [_as_input(user, file) for file in request.FILES.getlist("inputs")]:
+            kept = [each for each in fields.get("inputs", ()) if all(each["path"] != new["path"] for new in sent)]
+            fields["inputs"] = kept + sent
+        submitted = services.submit(user, JobRequest.checked(**fields))
         if submitted.queue and not values["queue"]:
             messages.info(request, f"It went to queue {submitted.queue}, the best that fits.")
         for warning in submission_warnings(submitted):
@@ -133,6 +156,12 @@ def submit(request: HttpRequest, user: User) -> HttpResponse:
 
     title = f"Run job {like.id} again" if like else "Submit a job"
     return form.attempt(send) or form.page(request, "jobs/form.html", title=title, verb="Submit", section="submit")
+
+
+def _as_input(user: User, file: UploadedFile) -> Values:
+    is_executable = is_program(file.read(4))
+    file.seek(0)
+    return {"digest": store(user, file).digest, "path": file.name, "executable": is_executable}
 
 
 @page

@@ -11,6 +11,7 @@ from gridconsole.client.api import Client, pauses
 from gridconsole.client.commands.display import say, task_counts
 from gridconsole.client.records import Attempt, Job, Task
 from gridconsole.client.transport import GridError, Unreachable
+from gridconsole.formats.indices import parse_indices
 from gridconsole.formats.text import inert
 from gridconsole.protocol import STREAMS, StreamName
 
@@ -27,6 +28,17 @@ def patiently(request: Callable[[], T]) -> T:
             if not tries:
                 say(f"{error} Still trying; the job is not affected.", aside=True)
     raise AssertionError
+
+
+def is_stuck(job: Job) -> bool:
+    """Nothing more will come of it, unless someone retries what it waits for."""
+    return (
+        job.is_stranded and not job.counts["running"] and job.counts["queued"] == job.parked and not job.pending_action
+    )
+
+
+def first_index(job: Job) -> int:
+    return parse_indices(job.indices)[0].start
 
 
 class Echo:
@@ -55,17 +67,19 @@ class WaitExplainer:
         self._ask_at = time.monotonic() + _EXPLAIN_AFTER_S
         self._last = ""
 
-    def still_waiting(self) -> None:
-        if time.monotonic() >= self._ask_at:
+    def still_waiting(self) -> bool:
+        """Returns whether it asked."""
+        if is_time := time.monotonic() >= self._ask_at:
             self._ask_at = time.monotonic() + 5 * _EXPLAIN_AFTER_S
             summary = patiently(lambda: self._client.why(self._job_id)).summary
             if summary != self._last:
                 self._tell(f"Job {self._job_id} is waiting. {summary}")
             self._last = summary
+        return is_time
 
 
 def follow_output(client: Client, job_id: int, index: int, streams: tuple[StreamName, ...] = STREAMS) -> None:
-    """From the task's latest attempt on, until it has ended for good."""
+    """From the task's latest attempt on, until it has ended for good or can never start."""
     task = client.task(job_id, index)
     explainer = WaitExplainer(client, job_id, lambda text: say(text, aside=True))
     number = max(1, len(task.attempts))
@@ -91,9 +105,8 @@ def _follow_attempt(
         task = patiently(lambda: client.task(job_id, index))
         attempt = next((each for each in task.attempts if each.number == number), None)
         if attempt is None:
-            if task.state in _ENDED:
+            if task.state in _ENDED or (explainer.still_waiting() and is_stuck(patiently(lambda: client.job(job_id)))):
                 break
-            explainer.still_waiting()
             continue
         if attempt.note and not has_begun:
             say(attempt.note, aside=True)
@@ -104,15 +117,20 @@ def _follow_attempt(
     return task, attempt
 
 
+def wait_quietly(client: Client, job_id: int) -> Job:
+    seen = (patiently(lambda: client.job(job_id)) for _ in pauses())
+    return next(job for job in seen if job.is_finished or is_stuck(job))
+
+
 def wait_with_progress(client: Client, job_id: int, give_up_at: float | None = None) -> Job:
     job = client.job(job_id)
     with _progress_bar(job) as (update, tell):
         explainer = WaitExplainer(client, job_id, tell)
         for _ in pauses():
             update(job)
-            if job.is_finished or (give_up_at is not None and time.monotonic() > give_up_at):
+            if job.is_finished or is_stuck(job) or (give_up_at is not None and time.monotonic() > give_up_at):
                 break
-            if job.state == "held" or job.started_at is None:
+            if job.state == "held" or job.started_at is None or job.parked == job.counts["queued"] > 0:
                 explainer.still_waiting()
             job = patiently(lambda: client.job(job_id))
     return job
@@ -136,9 +154,12 @@ def _progress_bar(job: Job) -> Iterator[tuple[Callable[[Job], None], Callable[[s
 
 
 def report_ending(client: Client, job: Job) -> int:
-    """Says how a finished job went, unless it went well. Returns an exit code: 0, or that of its first failure."""
+    """Says how a finished or stuck job went, unless well. Returns an exit code: 0, or that of its first failure."""
     if job.state == "completed":
         return 0
+    if is_stuck(job):
+        say(f"Job {job.id} is left in the queue. {client.why(job.id).summary}", aside=True)
+        return 1
     task = None
     with contextlib.suppress(GridError):  # Anyone may wait for a job, but not see its tasks.
         task = next(iter(client.tasks(job.id, state=job.state, limit=1)), None)

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -9,6 +10,7 @@ import click
 from gridconsole.client.api import Client
 from gridconsole.client.commands import following
 from gridconsole.client.commands.bookings import typed_moment
+from gridconsole.client.commands.describing import describe_job
 from gridconsole.client.commands.display import (
     as_json_option,
     elapsed,
@@ -19,7 +21,7 @@ from gridconsole.client.commands.display import (
     show_table,
     task_counts,
 )
-from gridconsole.client.commands.submit import describe_request
+from gridconsole.client.commands.request_options import Function, together
 from gridconsole.client.records import Attempt, Job, JobAction, JobRow, Task
 from gridconsole.client.transport import GridError
 from gridconsole.formats.quantities import format_size_mb, parse_duration_s
@@ -117,7 +119,7 @@ def show(job_id: int, index: int | None, as_json: bool) -> None:
             return
         say(f"Job {job.id} of {job.owner}: {job.state}" + (f" ({task_counts(job)})" if job.task_count > 1 else ""))
         times = {"Submitted": local_time(job.submitted_at), "Ran": elapsed(job.started_at, job.finished_at)}
-        show_facts({**describe_request(job), **times, "Waiting": job.why, **_outlook(client, job)})
+        show_facts({**describe_job(job), **times, "Waiting": job.why, **_outlook(client, job)})
         if job.env is not None:
             _show_attempts(_tasks_of_interest(client, job))
 
@@ -199,18 +201,22 @@ def _places(nodes: list[str], slots: list[str], node_count: int, most: int | Non
 
 @click.command()
 @click.argument("job_id", type=int)
-@click.option("--task", "index", type=int, default=0, show_default=True)
+@click.option("--task", "index", type=int, help="[default: the first]")
 @click.option("--attempt", type=int, help="[default: the latest]")
 @click.option("--stdout", "only", flag_value="stdout", help="Only standard output.")
 @click.option("--stderr", "only", flag_value="stderr", help="Only standard error.")
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the task ends.")
 @as_json_option
-def logs(job_id: int, index: int, attempt: int | None, only: StreamName | None, follow: bool, as_json: bool) -> None:
+def logs(
+    job_id: int, index: int | None, attempt: int | None, only: StreamName | None, follow: bool, as_json: bool
+) -> None:
     """Print a task's standard output to ours, and its standard error to ours."""
     if follow and (as_json or attempt is not None):
         raise click.UsageError("--follow goes with neither --json nor --attempt.")
     streams = (only,) if only else STREAMS
     with Client() as client:
+        if index is None:
+            index = following.first_index(client.job(job_id))
         if follow:
             following.follow_output(client, job_id, index, streams)
             return
@@ -233,22 +239,29 @@ def wait(job_ids: tuple[int, ...], timeout: int | None, as_json: bool) -> None:
     with Client() as client:
         for job_id in job_ids:
             seen.append(job := following.wait_with_progress(client, job_id, give_up_at))
-            codes.append(following.report_ending(client, job) if job.is_finished else _TIMED_OUT)
+            is_over = job.is_finished or following.is_stuck(job)
+            codes.append(following.report_ending(client, job) if is_over else _TIMED_OUT)
             if not as_json and codes[-1] == 0:
                 say(f"Job {job.id} completed.")
-            elif not job.is_finished:
+            elif not is_over:
                 say(f"Job {job.id} is still {job.state}.", aside=True)
     if as_json:
         show_json(seen[0] if len(job_ids) == 1 else seen)
     sys.exit(next(filter(None, codes), 0))
 
 
-def _action(action: JobAction, doing: str, description: str) -> click.Command:
+def _action(action: JobAction, doing: str, description: str, *options: Callable[[Function], Function]) -> click.Command:
     @click.command(action, help=description)
     @click.argument("job_ids", type=int, nargs=-1)
     @click.option("--mine", is_flag=True, help="All your jobs that it applies to.")
+    @together(*options)
     @as_json_option
-    def command(job_ids: tuple[int, ...], mine: bool, as_json: bool) -> None:
+    def command(job_ids: tuple[int, ...], mine: bool, as_json: bool, indices: str | None = None) -> None:
+        if indices is not None:
+            if mine or len(job_ids) != 1:
+                raise click.UsageError("--task goes with one job's id.")
+            _cancel_tasks(job_ids[0], indices, as_json)
+            return
         if bool(job_ids) == mine:
             raise click.UsageError("Give the jobs' ids, or --mine.")
         with Client() as client:
@@ -269,6 +282,14 @@ def _action(action: JobAction, doing: str, description: str) -> click.Command:
     return command
 
 
+def _cancel_tasks(job_id: int, indices: str, as_json: bool) -> None:
+    with Client() as client:
+        job = client.cancel_tasks(job_id, indices)
+    show_json(job) if as_json else say(
+        f"Cancelling task{'' if indices.isdecimal() else 's'} {indices} of job {job.id}."
+    )
+
+
 def _act_on_each(client: Client, action: JobAction, job_ids: tuple[int, ...]) -> tuple[list[Job], list[GridError]]:
     """One refusal does not stop the rest."""
     done, errors = [], []
@@ -282,7 +303,12 @@ def _act_on_each(client: Client, action: JobAction, job_ids: tuple[int, ...]) ->
 
 COMMANDS = [
     *(jobs, show, why, logs, wait),
-    _action("cancel", "Cancelling", "End jobs, running tasks included."),
+    _action(
+        "cancel",
+        "Cancelling",
+        "End jobs, running tasks included.",
+        click.option("--task", "indices", metavar="INDICES", help="Only these tasks, such as 7 or 10-20,25."),
+    ),
     _action("hold", "Holding", "Start no more of these jobs' tasks until they are released."),
     _action("release", "Releasing", "Let held jobs go on."),
     _action("retry", "Retrying the failed tasks of", "Queue jobs' failed tasks again."),

@@ -1,131 +1,62 @@
-"""`grid submit` and `grid edit`."""
+"""`grid submit`."""
 
 import os
-import re
-import shlex
 import sys
-from collections.abc import Callable, Mapping
-from datetime import datetime
+from collections.abc import Mapping
+from itertools import islice
 from typing import Any, TextIO
 
 import click
+import msgspec
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands import following
-from gridconsole.client.commands.bookings import typed_moment
-from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json
+from gridconsole.client.commands import waiting
+from gridconsole.client.commands.describing import describe_job, show_reading, warn
+from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json
 from gridconsole.client.commands.environment import carried
-from gridconsole.client.records import Job, NewJob
-from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
-from gridconsole.formats.resources import format_resources, parse_resources
-from gridconsole.formats.text import counted
+from gridconsole.client.commands.request_options import request_options
+from gridconsole.client.commands.submit_options import array_options, overrides_from, submit_options
+from gridconsole.client.commands.submit_source import job_file_named, read_command, read_file
+from gridconsole.client.jobfiles import send_reading
+from gridconsole.client.records import NewJob
+from gridconsole.client.transport import GridError
+from gridconsole.client.workflows import NewWorkflow
+from gridconsole.formats.jobfiles.detect import TITLES
+from gridconsole.formats.jobfiles.reading import Format, JobFileError, Reading
+from gridconsole.formats.jobfiles.summary import summarise
+from gridconsole.formats.text import counted, inert
 
-_INTERRUPTED = 130
-Attributes = tuple[tuple[str, str], ...]
-Resources = tuple[dict[str, int], ...]
-_MAY_BE_NONE = ("memory_mb", "gpu_memory_mb", "time_limit_s", "deadline")
-
-
-def _attribute(text: str) -> tuple[str, str]:
-    name, has_value, expression = text.partition("=")
-    if not has_value:
-        raise ValueError("write it as NAME=EXPRESSION, such as +GPGPU=True")
-    return re.sub(r"(?i)\A(\+|MY\.)", "", name.strip()), expression.strip()
-
-
-def _names(text: str) -> list[str]:
-    return text.replace(",", " ").split()
-
-
-def _deadline(text: str) -> datetime | str:
-    return text if text == "none" else typed_moment(text)
+_AFTER_DASHES = "grid.submit.after_dashes"
+_MOST_JOBS_SHOWN = 50
+# A file names what its old cluster had.
+_WAYS_ON = {
+    "project": "To run it under no project, add --project '' before the file; or name another, or ask an admin for it.",
+    "queue": "To have a queue chosen for it, add --queue '' before the file; or name another.",
+    "resources": "To run it without one, add --resource NAME=0 before the file; or have it added to the pool's policy.",
+}
 
 
-def _merged(*resources: Mapping[str, int]) -> dict[str, int]:
-    return {name: count for each in resources for name, count in each.items()}
+class Submit(click.Command):
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        """Notes whether `--` was given, which click forgets, and keeps `--upload` from taking FILE as its folder."""
+        values, _, _ = self.make_parser(context).parse_args(list(args))
+        upload = values.get("upload")
+        if isinstance(upload, str) and not os.path.isdir(upload) and "--upload" in args and "--" not in args:
+            args[args.index("--upload")] = "--upload=."
+        typed, rest = list(args), super().parse_args(context, args)
+        before_command = typed[: len(typed) - len(context.params["command"] or ())]
+        context.meta[_AFTER_DASHES] = before_command[-1:] == ["--"]
+        return rest
 
 
-def _request_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = [
-        click.option("--name", help="What to call the job."),
-        click.option("-Q", "--queue", help="[default: the best that fits, if the pool has queues]"),
-        click.option("-N", "--nodes", type=int, help="Nodes for each task. -c, -m and -g are for each.  [default: 1]"),
-        click.option("--same", metavar="ATTRIBUTE", help="All of a task's nodes must agree in this: Rack."),
-        click.option("-c", "--cpus", type=int, help="Cores for each task.  [default: 1]"),
-        click.option(
-            *("-m", "--memory", "--mem", "--memory-mb", "memory_mb"),
-            metavar="SIZE",
-            help="Memory for each task: 512M, 4G.  [default: the same share of the node as its cores]",
-        ),
-        click.option("-g", "--gpus", type=int, help="GPUs for each task.  [default: 0, or 1 with the next three]"),
-        click.option("--gpu-model", metavar="TEXT", help="Any part of the model's name: a100."),
-        click.option("--gpu-memory", "--gpu-memory-mb", "gpu_memory_mb", metavar="SIZE", help="The least on each GPU."),
-        click.option(
-            "--gpus-optional/--gpus-required", default=None, help="Take a free GPU first, and otherwise run on CPUs."
-        ),
-        click.option(
-            *("-t", "--time", "--time-limit", "time_limit_s"),
-            metavar="DURATION",
-            help="The time limit of each attempt: 90m, 1-12:00:00.  [default: the queue's, or none]",
-        ),
-        click.option(
-            "--deadline", type=_deadline, metavar="TIME", help="Warn if it may end later: '2030-01-31 14:00'."
-        ),
-        click.option(
-            *("-L", "--resource", "resources"),
-            type=parse_resources,
-            multiple=True,
-            metavar="NAME[=COUNT]",
-            help="A counted resource for each task, such as a licence: matlab=2.",
-        ),
-        click.option("--max-running", type=int, help="The most tasks to run at once."),
-        click.option("--retries", type=int, help="Extra attempts after a failure.  [default: 0]"),
-        click.option("--priority", type=int, help="Among your own jobs; higher goes first.  [default: 0]"),
-        click.option("--requirements", metavar="EXPR", help="Run only where this is true: 'OpSys == \"LINUX\"'."),
-        click.option("--rank", metavar="EXPR", help="Prefer the node where this is highest: Memory."),
-        click.option(
-            *("--attr", "attributes"),
-            type=_attribute,
-            multiple=True,
-            metavar="NAME=EXPR",
-            help="An attribute for the pool's policy to read: +GPGPU=True.",
-        ),
-        click.option("--project", help="One that you are a member of."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    given = {name: value for name, value in options.items() if value is not None}
-    return given | {name: None for name in _MAY_BE_NONE if given.get(name) == "none"}
-
-
-def _with_attributes(before: Mapping[str, str], given: Attributes) -> dict[str, str]:
-    """A later one replaces an earlier of the same name, in any letter case. An empty one only removes it."""
-    latest = {name.lower(): (name, text) for name, text in (*before.items(), *given)}
-    return {name: text for name, text in latest.values() if text}
-
-
-def _assignment(text: str) -> tuple[str, str]:
-    name, has_value, value = text.partition("=")
-    if not has_value and name not in os.environ:
-        raise ValueError(f"write it as NAME=VALUE; {name!r} is not set here")
-    return name, value if has_value else os.environ[name]
-
-
-@click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("command", nargs=-1)
-@click.option("--script", type=click.File(encoding="utf-8-sig"), help="Send this file (- for input) as the job.")
-@click.option("-n", "--tasks", "--task-count", "task_count", type=int, help="Run an array; see $GRID_TASK_INDEX.")
-@_request_options
-@click.option("--pool", help="[default: the oldest pool]")
-@click.option("--pools", type=_names, metavar="A,B", help="Or, run in the first of these that has room.")
-@click.option("--no-rerun", is_flag=True, help="Never start a task again that may already have run.")
-@click.option("--chdir", metavar="FOLDER", help="Run here, or fail.  [default: this folder, or else scratch]")
-@click.option("--scratch", "--no-cwd", is_flag=True, help="Run in an empty scratch folder.")
-@click.option("-e", "--env", "assignments", type=_assignment, multiple=True, metavar="NAME[=VALUE]", help="Set it.")
+@click.command(cls=Submit, context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, metavar="FILE [ARGS]... | -- COMMAND...")
+@click.option("--dry-run", is_flag=True, help="Only print how it is understood. Needs no console.")
+@click.option("--format", "as_format", type=click.Choice(list(TITLES)), help="Of FILE.  [default: by its content]")
+@click.option("--script", type=click.File(encoding="utf-8-sig"), help="Send this file (- for input) as a plain script.")
+@array_options
+@request_options
+@submit_options
 @click.option("--unset", multiple=True, metavar="NAME", help="Leave a variable behind. Patterns work: 'AWS_*'.")
 @click.option("--no-env", is_flag=True, help="Carry no variables but those given with --env.")
 @click.option("-w", "--wait", is_flag=True, help="Follow the output, and exit as the job did.")
@@ -133,13 +64,9 @@ def _assignment(text: str) -> tuple[str, str]:
 @as_json_option
 def submit(
     command: tuple[str, ...],
+    dry_run: bool,
+    as_format: Format | None,
     script: TextIO | None,
-    attributes: Attributes,
-    resources: Resources,
-    no_rerun: bool,
-    chdir: str | None,
-    scratch: bool,
-    assignments: tuple[tuple[str, str], ...],
     unset: tuple[str, ...],
     no_env: bool,
     wait: bool,
@@ -147,144 +74,90 @@ def submit(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Run COMMAND on the grid, in this folder and with this environment.
+    """Run a job file or a command on the grid, in this folder and with this environment.
+
+    FILE (- for input) is an HTCondor submit file, a script with #SBATCH or #PBS lines or with none, a DAGMan file or a
+    workflow file. Options go before it, and override it.
 
     \b
+      grid submit --wait job.sbatch
+      grid submit --dry-run sweep.sub
       grid submit --wait -- python train.py
       grid submit -n 100 -c 2 -m 4G -t 90m -- sh -c './step $GRID_TASK_INDEX'
-      grid submit --nodes 4 -c 24 --same Rack -- mpirun ./solver
-      grid submit --gpus 2 --gpu-model a100 --attr +GPGPU=True -- python train.py
+      grid submit --upload --keep model.pt --gpus 2 --after 12 -- python train.py
     """
     if bool(command) == bool(script):
-        raise click.UsageError("Give a command after --, or --script FILE.")
-    if chdir and scratch:
-        raise click.UsageError("Give --chdir or --scratch, not both.")
-    request = _given({**options, "attributes": dict(attributes), "resources": _merged(*resources) or None})
-    os.umask(umask := os.umask(0o077))  # The only way to read it.
-    request["umask"] = umask & 0o077
-    request["env"] = ({} if no_env else carried(os.environ, unset)) | dict(assignments)
+        raise click.UsageError("Give a job file, a command after --, or --script FILE.")
+    env = {} if no_env else carried(os.environ, unset)
+    data = _job_file(command, as_format)
     try:
-        if script:
-            request["script"] = script.read()
-        if not scratch:
-            request |= {"cwd": os.path.abspath(chdir or "."), "cwd_fallback": not chdir}
-    except UnicodeDecodeError:
-        raise click.ClickException("The script is not UTF-8 text. Save it as UTF-8, or run it as a command.") from None
+        overrides = overrides_from(options)
+        if data is None:
+            reading = read_command(command, script, overrides, env)
+        else:
+            reading = read_file(data, command, overrides, env, as_format)
     except FileNotFoundError:
         raise click.ClickException("This folder no longer exists. Change folder, or use --scratch.") from None
-    with Client() as client:
-        job = client.submit(command or None, rerunnable=not no_rerun, **request)
-        if not quiet:
-            _announce(job, request, wait=wait, as_json=as_json)
-        if wait:
-            sys.exit(_wait(client, job, as_json))
-    if as_json:
-        show_json(job)
-    elif quiet:
-        click.echo(job.id)
-
-
-def _announce(job: NewJob, request: Mapping[str, Any], *, wait: bool, as_json: bool) -> None:
-    if not as_json:
-        say(f"Submitted job {job.id}: {job.url}", aside=wait)
-        chosen = {"Queue": f"{job.queue}, the best that fits"} if job.queue and not request.get("queue") else {}
-        show_facts(describe_request(job) | chosen, aside=wait)
-    if wait or not as_json:  # Otherwise they are in the JSON.
-        for warning in job.warnings:
-            say(f"Warning: {warning}", aside=True)
-
-
-def _wait(client: Client, job: Job, as_json: bool) -> int:
-    try:
-        if job.task_count == 1 and not as_json:
-            following.follow_output(client, job.id, 0)
-            job = following.patiently(lambda: client.wait(job.id))
-        else:
-            job = following.wait_with_progress(client, job.id)
-    except KeyboardInterrupt:
-        say(f"\nJob {job.id} goes on. Follow it with `grid logs -f {job.id}`, or `grid cancel {job.id}`.", aside=True)
-        return _INTERRUPTED
-    if as_json:
-        show_json(job)
-    return following.report_ending(client, job)
-
-
-def describe_request(job: Job) -> dict[str, str | None]:
-    memory = exact_size_mb(job.memory_mb) if job.memory_mb else "the same share of the node's memory"
-    limit = f"at most {exact_duration_s(job.time_limit_s)}" if job.time_limit_s else "no time limit"
-    facts = {
-        "Name": job.name,
-        "Command": shlex.join(job.command or ()) or job.summary,
-        "Pool": _describe_pool(job),
-        "Queue": job.queue,
-        "Project": job.project,
-        "Tasks": f"{job.task_count:,}" + (f", at most {job.max_running:,} at once" if job.max_running else ""),
-        "Nodes": _describe_nodes(job) if job.nodes > 1 else None,
-        "Each gets": f"{counted(job.cpus, 'core')}, {memory}, {limit}",
-        "GPUs": _describe_gpus(job) if job.gpus else None,
-        "Resources": format_resources(job.resources),
-        "Deadline": local_time(job.deadline) if job.deadline else None,
-        "Requirements": job.requirements,
-        "Rank": job.rank,
-        "Attributes": "\n".join(f"{name} = {text}" for name, text in sorted((job.attributes or {}).items())),
-        "Retries": str(job.retries) if job.rerunnable else "0, and never run twice",
-        "Priority": str(job.priority),
-    }
-    if job.env is not None:
-        fallback = " (or scratch, on a node that cannot enter it)" if job.cwd_fallback else ""
-        facts["Folder"] = job.cwd + fallback if job.cwd else "scratch, deleted afterwards"
-        facts["Environment"] = counted(len(job.env), "variable")
-    return facts
-
-
-def _describe_pool(job: Job) -> str:
-    choice = f" (one of {', '.join(job.pools)})" if job.pools else ""
-    return job.pool + choice + (f", moved from {job.former_pools[-1]}" if job.former_pools else "")
-
-
-def _describe_nodes(job: Job) -> str:
-    return f"{job.nodes:,} for each task" + (job.same and f", all with the same {job.same}")
-
-
-def _describe_gpus(job: Job) -> str:
-    parts = [
-        f"{job.gpus} for each {'node' if job.nodes > 1 else 'task'}",
-        job.gpu_model and f'with "{job.gpu_model}" in the model\'s name',
-        f"of at least {exact_size_mb(job.gpu_memory_mb)}" if job.gpu_memory_mb else "",
-        "or none if none is free" if job.gpus_optional else "",
-    ]
-    return ", ".join(filter(None, parts))
-
-
-@click.command()
-@click.argument("job_id", type=int)
-@click.argument("command", nargs=-1)
-@_request_options
-@as_json_option
-def edit(
-    job_id: int, command: tuple[str, ...], attributes: Attributes, resources: Resources, as_json: bool, **options: Any
-) -> None:
-    """Change a waiting job, or as an operator, a running job's time limit.
-
-    `none` puts --memory, --gpu-memory, --time or --deadline back to its default, and '' does so for text. --attr and
-    --resource keep the job's others; `--attr NAME=` or `--resource NAME=0` removes one. A new command goes after --.
-    """
-    changes = _given({**options, "command": list(command) or None})
-    if not (changes or attributes or resources):
-        raise click.UsageError("Give something to change.")
-    with Client() as client:
-        if attributes:
-            changes["attributes"] = _with_attributes(client.job(job_id).attributes or {}, attributes)
-        if resources:
-            changes["resources"] = _merged(client.job(job_id).resources, *resources)
-        job = client.edit(job_id, **changes)
-    if as_json:
-        show_json(job)
-    elif job.pending_action:
-        say(f"Job {job.id} will be changed once the pool's controller is running.")
+    except JobFileError as error:
+        refusal = str(error) if data is None else _in_file(error, command[0])
+        if dry_run and as_json:
+            show_json({"refused": refusal})
+        raise click.ClickException(inert(refusal)) from None
+    if dry_run or not quiet:
+        warn(reading.warnings)
+    if dry_run and as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode(summarise(reading))))
+    elif dry_run:
+        show_reading(reading, "A command" if data is None else f"{command[0]} is {TITLES[reading.format]}")
     else:
-        say(f"Changed job {job.id}.")
-        show_facts(describe_request(job))
+        _send(reading, overrides, wait=wait, quiet=quiet, as_json=as_json)
 
 
-COMMANDS = [submit, edit]
+def _job_file(command: tuple[str, ...], as_format: Format | None) -> bytes | None:
+    if not command or (click.get_current_context().meta[_AFTER_DASHES] and not as_format):
+        return None
+    return job_file_named(command[0], is_certain=bool(as_format))
+
+
+def _in_file(error: JobFileError, path: str) -> str:
+    return str(error.remark._replace(file=error.remark.file or ("" if path == "-" else path)))
+
+
+def _send(reading: Reading, overrides: Mapping[str, Any], *, wait: bool, quiet: bool, as_json: bool) -> None:
+    with Client() as client:
+        try:
+            sent = send_reading(client, reading)
+        except GridError as error:
+            lacking = {field.rpartition(".")[2] for field in error.fields} - overrides.keys()
+            ways = [way for field, way in _WAYS_ON.items() if field in lacking and _asks_for(reading, field)]
+            raise GridError("\n".join([str(error), *ways]), error.status, error.fields) from None
+        if not (quiet or as_json):
+            _announce(sent, reading, aside=wait)
+        if isinstance(sent, NewJob):
+            if not quiet and (wait or not as_json):  # Otherwise they are in the JSON.
+                warn(sent.warnings)
+            sent.warnings[:0] = map(str, reading.warnings)
+        if wait:
+            sys.exit(waiting.see_through(client, sent, quiet=quiet, as_json=as_json))
+    if as_json:
+        show_json(sent)
+    elif quiet:
+        click.echo("\n".join(map(str, [sent.id] if isinstance(sent, NewJob) else sent.jobs.values())))
+
+
+def _asks_for(reading: Reading, field: str) -> bool:
+    return any(step.job.get(field) for step in reading.steps)
+
+
+def _announce(sent: NewJob | NewWorkflow, reading: Reading, *, aside: bool) -> None:
+    if isinstance(sent, NewJob):
+        say(f"Submitted job {sent.id}: {sent.url}", aside=aside)
+        is_chosen = sent.queue and not _asks_for(reading, "queue")
+        facts = describe_job(sent) | ({"Queue": f"{sent.queue}, the best that fits"} if is_chosen else {})
+    else:
+        say(f"Submitted workflow {sent.id}, of {counted(sent.step_count, 'job')}: {sent.url}", aside=aside)
+        facts = {f"Job {job_id}": name for name, job_id in islice(sent.jobs.items(), _MOST_JOBS_SHOWN)}
+    show_facts(facts, aside=aside)
+
+
+COMMANDS = [submit]

@@ -46,3 +46,8 @@ def with_uploads(steps: Iterable[Step], stage: Stage) -> list[Fields]:
         )
 
     return list(map(body, steps))
+
+
+def is_program(data: bytes) -> bool:
+    """A browser does not say whether a file is executable."""
+    return data.startswith((b"#!", b"\x7fELF"))

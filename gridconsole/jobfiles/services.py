@@ -1,0 +1,60 @@
+"""Reading a job file that was sent to the console, and submitting it."""
+
+import io
+import posixpath
+from collections.abc import Mapping
+from typing import Any
+
+from gridconsole.accounts.models import User
+from gridconsole.accounts.permissions import Action, require
+from gridconsole.formats.jobfiles.overrides import read_with
+from gridconsole.formats.jobfiles.reading import JobFileError, Reading, Surroundings
+from gridconsole.formats.jobfiles.sources import is_program, is_workflow, sources_of, with_uploads
+from gridconsole.formats.request_words import listed
+from gridconsole.jobfiles.dropped import DroppedFiles
+from gridconsole.jobfiles.requests import JobFileRequest
+from gridconsole.jobs import services as jobs
+from gridconsole.jobs.models import Job
+from gridconsole.jobs.requests import JobRequest
+from gridconsole.storage.services import store
+from gridconsole.workflows import services as workflows
+from gridconsole.workflows.models import Workflow
+from gridconsole.workflows.requests import WorkflowRequest
+
+
+class JobFile:
+    """Raises `JobFileError` if it cannot be read. `dropped` adds to the request's files, and need not be text."""
+
+    def __init__(self, user: User, request: JobFileRequest, dropped: Mapping[str, bytes] | None = None) -> None:
+        require(user, Action.SUBMIT)
+        self._user = user
+        sent = {name: text.encode() for name, text in request.files.items()} | dict(dropped or {})
+        self._files = DroppedFiles(sent, request.folder)
+        around = Surroundings(self._files, request.file_name, request.folder, request.env, user.username)
+        self.reading: Reading = read_with(
+            request.text.encode(), around, request.overrides, arguments=request.arguments, as_format=request.format
+        )
+        for step in self.reading.steps if request.no_resources else ():
+            step.job.pop("resources", None)
+
+    @property
+    def missing(self) -> list[str]:
+        return [source for source in sources_of(self.reading.steps) if not self._files.kind_of(source)]
+
+    def submit(self) -> Job | Workflow:
+        if missing := self.missing:
+            raise JobFileError(f"it sends files that were not given with it: {listed(missing)}")
+        steps = with_uploads(self.reading.steps, self._stage)
+        if is_workflow(self.reading):
+            return workflows.submit(self._user, WorkflowRequest.checked(name=self.reading.name, steps=steps))
+        return jobs.submit(self._user, JobRequest.checked(**steps[0]["job"]))
+
+    def _stage(self, source: str, path: str) -> list[dict[str, Any]]:
+        return [
+            {
+                "digest": store(self._user, io.BytesIO(data)).digest,
+                "path": posixpath.join(path, name),
+                "executable": is_program(data),
+            }
+            for name, data in self._files.beneath(source).items()
+        ]
