@@ -35,7 +35,8 @@ def _messages(commands: list[Command], claims: Mapping[int, LiveClaim]) -> Itera
         job = claims[command.claim].job if isinstance(command, Assign) and command.claim in claims else None
         if isinstance(command, Assign) and job and (job.has_groups or job.checkpoints):
             yield from [message] if message else []
-            yield from ([part] for part in with_variants(command, job))
+            for part in with_variants(command, job):
+                yield [part]
             message = []
             continue
         message.append(command)

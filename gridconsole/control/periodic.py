@@ -53,7 +53,10 @@ class Sweep:
 
     def _judge(self, job: LiveJob) -> Iterator[None]:
         """Tasks move on while it pauses between ticks, so a verdict counts only for those still as they were."""
-        whole_ad, found = ads.job_ad(job, job.request), defaultdict[tuple[str, object], list[range]](list)
+        whole_ad, found = (
+            ads.job_ad(job, job.request),
+            defaultdict[tuple[str, tuple[object, object]], list[range]](list),
+        )
         for tasks, own in self._subjects(job, whole_ad):
             ad = {**whole_ad, **own, "servertime": int(self._state.now)}
             other = "release" if own["jobstatus"] == _HELD else "hold"
@@ -63,7 +66,7 @@ class Sweep:
                     break
             yield
         if found and self._state.jobs.get(job.id) is job and not job.is_cancelled:
-            still = defaultdict(list)
+            still = defaultdict[tuple[object, object], list[range]](list)
             for tasks, own in self._subjects(job, whole_ad):
                 still[own["jobstatus"], own["numjobstarts"]].append(tasks)
             for (action, status), runs in found.items():
@@ -72,9 +75,11 @@ class Sweep:
     def _subjects(self, job: LiveJob, whole_ad: Ad) -> list[Subject]:
         as_held = {"jobstatus": _HELD, "holdreasoncode": _BY_A_PERSON} if job.is_held else {}
         alike = []
-        for each in (*job.tasks.ranges(), *job.parking.spans(Standing.BLOCKED)):
-            since = job.waiting_since if each.history.attempts else job.submitted_at
-            alike.append((range(each.first, each.stop), {**_status(_IDLE, since, each.history.attempts), **as_held}))
+        waiting = [(range(each.first, each.stop), each.history) for each in job.tasks.ranges()]
+        waiting += [(range(each.first, each.stop), each.history) for each in job.parking.spans(Standing.BLOCKED)]
+        for tasks, history in waiting:
+            since = job.waiting_since if history.attempts else job.submitted_at
+            alike.append((tasks, {**_status(_IDLE, since, history.attempts), **as_held}))
         for span in job.parking.spans(Standing.HELD):
             own = {**_status(_HELD, job.held_at, span.history.attempts), "holdreasoncode": _BY_POLICY}
             alike.append((range(span.first, span.stop), own))

@@ -112,7 +112,7 @@ def _claims(rows: QuerySet[Node], nodes: dict[int, scheduling.Node], has_owners:
     claims = Claim.objects.filter(node__in=rows.values("id"))
     who = ("job__project__name", "job__rerunnable") if has_owners else ()  # That tells guests from hosts.
     totals = claims.filter(node__gpus=0).values_list("node_id", "slot", *who)
-    for node_id, slot, *asked, cpus, memory_mb, disk_mb in totals.annotate(*map(Sum, _ADDED_UP)):
+    for node_id, slot, *asked, cpus, memory_mb, disk_mb in totals.annotate(*(Sum(name) for name in _ADDED_UP)):
         if node := nodes.get(node_id):
             request = scheduling.Request(project=asked[0], rerunnable=asked[1]) if asked else scheduling.Request()
             yield scheduling.Claim(

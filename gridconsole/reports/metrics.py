@@ -103,7 +103,7 @@ def _work(pools: Sequence[Pool]) -> Iterator[Metric]:
         amounts = dict.fromkeys(queues, (0, 0, 0))
         rows = pool.jobs.filter(finished_at=None).values_list("queue")
         waiting, held = Sum(IN_LINE, default=0), Sum(SET_ASIDE, default=0)
-        amounts |= {row[0]: row[1:] for row in rows.annotate(runs=Sum("running"), waits=waiting, holds=held)}
+        amounts |= {row[0]: row[1:] for row in rows.annotate(busy=Sum("running"), waits=waiting, holds=held)}
         for queue, counts in amounts.items():
             for state, count in zip(("running", "waiting", "held"), counts, strict=True):
                 tasks.add_metric([pool.name, queue, state], count)
