@@ -16,6 +16,8 @@ from gridconsole.elastic import api as elastic
 from gridconsole.health import api as health
 from gridconsole.jobfiles import api as job_files
 from gridconsole.jobs import api as jobs
+from gridconsole.jobtemplates import api as templates
+from gridconsole.packages import api as packages
 from gridconsole.policy import api as policy
 from gridconsole.policy import booking_api as bookings
 from gridconsole.pools import api as pools
@@ -55,6 +57,8 @@ for _app in (
     storage,
     results,
     stored,
+    packages,
+    templates,
     alerts,
     pools,
     joining,

@@ -15,6 +15,8 @@ urlpatterns = [
     path("", include("gridconsole.jobs.urls")),
     path("", include("gridconsole.results.urls")),
     path("", include("gridconsole.jobfiles.urls")),
+    path("", include("gridconsole.packages.urls")),
+    path("", include("gridconsole.jobtemplates.urls")),
     path("", include("gridconsole.policy.urls")),
     path("", include("gridconsole.policy.booking_urls")),
     path("", include("gridconsole.pools.urls")),

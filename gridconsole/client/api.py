@@ -15,11 +15,13 @@ from gridconsole.client.health import HealthCalls
 from gridconsole.client.job_file_calls import JobFileCalls
 from gridconsole.client.joining import JoinCalls
 from gridconsole.client.node_actions import NodeActionCalls
+from gridconsole.client.packages import PackageCalls
 from gridconsole.client.policy import PolicyCalls
 from gridconsole.client.projects import ProjectCalls
 from gridconsole.client.records import Job, JobAction, JobFilter, Node, Page, Task, User
 from gridconsole.client.results import ResultCalls
 from gridconsole.client.storage import StorageCalls
+from gridconsole.client.templates import TemplateCalls
 from gridconsole.client.transfers import TransferCalls
 from gridconsole.client.transport import GridError, segment
 from gridconsole.client.upgrades import UpgradeCalls
@@ -56,6 +58,8 @@ class Client(
     NodeActionCalls,
     HealthCalls,
     ElasticCalls,
+    PackageCalls,
+    TemplateCalls,
     TransferCalls,
     ResultCalls,
     StorageCalls,

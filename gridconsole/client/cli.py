@@ -17,10 +17,12 @@ from gridconsole.client.commands import (
     joining,
     login,
     nodes,
+    packages,
     policy,
     projects,
     shims,
     submit,
+    templates,
     upgrades,
 )
 from gridconsole.client.transport import GridError
@@ -51,6 +53,8 @@ for _module in (
     edit,
     jobs,
     files,
+    packages,
+    templates,
     nodes,
     joining,
     upgrades,

@@ -71,10 +71,14 @@ def template(request: HttpRequest, user: User, template_id: int) -> HttpResponse
 @button
 def preview(request: HttpRequest, user: User, template_id: int) -> HttpResponse:
     found = _find(user, template_id)
-    return render(request, "jobtemplates/preview.html", {"saved": found} | _preview(RunForm(request.POST, found), found))
+    return render(
+        request, "jobtemplates/preview.html", {"saved": found} | _preview(RunForm(request.POST, found), found)
+    )
 
 
-def _create(request: HttpRequest, user: User, form: TemplateForm, env: dict[str, str], **context: object) -> HttpResponse:
+def _create(
+    request: HttpRequest, user: User, form: TemplateForm, env: dict[str, str], **context: object
+) -> HttpResponse:
     def save(values: Values) -> HttpResponse:
         return redirect(services.create(user, NewTemplate.checked(name=values["name"], **form.request_fields(env))))
 

@@ -36,7 +36,9 @@ class SharingForm(Form):
 
     def __init__(self, data: QueryDict | None, package: Package, may_spread: bool) -> None:
         project = package.project.name if package.project else ""
-        super().__init__(data, initial={name: getattr(package, name) for name in self.base_fields} | {"project": project})
+        super().__init__(
+            data, initial={name: getattr(package, name) for name in self.base_fields} | {"project": project}
+        )
         names = sorted({project, *package.owner.projects.values_list("name", flat=True)} - {""})
         self.fields["project"].widget.choices = [("", "None"), *((name, name) for name in names)]
         if not (may_spread or package.on_every_node):

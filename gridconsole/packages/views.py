@@ -26,7 +26,9 @@ _SECTION = {"section": "packages"}
 @page
 def packages(request: HttpRequest, user: User) -> HttpResponse:
     text, holders = request.GET.get("q", "").replace("\0", "").strip()[:200], uses.Holders()
-    found = access.visible(user).filter(Q(name__icontains=text) | Q(description__icontains=text) | Q(owner__username=text))
+    found = access.visible(user).filter(
+        Q(name__icontains=text) | Q(description__icontains=text) | Q(owner__username=text)
+    )
     listed = Paginator(found, ROWS_PER_PAGE).get_page(request.GET.get("page"))
     rows = [(each, access.in_words(each, each.used_by), holders.of(each.newest)) for each in listed]
     return render(request, "packages/list.html", {"listed": listed, "rows": rows, "nodes": holders.total, "q": text})

@@ -100,7 +100,9 @@ def show(name: str, as_json: bool) -> None:
         show_table(headings, map(_version_row, versions))
     if jobs.items:
         say("")
-        show_table(("JOB", "STATE", "VERSION", "OWNER", "NAME"), [(j.id, j.state, j.version, j.owner, j.name) for j in jobs])
+        show_table(
+            ("JOB", "STATE", "VERSION", "OWNER", "NAME"), [(j.id, j.state, j.version, j.owner, j.name) for j in jobs]
+        )
 
 
 @package.command("set")

@@ -84,7 +84,9 @@ def template() -> None:
 @click.option("--share", "--project", "project", metavar="PROJECT", help="Let its members run it. '' for nobody.")
 @click.option("--share-env", is_flag=True, help="Confirm that they may read its environment variables.")
 @as_json_option
-def save(name: str, command: tuple[str, ...], file: BinaryIO | None, settings: Any, as_json: bool, **given: Any) -> None:
+def save(
+    name: str, command: tuple[str, ...], file: BinaryIO | None, settings: Any, as_json: bool, **given: Any
+) -> None:
     """Save a template, or change one of yours. Its environment is only what you set.
 
     \b
@@ -131,7 +133,9 @@ def list_templates(as_json: bool) -> None:
     if as_json:
         show_json(page)
     elif page.items:
-        rows = [(t.name, t.owner, t.project, ",".join(p.name for p in t.parameters) or None, t.description) for t in page]
+        rows = [
+            (t.name, t.owner, t.project, ",".join(p.name for p in t.parameters) or None, t.description) for t in page
+        ]
         show_table(("NAME", "OWNER", "PROJECT", "PARAMETERS", "DESCRIPTION"), rows)
     else:
         say("There are no templates. Save one with `grid template save`.", aside=True)
