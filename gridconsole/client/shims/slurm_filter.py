@@ -19,7 +19,7 @@ def add_options(parser: Parser, *, name: tuple[str, ...], partition: str, state:
 
 
 def chosen_jobs(
-    queue: Queue, options: Namespace, ids: Mapping[int, object], **wanted: Unpack[JobFilter]
+    queue: Queue, options: Namespace, ids: Mapping[int, object], /, **wanted: Unpack[JobFilter]
 ) -> Iterator[JobRow]:
     """`wanted` applies only when there are no ids."""
     owners = {queue.owner_for(name) for name in options.users} | ({queue.me} if options.me else set())

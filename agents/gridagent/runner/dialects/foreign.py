@@ -20,6 +20,9 @@ _MPI_WITHOUT_A_SCHEDULER = {
 }
 _MPI_DEFAULTS = {
     "HYDRA_LAUNCHER": "fork",  # A task with several nodes has another already.
+    # A node that PBS_NODEFILE lists once would otherwise get a rank for each core of the machine.
+    "OMPI_MCA_orte_set_default_slots": "1",
+    "PRTE_MCA_prte_set_default_slots": "1",
     # It would count cores from the machine's first, not from the claim's.
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
