@@ -37,6 +37,7 @@ app.conf.beat_schedule = {
     "remove old starts and stops": _every(600, "gridconsole.elastic.tasks.remove_old_runs", BACKGROUND_QUEUE),
     "settle finished jobs' files": _every(10, "gridconsole.results.tasks.settle_files", BACKGROUND_QUEUE),
     "check watched repositories": _every(2, "gridconsole.packages.tasks.check_repositories", BACKGROUND_QUEUE),
+    "delete unused files": _every(60, "gridconsole.results.tasks.sweep_files", BACKGROUND_QUEUE),
     "expire stored files": _every(600, "gridconsole.results.tasks.expire_files", BACKGROUND_QUEUE),
     "remove what has expired": _every(600, "gridconsole.control.tasks.remove_expired", BACKGROUND_QUEUE),
 }

@@ -9,6 +9,8 @@ for _name in [name for name in os.environ if name.startswith(("GRID_", "GRIDCONS
     if not _name.startswith("GRIDCONSOLE_TESTS_"):
         del os.environ[_name]
 os.environ["GRIDCONSOLE_DATA_DIR"] = _folder = tempfile.mkdtemp(prefix="gridconsole-test-")
+if _database_url := os.environ.get("GRIDCONSOLE_TESTS_DATABASE_URL"):
+    os.environ["GRIDCONSOLE_DATABASE_URL"] = _database_url
 atexit.register(shutil.rmtree, _folder, ignore_errors=True)
 
 from gridconsole.settings import *  # noqa: E402, F403

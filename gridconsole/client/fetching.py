@@ -13,7 +13,7 @@ from typing import IO
 
 from gridconsole.client.commands.paging import every_page
 from gridconsole.client.results import Fetched, Result, ResultCalls
-from gridconsole.client.transfers import Tell
+from gridconsole.client.transfers import Tell, Ticker
 from gridconsole.client.transport import GridError, Unreachable
 from gridconsole.formats.confined import Confined, UnsafePath, inner_name, shown
 from gridconsole.formats.quantities import format_bytes
@@ -88,7 +88,7 @@ class _Fetcher:
         elif result.kind == "link":
             self._inside.symlink(name, result.target)
         else:
-            read = functools.partial(self._client.read_result, self._job_id, result.id)
+            read = functools.partial(self._client.read_result, self._job_id, result.id, tell=self._tell)
             self._file(name, result.size, result.digest, read, result.executable)
         if result.to:
             self.fetched.notes.append(f"{name} was meant for {result.to}, which is outside this folder.")
@@ -97,7 +97,7 @@ class _Fetcher:
         for each in every_page(functools.partial(self._client.checkpoints, self._job_id)):
             if self._task in (None, each.task):
                 with self._going_on_after(name := f"job-{self._job_id}-task-{each.task}-checkpoint.tar"):
-                    read = functools.partial(self._client.read_checkpoint, self._job_id, each.task)
+                    read = functools.partial(self._client.read_checkpoint, self._job_id, each.task, tell=self._tell)
                     self._file(name, each.size, each.digest, read)
 
     def _file(self, name: str, size: int, digest: str, read: Read, executable: bool = False) -> None:
@@ -107,11 +107,13 @@ class _Fetcher:
                 if _hash_of(file).hexdigest() == digest:
                     self.fetched.present.append(name)
                     return
-        self._tell(f"{name} ({format_bytes(size)}){', replacing the one that was here' if found else ''}")
         partial = _partial_name(name, digest)
+        begun = self._inside.status(partial)
+        going_on = f", going on from {format_bytes(begun.st_size)}" if begun and begun.st_size else ""
+        self._tell(f"{name} ({format_bytes(size)}){going_on}{', replacing the one that was here' if found else ''}")
         for _ in range(2):  # What an earlier run left may be damaged.
             with self._inside.resume(partial, executable=executable) as file:
-                is_whole = _complete(file, size, read) == digest
+                is_whole = _complete(file, size, read, Ticker(self._tell, size)) == digest
             if is_whole:
                 self._finish(partial, name, size)
                 return
@@ -144,7 +146,7 @@ class _Fetcher:
         try:
             with self._inside.create(partial) as file:
                 for stream, attempt in sources:
-                    file.writelines(self._client.read_stream(self._job_id, task, stream, attempt))
+                    file.writelines(self._client.read_stream(self._job_id, task, stream, attempt, tell=self._tell))
                 size = file.tell()
         except GridError:
             self._inside.remove(partial)
@@ -170,12 +172,13 @@ def _hash_of(file: IO[bytes]) -> "hashlib._Hash":
     return sha
 
 
-def _complete(file: IO[bytes], size: int, read: Read) -> str:
+def _complete(file: IO[bytes], size: int, read: Read, ticker: Ticker) -> str:
     """Adds what is missing, and returns the digest of the whole."""
     sha = _hash_of(file)
     for data in read(file.tell()) if file.tell() < size else ():
         sha.update(data)
         file.write(data)
+        ticker.reach(file.tell())
         if file.tell() > size:
             break
     return sha.hexdigest()

@@ -1,8 +1,7 @@
 """What jobs leave behind."""
 
-import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from http import HTTPStatus
@@ -12,8 +11,8 @@ import httpx
 from msgspec import Struct
 
 from gridconsole.client.records import Page
-from gridconsole.client.transfers import PIECE_BYTES, Tell, through_breaks
-from gridconsole.client.transport import GridError, Transport
+from gridconsole.client.transfers import Patience, Tell
+from gridconsole.client.transport import GridError, Transport, Unreachable
 
 
 class Result(Struct):
@@ -58,21 +57,12 @@ class Fetched:
     problems: list[str] = field(default_factory=list)
 
 
-def _pieces(send: Callable[[Any], httpx.Response], start: int) -> Iterator[bytes]:
-    while True:
-        try:
-            response = through_breaks(functools.partial(send, {"Range": f"bytes={start}-{start + PIECE_BYTES - 1}"}))
-        except GridError as error:
-            if error.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-                return
-            raise
-        if response.status_code != HTTPStatus.PARTIAL_CONTENT:  # A proxy may ignore the range.
-            yield response.content[start:]
-            return
-        yield response.content
-        if len(response.content) < PIECE_BYTES:
-            return
-        start += len(response.content)
+def _from_byte(start: int, answer: httpx.Response) -> Iterator[bytes]:
+    unwanted = 0 if answer.status_code == HTTPStatus.PARTIAL_CONTENT else start  # A proxy may ignore the range.
+    for data in answer.iter_bytes():
+        if len(data) > unwanted:
+            yield data[unwanted:]
+        unwanted = max(0, unwanted - len(data))
 
 
 class ResultCalls(Transport):
@@ -87,18 +77,42 @@ class ResultCalls(Transport):
     def checkpoints(self, job_id: int, *, limit: int = 100, offset: int = 0) -> Page[Checkpoint]:
         return self._call(Page[Checkpoint], "GET", f"/jobs/{job_id}/checkpoints", limit=limit, offset=offset)
 
-    def read_result(self, job_id: int, file_id: int, start: int = 0) -> Iterator[bytes]:
-        return _pieces(functools.partial(self._send, "GET", f"/jobs/{job_id}/results/{file_id}", None), start)
+    def read_result(self, job_id: int, file_id: int, start: int = 0, *, tell: Tell | None = None) -> Iterator[bytes]:
+        return self._read(f"/jobs/{job_id}/results/{file_id}", start, tell)
 
-    def read_archive(self, job_id: int, task: int | None = None, start: int = 0) -> Iterator[bytes]:
-        return _pieces(functools.partial(self._send, "GET", f"/jobs/{job_id}/results.tar", None, task=task), start)
+    def read_archive(
+        self, job_id: int, task: int | None = None, start: int = 0, *, tell: Tell | None = None
+    ) -> Iterator[bytes]:
+        return self._read(f"/jobs/{job_id}/results.tar", start, tell, task=task)
 
-    def read_checkpoint(self, job_id: int, task: int = 0, start: int = 0) -> Iterator[bytes]:
-        return _pieces(functools.partial(self._send, "GET", f"/jobs/{job_id}/checkpoints/{task}", None), start)
+    def read_checkpoint(
+        self, job_id: int, task: int = 0, start: int = 0, *, tell: Tell | None = None
+    ) -> Iterator[bytes]:
+        return self._read(f"/jobs/{job_id}/checkpoints/{task}", start, tell)
 
-    def read_stream(self, job_id: int, task: int, stream: str, attempt: int, start: int = 0) -> Iterator[bytes]:
-        path = f"/jobs/{job_id}/tasks/{task}/{stream}"
-        return _pieces(functools.partial(self._send, "GET", path, None, attempt=attempt), start)
+    def read_stream(
+        self, job_id: int, task: int, stream: str, attempt: int, start: int = 0, *, tell: Tell | None = None
+    ) -> Iterator[bytes]:
+        return self._read(f"/jobs/{job_id}/tasks/{task}/{stream}", start, tell, attempt=attempt)
+
+    def _read(self, path: str, start: int, tell: Tell | None, **query: Any) -> Iterator[bytes]:
+        patience, version = Patience(tell), None
+        while True:
+            try:
+                with self._stream(path, {"Range": f"bytes={start}-", "Accept-Encoding": "identity"}, **query) as answer:
+                    if version and version != answer.headers.get("ETag"):
+                        raise GridError("It changed on the console during a break in its transfer. Fetch it again.")
+                    version = answer.headers.get("ETag")
+                    for data in _from_byte(start, answer):
+                        start, patience.tries = start + len(data), 0
+                        yield data
+                return
+            except Unreachable as error:
+                patience.wait_or_raise(error)
+            except GridError as error:
+                if error.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                    return
+                raise
 
     def fetch(
         self,

@@ -1,4 +1,4 @@
-"""Sending files to the console."""
+"""Sending files to the console, and what that has in common with fetching them."""
 
 import functools
 import hashlib
@@ -20,6 +20,7 @@ T = TypeVar("T")
 Tell = Callable[[str], None]
 PIECE_BYTES = 4_000_000
 RETRY_PAUSES_S = (0.1, 0.5, 1, 2, 4, 8, 15, 30)
+TELL_EVERY_S = 5.0
 _MOST_NAMED = 5
 _MOST_STALLS = 2100  # The console may ask for the last byte again while it verifies each 512 MiB.
 
@@ -33,16 +34,42 @@ class Uploaded(NamedTuple):
     size: int
 
 
-def through_breaks(request: Callable[[], T], tell: Tell | None = None) -> T:
-    """Tries for about a minute."""
-    for tries, pause_s in enumerate(RETRY_PAUSES_S):
+class Patience:
+    """Waits out a break for about a minute, and afresh once anything has got through."""
+
+    def __init__(self, tell: Tell | None) -> None:
+        self._tell, self.tries = tell, 0
+
+    def wait_or_raise(self, error: Unreachable) -> None:
+        if self.tries == len(RETRY_PAUSES_S):
+            raise Unreachable(
+                f"{str(error).removesuffix('.')}. Run it again to go on from where it stopped.", error.status
+            ) from None
+        if self._tell and self.tries == 1:
+            self._tell(f"{str(error).removesuffix('.')}. Still trying.")
+        time.sleep(RETRY_PAUSES_S[self.tries])
+        self.tries += 1
+
+
+class Ticker:
+    """Says now and then how far a long transfer has got."""
+
+    def __init__(self, tell: Tell | None, size: int) -> None:
+        self._tell, self._size, self._told_at = tell, size, time.monotonic()
+
+    def reach(self, done: int) -> None:
+        if self._tell and done < self._size and time.monotonic() - self._told_at >= TELL_EVERY_S:
+            self._tell(f"  {100 * done // self._size}% of {format_bytes(self._size)}")
+            self._told_at = time.monotonic()
+
+
+def _through_breaks(request: Callable[[], T], tell: Tell | None) -> T:
+    patience = Patience(tell)
+    while True:
         try:
             return request()
         except Unreachable as error:
-            if tell and tries == 1:
-                tell(f"{error} Still trying.")
-            time.sleep(pause_s)
-    return request()
+            patience.wait_or_raise(error)
 
 
 class TransferCalls(Transport):
@@ -71,18 +98,19 @@ class TransferCalls(Transport):
             query = {"size": size, "offset": offset, "name": name[-200:]}
             return self._call(Progress, "PUT", f"/uploads/{digest}", body, headers, **query).stored
 
-        offset, stalls = send(0, b""), 0
+        offset, stalls, ticker = send(0, b""), 0, Ticker(tell, size)
         if tell and offset < size:
             rest = f"the last {format_bytes(size - offset)} of " if offset else ""
             tell(f"Sending {rest}{name or 'a file'} ({format_bytes(size)}).")
         while offset < size:
             file.seek(max(0, offset))
             data = file.read(min(PIECE_BYTES, size - offset))
-            offset, before = through_breaks(functools.partial(send, offset, data), tell), offset
+            offset, before = _through_breaks(functools.partial(send, offset, data), tell), offset
             if not data or (stalls := stalls + (offset <= before)) > _MOST_STALLS:
                 raise GridError(
                     f"Cannot send {name or 'the file'}: it changed meanwhile, or the console takes no more."
                 )
+            ticker.reach(offset)
         return Uploaded(digest, size)
 
     def stage(

@@ -1,6 +1,7 @@
 """Requests to the console, and its refusals as exceptions."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlsplit
 
@@ -81,15 +82,34 @@ class Transport:
         except UnicodeEncodeError:
             raise GridError("The request holds text that is not valid Unicode.") from None
         except httpx.TransportError as error:
-            raise Unreachable(f"Cannot reach the console at {self.login.url}: {error or 'it timed out'}") from None
-        if response.is_success:
-            return response
+            raise self._unreachable(error) from None
+        if not response.is_success:
+            raise self._refusal(response)
+        return response
+
+    @contextlib.contextmanager
+    def _stream(self, path: str, headers: Mapping[str, str], **query: Any) -> Iterator[httpx.Response]:
+        """The answer to a GET, with its body yet to be read."""
+        params = {name: value for name, value in query.items() if value is not None}
+        try:
+            with self._http.stream("GET", path, params=params, headers=headers) as response:
+                if not response.is_success:
+                    response.read()
+                    raise self._refusal(response)
+                yield response
+        except httpx.TransportError as error:
+            raise self._unreachable(error) from None
+
+    def _unreachable(self, error: httpx.TransportError) -> Unreachable:
+        return Unreachable(f"Cannot reach the console at {self.login.url}: {str(error) or 'it timed out'}")
+
+    def _refusal(self, response: httpx.Response) -> GridError:
         kind = Unreachable if response.is_server_error else GridError
         try:
             problem = msgspec.json.decode(response.content, type=_Problem)
         except msgspec.DecodeError:
             problem = _Problem(f"{self.login.url} answered {response.status_code} {response.reason_phrase}.")
-        raise kind(problem.detail, response.status_code, problem.fields)
+        return kind(problem.detail, response.status_code, problem.fields)
 
     def _call(
         self, answer: type[T], method: str, path: str, body: object = None, headers: Any = None, **query: Any

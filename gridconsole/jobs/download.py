@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from http import HTTPStatus
 from typing import Protocol
 
+from django.db import connection
 from django.http import HttpResponse, HttpResponseBase, JsonResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
@@ -68,6 +69,8 @@ def download(output: Content | None, range_header: str, filename: str, content_t
         response = HttpResponse(b"".join(pieces))
     else:
         response = StreamingHttpResponse(_in_threads(pieces))
+        if not connection.in_atomic_block:
+            connection.close()  # Django would keep it to the last byte, and a few slow readers would empty the pool.
     as_attachment(response, filename, content_type)
     response["Content-Length"] = stop - start
     response["Accept-Ranges"] = "bytes"

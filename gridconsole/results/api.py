@@ -4,6 +4,7 @@ from http import HTTPStatus
 from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
+from django.utils.http import quote_etag
 from ninja import Field, Query, Router, Schema
 
 from gridconsole.accounts.permissions import Action, signed_in
@@ -72,8 +73,14 @@ def _absent(job: Job, what: str) -> Refusal:
     return NotFound(f"Job {job.id} has no {what}.")
 
 
-def _sent(request: HttpRequest, content: Content, name: str) -> HttpResponseBase:
-    return download(content, request.headers.get("Range", ""), name, BINARY)
+def _sent(request: HttpRequest, content: Content, version: str, name: str) -> HttpResponseBase:
+    """A browser resumes a download only if it has a tag, by which to ask for the rest of those same bytes."""
+    tag = quote_etag(version)
+    wanted = request.headers.get("Range", "") if request.headers.get("If-Range", tag) == tag else ""
+    response = download(content, wanted, name, BINARY)
+    response["ETag"] = tag
+    response["Cache-Control"] = "private, no-cache"
+    return response
 
 
 @router.get("/jobs/{int:job_id}/results", response=Page[ResultOut])
@@ -88,7 +95,7 @@ def get_result(request: HttpRequest, job_id: int, file_id: int) -> HttpResponseB
     job = _inspected(request, job_id)
     if (found := listing.results_of(job).filter(id=file_id, kind=ResultFile.Kind.FILE).first()) is None:
         raise _absent(job, f"result file {file_id}")
-    return _sent(request, found.content, posixpath.basename(found.name))
+    return _sent(request, found.content, found.digest, posixpath.basename(found.name))
 
 
 @router.get("/jobs/{int:job_id}/results.tar", url_name="results-archive", openapi_extra=_DOWNLOAD)
@@ -97,7 +104,8 @@ def get_archive(request: HttpRequest, job_id: int, task: int | None = None) -> H
     job = _inspected(request, job_id, task)
     if not listing.results_of(job, task).exists():
         raise _absent(job, "results" if task is None else f"results of task {task}")
-    return _sent(request, Archive(job, task), f"job-{job.id}{'' if task is None else f'-task-{task}'}-results.tar")
+    archive, of_task = Archive(job, task), "" if task is None else f"-task-{task}"
+    return _sent(request, archive, archive.version, f"job-{job.id}{of_task}-results.tar")
 
 
 @router.get("/jobs/{int:job_id}/named-streams", response=Page[NamedStreamsOut])
@@ -120,4 +128,5 @@ def get_checkpoint(request: HttpRequest, job_id: int, task: int) -> HttpResponse
     job = _inspected(request, job_id, task)
     if (found := listing.checkpoints_of(job).filter(task_index=task).first()) is None:
         raise _absent(job, f"checkpoint of task {task}")
-    return _sent(request, Stored(found.blob_id, found.blob.size), f"job-{job.id}-task-{task}-checkpoint.tar")
+    content = Stored(found.blob_id, found.blob.size)
+    return _sent(request, content, content.digest, f"job-{job.id}-task-{task}-checkpoint.tar")

@@ -1,5 +1,6 @@
 """All of a job's results as one tar archive, which is put together as it is sent."""
 
+import hashlib
 import itertools
 import tarfile
 from collections import defaultdict
@@ -37,6 +38,7 @@ class Archive:
         self._parts = [part for row in rows.iterator() for part in _parts_of(job, row)]
         self._parts.append(_Part(2 * tarfile.BLOCKSIZE, bytes(2 * tarfile.BLOCKSIZE)))
         self.size = sum(part.size for part in self._parts)
+        self.version = _version_of(self._parts)
         self._spans = defaultdict[str, list[Span]](list)
         pieces = Piece.objects.filter(blob__in=rows.values("bundle__blob")).order_by("offset")
         for digest, *span in pieces.values_list("blob", "offset", "size", "path"):
@@ -55,6 +57,13 @@ class Archive:
                     yield bytes(gathered)
                     gathered.clear()
         yield bytes(gathered)
+
+
+def _version_of(parts: list[_Part]) -> str:
+    sha = hashlib.sha256()
+    for part in parts:
+        sha.update(part.text or f"{part.digest} {part.offset} {part.size}".encode())
+    return sha.hexdigest()
 
 
 def _parts_of(job: Job, row: ResultFile) -> list[_Part]:

@@ -11,7 +11,7 @@ from gridconsole.pools.models import Node
 from gridconsole.protocol import BundleKind
 from gridconsole.results import indexing
 from gridconsole.results.models import Bundle, ResultFile
-from gridconsole.storage import quotas, uploads
+from gridconsole.storage import collection, quotas, uploads
 from gridconsole.storage.models import Upload
 from gridconsole.storage.reading import open_pieces
 from gridconsole.ui import live
@@ -54,6 +54,8 @@ def _receive(attempt: Attempt, kind: BundleKind, digest: str, position: uploads.
     except Refusal:
         Upload.objects.filter(id=upload.id).delete()
         raise
+    if earlier:
+        collection.discard(earlier[0], timezone.now())
     return position.size
 
 

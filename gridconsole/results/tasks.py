@@ -32,6 +32,11 @@ def expire_files() -> None:
     expire(timezone.now())
 
 
+@shared_task
+def sweep_files() -> None:
+    collection.sweep(timezone.now())
+
+
 def drop_spent_checkpoints() -> None:
     completed = Attempt.objects.filter(
         job=OuterRef("job"), task_index=OuterRef("task_index"), state=Attempt.State.COMPLETED

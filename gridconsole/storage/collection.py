@@ -4,6 +4,8 @@ A blob goes in two steps: it is marked as unused, and deleted if it is still so 
 a reference just before that went thus has the time to commit a new one, and a download has the time to end.
 """
 
+import contextlib
+import time
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -14,8 +16,9 @@ from django.db.models import Exists, OuterRef, ProtectedError, Q, QuerySet
 from gridconsole.storage.models import Blob, Holding, Piece, Upload
 
 GRACE = timedelta(hours=1)
-_MOST_AT_ONCE = 20_000
+BRIEF_GRACE = timedelta(minutes=5)
 _BATCH = 500
+_PAUSE_S = 0.02  # Leaves SQLite's one writer's seat free for the controller.
 
 
 def _keepers() -> list[tuple[Any, str]]:
@@ -30,6 +33,10 @@ def _belongs_to_a_job(model: Any) -> bool:
 
 def _any(querysets: list[QuerySet[Any]]) -> Q:
     return Q(*map(Exists, querysets), Q(pk__in=[]), _connector=Q.OR)
+
+
+def _is_used() -> Q:
+    return _any([model.objects.filter(**{field: OuterRef("digest")}) for model, field in _keepers()])
 
 
 def kept_apart_from_jobs() -> Q:
@@ -60,18 +67,34 @@ def expire_holdings(unused_since: datetime) -> None:
 
 
 def collect(now: datetime) -> None:
-    is_used = _any([model.objects.filter(**{field: OuterRef("digest")}) for model, field in _keepers()])
-    Blob.objects.filter(is_used, unused_since__isnull=False).update(unused_since=None)
-    Blob.objects.filter(unused_since=None).exclude(is_used).update(unused_since=now)
-    due = Blob.objects.filter(unused_since__lt=now - GRACE)
-    for digest in list(due.values_list("digest", flat=True)[:_MOST_AT_ONCE]):
-        try:
-            with transaction.atomic():
-                for blob in due.select_for_update().filter(digest=digest):
-                    blob.delete()
-        except (ProtectedError, IntegrityError):
-            continue  # It has been put to use again.
+    """Looks at every blob."""
+    Blob.objects.filter(_is_used(), due_at__isnull=False).update(due_at=None)
+    Blob.objects.filter(due_at=None).exclude(_is_used()).update(due_at=now + GRACE)
+    sweep(now)
+
+
+def discard(digest: str, now: datetime) -> None:
+    """For one that has been replaced. An hour's worth of a task's checkpoints could fill the disk, past any quota."""
+    Blob.objects.filter(digest=digest).exclude(_is_used()).update(due_at=now + BRIEF_GRACE)
+
+
+def sweep(now: datetime) -> None:
+    """Looks only at those that are due."""
+    due = Blob.objects.filter(due_at__lt=now).select_for_update(skip_locked=True)
+    # A reference that arrives at the last moment undoes its batch, which the next sweep takes up again.
+    with contextlib.suppress(ProtectedError, IntegrityError):
+        while _delete_unused(due):
+            time.sleep(_PAUSE_S)
     _delete_garbage()
+
+
+@transaction.atomic
+def _delete_unused(due: QuerySet[Blob]) -> bool:
+    """Returns whether there may be more."""
+    digests = list(due.values_list("digest", flat=True)[:_BATCH])
+    Blob.objects.filter(_is_used(), digest__in=digests).update(due_at=None)
+    Blob.objects.filter(digest__in=digests, due_at__isnull=False).delete()
+    return len(digests) == _BATCH
 
 
 def _delete_garbage() -> None:

@@ -16,7 +16,7 @@ class Blob(models.Model):
     digest = models.CharField(max_length=64, primary_key=True)
     size = models.BigIntegerField()
     created_at = models.DateTimeField(default=timezone.now)
-    unused_since = models.DateTimeField(null=True)
+    due_at = models.DateTimeField(null=True, db_index=True)  # To be deleted, since nothing refers to it.
 
 
 class Upload(models.Model):

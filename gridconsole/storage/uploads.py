@@ -1,6 +1,7 @@
 """Taking bytes in, a piece at a time, from someone who may stop at any point and go on later."""
 
 import contextlib
+import errno
 import hashlib
 import uuid
 from collections.abc import Callable, Iterator
@@ -65,8 +66,7 @@ def add(upload: Upload, offset: int, data: bytes) -> None:
         return
     if len(fresh) < _SMALLEST_PIECE_BYTES and offset + len(data) < upload.size and upload.pieces.count() > _FREE_PIECES:
         raise Refusal({"body": f"must be at least {_SMALLEST_PIECE_BYTES:,} bytes, unless it is the last piece"})
-    name = uuid.uuid4().hex
-    path = default_storage.save(f"blobs/{name[:2]}/{name}", ContentFile(fresh))
+    path = _save(fresh)
     with transaction.atomic():
         as_it_was = Upload.objects.filter(id=upload.id, stored=upload.stored)
         is_next = as_it_was.update(stored=F("stored") + len(fresh), used_at=timezone.now())
@@ -74,6 +74,21 @@ def add(upload: Upload, offset: int, data: bytes) -> None:
     if not is_next:
         raise Overtaken
     upload.stored += len(fresh)
+
+
+def _save(data: bytes) -> str:
+    name = uuid.uuid4().hex
+    path = f"blobs/{name[:2]}/{name}"
+    try:
+        return default_storage.save(path, ContentFile(data))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        default_storage.delete(path)
+        raise Refusal(
+            "The console's disk is full. Tell an admin; what has been sent so far is kept.",
+            HTTPStatus.INSUFFICIENT_STORAGE,
+        ) from None
 
 
 def verify(upload: Upload) -> bool:
@@ -111,8 +126,8 @@ def committing(upload: Upload) -> Iterator[Blob]:
         )
         if is_new:
             upload.pieces.update(blob=blob)
-        elif blob.unused_since:
-            Blob.objects.filter(digest=blob.digest).update(unused_since=None)
+        elif blob.due_at:
+            Blob.objects.filter(digest=blob.digest).update(due_at=None)
         Upload.objects.filter(id=upload.id).delete()
         yield blob
 

@@ -105,7 +105,7 @@ def test_editing_a_script_does_not_resend_the_data_beside_it(client, project):
     rest, big = client.stage(project, ".", tell=said.append)
     assert big == {"digest": sha(DATA * 5), "path": "src/big.bin"}
     assert names_in(rest) == [".gridignore", "keep.tmp", "run.sh", "src", "src/a.py"]
-    assert said[0].endswith("5 files, 1.4 MiB, leaving out .git, a.tmp, env, logs.")
+    assert said[0].endswith("5 files, 1 MiB, leaving out .git, a.tmp, env, logs.")
     assert said[1].startswith("Left out: 'away' is a link")
     (project / "run.sh").write_text("edited")
     client.wire.sent = 0

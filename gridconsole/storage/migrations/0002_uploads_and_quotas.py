@@ -33,8 +33,8 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="blob",
-            name="unused_since",
-            field=models.DateTimeField(null=True),
+            name="due_at",
+            field=models.DateTimeField(db_index=True, null=True),
         ),
         migrations.CreateModel(
             name="Upload",
