@@ -28,6 +28,8 @@ app.conf.beat_schedule = {
     "refresh packages on nodes": _every(2, "gridconsole.control.refreshing.refresh_nodes", CONTROL_QUEUE),
     "add up finished tasks": _every(60, "gridconsole.reports.task_totals.add_up_tasks", CONTROL_QUEUE),
     "abandon broken workflows": _every(60, "gridconsole.workflows.tasks.abandon_broken_submissions", BACKGROUND_QUEUE),
+    "tell owners of ends": _every(2, "gridconsole.notices.tasks.tell_owners", BACKGROUND_QUEUE),
+    "remove old notices": _every(600, "gridconsole.notices.tasks.remove_old_notices", BACKGROUND_QUEUE),
     "remove old alerts": _every(600, "gridconsole.alerts.tasks.remove_old_alerts", BACKGROUND_QUEUE),
     **{
         f"{queue} canary": _every(CANARY_EVERY_S, "gridconsole.alerts.tasks.sing", queue) | {"args": [queue]}

@@ -39,6 +39,8 @@ EXPIRE_OLDER_OUTPUT: bool = env.bool("EXPIRE_OLDER_OUTPUT", default=False)
 NODE_LOST_S: float = env.float("NODE_LOST_S", default=60.0)
 ALERT_AFTER_S: float = max(env.float("ALERT_AFTER_S", default=30.0), 1.0)
 STALLED_AFTER_S: float = env.float("STALLED_AFTER_S", default=600.0)
+MAIL_URL: str = env.str("MAIL_URL", default="").strip()
+MAIL_EVERY_S: float = min(max(env.float("MAIL_EVERY_S", default=300.0), 1.0), 6 * 3600)
 DATA_DIR = _data.path
 CONFIG_FILE_IS_NAMED = bool(env.str("CONFIG", default=""))  # Then its absence is a mistake.
 CONFIG_FILE = Path(env.str("CONFIG", default="") or _data.config).expanduser().absolute()
@@ -111,6 +113,7 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
                 "gridconsole.pools.navigation.context",
                 "gridconsole.alerts.navigation.context",
+                "gridconsole.notices.navigation.context",
                 "gridconsole.ui.demo.context",
             ],
         },

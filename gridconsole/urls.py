@@ -27,6 +27,7 @@ urlpatterns = [
     path("", include("gridconsole.accounts.urls")),
     path("", include("gridconsole.reports.urls")),
     path("", include("gridconsole.alerts.urls")),
+    path("", include("gridconsole.notices.urls")),
     path("metrics", metrics.serve, name="metrics"),
     path("healthz", health.healthz),
     path(protocol.PACKAGES_PATH, package_views.packages),

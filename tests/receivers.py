@@ -1,4 +1,4 @@
-"""Servers on this machine for alerts to be sent to."""
+"""Servers on this machine for alerts and mail to be sent to."""
 
 import email
 import email.policy
@@ -52,7 +52,7 @@ class _Posted(BaseHTTPRequestHandler):
 class Mailbox(_Running, socketserver.TCPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Smtp)
-        self.mail = []
+        self.mail, self.recipients, self.refused = [], [], set()
         self.url = f"mailto://127.0.0.1:{self.server_address[1]}?from=grid@example.org&to=ops@example.org"
 
 
@@ -60,6 +60,12 @@ class _Smtp(socketserver.StreamRequestHandler):
     def handle(self):
         self.wfile.write(b"220 ready\r\n")
         for line in self.rfile:
+            if line.upper().startswith(b"RCPT"):
+                address = line.decode().partition("<")[2].partition(">")[0]
+                if address in self.server.refused:
+                    self.wfile.write(b"550 no such user\r\n")
+                    continue
+                self.server.recipients.append(address)
             if line.upper().startswith(b"DATA"):
                 self.wfile.write(b"354 go on\r\n")
                 data = b"".join(iter(self.rfile.readline, b".\r\n"))

@@ -26,12 +26,12 @@ def service_of(url: str) -> str:
     return str(_plugin(url).service_name)
 
 
-def send(url: str, message: Message) -> str:
-    """What went wrong, or nothing."""
+def send(url: str, message: Message, *, to: str = "") -> str:
+    """What went wrong, or nothing. With `to`, the URL is a mail server's, and that address alone is sent plain text."""
     import apprise
 
     try:
-        plugin = _plugin(url)
+        plugin = _plugin(url, to)
     except ValueError as error:
         return f"Its URL {error}."
     sender = apprise.Apprise(asset=plugin.asset)
@@ -45,7 +45,7 @@ def send(url: str, message: Message) -> str:
     return one_line(_without_secrets(said, url))[:_LONGEST_ERROR] or "It did not accept the message."
 
 
-def _plugin(url: str) -> "NotifyBase":
+def _plugin(url: str, to: str = "") -> "NotifyBase":
     import apprise
     from apprise.manager_plugins import NotificationManager
     from apprise.plugins import url_to_dict
@@ -59,6 +59,10 @@ def _plugin(url: str) -> "NotifyBase":
         raise unreadable
     plugin_class = NotificationManager()[parsed["schema"]]
     module = plugin_class.__module__.split(".")[2]
+    if to:
+        if module != "email":
+            raise ValueError("must start with mailto:// or mailtos://")
+        parsed |= {"targets": [to], "cc": None, "bcc": None, "format": "text"}
     if module in _ACT_ON_THIS_MACHINE:
         raise ValueError("is for a service that acts on the console's own machine")
     if module in _NEED_FILES:

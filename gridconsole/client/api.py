@@ -15,6 +15,7 @@ from gridconsole.client.health import HealthCalls
 from gridconsole.client.job_file_calls import JobFileCalls
 from gridconsole.client.joining import JoinCalls
 from gridconsole.client.node_actions import NodeActionCalls
+from gridconsole.client.notices import NoticeCalls
 from gridconsole.client.packages import PackageCalls
 from gridconsole.client.policy import PolicyCalls
 from gridconsole.client.projects import ProjectCalls
@@ -48,6 +49,7 @@ def _zoned(fields: Mapping[str, Any]) -> Mapping[str, Any]:
 class Client(
     DashboardCalls,
     AlertCalls,
+    NoticeCalls,
     WorkflowCalls,
     JobFileCalls,
     JoinCalls,

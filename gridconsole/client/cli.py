@@ -17,6 +17,7 @@ from gridconsole.client.commands import (
     joining,
     login,
     nodes,
+    notices,
     packages,
     policy,
     projects,
@@ -65,6 +66,7 @@ for _module in (
     dashboards,
     projects,
     alerts,
+    notices,
     login,
 ):
     for _command in _module.COMMANDS:

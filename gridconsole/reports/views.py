@@ -22,6 +22,7 @@ _CHARTS = [chart for chart in CHARTS if chart.key in ("cpus", "waiting_by_user")
 _PAGES = (
     "overview",
     "alerts",
+    "notices",
     "dashboard",
     "map",
     "storage",

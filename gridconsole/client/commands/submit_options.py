@@ -38,7 +38,7 @@ def _start(text: str) -> datetime:
     return typed_moment(text)
 
 
-def _ends(text: str) -> list[str]:
+def parse_ends(text: str) -> list[str]:
     ends = {"all": list(_ENDS), "none": []}.get(text.lower(), _names(text.lower()))
     if not set(ends) <= set(_ENDS):
         raise ValueError(f"give all, none, or some of {','.join(_ENDS)}")
@@ -84,7 +84,9 @@ submit_options = together(
     click.option("--after-any", is_flag=True, help="Any one of those is enough."),
     click.option("--start-after", type=_start, metavar="TIME", help="'2030-01-31 14:00', 18:00, or 2h from now."),
     click.option("--hold", is_flag=True, help="Start nothing until `grid release`."),
-    click.option("--notify", type=_ends, metavar="ENDS", help="Mail when it is completed,failed,cancelled; or none."),
+    click.option(
+        "--notify", type=parse_ends, metavar="ENDS", help="Mail when it is completed,failed,cancelled; or none."
+    ),
     click.option("--chdir", metavar="FOLDER", help="Run here, or fail.  [default: this folder, or else scratch]"),
     click.option("--scratch", "--no-cwd", is_flag=True, help="Run in an empty scratch folder."),
     click.option(

@@ -17,6 +17,7 @@ def choose_folder() -> None:
     os.environ.pop("GRIDCONSOLE_SECRET_KEY", None)
     # A real console's commands would start and stop real machines for the demo's jobs.
     os.environ.pop("GRIDCONSOLE_CONFIG", None)
+    os.environ.pop("GRIDCONSOLE_MAIL_URL", None)  # Nor should its visitors send mail in a real one's name.
 
 
 def claim(data: DataDir) -> None:
