@@ -14,6 +14,7 @@ urlpatterns = [
     path("jump", reports.jump, name="jump"),
     path("", include("gridconsole.jobs.urls")),
     path("", include("gridconsole.results.urls")),
+    path("", include("gridconsole.workflows.urls")),
     path("", include("gridconsole.jobfiles.urls")),
     path("", include("gridconsole.packages.urls")),
     path("", include("gridconsole.jobtemplates.urls")),

@@ -25,6 +25,7 @@ from gridconsole.client.commands import (
     submit,
     templates,
     upgrades,
+    workflows,
 )
 from gridconsole.client.transport import GridError
 from gridconsole.formats.text import inert
@@ -53,6 +54,7 @@ for _module in (
     shims,
     edit,
     jobs,
+    workflows,
     files,
     packages,
     templates,

@@ -55,6 +55,7 @@ class WorkflowStep(Struct):
     state: str
     counts: dict[str, int]
     after: list[StepWait]
+    why: str | None
 
 
 class WorkflowEffect(Struct):

@@ -1,7 +1,7 @@
 """What a job waits for, typed as `12`, `12:failed`, `12.3` for one task, or `12.each` for task by task."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 _VERBS = {"succeeded": "succeed", "failed": "fail", "ended": "end", "started": "start"}
@@ -43,3 +43,9 @@ def wait_in_words(wait: Mapping[str, Any] | int) -> str:
     if isinstance(wait, int):
         wait = {"job": wait}
     return f"{wait['step'] if 'step' in wait else 'job ' + str(wait['job'])} {condition_in_words(wait)}"
+
+
+def waits_in_brief(waits: Sequence[Mapping[str, Any]], most: int = 4) -> str:
+    """A step's waits, as a workflow file writes them: `fetch, align.each, check:failed`."""
+    named = format_waits({**wait, "job": wait["step"] or f"job {wait['job']}"} for wait in waits[:most])
+    return named + (f" and {len(waits) - most:,} more" if len(waits) > most else "")

@@ -25,6 +25,7 @@ _PAGES = (
     "notices",
     "dashboard",
     "map",
+    "workflows",
     "storage",
     "jobs",
     "submit",

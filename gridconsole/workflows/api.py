@@ -13,6 +13,7 @@ from gridconsole.workflows import services
 from gridconsole.workflows.compression import takes_gzip
 from gridconsole.workflows.progress import Progress, StepState, WorkflowState, progress_of, progress_of_each
 from gridconsole.workflows.queries import as_rows, find_workflow, search_workflows, steps_of, waits_of
+from gridconsole.workflows.remarks import remarks_on
 from gridconsole.workflows.requests import WorkflowFilter, WorkflowRequest
 
 router = Router(tags=["Workflows"])
@@ -49,6 +50,7 @@ class WorkflowStepOut(Schema):
     state: StepState
     counts: dict[TaskState, int] = Field(description="Tasks by state.")
     after: list[StepWaitOut]
+    why: str | None = Field(description="Why it failed, was skipped, waits for room or can never start.")
 
 
 class WorkflowEffectOut(Schema):
@@ -104,7 +106,9 @@ def list_steps(request: HttpRequest, workflow_id: int, query: Query[StepQuery]) 
     steps = steps_of(workflow, query.state)
     rows = as_rows(steps[query.offset : query.offset + query.limit])
     waits = waits_of(workflow, [row.job for row in rows])
-    return {"items": [{**row._asdict(), "after": waits[row.job]} for row in rows], "count": steps.count()}
+    remarks = remarks_on(signed_in(request), workflow, rows)
+    items = [{**row._asdict(), "after": waits[row.job], "why": remarks.get(row.job)} for row in rows]
+    return {"items": items, "count": steps.count()}
 
 
 @router.post("/workflows/{int:workflow_id}/cancel", response=WorkflowEffectOut)

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from django.db import models
 from django.db.models import Case, Count, Exists, F, Max, Min, OuterRef, Q, Value, When
+from django.utils import timezone
 
 from gridconsole.jobs.models import Dependency, Job, TaskRange
 from gridconsole.pools.models import Intent
@@ -88,8 +89,21 @@ class Progress:
         return next((state for state, applies in conditions.items() if applies), WorkflowState.COMPLETED)
 
     @property
+    def is_at_rest(self) -> bool:
+        return self.state in AT_REST
+
+    @property
     def finished_at(self) -> datetime | None:
-        return self.last_end_at if self.state in AT_REST and not self.unfinished else None
+        return self.last_end_at if self.is_at_rest and not self.unfinished else None
+
+    @property
+    def run_s(self) -> float | None:
+        end = (self.last_end_at if self.is_at_rest else None) or timezone.now()
+        return (end - self.started_at).total_seconds() if self.started_at else None
+
+    @property
+    def done(self) -> int:
+        return self.counts[StepState.COMPLETED] + self.counts[StepState.SKIPPED]
 
     @property
     def ordered_counts(self) -> dict[str, int]:

@@ -95,5 +95,5 @@ def _in_words(action: WorkflowAction, reach: Reach) -> str:
         "cancel": f"This ends {tasks} in {steps}, {reach.running:,} of them running, and cannot be undone.",
         "hold": f"This holds {tasks} in {steps}. Running tasks carry on.",
         "release": f"This releases {tasks} in {steps}.",
-        "rerun": f"This repeats {counted(reach.tasks, 'failed task')} in {steps}, and what waits for them then goes on.",
+        "rerun": f"This repeats {counted(reach.tasks, 'failed task')} in {steps}, and what waits for them goes on.",
     }[action]
