@@ -102,6 +102,8 @@ class _Fetcher:
 
     def _file(self, name: str, size: int, digest: str, read: Read, executable: bool = False) -> None:
         found = self._inside.status(name)
+        if found and stat.S_ISDIR(found.st_mode):
+            raise UnsafePath(f"{shown(name)} is already a folder")
         if found and stat.S_ISREG(found.st_mode) and found.st_size == size:
             with self._inside.read(name) as file:
                 if _hash_of(file).hexdigest() == digest:

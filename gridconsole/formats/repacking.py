@@ -13,6 +13,8 @@ from gridconsole.formats.archives import ArchiveError, Limits
 from gridconsole.formats.quantities import format_bytes
 
 _MAX_LINK_BYTES = 4096
+_ZIP_STARTS = (b"PK\3\4", b"PK\5\6")  # The second is an empty one's.
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # zipfile inflates the others with no bound on memory.
 _FINDERS_FOLDER = "__MACOSX/"
 
 
@@ -20,7 +22,7 @@ def repack(file: IO[bytes], target: IO[bytes], limits: Limits = archives.LIMITS)
     """Raises `ArchiveError`."""
     file.seek(0)
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as converted:
-        if file.read(2) == b"PK" and zipfile.is_zipfile(file):
+        if file.read(4) in _ZIP_STARTS:
             _zip_as_tar(file, converted, limits)
             file = converted
         try:
@@ -67,6 +69,8 @@ def _zip_as_tar(file: IO[bytes], target: IO[bytes], limits: Limits) -> None:
 def _add(tar: tarfile.TarFile, source: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
     if entry.flag_bits & 1:
         raise ArchiveError("it is a zip archive with a password")
+    if entry.compress_type not in _ZIP_METHODS:
+        raise ArchiveError("it is a zip archive that is damaged, or compressed by another method than Deflate")
     member, mode = tarfile.TarInfo(entry.filename.replace("\\", "/")), entry.external_attr >> 16  # Windows writes \.
     member.mode = mode & 0o777
     with source.open(entry) as data:

@@ -5,9 +5,12 @@ import tarfile
 import httpx
 import pytest
 from asgiref.sync import async_to_sync
+from click.testing import CliRunner
 from django.test import Client as DjangoClient
 
 from gridconsole.client import Client, transfers
+from gridconsole.client.cli import main
+from gridconsole.client.commands import files
 from gridconsole.jobs.models import Attempt
 from gridconsole.pools import enrolment
 from gridconsole.pools.models import Node
@@ -19,17 +22,27 @@ class Wire(httpx.BaseTransport):
     def __init__(self):
         self.sent = self.received = 0
         self.tamper = lambda request, response: response
+        self.bytes_per_answer = None  # Each answer with more breaks off after so many.
 
     def handle_request(self, request):
         body = request.read()
         headers = {name: request.headers[name] for name in ("Authorization", "Range") if name in request.headers}
+        content_type = request.headers.get("Content-Type", "")
         answer = DjangoClient().generic(
-            request.method, request.url.raw_path.decode(), body, request.headers["Content-Type"], headers=headers
+            request.method, request.url.raw_path.decode(), body, content_type, headers=headers
         )
         content = content_of(answer)
         self.sent += len(body)
-        self.received += len(content)
+        if self.bytes_per_answer is not None and len(content) > self.bytes_per_answer:
+            content = self._broken_off(content[: self.bytes_per_answer])
+        else:
+            self.received += len(content)
         return self.tamper(request, httpx.Response(answer.status_code, headers=dict(answer.headers), content=content))
+
+    def _broken_off(self, start):
+        self.received += len(start)
+        yield start
+        raise httpx.ReadError("cut")
 
 
 def content_of(response):
@@ -39,15 +52,19 @@ def content_of(response):
     return async_to_sync(gathered)() if response.streaming else response.content
 
 
+def tree(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def sha(data):
     return hashlib.sha256(data).hexdigest()
 
 
-def tar_of(files):
+def tar_of(members):
     """A value is a file's bytes, or the attributes of some other member."""
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
-        for name, content in files.items():
+        for name, content in members.items():
             member = tarfile.TarInfo(name)
             for attribute, value in ({"size": len(content)} if isinstance(content, bytes) else content).items():
                 setattr(member, attribute, value)
@@ -72,6 +89,18 @@ def client(connect, alice):
     return connect(alice)
 
 
+@pytest.fixture
+def grid(connect, alice, monkeypatch, tmp_path):
+    """Runs `grid fetch` or `grid storage` in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def grid(*words, by=alice):
+        monkeypatch.setattr(files, "Client", lambda: connect(by))
+        return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+    return grid
+
+
 class Sender:
     """A scripted agent's requests over HTTP."""
 
@@ -83,8 +112,8 @@ class Sender:
     def attempt(self, job_id, index=0):
         return Attempt.objects.filter(job=job_id, task_index=index).latest("number").id
 
-    def send(self, job_id, files, index=0, kind="outputs"):
-        data = files if isinstance(files, bytes) else tar_of(files)
+    def send(self, job_id, members, index=0, kind="outputs"):
+        data = members if isinstance(members, bytes) else tar_of(members)
         path = f"/agent/bundles/{self.attempt(job_id, index)}/{kind}/{sha(data)}"
         for offset in range(0, len(data), 3_000_000):
             response = self.http.put(f"{path}?size={len(data)}&offset={offset}", data[offset : offset + 3_000_000])

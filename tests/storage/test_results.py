@@ -1,23 +1,16 @@
 import io
-import os
-import random
 import tarfile
 
-import httpx
 import pytest
+from django.test import Client as DjangoClient
+from django.utils import timezone
 
-from gridconsole.client import GridError, Unreachable
 from gridconsole.jobs.models import Checkpoint
-from gridconsole.protocol import Outcome
+from gridconsole.results.models import Bundle
 from gridconsole.results.tasks import settle_files
-from gridconsole.storage.models import Upload
+from gridconsole.storage import collection
+from gridconsole.storage.models import Blob, Piece, Upload
 from tests.storage.conftest import content_of, sha, tar_of
-
-BIG = random.Random(2).randbytes(9_000_000)
-
-
-def tree(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_a_node_fetches_only_what_its_claims_need(client, join, node, started, bench):
@@ -91,67 +84,38 @@ def test_each_result_downloads_alone_as_an_attachment(client, node, started, ali
     assert b"".join(client.read_archive(job, start=515)) == whole[515:]
 
 
-def test_a_fetch_resumes_verifies_and_skips(client, node, started, tmp_path):
-    node.send(job := started(outputs=["big"]), {"big": BIG})
-
-    def cut(request, response):
-        if client.wire.received > 5_000_000:
-            raise httpx.ReadError("cut")
-        return response
-
-    client.wire.tamper = cut
-    with pytest.raises(Unreachable):
-        client.fetch(job, tmp_path)
-    assert not (tmp_path / "big").exists()
-    client.wire.__init__()
-    assert client.fetch(job, tmp_path).written == ["big"]
-    assert 5_000_000 < client.wire.received < 5_010_000
-    assert tree(tmp_path) == {"big": BIG}
-    assert client.fetch(job, tmp_path).present == ["big"]
-    client.wire.tamper = lambda request, got: httpx.Response(200, content=b"x") if got.status_code == 206 else got
-    with pytest.raises(GridError, match="does not match its SHA-256"):
-        client.fetch(job, tmp_path / "again")
-    assert tree(tmp_path / "again") == {}
+def test_a_download_resumes_only_the_same_bytes(node, started, alice):
+    job = started(outputs=["x"], task_count=2)
+    node.send(job, {"x": b"first"})
+    path = f"/api/v1/jobs/{job}/results.tar"
+    whole = alice.get(path)
+    resuming = {"Range": "bytes=512-", "If-Range": whole["ETag"]}
+    rest = alice.get(path, headers=resuming)
+    assert (rest.status_code, rest.content) == (206, whole.content[512:])
+    node.send(job, {"x": b"second"}, 1)
+    anew = alice.get(path, headers=resuming)
+    assert anew.status_code == 200
+    assert tarfile.open(fileobj=io.BytesIO(anew.content)).getnames() == [f"job-{job}/task-{n}/x" for n in (0, 1)]
 
 
-@pytest.mark.parametrize(
-    ("names", "landed"), [(["a", "b"], ["a", "b"]), (["a", "A"], ["task-0/a", "task-1/A"])], ids=["apart", "alike"]
-)
-def test_tasks_do_not_overwrite_each_other(client, node, started, tmp_path, names, landed):
-    job = started(outputs=["*"], task_count=2)
-    for index, name in enumerate(names):
-        node.send(job, {name: b"%d" % index}, index)
-    assert client.fetch(job, tmp_path, task=1).written == landed[1:]
-    client.fetch(job, tmp_path)
-    assert tree(tmp_path) == dict(zip(landed, [b"0", b"1"], strict=True))
+def test_an_operator_may_read_results_and_a_stranger_or_a_node_may_not(client, node, started, operator):
+    node.send(job := started(outputs=["x"]), {"x": b"private"})
+    path = f"/api/v1/jobs/{job}/results/{client.results(job).items[0].id}"
+    assert operator.get(path).content == b"private"
+    assert DjangoClient().get(path).status_code == node.http.get(path).status_code == 401
+    assert node.http.get(f"/agent/blobs/{Bundle.objects.get().blob_id}").status_code == 404
 
 
-def test_streams_go_to_the_names_asked_for_if_those_are_missing(client, node, started, bench, tmp_path):
-    groups = [{"count": 2}, {"stdout": "../../away.txt"}]
-    job = started(indices="3-5", groups=groups, cwd="/w", stdout="/w/logs/%{job}_%{task:2}.out", stderr="err")
-    assert client.fetch(job, tmp_path).written == []
-    for claim in list(node.agent.running):
-        node.agent.finish(claim, Outcome.COMPLETED, stdout=b"out", stdout_size=3, stderr=b"e", stderr_size=1)
-    bench.settle()
-    (tmp_path / "away.txt").write_text("mine")
-    client.fetch(job, tmp_path)
-    errors = {f"task-{index}/err": b"e" for index in (3, 4, 5)}
-    assert tree(tmp_path) == {f"logs/{job}_03.out": b"out", f"logs/{job}_04.out": b"out", "away.txt": b"mine", **errors}
+def test_another_users_page_of_a_job_names_none_of_its_files(node, started, bob):
+    node.send(job := started(outputs=["*"]), {"secret-name": b""})
+    assert b"secret-name" not in bob.get(f"/jobs/{job}").content
 
 
-def test_a_fetch_stays_in_its_folder_whatever_the_console_says(client, node, started, tmp_path):
-    node.send(job := started(outputs=["*"]), dict.fromkeys(["UP", "ROOT", "linked/x", "soft", "hard", "ok"], b"new"))
-    folder, outside = tmp_path / "to", tmp_path / "outside"
-    folder.mkdir(), outside.mkdir(), (outside / "file").write_bytes(b"old")
-    (folder / "linked").symlink_to(outside)
-    (folder / "soft").symlink_to(outside / "file")
-    os.link(outside / "file", folder / "hard")
-
-    def rename(request, response):
-        content = response.content.replace(b"UP", b"../outside/up").replace(b"ROOT", bytes(outside / "root"))
-        return httpx.Response(response.status_code, content=content)
-
-    client.wire.tamper = rename
-    fetched = client.fetch(job, folder, strict=False)
-    assert (sorted(fetched.written), len(fetched.problems)) == (["hard", "ok", "soft"], 3)
-    assert tree(outside) == {"file": b"old"}
+def test_a_replaced_checkpoint_leaves_the_disk_in_minutes_unless_another_task_has_it(node, started):
+    job, (shared, own, last) = started(checkpoint={"files": ["n"]}, task_count=2), (tar_of({n: b""}) for n in "abc")
+    for index, data in ((1, shared), (0, shared), (0, own), (0, last)):
+        node.send(job, data, index, kind="checkpoint")
+    collection.sweep(timezone.now())
+    assert Blob.objects.count() == 3
+    collection.sweep(timezone.now() + collection.BRIEF_GRACE)
+    assert set(Piece.objects.values_list("blob", flat=True)) == {sha(shared), sha(last)}

@@ -1,8 +1,10 @@
+import errno
 import io
 import random
 
 import httpx
 import pytest
+from django.core.files.storage import default_storage
 
 from gridconsole.client import GridError, Unreachable, transfers
 from gridconsole.formats import archives
@@ -83,6 +85,43 @@ def test_past_the_quota_nothing_is_sent(client, alice, settings):
         client.upload(io.BytesIO(DATA))
     assert (refusal.value.status, client.wire.sent) == (413, 0)
     client.upload(io.BytesIO(bytes(900_000)))
+
+
+def test_an_unfinished_upload_holds_its_room_until_it_is_deleted(client, alice, settings):
+    settings.STORAGE_QUOTA_MB = 1
+    put(alice, b"ab", digest=sha(b"other"), size=1_000_000)
+    with pytest.raises(GridError, match="no room for 293 KiB more"):
+        client.upload(io.BytesIO(DATA))
+    client.delete_upload(sha(b"other"))
+    client.upload(io.BytesIO(DATA))
+
+
+def test_a_full_disk_is_named_and_loses_nothing(client, monkeypatch):
+    def save(path, content, really=default_storage.save):
+        if client.wire.sent:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return really(path, content)
+
+    with monkeypatch.context() as patches:
+        patches.setattr(default_storage, "save", save)
+        with pytest.raises(Unreachable, match="The console's disk is full"):
+            client.upload(io.BytesIO(DATA))
+    client.wire.sent = 0
+    client.upload(io.BytesIO(DATA))
+    assert (client.wire.sent, stored(sha(DATA)).read()) == (200_000, DATA)
+
+
+def test_a_file_that_changes_on_its_way_is_refused(client):
+    file = io.BytesIO(DATA)
+
+    def overwrite(request, response):
+        file.getbuffer()[-4:] = b"edit"
+        return response
+
+    client.wire.tamper = overwrite
+    with pytest.raises(GridError, match="Was the file changed meanwhile"):
+        client.upload(file)
+    assert client.storage().used == 0
 
 
 @pytest.fixture

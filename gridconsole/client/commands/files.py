@@ -5,7 +5,7 @@ import functools
 import click
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json, show_table
+from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table
 from gridconsole.client.commands.paging import every_page
 from gridconsole.client.results import Fetched
 from gridconsole.client.storage import JobFiles, Storage
@@ -22,7 +22,7 @@ _limit_option = click.option("--limit", type=click.IntRange(1, 1000), default=20
 @click.option("--task", type=int, help="Only this task's.")
 @click.option("--to", "folder", default=".", metavar="DIR", help="[default: the current folder]")
 @click.option("--checkpoints", is_flag=True, help="Fetch the latest checkpoints instead, as tar archives.")
-@click.option("-l", "--list", "only_list", is_flag=True, help="List the results, and fetch nothing.")
+@click.option("-l", "--list", "only_list", is_flag=True, help="List them, and fetch nothing.")
 @as_json_option
 def fetch(job_id: int, task: int | None, folder: str, checkpoints: bool, only_list: bool, as_json: bool) -> None:
     """Fetch the files that a job kept, and its output if it named files for that.
@@ -31,13 +31,13 @@ def fetch(job_id: int, task: int | None, folder: str, checkpoints: bool, only_li
     """
     with Client() as client:
         if only_list:
-            _list_results(client, job_id, task, as_json)
+            (_list_checkpoints if checkpoints else _list_results)(client, job_id, task, as_json)
             return
         tell = None if as_json else lambda text: say(one_line(text))
         fetched = client.fetch(job_id, folder, task=task, checkpoints=checkpoints, tell=tell, strict=False)
         files = client.job_files(job_id)
-    if (fate := files.gone.get("results")) and not files.results:
-        fetched.problems.append(f"The results of job {job_id} {fate}.")
+    if loss := _loss_of_results(files):
+        fetched.problems.append(loss)
     if as_json:
         show_json(fetched)
     else:
@@ -46,8 +46,24 @@ def fetch(job_id: int, task: int | None, folder: str, checkpoints: bool, only_li
         raise SystemExit(1)
 
 
+def _loss_of_results(files: JobFiles) -> str:
+    fate = files.gone.get("results")
+    return f"The results of job {files.job} {fate}." if fate and not files.results else ""
+
+
+def _list_checkpoints(client: Client, job_id: int, task: int | None, as_json: bool) -> None:
+    saved = [each for each in every_page(functools.partial(client.checkpoints, job_id)) if task in (None, each.task)]
+    if as_json:
+        show_json({"items": saved, "count": len(saved)})
+        return
+    rows = [(each.task, each.attempt, format_bytes(each.size), local_time(each.saved_at)) for each in saved]
+    show_table(["TASK", "ATTEMPT", "SIZE", "SAVED"], rows)
+
+
 def _list_results(client: Client, job_id: int, task: int | None, as_json: bool) -> None:
     results = every_page(functools.partial(client.results, job_id, task=task))
+    if not results.count and (loss := _loss_of_results(client.job_files(job_id))):
+        raise click.ClickException(loss)
     if as_json:
         show_json(results)
         return
@@ -78,7 +94,8 @@ def _report(fetched: Fetched, files: JobFiles, what: str) -> None:
 @click.pass_context
 def storage(context: click.Context, user: str, limit: int, as_json: bool) -> None:
     """Show what you have stored, by job, and when it expires."""
-    if context.invoked_subcommand:
+    if context.invoked_subcommand:  # These options mean the same on either side of its name.
+        context.default_map = {context.invoked_subcommand: {"user": user, "limit": limit, "as_json": as_json}}
         return
     with Client() as client:
         standing, jobs = client.storage(user), client.storage_by_job(user, limit=limit)

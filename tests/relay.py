@@ -1,0 +1,59 @@
+"""A stretch of network between a client and a console, which breaks."""
+
+import contextlib
+import socket
+import socketserver
+import threading
+
+
+class _Connection(socketserver.BaseRequestHandler):
+    server: "Relay"
+
+    def handle(self) -> None:
+        with socket.create_connection(("127.0.0.1", self.server.target_port)) as console:
+            back = threading.Thread(target=self._carry, args=(console, self.request, "down"))
+            back.start()
+            self._carry(self.request, console, "up")
+            back.join()
+
+    def _carry(self, source: socket.socket, sink: socket.socket, way: str) -> None:
+        left = self.server.bytes_per_connection
+        with contextlib.suppress(OSError):
+            while left and self.server.is_passing.wait() and (data := source.recv(min(left, 256 * 1024))):
+                sink.sendall(data)
+                left -= len(data)
+                self.server.count(way, len(data))
+        self.server.breaks += not left
+        for end in (source, sink):
+            with contextlib.suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+
+class Relay(socketserver.ThreadingTCPServer):
+    """Cuts each connection after `bytes_per_connection` either way, and stalls once it has carried `stalls_after`."""
+
+    daemon_threads = True
+
+    def __init__(self, target_port: int, *, bytes_per_connection: int = 2**62, stalls_after: int = 2**62) -> None:
+        super().__init__(("127.0.0.1", 0), _Connection)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.target_port, self.bytes_per_connection, self._stalls_after = (
+            target_port,
+            bytes_per_connection,
+            stalls_after,
+        )
+        self.carried, self.breaks = {"up": 0, "down": 0}, 0
+        self.is_passing = threading.Event()
+        self.is_passing.set()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def count(self, way: str, size: int) -> None:
+        self.carried[way] += size
+        if self.carried[way] > self._stalls_after:
+            self.is_passing.clear()
+
+    def __exit__(self, *_: object) -> None:
+        self._stalls_after = 2**62
+        self.is_passing.set()
+        self.shutdown()
+        self.server_close()
