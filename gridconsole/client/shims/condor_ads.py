@@ -42,7 +42,7 @@ _ATTRIBUTES: dict[str, Callable[[Entry], int | str | None]] = {
     "RequestDisk": lambda entry: entry.job.disk_mb and entry.job.disk_mb * 1024,
     "RequestGPUs": lambda entry: entry.job.gpus or None,
     "AcctGroup": lambda entry: entry.job.project,
-    "HoldReason": lambda entry: (entry.job.why or "Held") if entry.state == "held" else None,
+    "HoldReason": lambda entry: entry.hold_reason or None,
     "Cmd": lambda entry: next(iter(entry.details.command or ()), None),
     "Args": lambda entry: shlex.join(entry.details.command[1:]) if entry.details.command else None,
     "Iwd": lambda entry: (entry.details.staging or {}).get("results_to") or entry.details.cwd or None,

@@ -12,9 +12,10 @@ from gridconsole.client.api import Client
 from gridconsole.client.records import JobRow
 from gridconsole.client.shims import condor_ads, condor_formats
 from gridconsole.client.shims.condor_ads import JobAd, cluster_of
-from gridconsole.client.shims.invocation import Parser
+from gridconsole.client.shims.invocation import Parser, with_one_dash
 from gridconsole.client.shims.queue import Entry, Queue
 from gridconsole.formats.indices import merged
+from gridconsole.formats.jobfiles.batch import positive
 from gridconsole.formats.text import one_line
 
 _AUTOFORMAT = re.compile(r"-(?:af|autof(?:ormat)?)(?::(.*))?")
@@ -29,11 +30,13 @@ def _options(arguments: list[str]) -> Namespace:
     parser.add_argument("-autoformat", "-af", nargs="*", action="extend", metavar="EXPRESSION", help="or -af:jlhVr,tng")
     parser.add_argument("-format", "-f", nargs=2, action="append", metavar=("FORMAT", "EXPRESSION"))
     parser.list_of("-attributes")
+    parser.add_argument("-limit", type=positive)
     parser.flag("-long", "-l")
     parser.flag("-better-analyze", "-analyze", dest="analyze", help="why a job waits")
     for flag in ("-json", "-allusers", "-global", "-batch", "-nobatch", "-wide", "-totals", "-run", "-idle"):
         parser.flag(flag)
     parser.flag("-hold", "-held")
+    arguments = [re.sub("^-wide:[0-9]+$", "-wide", word) for word in with_one_dash(arguments)]
     matches = [_AUTOFORMAT.fullmatch(word) for word in arguments]
     options = parser.read("-af" if found else word for word, found in zip(arguments, matches, strict=True))
     options.letters = "".join(found[1] or "" for found in matches if found)
@@ -50,7 +53,8 @@ def _entries(queue: Queue, options: Namespace) -> list[Entry]:
     states = {"running": options.run, "queued": options.idle, "held": options.hold}
     entries = [entry for job in jobs if job.id in chosen for entry in queue.entries(job, only=chosen[job.id])]
     wanted = [entry for entry in entries if states[entry.state] or not any(states.values())]
-    return condor_ads.satisfying(wanted, options.constraint)
+    wanted = condor_ads.satisfying(wanted, options.constraint)
+    return _in_order(wanted)[: options.limit] if options.limit else wanted
 
 
 def _in_order(entries: list[Entry]) -> list[Entry]:
@@ -93,16 +97,33 @@ def _batch_lines(entries: list[Entry]) -> Iterator[str]:
         yield f"{jobs[0].owner:<8} {name:<14} {_submitted(jobs[0])} {figures} {ids}"
 
 
+def _whose(entry: Entry) -> str:
+    return f"{cluster_of(entry.job):4}.{entry.index:<3} {entry.job.owner:<14}"
+
+
+def _times(entry: Entry) -> str:
+    minutes, seconds = divmod(entry.run_s, 60)
+    return f"{_submitted(entry.job)} {minutes // 1440:3}+{minutes // 60 % 24:02}:{minutes % 60:02}:{seconds:02}"
+
+
 def _task_lines(entries: list[Entry]) -> Iterator[str]:
     yield " ID      OWNER            SUBMITTED     RUN_TIME ST PRI SIZE CMD"
     for entry in _in_order(entries):
-        job, seconds = entry.job, entry.run_s
-        ran = f"{seconds // 86400:3}+{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
-        size = (entry.attempt and entry.attempt.peak_memory_mb) or 0
-        yield (
-            f"{cluster_of(job):4}.{entry.index:<3} {job.owner:<14} {_submitted(job)} {ran} {_LETTERS[entry.state]:<2} "
-            f"{job.priority:<3} {size:4.1f} {one_line(job.summary or job.name)}"
-        )
+        job, size = entry.job, (entry.attempt and entry.attempt.peak_memory_mb) or 0
+        facts = f"{_LETTERS[entry.state]:<2} {job.priority:<3} {size:4.1f} {one_line(job.summary or job.name)}"
+        yield f"{_whose(entry)} {_times(entry)} {facts}"
+
+
+def _running_lines(entries: list[Entry]) -> Iterator[str]:
+    yield " ID      OWNER            SUBMITTED     RUN_TIME HOST(S)"
+    for entry in _in_order(entries):
+        yield f"{_whose(entry)} {_times(entry)} {','.join(f'slot1@{node}' for node in entry.nodes)}"
+
+
+def _held_lines(entries: list[Entry]) -> Iterator[str]:
+    yield " ID      OWNER            SUBMITTED HOLD_REASON"
+    for entry in _in_order(entries):
+        yield f"{_whose(entry)} {_submitted(entry.job)} {one_line(entry.hold_reason)}"
 
 
 def _report(queue: Queue, entries: list[Entry], options: Namespace) -> Iterator[str]:
@@ -110,9 +131,13 @@ def _report(queue: Queue, entries: list[Entry], options: Namespace) -> Iterator[
     if options.analyze:
         for job in {entry.job.id: entry.job for entry in entries}.values():
             yield f"{cluster_of(job)}: {one_line(queue.client.why(job.id).summary)}"
+    elif options.hold and not options.totals:
+        yield from _held_lines(entries)
+    elif options.run and not options.totals:
+        yield from _running_lines(entries)
+        return
     elif not options.totals:
-        by_task = options.nobatch or options.run or options.hold or options.idle
-        yield from (_task_lines if by_task else _batch_lines)(entries)
+        yield from (_task_lines if options.nobatch or options.idle else _batch_lines)(entries)
     counts = _counts(entries)
     yield (
         f"\nTotal for query: {counts.total()} jobs; 0 completed, 0 removed, {counts['queued']} idle, "

@@ -6,7 +6,7 @@ from gridconsole.client.api import Client
 from gridconsole.client.commands.display import say
 from gridconsole.client.records import JobRow
 from gridconsole.client.shims import condor_ads
-from gridconsole.client.shims.invocation import Parser, Refusal
+from gridconsole.client.shims.invocation import Parser, Refusal, with_one_dash
 from gridconsole.client.shims.queue import Entry, Queue
 from gridconsole.formats.indices import merged
 
@@ -47,8 +47,9 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("words", nargs="*", metavar="CLUSTER | CLUSTER.PROCESS | OWNER")
     parser.add_argument("-constraint", type=condor_ads.expression, action="append", default=[], help="among your own")
     parser.flag("-all", "-a", help="all of your own")
+    parser.add_argument("-reason", help="it is not kept")
     parser.flag("-forcex", help="a job that ignores SIGTERM is killed anyway")
-    options = parser.read(arguments)
+    options = parser.read(with_one_dash(arguments))
     if not (options.words or options.constraint or options.all):
         raise Refusal("You did not specify any jobs")
     with Client() as client:

@@ -4,7 +4,7 @@ import re
 
 from gridconsole.client.api import Client
 from gridconsole.client.shims import submitting
-from gridconsole.client.shims.invocation import Parser, Refusal
+from gridconsole.client.shims.invocation import Parser, Refusal, with_one_dash
 from gridconsole.formats.indices import parse_indices
 from gridconsole.formats.jobfiles import htcondor
 
@@ -20,6 +20,7 @@ def run(arguments: list[str]) -> int:
     parser.flag("-queue", help="all that follows is the queue statement")
     parser.flag("-terse")
     parser.flag("-spool", help="input files are always sent along")
+    arguments = with_one_dash(arguments)
     # argparse cannot mix free words with an option that takes all the rest.
     at = next((at for at, word in enumerate(arguments) if len(word) > 1 and "-queue".startswith(word)), len(arguments))
     statement = " ".join(arguments[at + 1 :]) or ("1" if at < len(arguments) else "")

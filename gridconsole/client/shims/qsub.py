@@ -15,7 +15,7 @@ def run(arguments: list[str]) -> int:
     options, path, script_arguments = pbs.split_command_line(arguments)
     typed = pbs.asked_of_command("", options)
     if typed & {"help", "version"}:
-        print("pbs_version = gridconsole" if "version" in typed else _USAGE)
+        print(pbs_terms.VERSION if "version" in typed else _USAGE)
         return 0
     text, surroundings = submitting.text_and_surroundings(path, is_needed=options[-1:] != ["--"])
     reading = pbs.read(text, surroundings, options=options, arguments=script_arguments)

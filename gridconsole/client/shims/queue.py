@@ -12,14 +12,21 @@ from http import HTTPStatus
 from typing import Unpack
 
 from gridconsole.client.api import Client
+from gridconsole.client.policy import QueueState
 from gridconsole.client.records import Attempt, Job, JobFilter, JobRow, Task
 from gridconsole.client.transport import GridError
 from gridconsole.formats.indices import count_of, format_indices, merged, parse_indices
 
 _PAGE = 1000
+DEFAULT_QUEUE = "default"  # Shown for a job in a pool without queues, since the other schedulers always have one.
 UNFINISHED = ("queued", "running")
 EVERY_STATE = (*UNFINISHED, "completed", "failed", "cancelled")
 _ARRAY_VARIABLES = ("SLURM_ARRAY_TASK_ID", "PBS_ARRAY_INDEX", "PBS_ARRAYID")
+_Waiting = dict[tuple[str, str], list[range]]  # Indices, by state and reason.
+
+
+def queue_of(job: JobRow) -> str:
+    return job.queue or DEFAULT_QUEUE
 
 
 def common(ours: Sequence[range], theirs: Sequence[range]) -> list[range]:
@@ -40,6 +47,7 @@ class Entry:
     state: str  # A task's, or `held`.
     indices: Sequence[range] | None = None  # None for the job as a whole.
     task: Task | None = None
+    reason: str = ""  # Of tasks that have not started.
 
     @property
     def details(self) -> Job:
@@ -86,6 +94,10 @@ class Entry:
     def exit_code(self) -> int | None:
         return self.attempt.exit_code if self.attempt else None
 
+    @property
+    def hold_reason(self) -> str:
+        return (self.reason or self.job.why or "Held") if self.state == "held" else ""
+
     def one_by_one(self) -> Iterator["Entry"]:
         if self.indices is None:
             yield self
@@ -97,10 +109,20 @@ class Queue:
     def __init__(self, client: Client) -> None:
         self.client = client
         self._details: dict[int, Job] = {}
+        self._expected_starts: dict[int, datetime | None] = {}
 
     @cached_property
     def me(self) -> str:
         return self.client.me().name
+
+    @cached_property
+    def pool(self) -> str:
+        """The one that jobs are submitted to."""
+        return next((pool.name for pool in self.client.pools(limit=1)), "")
+
+    @cached_property
+    def queues(self) -> list[QueueState]:
+        return self.client.queues(self.pool).items if self.pool else []
 
     def owner_for(self, name: str) -> str:
         """Scripts say `-u $USER`, which need not be their owner's name on the console."""
@@ -137,6 +159,11 @@ class Queue:
             self._details[job.id] = self.client.job(job.id)
         return self._details[job.id]
 
+    def expected_start(self, job: JobRow) -> datetime | None:
+        if job.id not in self._expected_starts:
+            self._expected_starts[job.id] = None if job.summary is None else self.client.estimate(job.id).starts_at
+        return self._expected_starts[job.id]
+
     def tasks(self, job: JobRow, state: str | None = None, start: int = 0, stop: int | None = None) -> Iterator[Task]:
         """None of another user's, unless you may inspect them."""
         if job.summary is None:
@@ -163,19 +190,21 @@ class Queue:
             whole = self.whole(job)
             return [whole] if ("queued" if whole.state == "held" else whole.state) in states else []
         found: list[Entry] = []
-        waiting: dict[str, list[range]] = defaultdict(list)
+        waiting: _Waiting = defaultdict(list)
         for task in self._read_tasks(job, states, waiting):
             if task.state in states and task.attempts and task.state != "queued":
                 found.append(Entry(self, job, task.state, [range(task.index, task.index + 1)], task))
             elif task.state in states:
                 is_held = task.state == "queued" and (job.state == "held" or task.reason)
-                waiting["held" if is_held else task.state].append(range(task.index, task.index + 1))
-        found = [Entry(self, job, state, merged(runs)) for state, runs in waiting.items() if runs] + found
+                waiting["held" if is_held else task.state, task.reason].append(range(task.index, task.index + 1))
+        found[:0] = [
+            Entry(self, job, state, merged(runs), reason=why) for (state, why), runs in waiting.items() if runs
+        ]
         if only is None:
             return found
         return [replace(entry, indices=runs) for entry in found if (runs := common(entry.indices or (), only))]
 
-    def _read_tasks(self, job: JobRow, states: Sequence[str], waiting: dict[str, list[range]]) -> Iterator[Task]:
+    def _read_tasks(self, job: JobRow, states: Sequence[str], waiting: _Waiting) -> Iterator[Task]:
         """The queued tasks of a large array go straight into `waiting`, without being read one by one."""
         if job.task_count <= _PAGE:
             yield from self.tasks(job)
@@ -184,7 +213,7 @@ class Queue:
             if state != "queued":
                 yield from self.tasks(job, state)
             elif count := self.client.tasks(job.id, state=state, limit=1).count:
-                waiting["held" if job.state == "held" else state] += self._queued_runs(job, 0, count)
+                waiting["held" if job.state == "held" else state, ""] += self._queued_runs(job, 0, count)
 
     def _queued_runs(self, job: JobRow, start: int, stop: int) -> list[range]:
         if stop - start <= _PAGE:

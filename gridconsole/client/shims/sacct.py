@@ -9,7 +9,7 @@ from gridconsole.client.api import Client
 from gridconsole.client.shims import slurm_filter
 from gridconsole.client.shims import slurm_terms as terms
 from gridconsole.client.shims.invocation import Parser, Refusal
-from gridconsole.client.shims.queue import EVERY_STATE, Entry, Queue
+from gridconsole.client.shims.queue import EVERY_STATE, Entry, Queue, queue_of
 from gridconsole.formats.text import one_line
 
 _DEFAULT = ["JobID", "JobName", "Partition", "Account", "AllocCPUS", "State", "ExitCode"]
@@ -33,10 +33,10 @@ def _cpu_time(entry: Entry) -> str:
 # With each its width, which is negative if it is set to the left.
 _FIELDS: dict[str, tuple[int, Callable[[Entry], object]]] = {
     "JobID": (-12, terms.id_of),
-    "JobIDRaw": (-12, terms.id_of),
+    "JobIDRaw": (-12, terms.raw_id_of),
     "JobName": (10, lambda entry: entry.job.name),
     "User": (9, lambda entry: entry.job.owner),
-    "Partition": (10, lambda entry: entry.job.queue or "default"),
+    "Partition": (10, lambda entry: queue_of(entry.job)),
     "Account": (10, lambda entry: entry.job.project or ""),
     "AllocCPUS": (10, lambda entry: entry.job.cpus * entry.job.nodes),
     "NCPUS": (10, lambda entry: entry.job.cpus * entry.job.nodes),
@@ -111,11 +111,12 @@ def run(arguments: list[str]) -> int:
         _column(spec) for spec in options.fields or (["JobID", "State", "ExitCode"] if options.brief else _DEFAULT)
     ]
     names, widths = [name for name, _ in columns], [width for _, width in columns]
-    ids, states = terms.read_ids(options.jobs), terms.read_states(options.states or ["all"])
+    states = terms.read_states(options.states or ["all"])
     since, until = _time(options.starttime), _time(options.endtime) if options.endtime else None
-    options.me = options.me or not (ids or options.users or options.allusers)
     with Client() as client:
         queue = Queue(client)
+        ids = terms.read_ids(queue, options.jobs)
+        options.me = options.me or not (ids or options.users or options.allusers)
         jobs = list(slurm_filter.chosen_jobs(queue, options, ids, since=since, until=until))
         if not options.noheader:
             print(_line(names, widths, options))

@@ -1,6 +1,7 @@
 """`scancel`."""
 
 from gridconsole.client.api import Client
+from gridconsole.client.commands.display import say
 from gridconsole.client.shims import slurm_filter
 from gridconsole.client.shims import slurm_terms as terms
 from gridconsole.client.shims.invocation import Parser, Refusal, complain
@@ -15,17 +16,18 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("ids", nargs="*")
     parser.add_argument("-s", "--signal", help="only KILL, which cancels")
     parser.flag("-Q", "--quiet")
+    parser.flag("-v", "--verbose")
     parser.flag("-b", "--batch", "-f", "--full", help="a job is always ended whole")
     options = parser.read(arguments)
     if options.signal and options.signal.upper().removeprefix("SIG") not in ("KILL", "9"):
         raise Refusal(f"--signal={options.signal} is not supported: a job can be cancelled, but not sent a signal")
-    ids, states = terms.read_ids(options.ids), terms.read_states(options.states)
-    if not (ids or states or options.users or options.me or options.names or options.partitions or options.accounts):
-        raise Refusal("No job identification provided")
-    options.me = options.me or not (ids or options.users)  # Or an operator's `-n test` would end everyone's.
-    code = 0
+    code, states = 0, terms.read_states(options.states)
     with Client() as client:
         queue = Queue(client)
+        ids = terms.read_ids(queue, options.ids)
+        if not any((ids, states, options.users, options.me, options.names, options.partitions, options.accounts)):
+            raise Refusal("No job identification provided")
+        options.me = options.me or not (ids or options.users)  # Or an operator's `-n test` would end everyone's.
         for job_id in ids:
             if not options.quiet and not queue.find(job_id):  # Slurm exits with 0 all the same.
                 complain("scancel", f"Kill job error on job id {job_id}: Invalid job id specified")
@@ -36,7 +38,8 @@ def run(arguments: list[str]) -> int:
                 is_whole = any(entry.indices is None for entry in entries)
                 only = None if is_whole else merged(run for entry in entries for run in entry.indices or ())
             try:
-                queue.cancel(job, only)
+                if queue.cancel(job, only) and options.verbose:
+                    say(f"scancel: Terminating job {job.id}", aside=True)
             except Unreachable:
                 raise
             except GridError as error:

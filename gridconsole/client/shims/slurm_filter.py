@@ -6,7 +6,7 @@ from typing import Unpack
 
 from gridconsole.client.records import JobFilter, JobRow
 from gridconsole.client.shims.invocation import Parser
-from gridconsole.client.shims.queue import Queue
+from gridconsole.client.shims.queue import Queue, queue_of
 
 
 def add_options(parser: Parser, *, name: tuple[str, ...], partition: str, state: tuple[str, ...]) -> None:
@@ -16,6 +16,7 @@ def add_options(parser: Parser, *, name: tuple[str, ...], partition: str, state:
     parser.list_of(partition, "--partition", dest="partitions")
     parser.list_of("-A", "--account", "--accounts", dest="accounts")
     parser.list_of(*state, dest="states")
+    parser.add_argument("-M", "--clusters", help="the console is the only one")
 
 
 def chosen_jobs(
@@ -24,7 +25,7 @@ def chosen_jobs(
     """`wanted` applies only when there are no ids."""
     owners = {queue.owner_for(name) for name in options.users} | ({queue.me} if options.me else set())
     for job in filter(None, map(queue.find, ids)) if ids else queue.jobs(owners, **wanted):
-        facts = job.owner, job.name, job.queue or "default", job.project
+        facts = job.owner, job.name, queue_of(job), job.project
         limits = owners, options.names, options.partitions, options.accounts
         if all(not allowed or fact in allowed for fact, allowed in zip(facts, limits, strict=True)):
             yield job

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from gridconsole.client.shims.invocation import Refusal
-from gridconsole.client.shims.queue import Entry
+from gridconsole.client.shims.queue import Entry, Queue
 from gridconsole.formats.indices import format_indices, merged, parse_indices
+from gridconsole.formats.jobfiles.slurm.environment import LEAST_INDEX_DIGITS, index_digits
 
 VERSION = "slurm 22.05.8 (gridconsole)"  # Tools read the number to choose their options. It is the one imitated.
 CODES = {
@@ -32,7 +33,19 @@ _ID = re.compile(r"([0-9]{1,18})(?:_([0-9]+)|_\[([-0-9,:]+)(?:%[0-9]+)?\])?")
 _ITEM = re.compile(r"(?:[^,\s\[]|\[[^\]]*\]?)+")
 
 
-def read_ids(words: Iterable[str]) -> dict[int, list[range] | None]:
+def _job_or_element(queue: Queue, number: int) -> tuple[int, list[range] | None]:
+    """An array's element has an id of its own, which its script knows as SLURM_JOB_ID."""
+    if number >= 10**LEAST_INDEX_DIGITS and not queue.find(number):
+        for digits in range(LEAST_INDEX_DIGITS, len(str(number))):
+            job_id, index = divmod(number, 10**digits)
+            if (job := queue.find(job_id)) and queue.is_array(job):
+                runs = parse_indices(job.indices)
+                if index_digits(runs) == digits and any(index in run for run in runs):
+                    return job_id, [range(index, index + 1)]
+    return number, None
+
+
+def read_ids(queue: Queue, words: Iterable[str]) -> dict[int, list[range] | None]:
     """For each job, the indices that were named, or None for all of it."""
     chosen: dict[int, list[range] | None] = {}
     for item in _ITEM.findall(",".join(words)):
@@ -42,8 +55,9 @@ def read_ids(words: Iterable[str]) -> dict[int, list[range] | None]:
             runs = parse_indices(indices) if (indices := found[2] or found[3]) else None
         except ValueError:
             raise Refusal(f"Invalid job id: {item}") from None
-        before = chosen.get(int(found[1]), [])
-        chosen[int(found[1])] = None if runs is None or before is None else merged(before + runs)
+        job_id, runs = (int(found[1]), runs) if runs else _job_or_element(queue, int(found[1]))
+        before = chosen.get(job_id, [])
+        chosen[job_id] = None if runs is None or before is None else merged(before + runs)
     return chosen
 
 
@@ -61,6 +75,13 @@ def id_of(entry: Entry) -> str:
     if entry.count == 1:
         return f"{entry.job.id}_{entry.index}"
     return f"{entry.job.id}_[{indices_of(entry)}]"
+
+
+def raw_id_of(entry: Entry) -> str:
+    """A plain number. As in Slurm, tasks that are listed together have their job's."""
+    if entry.indices is None or entry.count > 1:
+        return str(entry.job.id)
+    return f"{entry.job.id}{entry.index:0{index_digits(parse_indices(entry.details.indices))}}"
 
 
 def indices_of(entry: Entry) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -13,11 +14,12 @@ from gridconsole.client.records import JobFilter
 from gridconsole.client.shims import slurm_filter
 from gridconsole.client.shims import slurm_terms as terms
 from gridconsole.client.shims.invocation import Parser, Refusal
-from gridconsole.client.shims.queue import EVERY_STATE, UNFINISHED, Entry, Queue
+from gridconsole.client.shims.queue import EVERY_STATE, UNFINISHED, Entry, Queue, queue_of
 from gridconsole.formats.text import one_line
 
 _DEFAULT = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
 _LONG = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
+_START = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R"
 _ENDED_JOBS_STAY = timedelta(minutes=5)  # Slurm's MinJobAge.
 
 
@@ -25,11 +27,21 @@ class Field(NamedTuple):
     name: str  # For --Format.
     heading: str
     value: Callable[[Entry], object]
+    is_cut: bool = True  # To its column's width.
 
 
 def _time_left(entry: Entry) -> str:
     limit = entry.job.time_limit_s
     return terms.duration(limit and max(0, limit - entry.run_s))
+
+
+def _start(entry: Entry) -> str:
+    is_expected = entry.state == "queued" and entry.job.started_at is None
+    return terms.moment(entry.queue.expected_start(entry.job) if is_expected else entry.started_at)
+
+
+def _dependency(entry: Entry) -> str:
+    return (entry.job.parked and (entry.details.env or {}).get("SLURM_JOB_DEPENDENCY")) or "(null)"
 
 
 def _end(entry: Entry) -> str:
@@ -43,13 +55,13 @@ def _nodes_or_reason(entry: Entry) -> str:
 
 _FIELDS = {
     "i": Field("jobarrayid", "JOBID", terms.id_of),
-    "A": Field("jobid", "JOBID", lambda entry: entry.job.id),
+    "A": Field("jobid", "JOBID", terms.raw_id_of),
     "F": Field("arrayjobid", "ARRAY_JOB_ID", lambda entry: entry.job.id),
     "K": Field("arraytaskid", "ARRAY_TASK_ID", lambda entry: terms.indices_of(entry) or "N/A"),
     "j": Field("name", "NAME", lambda entry: entry.job.name or "(null)"),
     "u": Field("username", "USER", lambda entry: entry.job.owner),
     "a": Field("account", "ACCOUNT", lambda entry: entry.job.project or "(null)"),
-    "P": Field("partition", "PARTITION", lambda entry: entry.job.queue or "default"),
+    "P": Field("partition", "PARTITION", lambda entry: queue_of(entry.job)),
     "T": Field("state", "STATE", terms.state_of),
     "t": Field("statecompact", "ST", lambda entry: terms.CODES[terms.state_of(entry)]),
     "r": Field("reason", "REASON", terms.reason_of),
@@ -63,14 +75,20 @@ _FIELDS = {
     "b": Field(
         "tres-per-node", "TRES_PER_NODE", lambda entry: f"gres:gpu:{entry.job.gpus}" if entry.job.gpus else "N/A"
     ),
-    "M": Field("timeused", "TIME", lambda entry: terms.duration(entry.run_s)),
-    "l": Field("timelimit", "TIME_LIMIT", lambda entry: terms.duration(entry.job.time_limit_s)),
-    "L": Field("timeleft", "TIME_LEFT", _time_left),
+    "M": Field("timeused", "TIME", lambda entry: terms.duration(entry.run_s), is_cut=False),
+    "l": Field("timelimit", "TIME_LIMIT", lambda entry: terms.duration(entry.job.time_limit_s), is_cut=False),
+    "L": Field("timeleft", "TIME_LEFT", _time_left, is_cut=False),
     "V": Field("submittime", "SUBMIT_TIME", lambda entry: terms.moment(entry.job.submitted_at)),
-    "S": Field("starttime", "START_TIME", lambda entry: terms.moment(entry.started_at)),
+    "S": Field("starttime", "START_TIME", _start),
     "e": Field("endtime", "END_TIME", _end),
     "Q": Field("prioritylong", "PRIORITY", lambda entry: entry.job.priority),
     "Z": Field("workdir", "WORK_DIR", lambda entry: entry.details.cwd or "(null)"),
+    "E": Field("dependency", "DEPENDENCY", _dependency),
+    # Often in people's formats, though there is nothing like them here.
+    "k": Field("comment", "COMMENT", lambda entry: "(null)"),
+    "q": Field("qos", "QOS", lambda entry: "(null)"),
+    "v": Field("reservation", "RESERVATION", lambda entry: "(null)"),
+    "Y": Field("schednodes", "SCHEDNODES", lambda entry: "(null)"),
 }
 
 
@@ -80,8 +98,16 @@ class Column(NamedTuple):
     is_right: bool = False
     suffix: str = ""
 
-    def cell(self, value: object) -> str:
-        text = one_line(str(value))[: self.width or None]
+    def heading(self) -> str:
+        return self._padded(self.field.heading[: self.width or None] if self.field else "")
+
+    def cell(self, entry: Entry) -> str:
+        if not self.field:
+            return self.suffix
+        text = one_line(str(self.field.value(entry)))
+        return self._padded(text[: self.width] if self.width and self.field.is_cut else text)
+
+    def _padded(self, text: str) -> str:
         return (text.rjust(self.width) if self.is_right else text.ljust(self.width)) + self.suffix
 
 
@@ -119,13 +145,15 @@ def _options(arguments: list[str]) -> Namespace:
     parser.list_of("-S", "--sort")
     parser.flag("-h", "--noheader")
     parser.flag("-l", "--long")
+    parser.flag("--start", help="when waiting jobs are expected to start")
     parser.flag("-r", "--array", help="a line for each waiting task")
     parser.flag("-a", "--all", help="no partition is hidden anyway")
     return parser.read(arguments)
 
 
 def _entries(queue: Queue, options: Namespace) -> Iterator[Entry]:
-    ids, states = terms.read_ids(options.jobs), terms.read_states(options.states or ["PD", "R"])
+    ids = terms.read_ids(queue, options.jobs)
+    states = terms.read_states(options.states or (["PD"] if options.start else ["PD", "R"]))
     if len(ids) == 1 and not queue.find(*ids):
         raise Refusal("slurm_load_jobs error: Invalid job id specified")
     has_ended = bool(states - {"PENDING", "RUNNING", "COMPLETING", "CONFIGURING", "SUSPENDED"})
@@ -149,12 +177,15 @@ def _sorted(entries: list[Entry], keys: list[str]) -> list[Entry]:
 
 def run(arguments: list[str]) -> int:
     options = _options(arguments)
-    form = options.format or (_LONG if options.long else os.environ.get("SQUEUE_FORMAT", _DEFAULT))
+    usual = _START if options.start else _LONG if options.long else _DEFAULT
+    form = options.format or os.environ.get("SQUEUE_FORMAT") or usual
     columns = [_named_column(spec) for spec in options.fields] or _columns(form)
     with Client() as client:
         entries = _sorted(list(_entries(Queue(client), options)), options.sort or ["P", "t"])
         if not options.noheader:
-            print("".join(column.cell(column.field.heading if column.field else "") for column in columns))
+            if options.long:
+                print(time.strftime("%a %b %d %H:%M:%S %Y"))
+            print("".join(column.heading() for column in columns))
         for entry in entries:
-            print("".join(column.cell(column.field.value(entry) if column.field else "") for column in columns))
+            print("".join(column.cell(entry) for column in columns))
     return 0

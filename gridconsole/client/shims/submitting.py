@@ -4,12 +4,23 @@ import sys
 
 from gridconsole.client.api import Client
 from gridconsole.client.commands.following import patiently
+from gridconsole.client.commands.waiting import bring_home
 from gridconsole.client.jobfiles import LocalFiles, local_surroundings, submit_reading
 from gridconsole.client.records import Job, NewJob
 from gridconsole.client.shims.invocation import Refusal, warn
-from gridconsole.client.shims.queue import Queue
+from gridconsole.client.shims.queue import DEFAULT_QUEUE, Queue
+from gridconsole.client.transport import GridError
 from gridconsole.formats.jobfiles.detect import decoded
 from gridconsole.formats.jobfiles.reading import MAX_FILE_BYTES, Reading, Surroundings
+
+# A script from another site names that site's queues and accounts.
+_WITHOUT = {
+    ("sbatch", "queue"): "--partition=",
+    ("sbatch", "project"): "--account=",
+    ("sbatch", "resources"): "--licenses=",
+    ("qsub", "queue"): "-q ''",
+    ("qsub", "project"): "-A '' -P ''",
+}
 
 
 def text_and_surroundings(path: str | None, *, is_needed: bool = True) -> tuple[str, Surroundings]:
@@ -32,9 +43,23 @@ def show_warnings(name: str, reading: Reading) -> None:
         warn(name, str(remark))
 
 
+def _sent(name: str, client: Client, reading: Reading) -> list[Job]:
+    try:
+        return submit_reading(client, reading)
+    except GridError as error:
+        job = reading.steps[0].job
+        at_fault = [field for field in error.fields if job.get(field)]
+        if "queue" in at_fault and job["queue"] == DEFAULT_QUEUE and not Queue(client).queues:
+            del job["queue"]
+            return _sent(name, client, reading)
+        if options := [_WITHOUT[name, field] for field in at_fault if (name, field) in _WITHOUT]:
+            raise Refusal(f"{str(error).removesuffix('.')}. To do without, add {' '.join(options)}") from None
+        raise
+
+
 def submit(name: str, client: Client, reading: Reading) -> list[Job]:
     show_warnings(name, reading)
-    jobs = submit_reading(client, reading)
+    jobs = _sent(name, client, reading)
     for job in jobs:
         for text in job.warnings if isinstance(job, NewJob) else ():
             warn(name, text)
@@ -42,10 +67,11 @@ def submit(name: str, client: Client, reading: Reading) -> list[Job]:
 
 
 def exit_code_once_ended(client: Client, job: Job) -> int:
-    """The highest of its tasks', or 1 if it did not succeed and none of them says why."""
+    """The highest of its tasks', or 1 if it did not succeed and none of them says why. Its files are fetched."""
     sys.stdout.flush()
     ended = patiently(lambda: client.wait(job.id))
+    is_home = bring_home(client, ended, quiet=True)
     if ended.state == "completed":
-        return 0
+        return int(not is_home)
     failures = patiently(lambda: list(Queue(client).tasks(ended, "failed")))
     return min(255, max((task.exit_code for task in failures if task.exit_code), default=1))

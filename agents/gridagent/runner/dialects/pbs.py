@@ -1,10 +1,12 @@
 """What the MOM of Torque or PBS Pro gives a job."""
 
 import os
+from collections.abc import Mapping
 
 from gridagent.journal import Setup
 from gridagent.runner.dialects.foreign import Foreign, count_in
 from gridagent.runner.rsh import hosts
+from gridconsole.protocol import Task
 
 _PBSDSH = r"""#!/bin/bash -p
 refuse() { echo "pbsdsh: $1" >&2; exit 255; }
@@ -78,3 +80,6 @@ class Pbs(Foreign):
         if work.gpus:
             gpus = [f"{name}-gpu{index}\n" for name in names for index in range(len(work.gpus))]
             self._variables["PBS_GPUFILE"] = self._write("gpus", "".join(gpus))
+
+    def _variables_of(self, task: Task, given: Mapping[str, str]) -> dict[str, str]:
+        return {"PBS_JOBDIR": given["PWD"]}

@@ -53,12 +53,11 @@ def read_folder(draft: Draft, sandbox: Option | None, wd: Option | None) -> None
     if option := draft.options.get("d"):
         draft.job["cwd"] = draft.env["PBS_O_INITDIR"] = escaped(draft.absolute(option))
     elif sandbox and sandbox.value.upper() == "PRIVATE":
-        draft.env["PBS_JOBDIR"] = placeholder("scratch")
+        pass  # A job that names no folder runs in scratch.
     elif home and draft.surroundings.folder and not wd:
         draft.job |= {"cwd": escaped(home), "cwd_fallback": True}
     else:
         draft.run_in_submit_folder()
-    draft.env.setdefault("PBS_JOBDIR", draft.job.get("cwd") or placeholder("scratch"))
 
 
 def read_output(draft: Draft, *, is_pro: bool) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 
 from gridconsole.formats.indices import count_of
 from gridconsole.formats.jobfiles.batch import Draft, Option, short_path, shown, split_outside_quotes
@@ -10,7 +11,7 @@ from gridconsole.formats.placeholders import escaped, placeholder
 _PATTERN = re.compile(r"%([0-9]{0,9})([%AabJjNnstux])")
 _MAX_WIDTH = 10
 _NO_INDEX = 4294967294  # What Slurm writes for %a outside an array.
-_INDEX_DIGITS = 6
+LEAST_INDEX_DIGITS = 6
 
 
 def read_files(draft: Draft) -> None:
@@ -63,11 +64,16 @@ def describe_job(draft: Draft) -> None:
         draft.env |= {"SLURM_ARRAY_JOB_ID": placeholder("job"), "SLURM_ARRAY_TASK_ID": placeholder("task")}
 
 
+def index_digits(runs: Sequence[range]) -> int:
+    """How much of an element's id is its index. The rest, in front, is the job's id."""
+    return max(LEAST_INDEX_DIGITS, len(str(runs[-1][-1])))
+
+
 def _job_id(draft: Draft, width: int = 0) -> str:
     """Each element of an array has its own: a number, as scripts expect, that lasts from one attempt to the next."""
     if not draft.runs:
         return placeholder("job", width)
-    digits = max(_INDEX_DIGITS, len(str(draft.runs[-1][-1])))
+    digits = index_digits(draft.runs)
     return placeholder("job", max(width - digits, 0)) + placeholder("task", digits)
 
 
