@@ -1,8 +1,9 @@
 """Packages: their records, and a method for each of their routes."""
 
+import hashlib
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import IO, Literal, TypedDict, Unpack
 
@@ -74,13 +75,13 @@ class PackageChanges(TypedDict, total=False):
     on_every_node: bool
 
 
-def _pack(path: str, target: IO[bytes], tell: Callable[[str], None]) -> None:
+def _pack(path: str, target: IO[bytes], unwrap: bool, tell: Callable[[str], None]) -> None:
     from gridconsole.client.folders import contents_of  # Slow to import, and most commands have no use for them.
     from gridconsole.formats import archives, repacking
 
     if not os.path.isdir(path):
         with open(path, "rb") as file:
-            repacking.repack(file, target)
+            repacking.repack(file, target, unwrap=unwrap)
         return
     contents = contents_of(path)
     if named := [each for each in contents.left_out if not each.endswith("__pycache__")]:
@@ -96,15 +97,27 @@ class PackageCalls(TransferCalls):
         path: str | os.PathLike[str],
         version: str | None = None,
         *,
+        unwrap: bool = True,
         tell: Callable[[str], None] = lambda news: None,
     ) -> Published:
-        """`path` is a folder, or a tar or zip archive."""
+        """`path` is a folder, or a tar or zip archive. With `unwrap`, an archive of one folder gives its contents."""
         with tempfile.TemporaryFile() as tar:
             try:
-                _pack(os.fspath(path), tar, tell)
+                _pack(os.fspath(path), tar, unwrap, tell)
             except (OSError, ValueError) as error:
-                raise GridError(f"Cannot publish {os.fspath(path)}: {getattr(error, 'strerror', error)}.") from None
-            body = {"digest": self.upload(tar, name=name, tell=tell).digest, "version": version}
+                cause = getattr(error, "strerror", None) or error
+                raise GridError(f"Cannot publish {os.fspath(path)}: {cause}.") from None
+            tar.seek(0)
+            body = {"digest": hashlib.file_digest(tar, "sha256").hexdigest(), "version": version, "unwrap": False}
+            try:  # A name that will be refused is refused before anything is sent.
+                return self._add_version(name, body)
+            except GridError as error:
+                if "digest" not in error.fields:
+                    raise
+            self.upload(tar, name=name, tell=tell)
+        return self._add_version(name, body)
+
+    def _add_version(self, name: str, body: Mapping[str, object]) -> Published:
         return self._call(Published, "POST", f"/packages/{segment(name)}/versions", body)
 
     def packages(self, *, limit: int = 100, offset: int = 0) -> Page[Package]:

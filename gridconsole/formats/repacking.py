@@ -1,6 +1,7 @@
 """Turning a tar or zip archive into the one tar that its files always give."""
 
 import io
+import os
 import stat
 import tarfile
 import tempfile
@@ -16,10 +17,12 @@ _MAX_LINK_BYTES = 4096
 _ZIP_STARTS = (b"PK\3\4", b"PK\5\6")  # The second is an empty one's.
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # zipfile inflates the others with no bound on memory.
 _FINDERS_FOLDER = "__MACOSX/"
+_FINDERS_FILES = ("._", ".DS_Store")
+_PROGRAMS_FOLDER = "bin"
 
 
-def repack(file: IO[bytes], target: IO[bytes], limits: Limits = archives.LIMITS) -> None:
-    """Raises `ArchiveError`."""
+def repack(file: IO[bytes], target: IO[bytes], limits: Limits = archives.LIMITS, *, unwrap: bool = False) -> None:
+    """With `unwrap`, an archive of one folder gives that folder's contents. Raises `ArchiveError`."""
     file.seek(0)
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as converted:
         if file.read(4) in _ZIP_STARTS:
@@ -29,12 +32,20 @@ def repack(file: IO[bytes], target: IO[bytes], limits: Limits = archives.LIMITS)
             archives.unpack(file, folder, limits)
         except OSError as error:
             raise ArchiveError(f"it could not be unpacked ({error.strerror or error})") from None
-        archives.pack_folder(folder, target, limits=limits)
+        archives.pack_folder(_unwrapped(folder) if unwrap else folder, target, limits=limits)
 
 
-def is_packed(file: IO[bytes], limits: Limits = archives.LIMITS) -> bool:
-    """Whether its headers are as `archives.pack` writes them, so that there is no need to read the rest."""
+def _unwrapped(folder: str) -> str:
+    with os.scandir(folder) as entries:
+        top = [each for each in entries if not each.name.startswith(_FINDERS_FILES)]
+        is_wrapper = len(top) == 1 and top[0].is_dir(follow_symlinks=False) and top[0].name != _PROGRAMS_FOLDER
+    return top[0].path if is_wrapper else folder
+
+
+def is_packed(file: IO[bytes], limits: Limits = archives.LIMITS, *, unwrap: bool = False) -> bool:
+    """Whether its headers are as `repack` would write them, so that there is no need to read the rest."""
     folders: set[tuple[str, ...]] = {()}
+    at_top = 0
     last: tuple[str, ...] = ()
     try:
         for member in archives.members(file, limits, compressed=False):
@@ -44,11 +55,12 @@ def is_packed(file: IO[bytes], limits: Limits = archives.LIMITS) -> bool:
             if has_history or not is_plain or parts <= last or parts[:-1] not in folders:
                 return False
             last = parts
+            at_top += len(parts) == 1 and not member.name.startswith(_FINDERS_FILES)
             if member.isdir():
                 folders.add(parts)
     except ArchiveError:
         return False
-    return True
+    return at_top > 1 or not unwrap
 
 
 def _zip_as_tar(file: IO[bytes], target: IO[bytes], limits: Limits) -> None:

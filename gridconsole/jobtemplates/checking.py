@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from pydantic import ValidationError
+
 from gridconsole.formats.jobfiles.detect import unread_directive
 from gridconsole.jobs.requests import JobRequest
 from gridconsole.jobtemplates.filling import MARK, MAX_FILLED_LENGTH, Filler, texts
@@ -20,6 +22,7 @@ _CODE_OPTIONS = {
 }
 _TAKES_A_VALUE = re.compile(r"[-+][a-z]*[oOWX]")
 _SAMPLES = {"text": "1", "integer": "1", "number": "1", "boolean": "false"}
+_TYPES_WANTED = {"must be a whole number": "integer", "must be true or false": "boolean"}
 
 
 def check(job: Mapping[str, Any], parameters: Sequence[Parameter]) -> None:
@@ -90,15 +93,26 @@ def _try_out(job: Mapping[str, Any], parameters: Sequence[Parameter]) -> None:
         for each in parameters
     }
     try:
-        JobRequest.checked(**filled(job, parameters, values))
-    except Refusal as refusal:
-        problems = {
-            f"job.{field}": problem
-            for field, problem in refusal.problems.items()
-            if (top := field.partition(".")[0]) not in JobRequest.model_fields or not _marked(job.get(top), unknown)
-        }
-        if problems:
-            raise Refusal(problems) from None
+        JobRequest.model_validate(filled(job, parameters, values))
+    except ValidationError as invalid:
+        if certain := [each for each in invalid.errors() if not _may_pass(each, job, unknown)]:
+            problems = Refusal.from_pydantic(certain).problems
+            raise Refusal(
+                {f"job.{field}": _advised(job.get(field), text) for field, text in problems.items()}
+            ) from None
+
+
+def _may_pass(error: Mapping[str, Any], job: Mapping[str, Any], unknown: Mapping[str, Parameter]) -> bool:
+    """With some other value. None would mend a field that is unknown, or of the wrong type."""
+    if error["type"].endswith(("_type", "_forbidden")):
+        return False
+    return bool(_marked(job.get(error["loc"][0]) if error["loc"] else None, unknown))
+
+
+def _advised(written: object, problem: str) -> str:
+    if isinstance(written, str) and MARK.fullmatch(written) and problem in _TYPES_WANTED:
+        return f"{problem}, so {written} must be a parameter of type {_TYPES_WANTED[problem]}"
+    return problem
 
 
 def warnings(job: Mapping[str, Any], parameters: Sequence[Parameter]) -> list[str]:

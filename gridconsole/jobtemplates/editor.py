@@ -1,7 +1,6 @@
 """The form that writes a template."""
 
 import json
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
@@ -9,12 +8,15 @@ from django import forms
 from django.http import QueryDict
 
 from gridconsole.accounts.models import User
+from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
 from gridconsole.formats.variables import format_variables, parse_variables
+from gridconsole.jobtemplates.filling import as_line, from_line
 from gridconsole.jobtemplates.parameters import Kind
 from gridconsole.ui.forms import Form, Values, number, text, tick
 from gridconsole.ui.refusals import Refusal
 
 _PLAIN = ("task_count", "cpus", "memory_mb", "gpus", "time_limit_s")
+_SPELLINGS = {"memory_mb": exact_size_mb, "time_limit_s": exact_duration_s}
 _OWN_FIELDS = {*_PLAIN, "command", "script", "env", "packages"}
 _COLUMNS = ("name", "type", "default", "choices", "help")
 _EMPTY = '""'  # A blank default means that there is none.
@@ -43,9 +45,9 @@ class TemplateForm(Form):
     )
     task_count = number("Tasks", placeholder="1")
     cpus = number("Cores", placeholder="1")
-    memory_mb = number("Memory", placeholder="the cores' share")
+    memory_mb = text("Memory", placeholder="the cores' share")
     gpus = number("GPUs", placeholder="none")
-    time_limit_s = number("Time limit", placeholder="none")
+    time_limit_s = text("Time limit", placeholder="none")
     packages = text("Packages", "NAME for the newest version at each run, or NAME@VERSION.", placeholder="none")
     env = _code("Environment", "NAME=VALUE, one on each line. Whoever may run the template can read these.", rows=3)
     other = _code("Other fields", 'Any that POST /jobs takes, as JSON: {"retries": 2, "outputs": ["*.csv"]}.', rows=6)
@@ -66,11 +68,11 @@ class TemplateForm(Form):
 
     def request_fields(self, kept_variables: Mapping[str, str]) -> Values:
         values = self.cleaned_data
-        job = self._read("other", _object) | {name: values[name] for name in _PLAIN if values[name] is not None}
+        job = self._read("other", _object) | {name: values[name] for name in _PLAIN if values[name] not in (None, "")}
         if values["runs_as"] == "script":
             job["script"] = values["runs"].replace("\r\n", "\n")
         else:
-            job["command"] = self._read("runs", lambda typed: shlex.split(typed.replace("\\\n", "")))
+            job["command"] = self._read("runs", from_line)
         if env := {**kept_variables, **self._read("env", parse_variables)}:
             job["env"] = env
         if packages := values["packages"].replace(",", " ").split():
@@ -106,9 +108,11 @@ def _row_of(parameter: Mapping[str, Any]) -> dict[str, str]:
 
 def _as_typed(job: Mapping[str, Any]) -> Values:
     other = {name: value for name, value in job.items() if name not in _OWN_FIELDS}
-    return {name: job.get(name) for name in _PLAIN} | {
+    plain = {name: job.get(name) for name in _PLAIN}
+    plain |= {name: spell(job[name]) for name, spell in _SPELLINGS.items() if isinstance(job.get(name), int)}
+    return plain | {
         "runs_as": "command" if job.get("command") else "script",
-        "runs": job.get("script") or shlex.join(map(str, job.get("command", ()))),
+        "runs": job.get("script") or as_line(job.get("command", ())),
         "packages": ", ".join(map(str, job.get("packages", ()))),
         "env": format_variables({name: str(value) for name, value in job.get("env", {}).items()}),
         "other": json.dumps(other, indent=2, ensure_ascii=False) if other else "",

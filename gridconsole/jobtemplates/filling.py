@@ -1,6 +1,7 @@
 """Putting values where a template's job says `{{name}}`. A value is never split, read again, or put in a script."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -28,6 +29,17 @@ def texts(value: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from texts(item, (*place, key))
+
+
+def as_line(command: Sequence[str]) -> str:
+    """As `shlex.join`, but a mark alone needs no quotes."""
+    return " ".join(word if shlex.quote(bare := MARK.sub("x", word)) == bare else shlex.quote(word) for word in command)
+
+
+def from_line(line: str) -> list[str]:
+    """As `shlex.split`, but the spaces in `{{ name }}` part no words."""
+    shielded = MARK.sub(lambda mark: mark[0].replace(" ", "\0"), line.replace("\\\n", ""))
+    return [word.replace("\0", " ") for word in shlex.split(shielded)]
 
 
 def field_at(place: Place) -> str | int:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
+from gridconsole.jobs import repeating
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.requests import JobRequest
 from gridconsole.packages.models import Package
@@ -16,9 +17,11 @@ _COLUMNS = (
 _SIZES = ("memory_mb", "disk_mb", "gpu_memory_mb")
 # Readers of job files set these, and they say nothing of the submitter's secrets.
 _DESCRIBING_THE_JOB = (
-    *("SLURM_ARRAY_", "SLURM_JOB_", "SLURM_JOBID", "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_CPUS_", "SLURM_TASKS_"),
-    *("SLURM_MEM_", "SLURM_SUBMIT_", "PBS_JOB", "PBS_ARRAY", "PBS_NUM_", "PBS_NP", "PBS_O_WORKDIR"),
+    *("SLURM_ARRAY_", "SLURM_JOB_", "SLURM_JOBID", "SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NNODES", "SLURM_CPUS_"),
+    *("SLURM_TASKS_", "SLURM_MEM_", "SLURM_GPUS", "SLURM_SUBMIT_", "SLURM_OVERCOMMIT", "SLURM_OPEN_MODE"),
+    *("PBS_JOB", "PBS_ARRAY", "PBS_NUM_", "PBS_NP", "PBS_O_", "PBS_SERVER"),
 )
+_ALSO_DESCRIBING_IT = ("ENVIRONMENT", "NCPUS", "OMP_NUM_THREADS")
 
 
 def request_of(job: Job, keep_env: Collection[str] = ()) -> dict[str, Any]:
@@ -34,7 +37,10 @@ def request_of(job: Job, keep_env: Collection[str] = ()) -> dict[str, Any]:
         "project": job.project and job.project.name,
         "env": {name: value for name, value in job.env.items() if name in keep_env or _describes(job, name)},
         "packages": [_package(each.name, each.version) for each in job.staged.packages],
-        "groups": _groups(job),
+        "groups": [
+            {name: value for name, value in each.items() if name != "inputs"}
+            for each in repeating.unshown_fields(job).get("groups", ())
+        ],
     }
     return {
         name: value
@@ -59,20 +65,12 @@ def left_out(job: Job) -> list[str]:
 
 
 def _describes(job: Job, variable: str) -> bool:
-    return bool(job.staged.dialect) and variable.startswith(_DESCRIBING_THE_JOB)
+    return bool(job.staged.dialect) and is_set_by_a_reader(variable)
+
+
+def is_set_by_a_reader(variable: str) -> bool:
+    return variable.startswith(_DESCRIBING_THE_JOB) or variable in _ALSO_DESCRIBING_IT
 
 
 def _package(name: str, version: str) -> str:
     return name if Package.objects.filter(name=name, newest__label=version).exists() else f"{name}@{version}"
-
-
-def _groups(job: Job) -> list[dict[str, Any]]:
-    rows, runs, groups = list(job.groups.order_by("first")), job.runs[::-1], []
-    for row, stop in zip(rows, [*(each.first for each in rows[1:]), job.runs[-1].stop], strict=False):
-        count = 0
-        while runs and runs[-1].start < stop:
-            run = runs.pop()
-            count += (taken := len(range(run.start, min(stop, run.stop), run.step)))
-            runs += [run[taken:]] if run[taken:] else []
-        groups.append({"count": count} | {name: value for name, value in row.variant.items() if name != "inputs"})
-    return groups

@@ -1,7 +1,7 @@
 """The form that runs a template, and what it shows of the job to come."""
 
 import json
-import shlex
+from collections.abc import Mapping
 from typing import Any
 
 from django import forms
@@ -9,7 +9,7 @@ from django.http import QueryDict
 
 from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
 from gridconsole.formats.variables import format_variables
-from gridconsole.jobs.requests import JobRequest
+from gridconsole.jobtemplates.filling import as_line
 from gridconsole.jobtemplates.models import Template
 from gridconsole.jobtemplates.parameters import Parameter
 from gridconsole.jobtemplates.requests import TemplateRun
@@ -47,19 +47,19 @@ class RunForm(Form):
         return TemplateRun.checked(values=values, revision=revision)
 
 
-def described(request: JobRequest) -> dict[str, Any]:
+def described(job: Mapping[str, Any]) -> dict[str, Any]:
     """Every field that is set, so that nothing about the job is hidden from whoever runs it."""
-    fields = {"cpus": request.cpus} | request.model_dump(mode="json", exclude_defaults=True)
+    fields = {"cpus": 1, **job}
     return {
-        "runs": request.script or shlex.join(request.command or ()),
-        "variables": format_variables(request.env),
+        "runs": job.get("script") or as_line(job.get("command") or ()),
+        "variables": format_variables(job.get("env", {})),
         "facts": [_fact(name, value) for name, value in fields.items() if name not in ("script", "command", "env")],
     }
 
 
 def _fact(name: str, value: Any) -> tuple[str, str]:
     label = _LABELS.get(name, name.removesuffix("_mb").removesuffix("_s").replace("_", " ").capitalize())
-    if name.endswith(("_mb", "_s")):
+    if name.endswith(("_mb", "_s")) and isinstance(value, int):
         return label, (exact_size_mb if name.endswith("_mb") else exact_duration_s)(value)
     if name in ("packages", "pools", "notify"):
         return label, ", ".join(value)

@@ -78,6 +78,8 @@ def _apply(user: User, template: Template, request: TemplateChange) -> None:
         template.description = request.description
     if "project" in given:
         template.project = project_of(user, request.project) if request.project else None
+    elif template.project:
+        project_of(user, template.project.name)  # One who has left it no longer says what its members run.
     if "parameters" in given:
         template.parameters = [each.model_dump() for each in request.parameters]
         template.declared = request.parameters
@@ -101,13 +103,18 @@ def _taken(user: User, job_id: int, request: TemplateChange) -> dict[str, Any]:
     taken = from_job.request_of(job, request.keep_env)
     if own.keys() & {"command", "script"}:
         taken = {field: value for field, value in taken.items() if field not in ("command", "script")}
+    if "env" in taken and isinstance(own.get("env"), dict):
+        own = own | {"env": taken["env"] | own["env"]}
     return TemplateChange.checked(job=taken | own).job or {}
 
 
 def _variables(job: Mapping[str, Any]) -> set[tuple[str, str]]:
-    """Those with a value of their own, rather than a parameter's."""
+    """Those that might be secret: not a parameter's value, nor what a job file's directives gave."""
     return {
-        (str(place[-1]), text) for place, text in texts(job) if field_at(place) == "env" and not MARK.fullmatch(text)
+        (str(place[-1]), text)
+        for place, text in texts(job)
+        if field_at(place) == "env" and not MARK.fullmatch(text)
+        if not (job.get("dialect") and from_job.is_set_by_a_reader(str(place[-1])))
     }
 
 

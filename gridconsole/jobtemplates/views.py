@@ -1,5 +1,3 @@
-import json
-
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db.models import Q
@@ -39,10 +37,11 @@ def templates(request: HttpRequest, user: User) -> HttpResponse:
 
 def _preview(form: RunForm, template: Template) -> Values:
     try:
-        return {"preview": described(services.request_for(template, form.run()))}
+        job = services.request_for(template, form.run())
     except Refusal as refusal:
         lacking = [f"{name.removeprefix('values.')} {problem}" for name, problem in refusal.problems.items()]
-        return {"lacking": lacking, "as_saved": json.dumps(template.job, indent=2, ensure_ascii=False)}
+        return {"preview": described(template.job), "lacking": lacking}
+    return {"preview": described(job.model_dump(mode="json", exclude_defaults=True))}
 
 
 @page

@@ -78,7 +78,7 @@ def run_worker() -> None:
     _get_ready()
     from gridconsole.celery import BACKGROUND_QUEUE
 
-    _run_celery(BACKGROUND_QUEUE, "--pool=prefork", "--concurrency=1")
+    _run_celery(BACKGROUND_QUEUE, "--pool=prefork", "--concurrency=2")  # One may wait for minutes on a git server.
 
 
 def _run_celery(queue: str, *options: str) -> None:

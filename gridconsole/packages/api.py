@@ -2,7 +2,7 @@ from datetime import datetime
 from typing import Any
 
 from django.http import HttpRequest
-from ninja import Field, Query, Router, Schema
+from ninja import Field, Query, Router, Schema, Status
 
 from gridconsole.accounts.permissions import signed_in
 from gridconsole.packages import access, publishing, services, uses, watching
@@ -103,10 +103,10 @@ def remove_package(request: HttpRequest, name: str) -> None:
 
 
 @router.post("/packages/{name}/versions", response={200: PublishedOut, 201: PublishedOut})
-def publish(request: HttpRequest, name: str, body: NewVersion) -> tuple[int, dict[str, Any]]:
+def publish(request: HttpRequest, name: str, body: NewVersion) -> Status[dict[str, Any]]:
     """The first version makes the package, as yours alone."""
     version, is_new = publishing.publish(signed_in(request), name, body)
-    return 201 if is_new else 200, _version(version.package, version, uses.Holders()) | {"is_new": is_new}
+    return Status(201 if is_new else 200, _version(version.package, version, uses.Holders()) | {"is_new": is_new})
 
 
 @router.get("/packages/{name}/versions", response=Page[PackageVersionUseOut])

@@ -12,11 +12,12 @@ class PublishForm(Form):
 
     name = text("Package", "A new name, or one that you may publish to.", required=True)
     archive = forms.CharField(
-        help_text="A zip or tar archive, compressed or not. For a folder, use grid package publish NAME FOLDER.",
+        help_text="A zip or tar archive, compressed or not. An archive of one folder gives that folder's contents.",
         required=False,
         widget=forms.FileInput({"required": True}),
     )
-    version = text("Version", "It can never mean other files.", placeholder="the next number")
+    keep_folder = tick("Keep that folder, with its contents inside it")
+    version = text("Version", "Once published, it always means these files.", placeholder="the next number")
 
 
 class SharingForm(Form):

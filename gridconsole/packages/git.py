@@ -120,6 +120,9 @@ class Remote:
     def _explained(self, said: str) -> str:
         if "terminal prompts disabled" in said:
             return "The server refused the password." if self._secrets else "The server wants a user and a password."
+        if "dubious ownership" in said:  # Git's own advice is to change configuration that is not read here.
+            return "It belongs to another account than the console's. Watch it over ssh or https instead."
+        said = said.partition("fatal: Could not read from remote repository")[0] or said  # The cause comes first.
         for secret in self._secrets:
             said = said.replace(secret, "…")
         return one_line(said.replace("fatal: ", ""))[:500] or "git failed, and did not say why."

@@ -1,5 +1,7 @@
 from django.db import models
 from django.db.models.functions import Lower
+from django.db.models.signals import pre_delete
+from django.dispatch import receiver
 from django.utils import timezone
 
 from gridconsole import protocol
@@ -42,6 +44,12 @@ class Package(models.Model):
 
     def kept_versions(self) -> "models.QuerySet[Version]":
         return self.versions.filter(blob__isnull=False)
+
+
+@receiver(pre_delete, sender=Project)
+def _unshare(instance: Project, **_: object) -> None:
+    instance.packages.filter(used_by=Circle.PROJECT).update(used_by=Circle.OWNER)
+    instance.packages.update(published_by=Circle.OWNER)
 
 
 class Version(models.Model):

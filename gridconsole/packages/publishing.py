@@ -1,23 +1,20 @@
 """Making versions."""
 
 import tempfile
-from http import HTTPStatus
 from typing import IO, NamedTuple
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Sum
 from django.utils import timezone
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
 from gridconsole.formats import archives, repacking
-from gridconsole.formats.quantities import format_bytes
 from gridconsole.packages import access
 from gridconsole.packages.models import Package, Version
 from gridconsole.packages.requests import Named, NewVersion
-from gridconsole.storage import holdings, quotas
+from gridconsole.storage import collection, holdings, quotas
 from gridconsole.storage.models import Blob, Holding
 from gridconsole.storage.reading import open_blob
 from gridconsole.storage.services import store
@@ -41,8 +38,8 @@ def publish(user: User, name: str, request: NewVersion) -> Published:
     upload = Blob.objects.get(digest=request.digest)
     try:
         with open_blob(upload) as file:
-            is_packed = repacking.is_packed(file, _limits(user))
-            content = Content(upload, _count_files(file)) if is_packed else repacked(user, file, name)
+            is_packed = repacking.is_packed(file, _limits(user), unwrap=request.unwrap)
+            content = Content(upload, _count_files(file)) if is_packed else repacked(user, file, name, request.unwrap)
     except archives.ArchiveError as error:
         raise Refusal({"digest": f"this cannot be a package: {error}"}) from None
     try:
@@ -52,7 +49,7 @@ def publish(user: User, name: str, request: NewVersion) -> Published:
             return add_version(package, content, user, request.version or "")
     finally:
         if content.blob != upload:
-            let_go(user, content)
+            let_go(user, content.blob.digest)
 
 
 def check_name(user: User, name: str) -> None:
@@ -88,16 +85,17 @@ def _count_files(tar: IO[bytes]) -> int:
     raise archives.ArchiveError("it has no files")
 
 
-def repacked(owner: User, archive: IO[bytes], name: str) -> Content:
-    """It is stored as an upload of the owner's, until `let_go`."""
+def repacked(owner: User, archive: IO[bytes], name: str, unwrap: bool = False) -> Content:
+    """It is stored as an upload of the owner's, which is how a version comes to count against a quota."""
     with tempfile.TemporaryFile() as tar:
-        repacking.repack(archive, tar, _limits(owner))
+        repacking.repack(archive, tar, _limits(owner), unwrap=unwrap)
         files = _count_files(tar)
-        return Content(store(owner, tar, f"package {name}"), files)
+        return Content(store(owner, tar, name), files)
 
 
-def let_go(owner: User, content: Content) -> None:
-    Holding.objects.filter(owner=owner, blob=content.blob, name__startswith="package ").delete()
+def let_go(user: User | str, digest: str) -> None:
+    """Gives back the room that an upload takes, unless a version or a job of the user's needs it."""
+    Holding.objects.filter(owner__username=str(user), blob=digest).exclude(collection.holding_is_in_use()).delete()
 
 
 def add_version(package: Package, content: Content, publisher: User | str, label: str, commit: str = "") -> Published:
@@ -110,8 +108,7 @@ def add_version(package: Package, content: Content, publisher: User | str, label
         raise Conflict({"version": f"these very files are already {version}, so no version {label} was made"})
     if version and not version.blob_id and label:
         version = package.versions.filter(label=label).first()
-    if is_new := version is None or version.blob_id is None:
-        _require_room(package.owner, content.blob.size)
+    is_new = version is None or version.blob_id is None
     if version is None:
         version = Version(package=package, label=label or _next_label(package), digest=digest, commit=commit)
         version.size, version.files, version.publisher = content.blob.size, content.files, str(publisher)
@@ -127,13 +124,3 @@ def add_version(package: Package, content: Content, publisher: User | str, label
 def _next_label(package: Package) -> str:
     numbered = package.versions.filter(label__regex=r"^[0-9]{1,50}$", commit="").values_list("label", flat=True)
     return str(max(map(int, numbered), default=0) + 1)
-
-
-def _require_room(owner: User, size: int) -> None:
-    kept = Version.objects.filter(package__owner=owner, blob__isnull=False).aggregate(size=Sum("size", default=0))
-    if kept["size"] + size > (quota := _limits(owner).size):
-        raise Refusal(
-            f"There is no room for {format_bytes(size)} more: {owner}'s packages take {format_bytes(kept['size'])} of "
-            f"{format_bytes(quota)}. Remove old versions, or ask an admin for a larger quota.",
-            HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-        )

@@ -62,6 +62,7 @@ class NewVersion(Request):
         description="Of a tar or zip archive that you have uploaded."
     )
     version: Label | None = Field(None, description="By default, the next whole number.")
+    unwrap: StrictBool = Field(True, description="An archive of one folder, other than `bin`, gives its contents.")
 
 
 class PackageChange(Request):

@@ -8,7 +8,7 @@ from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
 from gridconsole.accounts.projects import project_of
 from gridconsole.formats.text import counted
-from gridconsole.packages import access, uses
+from gridconsole.packages import access, publishing, uses
 from gridconsole.packages.models import Circle, Package, Repository, Version
 from gridconsole.packages.requests import PackageChange
 from gridconsole.ui.refusals import Conflict, NotFound, Refusal
@@ -59,9 +59,14 @@ def remove_version(user: User, name: str, label: str) -> None:
 
 
 def discard(actor: User | str, version: Version) -> None:
+    _empty(version)
+    audit.record(actor, "removed a version of", "package", version.package, f"version {version.label}")
+
+
+def _empty(version: Version) -> None:
     """A job that is submitted at this very moment is safe all the same, since it keeps its own hold on the bytes."""
     Version.objects.filter(id=version.id).update(blob=None)
-    audit.record(actor, "removed a version of", "package", version.package, f"version {version.label}")
+    publishing.let_go(version.package.owner if version.commit else version.publisher, version.digest)
 
 
 @transaction.atomic
@@ -69,12 +74,13 @@ def remove(user: User, name: str) -> None:
     """The name stays its owner's."""
     package = _locked(user, name)
     _require_unused(package)
-    count = package.kept_versions().update(blob=None)
+    for version in (versions := list(package.kept_versions())):
+        _empty(version)
     Repository.objects.filter(package=package).delete()
     package.offers.all().delete()
     private = {"used_by": Circle.OWNER, "published_by": Circle.OWNER, "on_every_node": False, "project": None}
     Package.objects.filter(id=package.id).update(removed_at=timezone.now(), newest=None, description="", **private)
-    audit.record(user, "removed", "package", package, counted(count, "version"))
+    audit.record(user, "removed", "package", package, counted(len(versions), "version"))
 
 
 def _require_unused(package: Package, version: Version | None = None) -> None:

@@ -58,8 +58,10 @@ def publish(request: HttpRequest, user: User) -> HttpResponse:
     form = PublishForm.of(request, initial={"name": request.GET.get("name", "")})
 
     def send(values: Values) -> HttpResponse:
-        wanted = NewVersion.checked(digest=request.POST.get("digest", ""), version=values["version"] or None)
+        digest, label = request.POST.get("digest", ""), values["version"] or None
+        wanted = NewVersion.checked(digest=digest, version=label, unwrap=not values["keep_folder"])
         version, is_new = publishing.publish(user, values["name"], wanted)
+        publishing.let_go(user, digest)  # The archive was sent for this alone.
         messages.success(request, f"Published {version}." if is_new else f"These files are already {version}.")
         return redirect("package", version.package.name)
 

@@ -1,10 +1,10 @@
 """Publishing each new commit of a git repository."""
 
 import tempfile
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.utils import timezone
 
 from gridconsole.accounts import audit
@@ -19,7 +19,8 @@ from gridconsole.ui.refusals import Conflict, Forbidden, Refusal
 
 COMMITS_KEPT = 20
 GIT = "git"
-_PRESUMED_DEAD = timedelta(seconds=git.ASKING_S + git.FETCHING_S + 300)
+_TIME_TO_ASK = timedelta(seconds=git.ASKING_S + 30)
+_TIME_TO_PUBLISH = timedelta(seconds=git.FETCHING_S + 300)
 
 
 @transaction.atomic
@@ -57,6 +58,21 @@ def check_soon(user: User, name: str) -> Package:
     return access.find(user, name)
 
 
+class _Turn:
+    """One worker's check of a repository. It is lost if it runs out and another begins, or the registration changes."""
+
+    def __init__(self, repository: Repository, until: datetime) -> None:
+        self._key, self._until = repository.pk, until
+
+    def record(self, **columns: object) -> bool:
+        """Whether it still held."""
+        return bool(Repository.objects.filter(pk=self._key, busy_until=self._until).update(**columns))
+
+    def extend(self, time: timedelta) -> None:
+        if self.record(busy_until=(until := timezone.now() + time)):
+            self._until = until
+
+
 def check_those_due() -> None:
     """While another worker is at it, leave it to that one, so that slow servers cannot take every worker."""
     began = timezone.now()
@@ -64,50 +80,49 @@ def check_those_due() -> None:
     for repository in due.select_related("package__owner").order_by("due_at"):
         if Repository.objects.filter(busy_until__gt=(now := timezone.now())).exists():
             return
-        turn = {"busy_until": now + _PRESUMED_DEAD, "due_at": now + timedelta(seconds=repository.every_s)}
-        if due.filter(pk=repository.pk, due_at=repository.due_at).update(**turn):
-            # Changing the registration clears `busy_until`, so that this check then publishes nothing.
-            _check(repository, Repository.objects.filter(pk=repository.pk, busy_until=turn["busy_until"]))
+        until, next_due = now + _TIME_TO_ASK, now + timedelta(seconds=repository.every_s)
+        if due.filter(pk=repository.pk, due_at=repository.due_at).update(busy_until=until, due_at=next_due):
+            _check(repository, _Turn(repository, until))
 
 
-def _check(repository: Repository, still_ours: QuerySet[Repository]) -> None:
+def _check(repository: Repository, turn: _Turn) -> None:
     error = "The check failed. The worker's log says why."
     try:
-        _publish_if_changed(repository, still_ours)
+        _publish_if_changed(repository, turn)
         error = ""
     except (git.GitError, Refusal) as failure:
         error = str(failure)
     except ArchiveError as failure:
         error = f"Its files cannot be a package: {failure}."
     finally:
-        still_ours.update(busy_until=None, checked_at=timezone.now(), error=error)
+        turn.record(busy_until=None, checked_at=timezone.now(), error=error)
         live.send_on_commit(live.PAGES_GROUP, live.changed([]))
 
 
-def _publish_if_changed(repository: Repository, still_ours: QuerySet[Repository]) -> None:
+def _publish_if_changed(repository: Repository, turn: _Turn) -> None:
     remote, owner = git.Remote(repository.url, repository.credentials), repository.package.owner
     full_name, named = remote.look_up(repository.ref)
     if named == repository.seen:
         return
+    turn.extend(_TIME_TO_PUBLISH)
     with tempfile.TemporaryFile() as tar:
         commit = remote.export(full_name, repository.folder, tar)
         content = publishing.repacked(owner, tar, repository.package.name)
     try:
         with transaction.atomic():
             package = Package.objects.select_for_update().get(id=repository.package_id)
-            if still_ours.update(seen=named):
+            if turn.record(seen=named):
                 label = commit[:10]
                 if package.versions.filter(label=label).exclude(digest=content.blob.digest).exists():
                     label += f"-{content.blob.digest[:6]}"  # Another folder of the same commit.
-                _prune(package)
                 publishing.add_version(package, content, GIT, label, commit)
+                _prune(package)
     finally:
-        publishing.let_go(owner, content)
+        publishing.let_go(owner, content.blob.digest)
 
 
 def _prune(package: Package) -> None:
-    """To make room for one more."""
-    if old := list(package.kept_versions().exclude(commit="")[COMMITS_KEPT - 1 :]):
+    if old := list(package.kept_versions().exclude(commit="")[COMMITS_KEPT:]):
         needed = uses.unfinished_jobs(package)
         for version in old:
             if version.digest not in needed:

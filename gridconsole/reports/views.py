@@ -27,6 +27,8 @@ _PAGES = (
     "map",
     "workflows",
     "storage",
+    "packages",
+    "templates",
     "jobs",
     "submit",
     "nodes",

@@ -25,11 +25,12 @@ def package() -> None:
 @click.argument("name")
 @click.argument("path", type=click.Path(exists=True))
 @click.option("--version", help="[default: the next number]")
+@click.option("--keep-folder", is_flag=True, help="Of an archive of one folder, publish the folder, not its contents.")
 @as_json_option
-def publish(name: str, path: str, version: str | None, as_json: bool) -> None:
+def publish(name: str, path: str, version: str | None, keep_folder: bool, as_json: bool) -> None:
     """Publish a folder, or a tar or zip archive, as the newest version of NAME."""
     with Client() as client:
-        made = client.publish(name, path, version, tell=lambda news: say(news, aside=True))
+        made = client.publish(name, path, version, unwrap=not keep_folder, tell=lambda news: say(news, aside=True))
     label = f"{made.package}@{made.version}"
     if as_json:
         show_json(made)

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import click
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands import following
+from gridconsole.client.commands import waiting
 from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table
 from gridconsole.client.commands.paging import every_page
 from gridconsole.client.transport import GridError
@@ -80,13 +80,13 @@ def template() -> None:
     help="TYPE is text, integer, number, boolean, or choices: small,large.",
 )
 @click.option("--set", "settings", type=_setting, multiple=True, metavar="FIELD=VALUE", help="Of the job: cpus=4.")
+@click.option("--package", "packages", multiple=True, metavar="NAME[@VERSION]", help="Use a published package.")
+@click.option("-e", "--env", "variables", type=_value, multiple=True, metavar="NAME=VALUE")
 @click.option("--description")
 @click.option("--share", "--project", "project", metavar="PROJECT", help="Let its members run it. '' for nobody.")
 @click.option("--share-env", is_flag=True, help="Confirm that they may read its environment variables.")
 @as_json_option
-def save(
-    name: str, command: tuple[str, ...], file: BinaryIO | None, settings: Any, as_json: bool, **given: Any
-) -> None:
+def save(name: str, file: BinaryIO | None, as_json: bool, **given: Any) -> None:
     """Save a template, or change one of yours. Its environment is only what you set.
 
     \b
@@ -94,15 +94,15 @@ def save(
       grid template save blast --file blast.sbatch -p query      # The script reads "$PARAM_QUERY".
       grid template save nightly --from-job 42 --share physics
     """
+    edits, variables = dict(given.pop("settings")), dict(given.pop("variables"))
+    edits |= {field: list(words) for field in ("command", "packages") if (words := given.pop(field))}
     fields = _read(file) if file else {}
     fields |= {option: value for option, value in given.items() if value not in (None, ())}
     with Client() as client:
         own = f"{client.me().name}/{name}"
         before = _job_of(client, own)
-        if command:
-            fields["job"] = {**fields.get("job", {}), "command": list(command)}
-        if settings:
-            fields["job"] = fields.get("job", {} if given["from_job"] else before or {}) | dict(settings)
+        if edits or variables:
+            fields["job"] = _edited(fields.get("job", {} if given["from_job"] else before or {}), edits, variables)
         if before is None and not fields.keys() & {"job", "from_job"}:
             raise click.UsageError("Give a command after --, or --file, or --from-job.")
         saved = client.add_template(name, **fields) if before is None else client.change_template(own, **fields)
@@ -113,6 +113,14 @@ def save(
     say(f"{'Saved' if before is None else 'Changed'} template {saved.name}, which is {sharing}.")
     for warning in saved.warnings:
         say(f"Warning: {warning}", aside=True)
+
+
+def _edited(job: dict[str, Any], edits: dict[str, Any], variables: dict[str, str]) -> dict[str, Any]:
+    replaced = {"command", "script"} if edits.keys() & {"command", "script"} else set()
+    job = {field: value for field, value in job.items() if field not in replaced} | edits
+    if variables and isinstance(env := job.get("env") or {}, dict):
+        job["env"] = env | variables
+    return job
 
 
 def _job_of(client: Client, name: str) -> dict[str, Any] | None:
@@ -187,17 +195,12 @@ def run(name: str, values: tuple[tuple[str, str], ...], dry_run: bool, wait: boo
             say(f"Submitted job {made.id} from {made.template}: {made.url}", aside=wait)
         for warning in made.warnings:
             say(f"Warning: {warning}", aside=True)
-        job = client.job(made.id)
-        if wait and job.task_count == 1 and not as_json:
-            following.follow_output(client, job.id, 0)
-            job = following.patiently(lambda: client.wait(made.id))
-        elif wait:
-            job = following.wait_with_progress(client, job.id)
+        if wait:
+            sys.exit(waiting.see_through(client, client.job(made.id), quiet=quiet, as_json=as_json))
         if as_json:
-            show_json(job)
-        elif quiet and not wait:
-            click.echo(job.id)
-        sys.exit(following.report_ending(client, job) if wait else 0)
+            show_json(client.job(made.id))
+        elif quiet:
+            click.echo(made.id)
 
 
 @template.command()
