@@ -59,8 +59,8 @@ STEP_STATE = Case(
 )
 _EARLIER_STEPS = Dependency.objects.filter(
     job=OuterRef("job_id"), upstream__finished_at=None, upstream__step__workflow=OuterRef("workflow_id")
-)
-# It needs nothing more of the other steps, so it will go on without anyone's help.
+).exclude(upstream__is_stranded=True, upstream__running=0, upstream__queued=F("upstream__parked"))
+# It will get nothing more from the other steps, so it is about to go on, or to be found stranded.
 _IS_NEXT = Q(job__state=Job.State.QUEUED, job__is_stranded=False) & ~Exists(_EARLIER_STEPS)
 _IS_CHANGING = Exists(Intent.objects.filter(job_id=OuterRef("job_id")))
 

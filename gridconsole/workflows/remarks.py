@@ -41,8 +41,13 @@ def _why_never(workflow: Workflow, jobs: list[Job], standing: TaskRange.Standing
         spans = job.ranges.filter(standing=standing).values_list("first", "stop")
         verdict = waits.judge(merged(range(*span) for span in spans), waits_by_job[job.id], any_will_do=job.after_any)
         if verdict.hopeless:
-            who = "It" if (count := count_of(verdict.hopeless)) == job.task_count else counted(count, "task")
-            lead = f"{who} can never start: it waits" if standing == TaskRange.Standing.BLOCKED else "It was waiting"
+            count = count_of(verdict.hopeless)
+            if standing == TaskRange.Standing.CANCELLED:
+                lead = "It was waiting"
+            elif count == job.task_count:
+                lead = "It can never start: it waits"
+            else:
+                lead = f"{counted(count, 'task')} can never start: the step waits"
             wait = verdict.unmeetable[0]
             yield job.id, f"{lead} for {_wish(workflow, wait)}, but {wait.why_never}."
 

@@ -1,7 +1,7 @@
 """`grid submit --wait`: following what was submitted to its end, and bringing its results home."""
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands import following
+from gridconsole.client.commands import following, workflows
 from gridconsole.client.commands.display import say, show_json
 from gridconsole.client.records import Job
 from gridconsole.client.workflows import NewWorkflow
@@ -39,17 +39,14 @@ def _follow_job(client: Client, job: Job, *, quiet: bool, as_json: bool) -> int:
 
 
 def _follow_workflow(client: Client, workflow: NewWorkflow, *, quiet: bool, as_json: bool) -> int:
-    codes = []
-    for name, job_id in sorted(workflow.jobs.items(), key=lambda step: step[1]):  # None waits for a later one.
-        job = following.wait_with_progress(client, job_id)
-        is_home = bring_home(client, job, quiet=quiet)
-        codes.append(following.report_ending(client, job) or int(not is_home))
-        if not quiet and job.state == "completed":
-            say(f"Job {job.id} ({name}) completed.", aside=True)
-    ended = following.patiently(lambda: client.workflow(workflow.id))
+    ended = workflows.follow(client, workflow.id, quiet=quiet)
+    jobs = (client.job(job_id) for job_id in sorted(workflow.jobs.values()))
+    are_home = [bring_home(client, job, quiet=quiet) for job in jobs if job.started_at]
     if as_json:
         show_json(ended)
-    return next(filter(None, codes), 0)
+    elif ended.state == "completed" and not quiet:
+        say(f"Workflow {ended.id} completed.", aside=True)
+    return workflows.report_ending(client, ended) or int(not all(are_home))
 
 
 def bring_home(client: Client, job: Job, *, quiet: bool) -> bool:

@@ -19,6 +19,7 @@ from gridconsole.formats.waits import waits_in_brief
 _STEP_STATES = ("failed", "running", "stranded", "held", "queued", "waiting", "cancelled", "completed", "skipped")
 _TROUBLES_SHOWN = 5
 _TIMED_OUT = 124
+_TELL_EVERY_S = 2.0
 _DOING = {"cancel": "Cancelling", "hold": "Holding", "release": "Releasing", "rerun": "Rerunning"}
 workflow_id_argument = click.argument("workflow_id", type=click.IntRange(0))
 
@@ -82,15 +83,24 @@ def show(workflow_id: int, state: str | None, as_json: bool) -> None:
 
 
 def follow(client: Client, workflow_id: int, *, quiet: bool = False, timeout_s: float | None = None) -> Workflow:
-    """Until it is at rest or the time is up, telling of each change in its steps."""
-    began, told = time.monotonic(), ""
+    """Until it is at rest or the time is up, telling now and then how it is getting on."""
+    began = told_at = time.monotonic()
+    told = ""
     for _ in pauses():
-        found = patiently(lambda: client.workflow(workflow_id))
-        if found.is_at_rest or (timeout_s is not None and time.monotonic() - began > timeout_s):
+        found, now = patiently(lambda: client.workflow(workflow_id)), time.monotonic()
+        if found.is_at_rest or (timeout_s is not None and now - began > timeout_s):
             break
-        if not quiet and (counts := _step_counts(found)) != told:
-            say(f"Workflow {found.id}: {(told := counts)}", aside=True)
+        if not quiet and now - told_at > _TELL_EVERY_S:
+            if (news := patiently(functools.partial(_news, client, found))) != told:
+                say(news, aside=True)
+            told, told_at = news, now
     return found
+
+
+def _news(client: Client, found: Workflow) -> str:
+    in_line = client.workflow_steps(found.id, state="queued", limit=1).items if found.state == "queued" else []
+    reasons = "".join(f" Step {step.name} is waiting. {step.why}" for step in in_line if step.why)
+    return f"Workflow {found.id}: {_step_counts(found)}.{reasons}"
 
 
 def report_ending(client: Client, found: Workflow) -> int:

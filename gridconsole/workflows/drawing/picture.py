@@ -115,7 +115,7 @@ def _shape_of(workflow_id: int, submitted_at: datetime) -> _Shape | None:
 
 def _label(when: str, by_task: bool, task: int | None) -> str:
     which = "task by task" if by_task else "" if task is None else f"task {task}"
-    return ", ".join(filter(None, (which, _CONDITIONS[when])))
+    return "\n".join(filter(None, (which, _CONDITIONS[when])))
 
 
 def _pitch(step_count: int) -> int:
@@ -139,9 +139,16 @@ def _drawn(box: Box, steps: Sequence[StepRow], corner: tuple[int, int], height: 
     (step,) = steps
     if step.task_count == 1:
         return DrawnBox(*frame, step.state, "", step.job, [])
-    shown = step.counts["failed" if step.state == StepState.FAILED else "completed"]
-    caption = f"{shown:,} of {step.task_count:,}" if step.task_count < 10_000 else f"{shown / step.task_count:.0%}"
-    return DrawnBox(*frame, step.state, caption, step.job, _bar(step.counts))
+    return DrawnBox(*frame, step.state, _tasks_in_brief(step), step.job, _bar(step.counts))
+
+
+def _tasks_in_brief(step: StepRow) -> str:
+    """To stand beside its state: `failed  2 of 24`, `running  50% done`."""
+    if troubled := {"failed": step.counts["failed"], "stranded": step.counts["queued"]}.get(step.state):
+        return f"{troubled:,} of {step.task_count:,}" if step.task_count < 10_000 else f"{troubled:,}"
+    if 0 < step.counts["completed"] < step.task_count:
+        return f"{100 * step.counts['completed'] // step.task_count}% done"
+    return counted(step.task_count, "task") if step.task_count < 100_000 else f"{step.task_count:,}"
 
 
 def _squares(steps: Sequence[StepRow]) -> list[Patch]:

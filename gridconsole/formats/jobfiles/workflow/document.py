@@ -10,6 +10,7 @@ from gridconsole.formats.jobfiles.reading import JobFileError
 
 _MOST_KEY_PARTS = 20
 _STEP_HEADER = re.compile(r"""^[ \t]*+\[\[?[ \t]*+steps?[ \t]*+(?:\.[^\n]*|\]\]?[ \t]*+(?:#.*)?)$""", re.MULTILINE)
+_STEP_KEY = re.compile(r"^[ \t]*+steps\.[^\n=]{1,300}\.(?:command|script|file)[ \t]*+=", re.MULTILINE)
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 # The parser's time and memory grow with the square of a dotted key's length.
 _LONG_KEY = re.compile(rf"(?:^[ \t]*+\[{{0,2}}|[{{,])(?:{_KEY_PART}\.){{{_MOST_KEY_PARTS}}}", re.MULTILINE)
@@ -26,7 +27,7 @@ class Mistake(ValueError):
 
 
 def looks_like(text: str) -> bool:
-    return bool(_STEP_HEADER.search(text))
+    return bool(_STEP_HEADER.search(text) or _STEP_KEY.search(text))
 
 
 class Document:

@@ -11,7 +11,7 @@ from gridconsole.formats.jobfiles.graph import check_size, in_order
 from gridconsole.formats.jobfiles.overrides import read_with
 from gridconsole.formats.jobfiles.reading import MAX_FILE_BYTES, JobFileError, Reading, Remark, Step, Surroundings
 from gridconsole.formats.jobfiles.workflow.document import Document, Mistake
-from gridconsole.formats.jobfiles.workflow.keys import Fields, check_known, fields_of, with_defaults
+from gridconsole.formats.jobfiles.workflow.keys import KEYS, Fields, check_known, fields_of, with_defaults
 from gridconsole.formats.jobfiles.workflow.waits import Wait, waits_in
 from gridconsole.formats.quantities import format_bytes
 from gridconsole.formats.request_words import runs_of
@@ -32,7 +32,7 @@ def read(text: str, surroundings: Surroundings) -> Reading:
     maker, parts = _JobMaker(surroundings, defaults), {}
     for step, table in tables.items():
         with document.blaming("steps", step):
-            _check_name(step)
+            _check_name(step, table)
             parts[step] = maker.parts_of(step, fields_of(table, surroundings, ["after"]))
     edges = 0
     for step, table in tables.items():
@@ -48,6 +48,8 @@ def read(text: str, surroundings: Surroundings) -> Reading:
 
 
 def _outline(content: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    if misplaced := next((key for key in content if key in KEYS and key != "name"), None):
+        raise Mistake(f"{misplaced} belongs under [defaults] or a step's [steps.NAME]", misplaced)
     check_known(content, ("name", "defaults", "steps"))
     name, tables = content.get("name", ""), content.get("steps")
     if not isinstance(name, str):
@@ -58,7 +60,10 @@ def _outline(content: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     return name, tables
 
 
-def _check_name(name: str) -> None:
+def _check_name(name: str, table: object) -> None:
+    for inner, value in table.items() if isinstance(table, dict) else ():
+        if inner not in KEYS and isinstance(value, dict) and value.keys() & {"command", "script", "file"}:
+            raise Mistake(f'a name with a dot goes in quotes: [steps."{name[:200]}.{inner[:200]}"]', inner)
     if not 0 < len(name) <= MAX_NAME_LENGTH or one_line(name) != name:
         raise Mistake(f"a name is one line of 1 to {MAX_NAME_LENGTH} characters, with no space at its ends")
 
@@ -81,8 +86,8 @@ class _JobMaker:
         return [Step(name, jobs[0]), *others]
 
     def _from_command(self, fields: Fields) -> Fields:
-        if isinstance(fields.get("command"), str):
-            fields["script"] = fields.pop("command")
+        if isinstance(fields.get("command"), str):  # The word after the line is its $0, before any `arguments`.
+            fields["command"] = ["bash", "-c", fields["command"], *(["bash"] if fields.get("arguments") else [])]
         if "command" in fields:
             fields["command"] = [*fields["command"], *fields.pop("arguments", ())]
         elif "script" not in fields:
