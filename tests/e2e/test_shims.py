@@ -119,6 +119,18 @@ def test_slurm_dependencies_wait_for_a_job_or_task_by_task(call, workspace):
     assert not (workspace / "rescue").exists()
 
 
+def test_scontrol_tells_a_script_about_its_job(call, workspace):
+    (workspace / "job.sh").write_text("#!/bin/sh\ncd /; scontrol show job $SLURM_JOB_ID; scontrol -o show job | wc -l")
+    job_id = call("sbatch", "--parsable", "-W", "-N2", "-t", "1-2", "-o", "%j.log", "job.sh").strip()
+    *shown, lines = (workspace / f"{job_id}.log").read_text().split()
+    paths = {f"Command={workspace}/job.sh", f"WorkDir={workspace}", f"StdOut={workspace}/{job_id}.log"}
+    assert {f"JobId={job_id}", "TimeLimit=1-02:00:00", "NumCPUs=2", *paths} <= set(shown) and lines == "1"
+
+
+def test_waiting_says_why_a_job_could_not_start(call):
+    call("sbatch", "--wait", "--chdir=/no/such/folder", "--wrap", "true", code=1, errors="/no/such/folder")
+
+
 def test_the_warning_of_the_time_limit_reaches_the_script(batch):
     script = "trap 'echo warned; kill $!' USR1; sleep 600 & wait"
     assert batch("--time=1 --signal=B:USR1@58", script) == ["warned"]

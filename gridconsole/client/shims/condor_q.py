@@ -1,11 +1,12 @@
 """`condor_q`."""
 
+import heapq
 import itertools
 import re
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from gridconsole.client.api import Client
@@ -54,12 +55,11 @@ def _entries(queue: Queue, options: Namespace) -> list[Entry]:
     entries = [entry for job in jobs if job.id in chosen for entry in queue.entries(job, only=chosen[job.id])]
     wanted = [entry for entry in entries if states[entry.state] or not any(states.values())]
     wanted = condor_ads.satisfying(wanted, options.constraint)
-    return _in_order(wanted)[: options.limit] if options.limit else wanted
+    return list(itertools.islice(_in_order(wanted), options.limit)) if options.limit else wanted
 
 
-def _in_order(entries: list[Entry]) -> list[Entry]:
-    each_task = (each for entry in entries for each in entry.one_by_one())
-    return sorted(each_task, key=lambda entry: (cluster_of(entry.job), entry.index))
+def _in_order(entries: list[Entry]) -> Iterable[Entry]:
+    return heapq.merge(*(entry.one_by_one() for entry in entries), key=lambda entry: (cluster_of(entry.job), entry.index))
 
 
 def _ads(entries: list[Entry]) -> Iterator[JobAd]:

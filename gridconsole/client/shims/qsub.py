@@ -23,4 +23,4 @@ def run(arguments: list[str]) -> int:
         job = submitting.submit("qsub", client, reading)[0]
         if "z" not in pbs.asked_of_command(text, options):
             print(job.id if is_terse else pbs_terms.id_of(Queue(client).whole(job)))
-        return submitting.exit_code_once_ended(client, job) if "block" in typed else 0
+        return submitting.exit_code_once_ended("qsub", client, job) if "block" in typed else 0

@@ -31,4 +31,4 @@ def run(arguments: list[str]) -> int:
         job = submitting.submit("sbatch", client, reading)[0]
         if "parsable" in asked or "quiet" not in asked:
             print(job.id if "parsable" in asked else f"Submitted batch job {job.id}")
-        return submitting.exit_code_once_ended(client, job) if "wait" in typed else 0
+        return submitting.exit_code_once_ended("sbatch", client, job) if "wait" in typed else 0

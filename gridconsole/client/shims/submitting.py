@@ -6,8 +6,8 @@ from gridconsole.client.api import Client
 from gridconsole.client.commands.following import patiently
 from gridconsole.client.commands.waiting import bring_home
 from gridconsole.client.jobfiles import LocalFiles, local_surroundings, submit_reading
-from gridconsole.client.records import Job, NewJob
-from gridconsole.client.shims.invocation import Refusal, warn
+from gridconsole.client.records import Job, NewJob, Task
+from gridconsole.client.shims.invocation import Refusal, complain, warn
 from gridconsole.client.shims.queue import DEFAULT_QUEUE, Queue
 from gridconsole.client.transport import GridError
 from gridconsole.formats.jobfiles.detect import decoded
@@ -66,7 +66,12 @@ def submit(name: str, client: Client, reading: Reading) -> list[Job]:
     return jobs
 
 
-def exit_code_once_ended(client: Client, job: Job) -> int:
+def _cause_from_outside(task: Task) -> str:
+    reason = task.attempts[-1].reason if task.attempts else task.reason
+    return "" if reason.startswith("Exited") else reason
+
+
+def exit_code_once_ended(name: str, client: Client, job: Job) -> int:
     """The highest of its tasks', or 1 if it did not succeed and none of them says why. Its files are fetched."""
     sys.stdout.flush()
     ended = patiently(lambda: client.wait(job.id))
@@ -74,4 +79,7 @@ def exit_code_once_ended(client: Client, job: Job) -> int:
     if ended.state == "completed":
         return int(not is_home)
     failures = patiently(lambda: list(Queue(client).tasks(ended, "failed")))
+    # The other schedulers write such a cause in the job's output.
+    if cause := next((text for task in failures if (text := _cause_from_outside(task))), ""):
+        complain(name, f"Job {job.id}: {cause}")
     return min(255, max((task.exit_code for task in failures if task.exit_code), default=1))

@@ -73,6 +73,7 @@ class Slurm(Foreign):
     def _variables_of(self, task: Task, given: Mapping[str, str]) -> dict[str, str]:
         work, now = self._work, int(time.time())
         variables = {"SLURM_JOB_USER": given.get("USER", ""), "SLURM_JOB_START_TIME": str(now)}
+        variables["SLURM_JOB_WORK_DIR"] = given["PWD"]
         if work.time_limit_s:
             variables["SLURM_JOB_END_TIME"] = str(now + work.time_limit_s)
         if task.number > 1:

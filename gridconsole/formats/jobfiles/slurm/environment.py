@@ -1,6 +1,7 @@
 """A job's folder, its files of input and output, and its variables."""
 
 import itertools
+import posixpath
 import re
 from collections.abc import Sequence
 
@@ -56,6 +57,10 @@ def describe_job(draft: Draft) -> None:
     draft.export({"SLURM_JOB_NAME": draft.job["name"], "SLURM_SUBMIT_HOST": around.host, "ENVIRONMENT": "BATCH"})
     draft.env |= dict.fromkeys(("SLURM_JOB_ID", "SLURM_JOBID"), _job_id(draft))
     draft.env["SLURM_SUBMIT_DIR"] = escaped(around.folder) or placeholder("scratch")
+    # For `scontrol show job`, from which scripts learn where they and their output are.
+    draft.env |= {"SLURM_JOB_STDOUT": draft.job["stdout"], "SLURM_JOB_STDERR": draft.job["stderr"]}
+    if around.file_name and around.folder:
+        draft.export({"SLURM_JOB_COMMAND": posixpath.normpath(posixpath.join(around.folder, around.file_name))})
     if runs := draft.runs:
         steps = {later.start - earlier.start for earlier, later in itertools.pairwise(runs)}
         step = steps.pop() if len(steps) == 1 and count_of(runs) == len(runs) else 1
