@@ -62,6 +62,6 @@ def _failures(rows: list[StepRow]) -> Remarks:
     failed = Attempt.objects.filter(job__in=by_job, state=Attempt.State.FAILED, current=True)
     earliest = failed.order_by().values("job").annotate(first=Min("id")).values("first")
     for job_id, index, reason in Attempt.objects.filter(id__in=earliest).values_list("job", "task_index", "reason"):
-        row = by_job[job_id]
+        row, reason = by_job[job_id], reason or "It failed."
         others = f" ({row.counts['failed'] - 1:,} more failed.)" if row.counts["failed"] > 1 else ""
         yield job_id, reason if row.task_count == 1 else f"Task {index}: {reason}{others}"

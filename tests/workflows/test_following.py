@@ -47,7 +47,7 @@ def test_what_can_never_start_says_so_in_the_steps_names(alice, bob, stalled):
         found["b"] == "1 task can never start: the step waits for a to succeed, task by task, but that job has failed."
     )
     assert found["c"].startswith("It can never start: it waits for b to succeed")
-    assert found["a"].startswith("Task 1: ")
+    assert found["a"] == "Task 1: It failed."
     assert remarks(bob, stalled) == found | {"a": None}
 
 
