@@ -16,6 +16,7 @@ from typing import Any, Self, TypeVar
 import httpx
 import psutil
 
+from gridagent.runner.launch import remove_tree
 from gridconsole.client import Client, Unreachable
 from gridconsole.client.settings import LOCAL_LOGIN_FILE, Login
 
@@ -113,6 +114,8 @@ class Console:
     def close(self) -> None:
         for program in reversed(self._programs):
             program.stop(signal.SIGTERM)
+        for spool_id in self.data.glob("**/claims/id"):  # The caches of its own nodes outlast them.
+            remove_tree(f"/var/tmp/gridcache-{spool_id.read_text()}")
         shutil.rmtree(self.folder, ignore_errors=True)
 
     @property

@@ -58,6 +58,7 @@ class Attempt:
     scratch_mb: int = 0
     bundles: dict[BundleKind, Bundle] = field(default_factory=dict)  # Those still to be uploaded.
     refusals: dict[BundleKind, str] = field(default_factory=dict)
+    were_outputs_dropped: bool = False
 
     @property
     def age_s(self) -> float:
@@ -74,4 +75,6 @@ class Attempt:
             notes.append(f"Its latest checkpoint was not stored: {cause}.")
         if cause := self.refusals.get("outputs"):
             outcome, reason = Outcome.FAILED, f"{reason} Its outputs were not stored: {cause}.".lstrip()
+        elif self.were_outputs_dropped:
+            outcome, reason = Outcome.CANCELLED, "Cancelled while its outputs were being stored."
         return outcome, reason[:MAX_TEXT_LENGTH], " ".join(filter(None, notes))[:MAX_TEXT_LENGTH]

@@ -46,9 +46,8 @@ class Claim:
         self._records: journal.Frames[journal.Record] | None = journal.Frames(journal.RECORDS)
         self._waiting: set[int] = set()
         self._seen: set[int] = set()
-        self._held_back: dict[int, tuple[Task, Variant | None]] | None = (
-            None  # By attempt, since an order may arrive twice.
-        )
+        # By attempt, since an order may arrive twice.
+        self._held_back: dict[int, tuple[Task, Variant | None]] | None = None
         self._unsent = bytearray()
         self._writer: asyncio.StreamWriter | None = None
         self._verdict = Outcome.LOST, "The process that was running it died."
@@ -156,6 +155,12 @@ class Claim:
         elif unseen:
             self._tell(Recall(self.id, unseen))  # Only the runner knows whether it has just started one.
 
+    def forget(self, committed: list[int]) -> None:
+        for attempt in committed:
+            self.uncommitted.pop(attempt, None)
+        if self._outbox:
+            self._outbox.forget(set(committed))
+
     def set_time_limit(self, limit_s: int | None) -> None:
         self.time_limit_s = limit_s
         self._tell(SetTimeLimit(self.id, limit_s))
@@ -171,6 +176,8 @@ class Claim:
     def close(self, outcome: Outcome, reason: str, checkpoint_within_s: float = 0.0) -> None:
         """Closing it again can only shorten the time that it has to checkpoint."""
         grace_s = min(checkpoint_within_s, self.checkpoint_grace_s)
+        if self._outbox and not checkpoint_within_s:
+            self._outbox.give_up_in(journal.GRACE_S)
         if self.closed_at is None:
             self.closed_at, self.grace_s = time.monotonic(), grace_s
             self._verdict = outcome, reason

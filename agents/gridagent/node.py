@@ -247,8 +247,7 @@ class Node:
                 claim.close(Outcome.CANCELLED, "Cancelled while running.", math.inf if command.will_resume else 0.0)
                 claim.recall(attempts)
             case Committed(attempts=attempts):
-                for attempt in attempts:
-                    claim.uncommitted.pop(attempt, None)
+                claim.forget(attempts)
         self._on_news(claim)
 
     def _obey_without_claim(self, command: protocol.Command) -> None:

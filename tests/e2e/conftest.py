@@ -3,6 +3,7 @@ import os
 import pytest
 
 from gridconsole.client import Client
+from tests.e2e.outpost import Outpost
 
 
 @pytest.fixture
@@ -40,3 +41,9 @@ def new_user(console, unique):
 @pytest.fixture
 def own_pool(console, unique):
     return console.admin.add_pool(unique("pool")).name
+
+
+@pytest.fixture
+def outpost(console, unique):
+    with Outpost(console, unique("post")) as outpost:
+        yield outpost

@@ -84,6 +84,8 @@ class Cache:
             if not (fetch := self._fetches.get(need.key)):
                 fetch = self._fetches[need.key] = _Fetch(need.size)
                 fetch.task = asyncio.create_task(self._fetch(need, fetch.abandoned))
+                # Its waiters may all have left by the time it fails, and asyncio would log that as a crash.
+                fetch.task.add_done_callback(lambda task: task.cancelled() or task.exception())
             fetch.waiters += 1
             try:
                 await asyncio.shield(fetch.task)

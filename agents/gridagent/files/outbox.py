@@ -6,7 +6,7 @@ import itertools
 import os
 import stat
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from http import HTTPStatus
 
 from gridagent.attempt import Attempt
@@ -34,6 +34,8 @@ class Outbox:
         self._known: set[Bundle] = set()
         self._turns = asyncio.Semaphore(_UPLOADS_AT_ONCE)
         self._uploads: dict[int, asyncio.Task[None]] = {}  # By attempt.
+        self._deadline: asyncio.TimerHandle | None = None
+        self._has_given_up = False
 
     @property
     def is_being_filled(self) -> bool:
@@ -52,24 +54,47 @@ class Outbox:
             if attempt := self._attempts.get(bundle.attempt):
                 self._known.add(bundle)
                 attempt.bundles[bundle.kind] = bundle
-                if attempt.id not in self._uploads:
+                if self._has_given_up:
+                    _drop_bundles(attempt)
+                elif attempt.id not in self._uploads:
                     self._uploads[attempt.id] = asyncio.create_task(self._upload_all(attempt))
 
+    def forget(self, attempts: Collection[int]) -> None:
+        """Their results are committed, so whatever of theirs was refused need not be kept."""
+        for bundle in self._known:
+            if bundle.attempt in attempts:
+                self._delete(bundle)
+
+    def give_up_in(self, delay_s: float) -> None:
+        """So that a cancellation is not held up by a large upload, and does not waste one that is nearly done."""
+        self._deadline = self._deadline or asyncio.get_running_loop().call_later(delay_s, self._give_up)
+
     def close(self) -> None:
-        for upload in self._uploads.values():
-            upload.cancel()
+        for each in filter(None, [self._deadline, *self._uploads.values()]):
+            each.cancel()
+
+    def _give_up(self) -> None:
+        self._has_given_up = True
+        self.close()
+        for attempt in self._attempts.values():
+            if attempt.bundles:
+                _drop_bundles(attempt)
+        self._on_settled()
+
+    def _delete(self, bundle: Bundle) -> None:
+        with contextlib.suppress(OSError):
+            os.unlink(os.path.join(self._folder, bundle.name))
 
     async def _upload_all(self, attempt: Attempt) -> None:
         while attempt.bundles:
             bundle = next(iter(attempt.bundles.values()))
             async with self._turns:
-                refusal = await self._upload(bundle)
+                refusal = await self._upload(attempt, bundle)
             if refusal:  # The file stays, so that an agent that takes over would be refused too.
                 attempt.refusals[bundle.kind] = refusal
             else:
                 attempt.refusals.pop(bundle.kind, None)
-                with contextlib.suppress(OSError):
-                    os.unlink(os.path.join(self._folder, bundle.name))
+                self._delete(bundle)
             if attempt.bundles[bundle.kind] == bundle:
                 del attempt.bundles[bundle.kind]
             if not attempt.ended:
@@ -79,7 +104,7 @@ class Outbox:
                 self._on_settled()
         del self._uploads[attempt.id]
 
-    async def _upload(self, bundle: Bundle) -> str:
+    async def _upload(self, attempt: Attempt, bundle: Bundle) -> str:
         """Returns why it was refused."""
         try:
             path = os.path.join(self._folder, bundle.name)
@@ -87,13 +112,13 @@ class Outbox:
                 status = os.fstat(file.fileno())
                 if not stat.S_ISREG(status.st_mode) or status.st_uid != os.stat(self._folder).st_uid:
                     return "the archive on the node was tampered with"
-                return await self._send(bundle, file.fileno(), status.st_size)
+                return await self._send(attempt, bundle, file.fileno(), status.st_size)
         except FileNotFoundError:
             return ""  # The runner has withdrawn it.
         except OSError as error:
             return f"the node cannot read the archive ({error.strerror})"
 
-    async def _send(self, bundle: Bundle, file: int, size: int) -> str:
+    async def _send(self, attempt: Attempt, bundle: Bundle, file: int, size: int) -> str:
         address = f"{protocol.BUNDLES_PATH}/{bundle.attempt}/{bundle.kind}/{bundle.digest}?size={size}"
         offset = setbacks = 0
 
@@ -102,6 +127,9 @@ class Outbox:
             return self._console.call("PUT", f"{address}&offset={offset}", piece, "application/octet-stream")
 
         while setbacks < _MOST_FRUITLESS_PIECES:
+            # Withdrawn. Until the end it is seen through anyway, or each checkpoint could be overtaken by the next.
+            if attempt.ended and not os.fstat(file).st_nlink:
+                return ""
             try:
                 status, answer = await in_own_thread(put_piece)
             except Unreachable:
@@ -114,3 +142,9 @@ class Outbox:
                 return str(answer.get("detail") or f"the console answered {status}").rstrip(".")
             setbacks, offset = setbacks + (stored <= offset), stored
         return "the console kept losing its place in the upload"
+
+
+def _drop_bundles(attempt: Attempt) -> None:
+    attempt.were_outputs_dropped |= "outputs" in attempt.bundles
+    attempt.bundles.clear()
+    attempt.reported_at = None

@@ -1,10 +1,10 @@
 """The cache's folder on disk. Other accounts can enter only `packages`, and only what they know the digest of."""
 
 import fcntl
+import hashlib
 import os
 import secrets
 import stat
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -25,7 +25,7 @@ class Label(Struct):
     """What is known of an entry. Its file is written last, and touched whenever the entry is used."""
 
     size: int
-    fingerprint: int = 0  # Of a package's folder.
+    fingerprint: str = ""  # Of a package's folder.
     names: list[str] = []  # Of the packages that it is a version of.
 
 
@@ -88,7 +88,7 @@ class Shelves:
         try:
             if key.shelf == "files":
                 return digest_of(self.path(key)) == key.digest
-            return _survey(self.path(key)) == (label.size, label.fingerprint)
+            return _survey(self.path(key))[1] == label.fingerprint
         except OSError:
             return False
 
@@ -143,11 +143,11 @@ def _contents(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
             yield (path := Path(parent, name)), path.lstat()
 
 
-def _survey(folder: Path) -> tuple[int, int]:
-    """The space that it takes, and a number that changes if anything in it is added, removed or written to."""
-    size = fingerprint = 0
-    for path, status in _contents(folder):
+def _survey(folder: Path) -> tuple[int, str]:
+    """The space that it takes, and a SHA-256 of every name, mode, link and byte in it."""
+    size, fingerprint = 0, hashlib.sha256()
+    for path, status in sorted(_contents(folder)):
         size += status.st_size
-        mark = os.fsencode(path.relative_to(folder)) + b" %d %d" % (status.st_size, status.st_mtime_ns)
-        fingerprint ^= zlib.crc32(mark)
-    return size, fingerprint
+        content = digest_of(path) if stat.S_ISREG(status.st_mode) else os.readlink(path) if path.is_symlink() else ""
+        fingerprint.update(os.fsencode(f"{path.relative_to(folder)}\0{status.st_mode}\0{content}\0"))
+    return size, fingerprint.hexdigest()

@@ -28,7 +28,9 @@ class Supply:
         staging = setup.work.staging or Staging()
         self._common = [*map(Need.of, staging.packages), *map(Need.of, staging.inputs)]
         self._own: dict[int, list[Need]] = {}  # By attempt, until it ends.
-        self._linked = {Key("files", digest) for digest in os.listdir(setup.inbox)}
+        self._linked: set[Key] = set()
+        with contextlib.suppress(FileNotFoundError):  # The cache may have been wiped since an earlier agent made it.
+            self._linked = {Key("files", digest) for digest in os.listdir(setup.inbox)}
         # An earlier agent linked files for tasks that this one knows nothing of, so those stay as long as the claim.
         self.in_use = Counter(self._linked) + Counter(need.key for need in self._common)
         self.pending: dict[int, tuple[Task, Variant | None]] = {}

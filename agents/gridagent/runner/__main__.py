@@ -1,6 +1,7 @@
 """The fork server: a small process, free of the agent's secrets, that turns into a runner in about a millisecond.
 
-It is sent a claim's id, whether it has files to stage, and its listening socket on its standard input, and ends when the agent does.
+On its standard input it is sent a claim's id, whether that has files to stage, and its listening socket. It ends when
+the agent does.
 """
 
 import contextlib

@@ -197,6 +197,9 @@ class Runner:
                 self._time_limit_s = limit
             case Packet(peer=peer, data=data) if self._switchboard:
                 self._switchboard.receive(peer, data)
+            case End(attempt=int(attempt)) if attempt not in self._seen:  # The agent could not get its files.
+                self._seen.add(attempt)
+                self._record(Ended(attempt, time.time(), instruction.outcome, reason=instruction.reason))
             case End(attempt=attempt, outcome=outcome, reason=reason):
                 if attempt is None:
                     self._give_back([task.attempt for task in self._queue])

@@ -2,25 +2,56 @@
 
 import os
 import shutil
+from collections.abc import Iterator
 
 from gridagent.runner.identity import CannotStart
 from gridagent.runner.staging.plan import Plan
 from gridagent.runner.staging.transfers import COPY_BYTES, TROUBLES, Transfers, cause_of
 from gridconsole.formats import archives
 from gridconsole.formats.confined import Confined, inner_name, shown
-from gridconsole.protocol import Input
+from gridconsole.formats.quantities import exact_size_mb
+from gridconsole.protocol import Input, Package
 
 
 def put_in_place(plan: Plan, transfers: Transfers) -> None:
+    limit_mb, used = plan.setup.work.disk_mb, 0
     for each in plan.staging.inputs:
         try:
+            if limit_mb:
+                used = _within_limit(used, _sizes(each, transfers), limit_mb)
             _put(each, plan.scratch, transfers)
         except TROUBLES as error:
             raise CannotStart(f"Cannot put the input {shown(each.path)} in place: {cause_of(error)}.") from None
     for package in plan.staging.packages:
-        link = os.path.join(plan.scratch, os.path.basename(package.name))
-        if not os.path.lexists(link):  # An input of that name comes first, and the variable still gives the folder.
-            os.symlink(os.path.join(plan.setup.packages, package.digest), link)
+        _link(package, plan)
+
+
+def _sizes(wanted: Input, transfers: Transfers) -> Iterator[int]:
+    if not wanted.unpack:
+        yield wanted.size
+        return
+    with transfers.read(wanted.digest, cached=True) as source:
+        yield from (member.size for member in archives.members(source))
+
+
+def _within_limit(used: int, sizes: Iterator[int], limit_mb: int) -> int:
+    """Returns the new total. Nothing measures scratch until the task starts, and an archive can hold any amount."""
+    for size in sizes:
+        if (used := used + size) > limit_mb * 1024**2:
+            raise CannotStart(f"Its inputs come to more than its disk limit of {exact_size_mb(limit_mb)}.")
+    return used
+
+
+def _link(package: Package, plan: Plan) -> None:
+    folder = os.path.join(plan.setup.packages, package.digest)
+    if not os.access(folder, os.X_OK):
+        raise CannotStart(
+            f"The job's account cannot reach the package {shown(package.name)} in {plan.setup.packages}. "
+            "Give this node's agent a --cache-dir that every account can enter."
+        )
+    link = os.path.join(plan.scratch, os.path.basename(package.name))
+    if not os.path.lexists(link):  # An input of that name comes first, and the variable still gives the folder.
+        os.symlink(folder, link)
 
 
 def _put(wanted: Input, scratch: str, transfers: Transfers) -> None:

@@ -68,9 +68,6 @@ class StagedRunner(Runner):
         match instruction:
             case Assign(variants=variants):
                 self._variants |= {attempt: each for attempt, each in variants.items() if attempt not in self._seen}
-            case End(attempt=int(attempt)) if attempt not in self._seen:  # The agent could not get its files.
-                self._seen.add(attempt)
-                self._record(Ended(attempt, time.time(), instruction.outcome, reason=instruction.reason))
             case End(attempt=attempt) if self._execution and attempt in (None, self._execution.task.attempt):
                 self._ending = self._ending or instruction
         super()._obey(instruction)

@@ -54,14 +54,15 @@ class Stage:
     def _resume(self, digest: str) -> None:
         patterns = self.staging.checkpoint.files if self.staging.checkpoint else []
         is_shared = self.folder != self._plan.scratch
+        aside = f"unsaved-{self._plan.setup.work.job_id}.{self._task.index}.{self._task.number}"
         try:
-            if is_shared and checkpoints.is_overtaken(digest, patterns, self._gatherer, self._transfers):
-                self.note("Resumed from the checkpoint files in its working folder, which are newer than those saved.")
-            else:
-                checkpoints.restore(digest, self.folder, self._transfers)
-                self.note("Resumed from its latest checkpoint.")
+            with checkpoints.unpacked(digest, self.folder, self._transfers) as draft:
+                if is_shared and checkpoints.set_aside(draft, self.folder, patterns, aside, self._transfers):
+                    self.note(f"Checkpoint files that had changed since they were saved are now in {aside}.")
+                checkpoints.put_in_place(draft, self.folder)
         except TROUBLES as error:
             raise CannotStart(f"Cannot put its checkpoint in {self.folder}: {cause_of(error)}.") from None
+        self.note("Resumed from its latest checkpoint.")
         self.launcher.add_variables({RESUMED_VARIABLE: "1"})
 
     def open_streams(self) -> tuple[StreamName, ...]:

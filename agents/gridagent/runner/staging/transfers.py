@@ -56,7 +56,7 @@ class Transfers:
         self.serve_agent: Callable[[], None] = lambda: None
 
     def attend(self) -> None:
-        """Called throughout slow work. The agent takes a freshly touched outbox to mean that the runner is not stuck."""
+        """Called throughout slow work. The agent takes a freshly touched outbox as a sign of life."""
         if time.monotonic() - self._attended_at >= _ATTEND_EVERY_S:
             self._attended_at = time.monotonic()
             os.utime(self._outbox)
