@@ -48,7 +48,8 @@ def local_surroundings(path: str | os.PathLike[str] = "", *, env: Mapping[str, s
     with contextlib.suppress(KeyError, OSError):  # A container's account may have no name.
         user = getpass.getuser()
     variables = carried(os.environ, ()) if env is None else env
-    return Surroundings(LocalFiles(folder), os.fspath(path), folder, variables, user, socket.gethostname())
+    login = {name: os.environ[name] for name in ("HOME", "LOGNAME", "TMPDIR") if name in os.environ}
+    return Surroundings(LocalFiles(folder), os.fspath(path), folder, variables, user, socket.gethostname(), login)
 
 
 def own_umask() -> int:

@@ -25,14 +25,14 @@ def run(arguments: list[str]) -> int:
     at = next((at for at, word in enumerate(arguments) if len(word) > 1 and "-queue".startswith(word)), len(arguments))
     statement = " ".join(arguments[at + 1 :]) or ("1" if at < len(arguments) else "")
     options = parser.read(arguments[:at])
-    commands = [word for word in options.words if _SETTING.fullmatch(word)] + options.append
+    definitions, commands = list(filter(_SETTING.fullmatch, options.words)), options.append
     if options.batch_name:
         commands.append(f"batch_name = {options.batch_name}")
     paths = [word for word in (options.file, *options.words) if word and not _SETTING.fullmatch(word)]
     if len(paths) > 1:
         raise Refusal(f"Give one submit file, not {paths[0]} and {paths[1]}")
     text, surroundings = submitting.text_and_surroundings(next(iter(paths), None))
-    reading = htcondor.read(text, surroundings, commands=commands, queue=statement)
+    reading = htcondor.read(text, surroundings, definitions=definitions, commands=commands, queue=statement)
     with Client() as client:
         jobs = submitting.submit("condor_submit", client, reading)
     for cluster in (job.id for job in jobs if not job.part_of):

@@ -28,6 +28,7 @@ TITLES: dict[Format, str] = {
 _MARKS: dict[Format, str] = {"slurm": "#SBATCH", "pbs": "#PBS"}
 _DIRECTIVE = re.compile(r"^[ \t]*(#SBATCH|#PBS)(?=[ \t])", re.MULTILINE)
 _FOREIGN_DIRECTIVE = re.compile(r"^(#BSUB|#\$|#MSUB|#COBALT|#OAR|#PJM|#FLUX:)[ \t]+-", re.MULTILINE | re.IGNORECASE)
+_INTERPRETER = re.compile(r"\s*#!(?!.*condor_submit)")
 _SETTING = re.compile(r"[+A-Za-z_][\w.]*\s*=.*", re.DOTALL)
 
 
@@ -50,7 +51,7 @@ def read(
         case "htcondor":
             if stray := [word for word in arguments if not _SETTING.fullmatch(word)]:
                 raise JobFileError(f"only NAME=VALUE may follow {TITLES[kind]}, not {stray[0]!r}. Options go before it")
-            reading = _reader(kind).read(text, surroundings, commands=[*arguments, *options])
+            reading = _reader(kind).read(text, surroundings, definitions=arguments, commands=options)
         case _:
             if arguments:
                 raise JobFileError(
@@ -77,7 +78,7 @@ def decoded(data: bytes) -> str:
 
 
 def format_of(text: str) -> Format:
-    is_script = text.lstrip().startswith("#!")
+    is_script = bool(_INTERPRETER.match(text))
     # A graph may hold scripts and submit descriptions, and a script may write either kind of file.
     for kind in () if is_script else ("workflow", "dagman"):
         if _reader(kind).looks_like(text):

@@ -50,6 +50,7 @@ class Surroundings:
     env: Mapping[str, str] = field(default_factory=dict)  # What the submitter would carry. A reader picks from it.
     user: str = ""
     host: str = ""
+    login: Mapping[str, str] = field(default_factory=dict)  # HOME and the like: never carried, but a file may ask.
 
 
 @dataclass

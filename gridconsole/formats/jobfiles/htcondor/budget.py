@@ -1,0 +1,38 @@
+"""Limits on the work of reading, since a few short lines can ask for any amount of it."""
+
+from gridconsole.formats.quantities import format_bytes
+
+MAX_TASKS = 10_000_000
+MAX_LISTED_TASKS = 100_000
+MAX_MACRO_DEPTH = 32
+MAX_INCLUDE_DEPTH = 10
+MAX_VALUE_LENGTH = 256 * 1024
+MAX_OPERATIONS = 5_000_000
+MAX_TEXT_LENGTH = 128 * 1024**2
+
+
+class Budget:
+    """For one submission, with all the files that it names. Raises `ValueError`."""
+
+    def __init__(self) -> None:
+        self._listed = self._operations = self._length = 0
+
+    def spend(self, operations: int, length: int = 0) -> None:
+        self._operations += operations
+        self._length += length
+        if self._operations > MAX_OPERATIONS:
+            raise ValueError(f"it takes more than {MAX_OPERATIONS:,} lines and macros to read. Submit it in parts")
+        if self._length > MAX_TEXT_LENGTH:
+            raise ValueError(f"it expands to more than {format_bytes(MAX_TEXT_LENGTH)}. Submit it in parts")
+
+    def list_tasks(self, count: int) -> None:
+        self._listed += count
+        if self._listed > MAX_LISTED_TASKS:
+            raise ValueError(
+                f"at most {MAX_LISTED_TASKS:,} tasks may differ by more than a plain $(Process). Submit it in parts"
+            )
+
+
+def check_length(length: int) -> None:
+    if length > MAX_VALUE_LENGTH:
+        raise ValueError(f"a value may be at most {format_bytes(MAX_VALUE_LENGTH)}, with its macros expanded")
