@@ -14,7 +14,7 @@ from gridconsole.protocol import cache_key
 
 
 def jobs_using(package: Package, digests: Iterable[str] | None = None) -> JobQuerySet:
-    wanted = package.versions.values("digest") if digests is None else list(digests)
+    wanted = package.versions.values_list("digest", flat=True) if digests is None else list(digests)
     # The digest finds them by an index, and the name leaves out those that have the same bytes as something else.
     return Job.objects.filter(blobs__blob__in=wanted, staging__packages__icontains=f'"{package.name}"')
 

@@ -128,8 +128,7 @@ def test_uploads_wait_until_it_is_no_longer_watched(admin, source, watch):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"url": "--bare"}, {"url": "relative/path"}, {"url": "other::thing"}, {"ref": "--all"}, {"folder": "../up"}]
-    + [{"every_s": 1}],
+    [{"url": "--bare"}, {"url": "a/path"}, {"url": "a::b"}, {"ref": "--all"}, {"folder": "../up"}, {"every_s": 1}],
     ids=str,
 )
 def test_what_git_might_misread_is_refused(admin, source, fields):
