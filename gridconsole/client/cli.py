@@ -9,7 +9,6 @@ from gridconsole.client.commands import (
     alerts,
     bookings,
     dashboards,
-    edit,
     elastic,
     files,
     health,
@@ -52,7 +51,6 @@ def main() -> None:
 for _module in (
     submit,
     shims,
-    edit,
     jobs,
     workflows,
     files,

@@ -12,7 +12,7 @@ from http import HTTPStatus
 from typing import IO
 
 from gridconsole.client.commands.paging import every_page
-from gridconsole.client.results import Fetched, Result, ResultCalls
+from gridconsole.client.results import Fetched, NamedStreams, Result, ResultCalls
 from gridconsole.client.transfers import Tell, Ticker
 from gridconsole.client.transport import GridError, Unreachable
 from gridconsole.formats.confined import Confined, UnsafePath, inner_name, shown
@@ -36,9 +36,36 @@ def fetch(
         if checkpoints:
             fetcher.checkpoints()
         else:
-            fetcher.results()
-            fetcher.streams()
+            # Every task's are listed, so that a file lands in the same place whether or not its task is fetched alone.
+            fetcher.results(every_page(functools.partial(client.results, job_id)).items)
+            fetcher.streams(every_page(functools.partial(client.named_streams, job_id)).items)
         return fetcher.fetched
+
+
+def fetch_undelivered(client: ResultCalls, job_id: int, home_of: Callable[[int], str]) -> Iterator[Fetched]:
+    """Puts what the nodes could not in each task's own folder, if this machine has that."""
+    results, streams = defaultdict[str, list[Result]](list), defaultdict[str, list[NamedStreams]](list)
+    for result in every_page(functools.partial(client.results, job_id)):
+        results[home_of(result.task)].append(result)
+    for named in every_page(functools.partial(client.named_streams, job_id)):
+        streams[home_of(named.task)].append(named)
+    for home in filter(os.path.isdir, sorted(results.keys() | streams.keys())):
+        with Confined(home) as inside:
+            fetcher = _Fetcher(client, job_id, None, inside, lambda text: None)
+            # Where tasks gave one name, their nodes have replaced each other's files, as their schedulers' would.
+            is_shared = tasks_clash(results[home])
+            fetcher.results([each for each in results[home] if not _is_delivered(each, home, is_shared)])
+            fetcher.streams([each for each in streams[home] if not _are_delivered(each, home)])
+            yield fetcher.fetched
+
+
+def _is_delivered(result: Result, home: str, is_shared: bool) -> bool:
+    """As far as can be told without its digest."""
+    return bool(result.to or is_shared) and os.path.lexists(os.path.join(home, result.to or result.name))
+
+
+def _are_delivered(named: NamedStreams, home: str) -> bool:
+    return all(os.path.exists(os.path.join(home, path)) for path in (named.stdout, named.stderr))
 
 
 def tasks_clash(results: Iterable[Result]) -> bool:
@@ -72,9 +99,7 @@ class _Fetcher:
             is_gone = isinstance(error, GridError) and error.status == HTTPStatus.GONE
             (self.fetched.notes if is_gone else self.fetched.problems).append(f"Not fetched: {shown(name)}: {cause}.")
 
-    def results(self) -> None:
-        # Every task's are listed, so that a file lands in the same place whether or not its task is fetched alone.
-        results = every_page(functools.partial(self._client.results, self._job_id)).items
+    def results(self, results: list[Result]) -> None:
         if apart := tasks_clash(results):
             self.fetched.notes.append("Tasks gave files the same names, so each task has a folder of its own.")
         for each in results:
@@ -127,9 +152,9 @@ class _Fetcher:
         self.fetched.written.append(name)
         self.fetched.size += size
 
-    def streams(self) -> None:
+    def streams(self, named: list[NamedStreams]) -> None:
         parts = defaultdict[tuple[int, str], list[tuple[str, int]]](list)
-        for each in every_page(functools.partial(self._client.named_streams, self._job_id)):
+        for each in named:
             for stream in STREAMS:
                 if path := getattr(each, stream):
                     parts[each.task, path] += [(stream, each.attempt)] if getattr(each, f"{stream}_size") else []

@@ -15,7 +15,7 @@ _MOST_WARNINGS = 100
 _MOST_STEPS = 50
 
 
-def describe_job(job: Job) -> words.Facts:
+def describe_request(job: Job) -> words.Facts:
     fields = msgspec.structs.asdict(job) | (job.staging or {})
     facts = words.describe_request(fields | {"after": msgspec.to_builtins(job.after)}, local_time)
     if job.env is not None:

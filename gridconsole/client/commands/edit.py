@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands.describing import describe_job
+from gridconsole.client.commands.describing import describe_request
 from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json
 from gridconsole.client.commands.request_options import given, request_options
 from gridconsole.formats.jobfiles.overrides import merged_attributes
@@ -37,7 +37,4 @@ def edit(job_id: int, command: tuple[str, ...], as_json: bool, **options: Any) -
         say(f"Job {job.id} will be changed once the pool's controller is running.")
     else:
         say(f"Changed job {job.id}.")
-        show_facts(describe_job(job))
-
-
-COMMANDS = [edit]
+        show_facts(describe_request(job))

@@ -10,7 +10,7 @@ import click
 from gridconsole.client.api import Client
 from gridconsole.client.commands import following
 from gridconsole.client.commands.bookings import typed_moment
-from gridconsole.client.commands.describing import describe_job
+from gridconsole.client.commands.describing import describe_request
 from gridconsole.client.commands.display import (
     as_json_option,
     elapsed,
@@ -119,7 +119,7 @@ def show(job_id: int, index: int | None, as_json: bool) -> None:
             return
         say(f"Job {job.id} of {job.owner}: {job.state}" + (f" ({task_counts(job)})" if job.task_count > 1 else ""))
         times = {"Submitted": local_time(job.submitted_at), "Ran": elapsed(job.started_at, job.finished_at)}
-        show_facts({**describe_job(job), **times, "Waiting": job.why, **_outlook(client, job)})
+        show_facts({**describe_request(job), **times, "Waiting": job.why, **_outlook(client, job)})
         if job.env is not None:
             _show_attempts(_tasks_of_interest(client, job))
 

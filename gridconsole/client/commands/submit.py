@@ -11,8 +11,9 @@ import msgspec
 
 from gridconsole.client.api import Client
 from gridconsole.client.commands import waiting
-from gridconsole.client.commands.describing import describe_job, show_reading, warn
+from gridconsole.client.commands.describing import describe_request, show_reading, warn
 from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json
+from gridconsole.client.commands.edit import edit
 from gridconsole.client.commands.environment import carried
 from gridconsole.client.commands.request_options import request_options
 from gridconsole.client.commands.submit_options import array_options, overrides_from, submit_options
@@ -138,7 +139,7 @@ def _send(reading: Reading, overrides: Mapping[str, Any], *, wait: bool, quiet: 
                 warn(sent.warnings)
             sent.warnings[:0] = map(str, reading.warnings)
         if wait:
-            sys.exit(waiting.see_through(client, sent, quiet=quiet, as_json=as_json))
+            sys.exit(waiting.see_through(client, sent, reading.steps, quiet=quiet, as_json=as_json))
     if as_json:
         show_json(sent)
     elif quiet:
@@ -153,11 +154,11 @@ def _announce(sent: NewJob | NewWorkflow, reading: Reading, *, aside: bool) -> N
     if isinstance(sent, NewJob):
         say(f"Submitted job {sent.id}: {sent.url}", aside=aside)
         is_chosen = sent.queue and not _asks_for(reading, "queue")
-        facts = describe_job(sent) | ({"Queue": f"{sent.queue}, the best that fits"} if is_chosen else {})
+        facts = describe_request(sent) | ({"Queue": f"{sent.queue}, the best that fits"} if is_chosen else {})
     else:
         say(f"Submitted workflow {sent.id}, of {counted(sent.step_count, 'job')}: {sent.url}", aside=aside)
         facts = {f"Job {job_id}": name for name, job_id in islice(sent.jobs.items(), _MOST_JOBS_SHOWN)}
     show_facts(facts, aside=aside)
 
 
-COMMANDS = [submit]
+COMMANDS = [submit, edit]

@@ -1,20 +1,32 @@
 """`grid submit --wait`: following what was submitted to its end, and bringing its results home."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from gridconsole.client.api import Client
 from gridconsole.client.commands import following, workflows
 from gridconsole.client.commands.display import say, show_json
 from gridconsole.client.records import Job
 from gridconsole.client.workflows import NewWorkflow
+from gridconsole.formats.jobfiles.reading import Step
+from gridconsole.formats.jobfiles.summary import tasks_of
+from gridconsole.formats.placeholders import fill
+from gridconsole.formats.text import counted, one_line
 
+Fields = dict[str, Any]
 _INTERRUPTED = 130
+_LEAVES_FILES = ("outputs", "keep_changed", "stdout", "stderr", "has_groups")
+_MOST_NOTES = 20
 
 
-def see_through(client: Client, sent: Job | NewWorkflow, *, quiet: bool, as_json: bool) -> int:
-    """Returns the exit code."""
+def see_through(
+    client: Client, sent: Job | NewWorkflow, steps: Sequence[Step] = (), *, quiet: bool, as_json: bool
+) -> int:
+    """Returns the exit code. `steps` are what was submitted."""
     try:
         if isinstance(sent, Job):
-            return _follow_job(client, sent, quiet=quiet, as_json=as_json)
-        return _follow_workflow(client, sent, quiet=quiet, as_json=as_json)
+            return _follow_job(client, sent, steps[0].job if steps else {}, quiet=quiet, as_json=as_json)
+        return _follow_workflow(client, sent, steps, quiet=quiet, as_json=as_json)
     except KeyboardInterrupt:
         if isinstance(sent, Job):
             say(
@@ -26,22 +38,23 @@ def see_through(client: Client, sent: Job | NewWorkflow, *, quiet: bool, as_json
         return _INTERRUPTED
 
 
-def _follow_job(client: Client, job: Job, *, quiet: bool, as_json: bool) -> int:
+def _follow_job(client: Client, job: Job, asked: Fields, *, quiet: bool, as_json: bool) -> int:
     if job.task_count == 1 and not as_json:
         following.follow_output(client, job.id, following.first_index(job))
         job = following.wait_quietly(client, job.id)
     else:
         job = following.wait_with_progress(client, job.id)
-    is_home = bring_home(client, job, quiet=quiet)
+    is_home = bring_home(client, job, quiet=quiet, asked=asked)
     if as_json:
         show_json(job)
     return following.report_ending(client, job) or int(not is_home)
 
 
-def _follow_workflow(client: Client, workflow: NewWorkflow, *, quiet: bool, as_json: bool) -> int:
+def _follow_workflow(
+    client: Client, workflow: NewWorkflow, steps: Sequence[Step], *, quiet: bool, as_json: bool
+) -> int:
     ended = workflows.follow(client, workflow.id, quiet=quiet)
-    jobs = (client.job(job_id) for job_id in sorted(workflow.jobs.values()))
-    are_home = [bring_home(client, job, quiet=quiet) for job in jobs if job.started_at]
+    are_home = [bring_home(client, client.job(workflow.jobs[step.name]), quiet=quiet, asked=step.job) for step in steps]
     if as_json:
         show_json(ended)
     elif ended.state == "completed" and not quiet:
@@ -49,5 +62,33 @@ def _follow_workflow(client: Client, workflow: NewWorkflow, *, quiet: bool, as_j
     return workflows.report_ending(client, ended) or int(not all(are_home))
 
 
-def bring_home(client: Client, job: Job, *, quiet: bool) -> bool:
-    return True
+def bring_home(client: Client, job: Job, *, quiet: bool, asked: Fields | None = None) -> bool:
+    """Fetches what its nodes could not write where it asked. Only the request, `asked`, has each task's own folder."""
+    from gridconsole.client.fetching import fetch_undelivered  # Most commands have no use for it.
+
+    staging = job.staging or {}
+    if not job.started_at or not any(map(staging.get, _LEAVES_FILES)):
+        return True
+    usual = staging.get("results_to") or job.cwd or ""
+    own = {index: _home(asked | variant) for index, variant in tasks_of(asked)} if asked and "groups" in asked else {}
+
+    def home_of(index: int) -> str:
+        return fill(own.get(index) or usual, {"job": job.part_of or job.id, "task": index, "name": job.name})
+
+    try:
+        outcomes = following.patiently(lambda: list(fetch_undelivered(client, job.id, home_of)))
+    except OSError as error:
+        say(f"Cannot write in {error.filename}: {error.strerror}. Use `grid fetch {job.id} --to DIR`.", aside=True)
+        return False
+    problems = [line for each in outcomes for line in each.problems]
+    lines = problems + ([] if quiet else [line for each in outcomes for line in each.notes])
+    for line in lines[:_MOST_NOTES]:
+        say(one_line(line), aside=True)
+    if not quiet and (filled := [each for each in outcomes if each.written]):
+        place = filled[0].folder if len(filled) == 1 else counted(len(filled), "folder")
+        say(f"Fetched {counted(sum(len(each.written) for each in filled), 'file')} into {place}.", aside=True)
+    return not problems
+
+
+def _home(task: Fields) -> str:
+    return str(task.get("results_to") or task.get("cwd") or "")

@@ -59,7 +59,9 @@ def _entries(queue: Queue, options: Namespace) -> list[Entry]:
 
 
 def _in_order(entries: list[Entry]) -> Iterable[Entry]:
-    return heapq.merge(*(entry.one_by_one() for entry in entries), key=lambda entry: (cluster_of(entry.job), entry.index))
+    return heapq.merge(
+        *(entry.one_by_one() for entry in entries), key=lambda entry: (cluster_of(entry.job), entry.index)
+    )
 
 
 def _ads(entries: list[Entry]) -> Iterator[JobAd]:
