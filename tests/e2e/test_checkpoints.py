@@ -26,6 +26,18 @@ TORN = """
     fi
     cat state/* b
 """
+PROGRAM = """
+import os, pathlib, signal, time
+if "GRID_RESUMED" not in os.environ:
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    shell = os.getppid()
+    print("ready")
+    signal.sigwait([signal.SIGTERM])
+    while os.getppid() == shell:
+        time.sleep(0.01)
+    pathlib.Path("my.state").write_text("halfway")
+print(pathlib.Path("my.state").read_text())
+"""
 
 
 def saved(outpost, job):
@@ -141,6 +153,29 @@ def test_a_time_limit_checkpoints_too_but_a_cancel_does_not(outpost):
     until(lambda: outpost.said(job))
     outpost.client.cancel(job)
     assert outpost.finish(job).state == "cancelled" and not outpost.client.checkpoints(job).items
+
+
+def test_a_program_checkpoints_though_the_shell_that_started_it_dies_of_the_signal(outpost, system_python):
+    outpost.start()
+    program = outpost.input("program.py", PROGRAM.encode())
+    script = f"{system_python} program.py; echo end"
+    job = outpost.submit(script, inputs=[program], checkpoint={"files": ["*.state"]})
+    until(lambda: outpost.said(job))
+    evict(outpost)
+    assert outpost.finish(job).state == "completed" and outpost.said(job) == "halfway\nend\n"
+
+
+def test_a_task_on_two_nodes_moves_with_its_first_nodes_checkpoint(outpost):
+    for name in "ab":
+        outpost.start(name=name)
+    script = "cat state && exit; trap 'echo kept >state; exit' TERM; echo ready; while :; do sleep 1; done"
+    job = outpost.submit(script, nodes=2, checkpoint={"files": ["state"]})
+    until(lambda: outpost.said(job))
+    outpost.start(name="c")
+    member = outpost.client.task(job).attempts[0].nodes[1]
+    outpost.client.drain(member)
+    task = outpost.finish(job)
+    assert task.state == "completed" and member not in task.attempts[1].nodes and outpost.said(job) == "kept\n"
 
 
 def test_a_cancel_cuts_the_grace_period_short(outpost):

@@ -1,5 +1,6 @@
 """A task's inputs, outputs and scratch space, on real agents."""
 
+import gzip
 import io
 import os
 import signal
@@ -112,6 +113,31 @@ def test_an_upload_goes_on_from_where_it_broke(outpost, is_agent_killed):
     assert [each.state for each in outpost.finish(job).attempts] == ["completed"]
     assert [each.digest for each in outpost.client.results(job).items] == [outpost.said(job).strip()]
     assert outpost.valve.moved < 36 * MIB
+
+
+@pytest.mark.parametrize("is_agent_killed", [False, True])
+def test_a_task_that_is_cancelled_while_its_inputs_are_unpacked_never_starts(console, outpost, is_agent_killed):
+    outpost.start()
+    (folder := tarfile.TarInfo(outpost.pool)).type = tarfile.DIRTYPE
+    slow = gzip.compress(folder.tobuf() * 1000) * 499 + gzip.compress(bytes(1024))
+    job = outpost.submit("true", inputs=[outpost.input(f"copy-{n}", slow, unpack=True) for n in range(20)])
+    until(lambda: list(console.folder.glob(f"gridagent-*/*/*/copy-0/{outpost.pool}")))
+    if is_agent_killed:
+        outpost.stop()
+    outpost.client.cancel(job)
+    if is_agent_killed:
+        outpost.start()
+    task = outpost.finish(job)
+    assert task.state == "cancelled" and not any(each.started_at for each in task.attempts)
+    until(lambda: not list(console.folder.glob("gridagent-*/*/*/copy-0")))
+
+
+def test_each_node_of_a_task_gets_its_inputs(outpost):
+    for name in "ab":
+        outpost.start(name=name)
+    script = """$GRID_RSH ${GRID_NODE_NAMES#* } 'cat $GRID_SCRATCH/data' | cat data - >both"""
+    job = outpost.submit(script, nodes=2, inputs=[outpost.input("data", b"here\n")], outputs=["both"])
+    assert outpost.finish(job).state == "completed" and outpost.results(job) == {"both": b"here\nhere\n"}
 
 
 def test_a_cancel_does_not_wait_for_an_upload(outpost):

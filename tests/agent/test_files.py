@@ -1,0 +1,131 @@
+"""What the agent itself, which may be root, does with archives and with what a runner leaves for it."""
+
+import asyncio
+import hashlib
+import io
+import os
+import stat
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from gridagent.attempt import Attempt
+from gridagent.bundle import Bundle
+from gridagent.files.download import CannotFetch
+from gridagent.files.outbox import Outbox
+from gridagent.files.shelves import Key, Shelves
+from gridagent.journal import Ended
+from gridconsole.protocol import Outcome
+
+
+@pytest.fixture
+def shelves(tmp_path):
+    shelves = Shelves(tmp_path / "cache")
+    shelves.prepare()
+    return shelves
+
+
+def member(name, kind=tarfile.REGTYPE, target="", mode=0o644):
+    info = tarfile.TarInfo(name)
+    info.type, info.linkname, info.mode, info.uid = kind, target, mode, 4242
+    return info
+
+
+def shelve(shelves, *members):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as tar:
+        for each in members:
+            tar.addfile(each)
+    key = Key("packages", hashlib.sha256(file.getvalue()).hexdigest())
+    shelves.part(key).write_bytes(file.getvalue())
+    shelves.label(key, label := shelves.shelve(key))
+    return key, label
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        [member("../../../outside")],
+        [member("door", tarfile.SYMTYPE, "../../.."), member("door/outside")],
+        [member("link", tarfile.SYMTYPE, "../../../outside")],
+        [member("link", tarfile.LNKTYPE, "../../../outside")],
+        [member("a/up", tarfile.SYMTYPE, ".."), member("link", tarfile.SYMTYPE, "a/up/../../../outside")],
+        [member("device", tarfile.CHRTYPE)],
+    ],
+)
+def test_a_package_that_reaches_outside_is_refused_and_leaves_nothing(shelves, tmp_path, members):
+    (outside := tmp_path / "outside").write_text("untouched")
+    before = outside.stat()
+    with pytest.raises(CannotFetch):
+        shelve(shelves, member("harmless"), *members)
+    assert outside.stat() == before
+    assert not [*shelves.packages.iterdir(), *shelves.parts.iterdir()]
+
+
+def test_a_package_is_read_only_and_keeps_no_owner_nor_setuid_bit(shelves):
+    key, _ = shelve(shelves, member("bin/tool", mode=0o6777), member("data", mode=0o600))
+    found = {each.name: each.stat() for each in shelves.path(key).rglob("*")}
+    modes = {name: stat.S_IMODE(each.st_mode) for name, each in found.items()}
+    assert modes == {"bin": 0o555, "tool": 0o555, "data": 0o444}
+    assert {each.st_uid for each in found.values()} == {os.geteuid()}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda folder: (folder / "extra").touch(),
+        lambda folder: (folder / "data").unlink(),
+        lambda folder: (folder / "data").chmod(0o666),
+        lambda folder: (folder / "link").unlink() or (folder / "link").symlink_to("other"),
+    ],
+)
+def test_any_change_to_a_package_shows(shelves, change):
+    key, label = shelve(shelves, member("data"), member("link", tarfile.SYMTYPE, "data"))
+    assert shelves.is_intact(key, label)
+    shelves.path(key).chmod(0o755)
+    change(shelves.path(key))
+    assert not shelves.is_intact(key, label)
+
+
+def test_what_a_crash_left_half_made_is_cleared_away(shelves):
+    key, label = shelve(shelves, member("data"))
+    (shelves.packages / "spare-0" / "half").mkdir(parents=True)
+    shelves.path(unlabelled := Key("files", "0" * 64)).touch()
+    assert shelves.load() == {key: label}
+    assert list(shelves.packages.iterdir()) == [shelves.path(key)] and not shelves.path(unlabelled).exists()
+
+
+def test_a_link_put_in_the_place_of_the_cache_is_not_followed(tmp_path):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (tmp_path / "cache").symlink_to(elsewhere)
+    with pytest.raises(PermissionError, match="belongs to someone else"):
+        Shelves(tmp_path / "cache").prepare()
+    assert not list(elsewhere.iterdir())
+
+
+@pytest.mark.parametrize("plant", [os.symlink, os.link, lambda _, path: os.mkfifo(path)])
+def test_only_a_plain_file_of_the_jobs_own_is_uploaded(tmp_path, plant):
+    (secret := tmp_path / "credential").write_text("the agent's")
+    (folder := tmp_path / "out").mkdir()
+    if os.geteuid() == 0:
+        os.chown(folder, 4242, -1)
+    elif plant is os.link:
+        pytest.skip("only root can run jobs under other accounts")
+    plant(secret, folder / Bundle(1, "outputs", 0, "0" * 64).name)
+    attempt = Attempt(1, ended=Ended(1, 0, Outcome.COMPLETED))
+
+    async def settle():
+        settled = asyncio.Event()
+        Outbox(str(folder), None, {1: attempt}, settled.set).look()
+        await asyncio.wait_for(settled.wait(), 30)
+
+    asyncio.run(settle())
+    outcome, reason, _ = attempt.verdict(attempt.ended)
+    assert outcome is Outcome.FAILED and reason.startswith("Its outputs were not stored")
+
+
+def test_a_node_whose_jobs_have_no_files_loads_nothing_for_them():
+    program = "import sys, gridagent.node, gridagent.runner.entry; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
+    assert "gridagent.runner.loop" in loaded and not {"tarfile", "gridagent.runner.staging"}.intersection(loaded)
