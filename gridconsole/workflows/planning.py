@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pydantic
 
 from gridconsole.formats.indices import first_missing, parse_indices
-from gridconsole.formats.jobfiles.graph import may_be_skipped, order_of
+from gridconsole.formats.jobfiles.graph import RunBudget, may_be_skipped, order_of
 from gridconsole.formats.jobfiles.reading import JobFileError
 from gridconsole.jobs.requests import JobRequest
 from gridconsole.jobs.staging_requests import After
@@ -49,16 +49,20 @@ def blaming(step: str) -> Iterator[None]:
 
 def plan(request: WorkflowRequest) -> list[Planned]:
     """Each step comes after those that it needs."""
-    needs = [[each.step for each in step.after] + [step.part_of] * bool(step.part_of) for step in request.steps]
     try:
-        order = order_of([step.name for step in request.steps], needs)
+        return _in_order(request)
     except JobFileError as error:
         raise Refusal({"steps": str(error)}) from None
+
+
+def _in_order(request: WorkflowRequest) -> list[Planned]:
+    needs = [[each.step for each in step.after] + [step.part_of] * bool(step.part_of) for step in request.steps]
+    order, budget = order_of([step.name for step in request.steps], needs), RunBudget()
     planned: dict[str, Planned] = {}
     optional: set[str] = set()
     for step in (request.steps[position] for position in order):
         with blaming(step.name):
-            job = (this := _planned(step, planned)).job
+            job = (this := _planned(step, planned, budget)).job
         if may_be_skipped([(each.step, each.when) for each in step.after], job.after_any, optional):
             job.cancel_if_stranded |= "cancel_if_stranded" not in step.job
             optional.add(step.name)
@@ -66,9 +70,10 @@ def plan(request: WorkflowRequest) -> list[Planned]:
     return list(planned.values())
 
 
-def _planned(step: StepRequest, earlier: Mapping[str, Planned]) -> Planned:
+def _planned(step: StepRequest, earlier: Mapping[str, Planned], budget: RunBudget) -> Planned:
     job = JobRequest.model_validate({**step.job, "name": step.job.get("name") or step.name})
     runs = parse_indices(job.indices) if job.indices else [range(job.task_count)]
+    budget.spend(runs, 1 + sum(each.by_task for each in step.after))
     for position, after in enumerate(step.after):
         if after.by_task and after.task is not None:
             raise Refusal({f"after.{position}": "give by_task or task, not both"})

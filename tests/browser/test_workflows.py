@@ -6,7 +6,7 @@ def test_a_pasted_workflow_file_is_drawn_as_it_runs(page):
     page.get_by_label("Job file", exact=True).fill(
         '[defaults]\ncommand = "true"\ntasks = 2\n[steps.first]\n[steps.second]\nafter = "first.each"\n'
     )
-    expect(page.locator("#verdict")).to_contain_text("first to succeed, task by task")
+    expect(page.locator("main")).to_contain_text("first to succeed, task by task")
     page.get_by_role("button", name="Submit").click()
     expect(page.locator(".graph .label")).to_have_text("task by task")
     expect(page.locator(".graph .box.completed")).to_have_count(2)

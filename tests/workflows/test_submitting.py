@@ -52,6 +52,7 @@ def test_steps_in_any_order_become_jobs_that_wait_for_each_other(alice, either_w
         ([step("b", "c"), step("c", "b")], "in a cycle: b → c → b"),
         ([step("b", "aa")], "step b waits for aa, and no step has that name. Did you mean a?"),
         ([step("a")], "two steps are named a"),
+        ([step(f"b{at}", indices="0-99998:2") for at in range(6)], "at most 250,000 gaps"),
     ],
 )
 def test_a_refusal_names_the_step_and_leaves_nothing(alice, either_way, steps, detail):

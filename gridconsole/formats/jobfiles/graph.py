@@ -8,6 +8,7 @@ from gridconsole.formats.jobfiles.reading import JobFileError, Step
 
 MAX_STEPS = 20_000
 MAX_EDGES = 200_000
+MAX_RUNS = 250_000
 _MOST_NAMED = 20  # Of a cycle's steps.
 
 
@@ -47,6 +48,21 @@ def check_size(steps: int, edges: int = 0) -> None:
         raise JobFileError(f"a workflow may have at most {MAX_STEPS:,} steps. Make steps that are alike into an array")
     if edges > MAX_EDGES:
         raise JobFileError(f"a workflow may have at most {MAX_EDGES:,} dependencies. Join wide stages through one step")
+
+
+class RunBudget:
+    """Indices such as `0-99998:2` are short to write and long to work through, so a whole graph has a limit on them."""
+
+    def __init__(self) -> None:
+        self._spent = 0
+
+    def spend(self, runs: Sequence[range], times: int = 1) -> None:
+        self._spent += (len(runs) - 1) * times
+        if self._spent > MAX_RUNS:
+            raise JobFileError(
+                f"a workflow's arrays may have at most {MAX_RUNS:,} gaps between their indices in all, "
+                "counted again for each wait that is task by task"
+            )
 
 
 def _resolved(names: Sequence[str], needs: Sequence[Collection[str]]) -> list[list[int]]:

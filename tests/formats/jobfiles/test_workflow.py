@@ -151,7 +151,7 @@ def test_a_file_that_becomes_several_jobs_is_awaited_whole():
         ('[steps.1]\ncommand = "true"\n' + A + "after = [1]", 'For the step, write "1"'),
         (A + "cpu = 2", "line 3: step a: 'cpu' is not a key here. Did you mean cpus?"),
         (B + 'needs = ["a"]', "Did you mean after?"),
-        (A + 'cpus = "2"', "line 3: step a: cpus must be a whole number from 1"),
+        (A + 'cpus = "2"', "line 3: step a: cpus must be a whole number from 1, without quotes"),
         (A + "time = 90", "time: '90' needs a unit"),
         (A + "start_after = 2030-01-31T14:00:00", "must be a time with its zone"),
         (A + 'tasks = 2\narray = "1-2"', "line 4: step a: give tasks or array, not both"),
@@ -171,6 +171,7 @@ def test_a_file_that_becomes_several_jobs_is_awaited_whole():
         (A + A, "line 3: it is not valid TOML: [steps.a] is given twice"),
         (A + "memory = 4G", "line 3: it is not valid TOML: Expected newline"),
         ("[steps.a]\ncommand = “true”", "a curly quote"),
+        (f"```toml\n{A}```", "``` is Markdown"),
         (A + "keep = " + "[" * 100_000, "nested too deeply"),
         (A + "x." * 100_000 + "y = 1", "line 3: a key may have at most 20 dotted parts"),
         (A + "cpus = " + "9" * 100_000, "too many digits"),
@@ -188,10 +189,11 @@ def test_a_mistake_is_refused_with_its_place_and_cause(text, message):
     [
         (graph, "MAX_STEPS", 2, "at most 2 steps"),
         (graph, "MAX_EDGES", 1, "at most 1 dependencies"),
-        (steps, "MAX_NAMED_BYTES", 150, "may come to at most 150 B"),
+        (steps, "MAX_SPELT_OUT_BYTES", 150, "may come to at most 150 B"),
+        (graph, "MAX_RUNS", 2, "at most 2 gaps"),
     ],
 )
 def test_limits(monkeypatch, module, limit, value, message):
     monkeypatch.setattr(module, limit, value)
     with pytest.raises(JobFileError, match=message):
-        read('[defaults]\nfile = "align.sbatch"\n[steps]\na = {}\nb = {}\nc.after = ["a", "b"]')
+        read('[defaults]\nfile = "align.sbatch"\n[steps]\na = {}\nb.array = "1-7:2"\nc.after = ["a", "b"]')

@@ -6,10 +6,12 @@ import tomllib
 from collections.abc import Iterator
 from typing import Any
 
+from gridconsole.formats.jobfiles.graph import check_size
 from gridconsole.formats.jobfiles.reading import JobFileError
 
 _MOST_KEY_PARTS = 20
 _STEP_HEADER = re.compile(r"""^[ \t]*+\[\[?[ \t]*+steps?[ \t]*+(?:\.[^\n]*|\]\]?[ \t]*+(?:#.*)?)$""", re.MULTILINE)
+_PLAIN_HEADER = re.compile(r"^\[steps\.[\w-]++\]", re.MULTILINE)
 _STEP_KEY = re.compile(r"^[ \t]*+steps\.[^\n=]{1,300}\.(?:command|script|file)[ \t]*+=", re.MULTILINE)
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 # The parser's time and memory grow with the square of a dotted key's length.
@@ -33,6 +35,7 @@ def looks_like(text: str) -> bool:
 class Document:
     def __init__(self, text: str) -> None:
         self._text = text
+        check_size(len(_PLAIN_HEADER.findall(text)))  # Parsing the largest file would take seconds.
         if found := _LONG_KEY.search(text):
             raise JobFileError(f"a key may have at most {_MOST_KEY_PARTS} dotted parts", self._line_at(found.start()))
         try:
@@ -51,6 +54,8 @@ class Document:
         problem = _PLACE.sub("", message)[:200]
         if lookalike := next((name for marks, name in _LOOKALIKES.items() if set(marks) & set(written)), None):
             problem += f". The line has {lookalike}, as a word processor types it"
+        elif written.lstrip().startswith("```"):
+            problem = "``` is Markdown. Remove that line, and the one at the end"
         elif problem.startswith("Cannot declare"):
             problem = f"{written.strip()[:200]} is given twice"
         elif problem.startswith("Cannot overwrite"):

@@ -165,7 +165,8 @@ def _converted(name: str, key: Key, value: object) -> Any:
     try:
         return key.convert(msgspec.convert(value, key.kind))
     except msgspec.ValidationError:
-        raise Mistake(f"{name} must be {key.expected}", name) from None
+        is_quoted = isinstance(value, str) and key.expected.startswith(("a whole number", "true or false"))
+        raise Mistake(f"{name} must be {key.expected}" + ", without quotes" * is_quoted, name) from None
     except ValueError as error:
         raise Mistake(f"{name}: {error}", name) from None
 

@@ -5,20 +5,21 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from gridconsole.formats.indices import first_missing
+import msgspec
+
 from gridconsole.formats.jobfiles import detect
-from gridconsole.formats.jobfiles.graph import check_size, in_order
+from gridconsole.formats.jobfiles.graph import RunBudget, check_size, in_order
 from gridconsole.formats.jobfiles.overrides import read_with
 from gridconsole.formats.jobfiles.reading import MAX_FILE_BYTES, JobFileError, Reading, Remark, Step, Surroundings
 from gridconsole.formats.jobfiles.workflow.document import Document, Mistake
 from gridconsole.formats.jobfiles.workflow.keys import KEYS, Fields, check_known, fields_of, with_defaults
-from gridconsole.formats.jobfiles.workflow.waits import Wait, waits_in
+from gridconsole.formats.jobfiles.workflow.waits import Linker
 from gridconsole.formats.quantities import format_bytes
 from gridconsole.formats.request_words import runs_of
 from gridconsole.formats.text import one_line
 
 MAX_NAME_LENGTH = 180  # Leaves room to number the parts of a step.
-MAX_NAMED_BYTES = 4 * MAX_FILE_BYTES
+MAX_SPELT_OUT_BYTES = 4 * MAX_FILE_BYTES
 MAX_LISTED_TASKS = 200_000
 _MOST_WARNINGS = 100
 
@@ -34,13 +35,10 @@ def read(text: str, surroundings: Surroundings) -> Reading:
         with document.blaming("steps", step):
             _check_name(step, table)
             parts[step] = maker.parts_of(step, fields_of(table, surroundings, ["after"]))
-    edges = 0
+    linker = Linker(parts)
     for step, table in tables.items():
         with document.blaming("steps", step):
-            waits = waits_in(table.get("after", []), tables)
-            for part in parts[step]:
-                _link(part, waits, parts)
-                check_size(0, edges := edges + len(part.after))
+            linker.link(step, table.get("after", []))
     steps = in_order([part for each in parts.values() for part in each])
     return Reading(
         "workflow", steps, list(maker.warnings)[:_MOST_WARNINGS], name or PurePath(surroundings.file_name).stem[:200]
@@ -69,17 +67,21 @@ def _check_name(name: str, table: object) -> None:
 
 
 class _JobMaker:
-    """Counts what the job files that steps name come to, since a short workflow file can name a long one often."""
+    """Counts what the steps come to, since a short workflow file can repeat its defaults, or a long file, often."""
 
     def __init__(self, surroundings: Surroundings, defaults: Fields) -> None:
         self.warnings: dict[Remark, None] = {}
         self._surroundings, self._defaults = surroundings, defaults
+        self._default_bytes, self._runs = len(msgspec.json.encode(defaults)), RunBudget()
         self._bytes = self._listed_tasks = self._steps = 0
 
     def parts_of(self, name: str, own: Fields) -> list[Step]:
         """One, unless it names an HTCondor file whose tasks ask for different resources."""
+        self._count_bytes(self._default_bytes)
         fields = with_defaults(self._defaults, own)
         jobs = self._from_file(name, fields, own) if "file" in fields else [self._from_command(fields)]
+        for job in jobs:
+            self._runs.spend(runs_of(job))
         self._steps += len(jobs)
         check_size(self._steps)
         others = [Step(f"{name} (part {number})", job, part_of=name) for number, job in enumerate(jobs[1:], 2)]
@@ -125,10 +127,14 @@ class _JobMaker:
             data = self._surroundings.files.read(path)
         except OSError as error:
             raise Mistake(f"cannot read {path[:200]}: {error.strerror or error}", "file") from None
-        self._bytes += len(data)
-        if self._bytes > MAX_NAMED_BYTES:
-            raise Mistake(f"the files that the steps name may come to at most {format_bytes(MAX_NAMED_BYTES)}", "file")
+        self._count_bytes(len(data))
         return data
+
+    def _count_bytes(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > MAX_SPELT_OUT_BYTES:
+            most = format_bytes(MAX_SPELT_OUT_BYTES)
+            raise Mistake(f"the defaults and the job files may come to at most {most}, counted for each step")
 
     def _defaults_lacking(self, job: Fields, fields: Fields, own: Fields) -> Fields:
         said = {name: value for name, value in job.items() if value}
@@ -147,23 +153,3 @@ def _with_folder(fields: Fields) -> Fields:
     if fields.get("cwd"):
         return rest | {"cwd_fallback": False}
     return rest | {"cwd": None, "cwd_fallback": False} if fields.get("scratch", bool(fields.get("inputs"))) else rest
-
-
-def _link(step: Step, waits: list[Wait], parts: Mapping[str, list[Step]]) -> None:
-    if outside := [wait for wait in waits if "job" in wait]:
-        step.job["after"] = [*step.job.get("after", ()), *outside]
-    for wait in (each for each in waits if "step" in each):
-        upstream = parts[wait["step"]]
-        is_of_tasks = bool(wait.keys() & {"by_task", "task"})
-        if len(upstream) > 1 and (is_of_tasks or wait["when"] == "failed" or step.job.get("after_any")):
-            raise Mistake(
-                f"after: {wait['step']} becomes {len(upstream)} jobs, since its tasks ask for different resources, "
-                "so a step can only wait for all of it to succeed, end or start",
-                "after",
-            )
-        needed = (
-            runs_of(step.job) if "by_task" in wait else [range(wait["task"], wait["task"] + 1)] if is_of_tasks else []
-        )
-        if needed and (missing := first_missing(needed, runs_of(upstream[0].job))) is not None:
-            raise Mistake(f"after: step {wait['step']} has no task {missing} to wait for", "after")
-        step.after += [wait | {"step": each.name} for each in upstream]
