@@ -60,11 +60,16 @@ class Form(forms.Form):
             if refusal.status not in (HTTPStatus.UNPROCESSABLE_ENTITY, HTTPStatus.CONFLICT):
                 raise
             for name, problem in refusal.problems.items():
-                if (field := self.shown_on.get(name, name)) in self.fields:
+                if field := self._field_for(name):
                     self.add_error(field, problem[:1].upper() + problem[1:].removesuffix(".") + ".")
                 else:
                     self.add_error(None, f"{name}: {problem}" if name else problem)
         return None
+
+    def _field_for(self, name: str) -> str | None:
+        """A problem with a list's item, such as `after.0.job`, is shown on the field for the list."""
+        fields = (self.shown_on.get(each, each) for each in (name, name.partition(".")[0]))
+        return next((field for field in fields if field in self.fields), None)
 
     def page(self, request: HttpRequest, template: str = "ui/form_page.html", **context: Any) -> HttpResponse:
         status = HTTPStatus.UNPROCESSABLE_ENTITY if self.errors else HTTPStatus.OK

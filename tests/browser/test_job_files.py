@@ -19,5 +19,5 @@ def test_a_dropped_file_is_explained_completed_edited_and_run(page):
     page.get_by_label("Job file", exact=True).fill(CONDOR.replace("river $", "stream $"))
     expect(page.locator("#verdict")).to_contain_text("/bin/echo stream ambel")
 
-    page.get_by_role("button", name="Submit").click()
+    page.get_by_role("button", name="Submit", exact=True).click()
     expect(page.locator(".output.stdout")).to_contain_text("stream ambel")

@@ -89,9 +89,13 @@ def test_bad_fields_are_refused(alice, save, fields, field, words):
 def test_a_key_stored_before_there_were_queues_still_matches(alice):
     body, key = {"command": ["true"]}, {"Idempotency-Key": "k"}
     first = alice.rest("POST", "/jobs", body, **key).json()["id"]
-    added = {"queue", "nodes", "same", "resources", "deadline", "pools"}
+    stored = {
+        *("command", "script", "name", "pool", "project", "task_count", "max_running", "cpus", "memory_mb"),
+        *("gpus", "gpus_optional", "gpu_model", "gpu_memory_mb", "requirements", "rank", "attributes"),
+        *("time_limit_s", "retries", "rerunnable", "priority", "cwd", "cwd_fallback", "env", "umask"),
+    }
     Job.objects.update(
-        request_digest=digest_of(json.dumps(JobRequest(**body).model_dump(exclude=added), sort_keys=True))
+        request_digest=digest_of(json.dumps(JobRequest(**body).model_dump(include=stored), sort_keys=True))
     )
     assert alice.rest("POST", "/jobs", body, **key).json()["id"] == first
     assert alice.rest("POST", "/jobs", {**body, "nodes": 2}, **key).status_code == 409

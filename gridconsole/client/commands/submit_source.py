@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
 
@@ -20,7 +21,7 @@ _OUR_FLAGS = ("--dry-run", "--wait", "--json", "--hold", "--upload")
 def job_file_named(word: str, *, is_certain: bool) -> bytes | None:
     """Its content, unless `word` is a program to run on the node, as it would be after `--`."""
     if word == "-":
-        return click.get_binary_stream("stdin").read(MAX_FILE_BYTES + 1)
+        return sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
     program = None if is_certain else shutil.which(word)
     if not os.path.exists(word) or os.path.isdir(word):
         if is_certain or (not program and word.lower().endswith(_JOB_FILE_SUFFIXES)):
