@@ -59,6 +59,8 @@ class TemplateForm(Form):
         super().__init__(data, initial=_as_typed(job) | initial)
         projects = user.projects.values_list("name", flat=True)
         self.fields["project"].widget.choices = [("", "Only you"), *((name, f"Project {name}") for name in projects)]
+        if job.get("dialect") in ("slurm", "pbs"):
+            self.fields["runs"].help_text += " Its directives were read once. To change one, edit its field below."
         self._stored = [(_row_of(each), each) for each in parameters]
         self.rows = [row for row, _ in self._stored]
         if data is not None:

@@ -15,7 +15,21 @@ from gridconsole.jobtemplates.parameters import Parameter
 from gridconsole.jobtemplates.requests import TemplateRun
 from gridconsole.ui.forms import Form
 
-_LABELS = {"task_count": "Tasks", "cpus": "Cores", "gpus": "GPUs", "cwd": "Folder", "gpu_model": "GPU model"}
+_LABELS = {
+    "task_count": "Tasks",
+    "cpus": "Cores",
+    "gpus": "GPUs",
+    "gpu_model": "GPU model",
+    "gpu_memory_mb": "GPU memory",
+    "gpus_optional": "GPUs are optional",
+    "cwd": "Folder",
+    "cwd_fallback": "Or else scratch",
+    "dialect": "Written for",
+    "placeholders": "Fills in %{task}",
+    "stdout": "Output to",
+    "stderr": "Errors to",
+    "outputs": "Files to keep",
+}
 _HINTS = {"integer": "a whole number", "number": "a number"}
 
 
@@ -62,5 +76,7 @@ def _fact(name: str, value: Any) -> tuple[str, str]:
     if name.endswith(("_mb", "_s")) and isinstance(value, int):
         return label, (exact_size_mb if name.endswith("_mb") else exact_duration_s)(value)
     if name in ("packages", "pools", "notify"):
-        return label, ", ".join(value)
+        return label, ", ".join(map(str, value))
+    if isinstance(value, bool):
+        return label, "yes" if value else "no"
     return label, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

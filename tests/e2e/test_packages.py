@@ -116,5 +116,7 @@ def test_a_batch_script_is_saved_exported_and_run(grid, workspace, name):
     grid("template", "save", name, "--file=job", "-p", "query")
     (workspace / "saved.json").write_text(grid("template", "show", name, "--json"))
     grid("template", "save", f"{name}-copy", "--file=saved.json")
+    (workspace / "noted.json").write_text("// A note\n{}")
+    assert "not valid JSON" in grid("template", "save", name, "--file=noted.json", code=1)
     assert "code 3" in grid("template", "run", f"{name}-copy", "--wait", "query=%{job} `id`", code=3)
     assert [each.read_text() for each in workspace.glob("slurm-*_7.out")] == ["7 %{job} `id`\n"]

@@ -105,6 +105,7 @@ def test_a_job_files_own_variables_stay_and_are_no_secret(alice, physics):
     env = {"SLURM_ARRAY_TASK_ID": "%{task}", "SLURM_NNODES": "1"}
     job_id = alice.submit(script="true", dialect="slurm", placeholders=True, env=env | {"SLURM_JWT": "secret"})
     assert save(alice, from_job=job_id, project="physics").json()["job"]["env"] == env
+    assert "directives were read once" in alice.get(f"{Template.objects.get().get_absolute_url()}/edit").text
 
 
 @pytest.mark.parametrize("runs", [{"command": ["run", "a b", "{{ size }}"]}, {"script": "\n#!/bin/sh\necho 'é'\n"}])

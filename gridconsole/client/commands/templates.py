@@ -47,11 +47,14 @@ def _read(file: BinaryIO) -> dict[str, Any]:
 
     data = file.read(reading.MAX_FILE_BYTES + 1)
     try:
-        if (text := detect.decoded(data)).lstrip().startswith("{"):
-            fields = json.loads(text)
+        if (text := detect.decoded(data)).lstrip().startswith("{") or file.name.lower().endswith(".json"):
+            if not isinstance(fields := json.loads(text), dict):
+                raise ValueError("it must be a JSON object")
             whole = {name: value for name, value in fields.items() if name not in _SET_BY_THE_CONSOLE}
             return whole if isinstance(fields.get("job"), dict) else {"job": fields}
         found = detect.read(data, local_surroundings(file.name, env={}))
+    except json.JSONDecodeError as error:
+        raise GridError(f"{file.name} is not valid JSON: {error}") from None
     except (ValueError, RecursionError) as error:
         raise GridError(f"{file.name}: {error}") from None
     if len(found.steps) > 1:
