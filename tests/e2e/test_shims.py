@@ -209,8 +209,8 @@ def test_qsub_qstat_and_qdel(call, workspace):
 def test_qstat_sums_up_queues_and_the_server(call):
     call("qsub", "-h", "-q", "default", stdin="true")
     array = call("qsub", "-a", "203701010000", "-t", "1-3", stdin="true").strip()
-    assert call("qstat", "-Q").splitlines()[2].split() == "default 0 2 yes yes 0 0 1 1 0 0 Exec".split()
-    assert call("qstat", "-q").splitlines()[5].split() == "default -- -- -- -- 0 2 -- E R".split()
+    assert " ".join(call("qstat", "-Q").splitlines()[2].split()) == "default 0 2 yes yes 0 0 1 1 0 0 Exec"
+    assert " ".join(call("qstat", "-q").splitlines()[5].split()) == "default -- -- -- -- 0 2 -- E R"
     server, _, total = call("qstat", "-B").splitlines()[2].split()[:3]
     assert total == "2" and call("qstat", "-f", "-1", f"@{server}").count("job_state = ") == 2
     call("qdel", array.replace("[]", "[2]"))
@@ -250,13 +250,38 @@ def test_condor_submit_condor_q_and_condor_rm(call, new_token, monkeypatch):
     assert call("condor_q", cluster, "-format", "%d.", "ClusterId", "-format", "%d\\n", "ProcId").startswith(
         f"{cluster}.0\n"
     )
-    assert "4 jobs; 0 completed, 0 removed, 0 idle, 0 running, 4 held" in call("condor_q")
+    for whose in ("query", "admin", "all users"):
+        assert f"Total for {whose}: 4 jobs; 0 completed, 0 removed, 0 idle, 0 running, 4 held" in call("condor_q")
+    assert call("condor_q", "-hold").count("It is held") == 4
 
     monkeypatch.setenv("GRID_TOKEN", new_token)
     assert call("condor_q", "-af", "ClusterId") == ""
     assert call("condor_q", cluster, "-af", "Owner", "Colour") == "admin undefined\n"
     call("condor_rm", cluster, code=1)
     call("qdel", cluster, code=159, errors="Unauthorized Request")
+
+
+def test_a_cluster_whose_jobs_differ_in_size_has_one_id_and_its_output_comes_back(call, workspace):
+    (workspace / "nap.sh").write_text("#!/bin/sh\necho $1 $BATCH_SYSTEM | tee made-$1; sleep $2\n")
+    (workspace / "nap.sh").chmod(0o755)
+    (workspace / "nap.sub").write_text(
+        "executable = nap.sh\narguments = $(Process) $(seconds)\noutput = out.$(Cluster).$(Process)\n"
+        "should_transfer_files = YES\nqueue\nseconds = 600\nrequest_cpus = 2\nqueue 3\n"
+    )
+    first, _, last = call("condor_submit", "--terse", "seconds=0", "nap.sub").split()
+    cluster = first.removesuffix(".0")
+    assert last == f"{cluster}.3"
+    statuses = [f"{cluster}.{process} {status}" for process, status in ((1, 2), (2, 2), (3, 1))]
+    until(lambda: call("condor_q", cluster, "-af:jr", "JobStatus").splitlines() == statuses)
+    assert (workspace / f"out.{cluster}.0").read_text() == (workspace / "made-0").read_text() == "0 HTCondor\n"
+    assert call("condor_q").splitlines()[4].split()[-5:] == ["1", "2", "1", "4", f"{cluster}.1-3"]
+    assert sorted(line.split()[-1] for line in call("condor_q", "-run").splitlines()[4:]) == [
+        f"slot1@{n}" for n in NAMES
+    ]
+    call("condor_rm", "-constraint", "ProcId > 1")
+    until(lambda: [line.split()[0] for line in call("condor_q", "-nobatch").splitlines()[4:-5]] == [f"{cluster}.1"])
+    assert call("condor_rm", cluster) == f"All jobs in cluster {cluster} have been marked for removal\n"
+    until(lambda: call("condor_q", "-af", "ProcId") == "")
 
 
 @pytest.fixture

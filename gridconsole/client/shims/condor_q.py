@@ -44,9 +44,13 @@ def _options(arguments: list[str]) -> Namespace:
     return options
 
 
+def _is_for_own(options: Namespace) -> bool:
+    return not (options.words or options.submitter or options.allusers)
+
+
 def _entries(queue: Queue, options: Namespace) -> list[Entry]:
     words = options.words + options.submitter
-    jobs = queue.jobs(state="unfinished", mine=not (words or options.allusers))
+    jobs = queue.jobs(state="unfinished", mine=_is_for_own(options))
     chosen: dict[int, list[range] | None] = {} if words else dict.fromkeys(job.id for job in jobs)
     for job, only in (each for word in words for each in condor_ads.named_by(queue, jobs, word)):
         before = chosen.get(job.id, [])
@@ -85,14 +89,15 @@ def _submitted(job: JobRow) -> str:
 
 
 def _batch_lines(entries: list[Entry]) -> Iterator[str]:
-    yield "OWNER    BATCH_NAME       SUBMITTED   DONE    RUN   IDLE   HOLD  TOTAL JOB_IDS"
+    shown = ["running", "queued"] + ["held"] * (not entries or any(entry.state == "held" for entry in entries))
+    yield f"OWNER    BATCH_NAME       SUBMITTED   DONE    RUN   IDLE{'   HOLD' * ('held' in shown)}  TOTAL JOB_IDS"
     by_cluster = sorted(entries, key=lambda entry: cluster_of(entry.job))
     for cluster, group in itertools.groupby(by_cluster, key=lambda entry: cluster_of(entry.job)):
         parts = list(group)
         jobs, counts = list({entry.job.id: entry.job for entry in parts}.values()), _counts(parts)
         total = sum(job.task_count for job in jobs)
         done = total - sum(job.counts["queued"] + job.counts["running"] for job in jobs)
-        figures = " ".join(f"{n or '_':>6}" for n in (done, counts["running"], counts["queued"], counts["held"], total))
+        figures = " ".join(f"{n or '_':>6}" for n in (done, *(counts[state] for state in shown), total))
         first = min(entry.index for entry in parts)
         last = max(entry.indices[-1][-1] if entry.indices else entry.count - 1 for entry in parts)
         name, ids = one_line(jobs[0].name) or f"ID: {cluster}", f"{cluster}.{first}" + f"-{last}" * (last > first)
@@ -128,6 +133,21 @@ def _held_lines(entries: list[Entry]) -> Iterator[str]:
         yield f"{_whose(entry)} {_submitted(entry.job)} {one_line(entry.hold_reason)}"
 
 
+def _totals(queue: Queue, entries: list[Entry], options: Namespace) -> Iterator[str]:
+    jobs = queue.jobs(state="unfinished")
+    # Only a job with parked tasks can have some that are held on their own.
+    everyones = [entry for job in jobs for entry in (queue.entries(job) if job.parked else [queue.whole(job)])]
+    groups = [("query", entries), ("all users", everyones)]
+    if _is_for_own(options):
+        groups.insert(1, (queue.me, [entry for entry in everyones if entry.job.owner == queue.me]))
+    for whose, group in groups:
+        counts = _counts(group)
+        yield (
+            f"Total for {whose}: {counts.total()} jobs; 0 completed, 0 removed, {counts['queued']} idle, "
+            f"{counts['running']} running, {counts['held']} held, 0 suspended"
+        )
+
+
 def _report(queue: Queue, entries: list[Entry], options: Namespace) -> Iterator[str]:
     yield f"\n\n-- Schedd: gridconsole : <{queue.client.login.url}> @ {datetime.now():%m/%d/%y %H:%M:%S}"
     if options.analyze:
@@ -140,11 +160,10 @@ def _report(queue: Queue, entries: list[Entry], options: Namespace) -> Iterator[
         return
     elif not options.totals:
         yield from (_task_lines if options.nobatch or options.idle else _batch_lines)(entries)
-    counts = _counts(entries)
-    yield (
-        f"\nTotal for query: {counts.total()} jobs; 0 completed, 0 removed, {counts['queued']} idle, "
-        f"{counts['running']} running, {counts['held']} held, 0 suspended\n"
-    )
+    if not options.totals:
+        yield ""
+    yield from _totals(queue, entries, options)
+    yield ""
 
 
 def run(arguments: list[str]) -> int:
