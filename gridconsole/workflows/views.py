@@ -17,7 +17,7 @@ from gridconsole.ui.tags import Segment, bar
 from gridconsole.workflows import services
 from gridconsole.workflows.drawing import picture
 from gridconsole.workflows.models import Workflow
-from gridconsole.workflows.progress import Progress, StepState, progress_of, progress_of_each
+from gridconsole.workflows.progress import Progress, StepState, WorkflowState, progress_of, progress_of_each
 from gridconsole.workflows.queries import as_rows, find_workflow, search_workflows, steps_of, waits_of
 from gridconsole.workflows.remarks import remarks_on
 from gridconsole.workflows.requests import WorkflowAction, WorkflowFilter
@@ -76,7 +76,7 @@ def _actions(user: User, progress: Progress) -> dict[WorkflowAction, services.Ef
     is_open = workflow.intake == Workflow.Intake.ACCEPTED and not workflow.cancelled_at
     offered: dict[WorkflowAction, object] = {
         "rerun": is_open,
-        "hold": is_open and progress.unfinished and not progress.is_at_rest,
+        "hold": is_open and progress.state in (WorkflowState.QUEUED, WorkflowState.RUNNING),
         "release": is_open and progress.counts[StepState.HELD],
         "cancel": progress.unfinished,
     }
