@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import io
 import os
 import posixpath
 import stat
@@ -15,12 +16,15 @@ from gridconsole.client.commands.paging import every_page
 from gridconsole.client.results import Fetched, NamedStreams, Result, ResultCalls
 from gridconsole.client.transfers import Tell, Ticker
 from gridconsole.client.transport import GridError, Unreachable
+from gridconsole.formats import archives
 from gridconsole.formats.confined import Confined, UnsafePath, inner_name, shown
 from gridconsole.formats.quantities import format_bytes
 from gridconsole.protocol import STREAMS
 
 Read = Callable[[int], Iterable[bytes]]
 _READ_BYTES = 1024**2
+_SMALL_BYTES = 128 * 1024
+_SMALL_AT_ONCE = 200
 
 
 def fetch(
@@ -81,6 +85,30 @@ def tasks_clash(results: Iterable[Result]) -> bool:
     return not folders.isdisjoint(makers) and len(set(makers.values())) > 1
 
 
+class _Source:
+    """The bytes of results. Small ones come many to a request, which would otherwise cost far more than they do."""
+
+    def __init__(self, client: ResultCalls, job_id: int, results: list[Result], tell: Tell) -> None:
+        self._client, self._job_id, self._tell = client, job_id, tell
+        self._small = [each.id for each in results if 0 < each.size <= _SMALL_BYTES]
+        self._positions = {file_id: position for position, file_id in enumerate(self._small)}
+        self._by_digest: dict[str, bytes] = {}
+
+    def read(self, result: Result, start: int) -> Iterable[bytes]:
+        if result.digest not in self._by_digest and (first := self._positions.get(result.id)) is not None:
+            self._load(self._small[first : first + _SMALL_AT_ONCE])
+        if result.digest in self._by_digest:
+            return [self._by_digest[result.digest][start:]]
+        return self._client.read_result(self._job_id, result.id, start, tell=self._tell)
+
+    def _load(self, ids: list[int]) -> None:
+        self._by_digest.clear()
+        archive = b"".join(self._client.read_archive(self._job_id, files=ids, tell=self._tell))
+        for member in archives.members(io.BytesIO(archive), compressed=False):
+            data = archive[member.offset_data : member.offset_data + member.size]
+            self._by_digest[hashlib.sha256(data).hexdigest()] = data
+
+
 class _Fetcher:
     def __init__(self, client: ResultCalls, job_id: int, task: int | None, inside: Confined, tell: Tell) -> None:
         self._client, self._job_id, self._task, self._inside, self._tell = client, job_id, task, inside, tell
@@ -102,19 +130,19 @@ class _Fetcher:
     def results(self, results: list[Result]) -> None:
         if apart := tasks_clash(results):
             self.fetched.notes.append("Tasks gave files the same names, so each task has a folder of its own.")
-        for each in results:
-            if self._task in (None, each.task):
-                with self._going_on_after(each.name):
-                    self._result(each, f"task-{each.task}/" * apart + inner_name(each.name))
+        wanted = [each for each in results if self._task in (None, each.task)]
+        source = _Source(self._client, self._job_id, wanted, self._tell)
+        for each in wanted:
+            with self._going_on_after(each.name):
+                self._result(each, f"task-{each.task}/" * apart + inner_name(each.name), source)
 
-    def _result(self, result: Result, name: str) -> None:
+    def _result(self, result: Result, name: str, source: _Source) -> None:
         if result.kind == "folder":
             self._inside.make_folder(name)
         elif result.kind == "link":
             self._inside.symlink(name, result.target)
         else:
-            read = functools.partial(self._client.read_result, self._job_id, result.id, tell=self._tell)
-            self._file(name, result.size, result.digest, read, result.executable)
+            self._file(name, result.size, result.digest, functools.partial(source.read, result), result.executable)
         if result.to:
             self.fetched.notes.append(f"{name} was meant for {result.to}, which is outside this folder.")
 

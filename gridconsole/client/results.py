@@ -1,7 +1,7 @@
 """What jobs leave behind."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from http import HTTPStatus
@@ -81,9 +81,17 @@ class ResultCalls(Transport):
         return self._read(f"/jobs/{job_id}/results/{file_id}", start, tell)
 
     def read_archive(
-        self, job_id: int, task: int | None = None, start: int = 0, *, tell: Tell | None = None
+        self,
+        job_id: int,
+        task: int | None = None,
+        start: int = 0,
+        *,
+        files: Iterable[int] = (),
+        tell: Tell | None = None,
     ) -> Iterator[bytes]:
-        return self._read(f"/jobs/{job_id}/results.tar", start, tell, task=task)
+        """A tar archive of all the results, or of one task's, or of those whose ids are in `files`."""
+        ids = ",".join(map(str, files)) or None
+        return self._read(f"/jobs/{job_id}/results.tar", start, tell, task=task, files=ids)
 
     def read_checkpoint(
         self, job_id: int, task: int = 0, start: int = 0, *, tell: Tell | None = None

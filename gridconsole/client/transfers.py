@@ -94,7 +94,8 @@ class TransferCalls(Transport):
         digest = sha.hexdigest()
 
         def send(offset: int, data: bytes) -> int:
-            body, headers = msgspec.Raw(data), {"Content-Type": "application/octet-stream"}
+            body = iter([data])  # httpx would keep plain bytes until the garbage collector came.
+            headers = {"Content-Type": "application/octet-stream", "Content-Length": str(len(data))}
             query = {"size": size, "offset": offset, "name": name[-200:]}
             return self._call(Progress, "PUT", f"/uploads/{digest}", body, headers, **query).stored
 

@@ -75,7 +75,7 @@ class Transport:
             response = self._http.request(
                 method,
                 path,
-                content=None if body is None else msgspec.json.encode(body),
+                content=body if body is None or isinstance(body, Iterator) else msgspec.json.encode(body),
                 params={name: value for name, value in query.items() if value is not None},
                 headers={"Content-Type": "application/json", **(headers or {})},
             )

@@ -16,6 +16,7 @@ from gridconsole.packages.offers import is_offered
 from gridconsole.pools import enrolment
 from gridconsole.pools.requests import Join
 from gridconsole.results import bundles
+from gridconsole.storage.api import piece_in
 from gridconsole.storage.models import Blob
 from gridconsole.storage.reading import Stored
 from gridconsole.storage.uploads import Position
@@ -66,4 +67,4 @@ def bundle(request: HttpRequest, attempt_id: str, kind: protocol.BundleKind, dig
         position = Position.model_validate(request.GET.dict())
     except pydantic.ValidationError as error:
         raise Refusal.from_pydantic(error.errors()) from None
-    return JsonResponse({"stored": bundles.receive(node, int(attempt_id), kind, digest, position, request.body)})
+    return JsonResponse({"stored": bundles.receive(node, int(attempt_id), kind, digest, position, piece_in(request))})

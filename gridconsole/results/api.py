@@ -1,7 +1,7 @@
 import posixpath
 from datetime import datetime
 from http import HTTPStatus
-from typing import Any
+from typing import Annotated, Any
 
 from django.http import HttpRequest, HttpResponseBase
 from django.utils.http import quote_etag
@@ -17,6 +17,7 @@ from gridconsole.results.archive import Archive
 from gridconsole.results.models import ResultFile
 from gridconsole.storage.api import BYTES
 from gridconsole.storage.reading import Stored
+from gridconsole.ui.inputs import matching
 from gridconsole.ui.refusals import NotFound, Refusal
 from gridconsole.ui.rest import Page, Paging
 
@@ -60,6 +61,13 @@ class ResultQuery(Paging):
     task: int | None = None
 
 
+class ArchiveQuery(Schema):
+    task: int | None = None
+    files: Annotated[str, matching(r"([0-9]{1,18}(,[0-9]{1,18}){0,499})?", "at most 500 ids, with commas")] = Field(
+        "", description="Only the results with these ids."
+    )
+
+
 def _inspected(request: HttpRequest, job_id: int, task: int | None = None) -> Job:
     job = find_job(signed_in(request), job_id, Action.INSPECT_JOB)
     if task is not None:
@@ -99,12 +107,15 @@ def get_result(request: HttpRequest, job_id: int, file_id: int) -> HttpResponseB
 
 
 @router.get("/jobs/{int:job_id}/results.tar", url_name="results-archive", openapi_extra=_DOWNLOAD)
-def get_archive(request: HttpRequest, job_id: int, task: int | None = None) -> HttpResponseBase:
+def get_archive(request: HttpRequest, job_id: int, query: Query[ArchiveQuery]) -> HttpResponseBase:
     """Every result of the job, or of one task. Supports `Range`."""
-    job = _inspected(request, job_id, task)
-    if not listing.results_of(job, task).exists():
-        raise _absent(job, "results" if task is None else f"results of task {task}")
-    archive, of_task = Archive(job, task), "" if task is None else f"-task-{task}"
+    job, task = _inspected(request, job_id, query.task), query.task
+    rows = listing.results_of(job, task)
+    if query.files:
+        rows = rows.filter(id__in=map(int, query.files.split(",")))
+    if not rows.exists():
+        raise _absent(job, "such results" if query.files else "results" if task is None else f"results of task {task}")
+    archive, of_task = Archive(job, rows), "" if task is None else f"-task-{task}"
     return _sent(request, archive, archive.version, f"job-{job.id}{of_task}-results.tar")
 
 

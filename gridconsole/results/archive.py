@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from django.db.models import QuerySet
+
 from gridconsole.jobs.models import Job
-from gridconsole.results.listing import results_of
 from gridconsole.results.models import ResultFile
 from gridconsole.storage.models import Piece
 from gridconsole.storage.reading import Span, read_spans
@@ -31,8 +32,7 @@ class _Part(NamedTuple):
 class Archive:
     """Everything is in a folder `job-ID`, and there, for an array, in one for each task."""
 
-    def __init__(self, job: Job, task: int | None) -> None:
-        rows = results_of(job, task)
+    def __init__(self, job: Job, rows: QuerySet[ResultFile]) -> None:
         if rows.count() > MAX_FILES:
             raise Refusal(f"An archive holds at most {MAX_FILES:,} files. Use `grid fetch {job.id}`, or choose a task.")
         self._parts = [part for row in rows.iterator() for part in _parts_of(job, row)]

@@ -21,7 +21,12 @@ class ProgressOut(Schema):
     stored: int = Field(description="The offset to go on from. Once it is `size`, the file is verified and yours.")
 
 
+def piece_in(request: HttpRequest) -> bytes:
+    """`request.body` would stay with the request until the garbage collector came, and dozens of pieces with it."""
+    return request.read()
+
+
 @router.put("/uploads/{digest}", response=ProgressOut, openapi_extra={"requestBody": BYTES})
 def upload(request: HttpRequest, digest: Path[Digest], query: Query[UploadQuery]) -> dict[str, int]:
     """The body is the next piece of the file, of at most 4 MiB. An empty one asks how much is there already."""
-    return {"stored": services.receive(signed_in(request), digest, query, request.body, query.name)}
+    return {"stored": services.receive(signed_in(request), digest, query, piece_in(request), query.name)}

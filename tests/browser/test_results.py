@@ -1,9 +1,7 @@
-import io
-import tarfile
-
 from playwright.sync_api import expect
 
 from tests.relay import Relay
+from tests.storage.conftest import files_in
 
 
 def saved(page, link):
@@ -23,7 +21,7 @@ def test_results_appear_download_and_are_deleted(page, console):
     assert saved(page, results.get_by_role("link", name="out/<b>é.html"))[1] == b"0\n"
     name, archive = saved(page, results.get_by_role("link", name="Download all"))
     assert name == f"job-{job.id}-results.tar"
-    assert tarfile.open(fileobj=io.BytesIO(archive)).extractfile(f"job-{job.id}/task-1/out/<b>é.html").read() == b"1\n"
+    assert files_in(archive)[f"job-{job.id}/task-1/out/<b>é.html"] == b"1\n"
 
     results.get_by_role("link", name="Kept until").click()
     page.locator(f"#job-{job.id}").get_by_role("button", name="Delete", exact=True).click()

@@ -1,7 +1,6 @@
 import gzip
 import io
 import stat
-import tarfile
 import zipfile
 
 import pytest
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 
 from gridconsole.formats import archives, repacking
 from gridconsole.formats.archives import ArchiveError, Limits
-from tests.storage.conftest import tar_of
+from tests.storage.conftest import files_in, tar_of
 
 LINK = stat.S_IFLNK | 0o777
 METHODS = [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED]
@@ -39,7 +38,7 @@ def test_the_same_files_give_the_same_tar_however_they_were_archived():
     ]
     plain = repacked(tar_of(members))
     assert {repacked(each) for each in others} == {plain}
-    assert tarfile.open(fileobj=io.BytesIO(plain)).getnames() == ["README", "src", "src/é.py"]
+    assert files_in(plain) == members
     assert repacking.is_packed(io.BytesIO(plain)) and not repacking.is_packed(io.BytesIO(tar_of(members)))
 
 
@@ -70,8 +69,7 @@ def test_a_damaged_zip_is_refused_or_keeps_its_bytes(method, position, flip):
     archive = bytearray(zip_of({"a": b"1" * 50}, method=method))
     archive[position % len(archive)] ^= flip
     try:
-        tar = tarfile.open(fileobj=io.BytesIO(repacked(archive)))
+        tar = repacked(archive)
     except ArchiveError:
         return
-    # No checksum covers a member's mode, so it may have become a link.
-    assert [member.linkname.encode() or tar.extractfile(member).read() for member in tar] == [b"1" * 50]
+    assert files_in(tar) == {"a": b"1" * 50}

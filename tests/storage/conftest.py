@@ -60,6 +60,12 @@ def sha(data):
     return hashlib.sha256(data).hexdigest()
 
 
+def files_in(archive):
+    """Of a tar. A link gives its target."""
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        return {each.name: each.linkname.encode() or tar.extractfile(each).read() for each in tar if not each.isdir()}
+
+
 def tar_of(members):
     """A value is a file's bytes, or the attributes of some other member."""
     archive = io.BytesIO()

@@ -88,6 +88,17 @@ def test_a_long_transfer_says_how_far_it_has_got(client, big_job, tmp_path, monk
     assert up == ["Sending big (9 MiB).", "  44% of 9 MiB", "  88% of 9 MiB"]
 
 
+def test_small_files_come_many_to_a_request(client, node, started, tmp_path):
+    job, requests = started(outputs=["*"], task_count=2), []
+    members = [{f"{task}/{number}": b"%d" % (number * task) for number in range(210)} for task in (0, 1)]
+    for task in (0, 1):
+        node.send(job, members[task], task)
+    client.wire.tamper = lambda request, response: requests.append(request) or response
+    client.fetch(job, tmp_path)
+    assert tree(tmp_path) == members[0] | members[1]
+    assert sum("Range" in each.headers for each in requests) == 3
+
+
 def test_programs_links_and_empty_folders_come_back_as_they_were(client, node, started, tmp_path):
     members = {"bin/run": {"mode": 0o4755}, "empty": {"type": tarfile.DIRTYPE}, "zero": b""}
     node.send(job := started(outputs=["."]), members | {"go": {"type": tarfile.SYMTYPE, "linkname": "bin/run"}})
@@ -146,6 +157,8 @@ def test_a_fetch_stays_in_its_folder_whatever_the_console_says(client, node, sta
     os.link(outside / "file", folder / "hard")
 
     def rename(request, response):
+        if "Range" in request.headers:
+            return response
         content = response.content.replace(b"UP", b"../outside/up").replace(b"ROOT", bytes(outside / "root"))
         return httpx.Response(response.status_code, content=content)
 

@@ -10,7 +10,7 @@ from gridconsole.results.models import Bundle
 from gridconsole.results.tasks import settle_files
 from gridconsole.storage import collection
 from gridconsole.storage.models import Blob, Piece, Upload
-from tests.storage.conftest import content_of, sha, tar_of
+from tests.storage.conftest import content_of, files_in, sha, tar_of
 
 
 def test_a_node_fetches_only_what_its_claims_need(client, join, node, started, bench):
@@ -80,7 +80,10 @@ def test_each_result_downloads_alone_as_an_attachment(client, node, started, ali
         assert bob.rest("GET", f"/jobs/{job}/{path}").status_code == 403
     assert bob.rest("GET", f"/jobs/{bob.submit()}/results/{page.id}").status_code == 404
     whole = b"".join(client.read_archive(job))
-    assert tarfile.open(fileobj=io.BytesIO(whole)).extractfile(f"job-{job}/same").read() == b"<script>"
+    assert files_in(whole)[f"job-{job}/same"] == b"<script>"
+    assert files_in(b"".join(client.read_archive(job, files=[odd.id]))) == {f"job-{job}/caf%E9": b"x"}
+    assert bob.rest("GET", f"/jobs/{bob.submit()}/results.tar?files={page.id}").status_code == 404
+    assert "at most 500 ids" in alice.rest("GET", f"/jobs/{job}/results.tar?files=x").json()["detail"]
     assert b"".join(client.read_archive(job, start=515)) == whole[515:]
 
 
@@ -95,7 +98,7 @@ def test_a_download_resumes_only_the_same_bytes(node, started, alice):
     node.send(job, {"x": b"second"}, 1)
     anew = alice.get(path, headers=resuming)
     assert anew.status_code == 200
-    assert tarfile.open(fileobj=io.BytesIO(anew.content)).getnames() == [f"job-{job}/task-{n}/x" for n in (0, 1)]
+    assert files_in(anew.content) == {f"job-{job}/task-0/x": b"first", f"job-{job}/task-1/x": b"second"}
 
 
 def test_an_operator_may_read_results_and_a_stranger_or_a_node_may_not(client, node, started, operator):
