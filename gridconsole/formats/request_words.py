@@ -16,6 +16,7 @@ Fields = Mapping[str, Any]
 Facts = dict[str, str]
 _MOST_LISTED = 12
 _LONGEST = 2000
+_ON_ENDING = {"completed": "completes", "failed": "fails", "cancelled": "is cancelled"}
 
 
 def runs_of(job: Fields) -> list[range]:
@@ -95,7 +96,10 @@ def describe_share(job: Fields) -> str:
 
 
 def describe_notices(ends: Sequence[str] | None) -> str:
-    return "" if ends is None else f"when it is {' or '.join(ends)}" if ends else "never"
+    if not ends:
+        return "" if ends is None else "never"
+    events = [_ON_ENDING.get(end, end) for end in dict.fromkeys(ends)]
+    return "however it ends" if len(events) == len(_ON_ENDING) else f"when it {' or '.join(events)}"
 
 
 def _pool(job: Fields) -> str:

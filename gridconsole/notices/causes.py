@@ -55,8 +55,8 @@ def _tally(counts: Mapping[str, int], noun: str) -> str:
 
 def _failed(job: Job, attempt: Attempt) -> str:
     subject = f"Task {attempt.task_index}" if job.task_count > 1 else "It"
-    how = f"exited with code {attempt.exit_code}" if attempt.exit_code else "failed"
-    return f"{subject} {how} on {attempt.node.name}. {_sentence(attempt.reason)}"
+    reason = attempt.reason or (f"Exited with code {attempt.exit_code}." if attempt.exit_code else "")
+    return f"{subject} failed on {attempt.node.name}. {_sentence(reason)}"
 
 
 def _cancelled(event: AuditEvent | None) -> str:

@@ -27,7 +27,7 @@ def test_each_end_is_told_once_although_the_console_restarts():
         until(lambda: [each.mail for each in console.admin.notices()] == ["sent", "unwanted"])
         subjects = [each["Subject"] for each in mailbox.mail]
         assert subjects == ["A test from gridconsole", f"Job {failed} (train) failed"]
-        assert "It exited with code 3" in grid("notices")
+        assert "Exited with code 3" in grid("notices")
         assert grid("notice", "read", "--all") == "Marked 2 notices as read.\n"
         assert json.loads(grid("notices", "--json"))["count"] == 0
         assert "Traceback" not in console.logs

@@ -41,7 +41,7 @@ def test_an_array_is_one_notice_that_names_its_first_failure(bench, node, alice)
     bench.run_to_the_end()
     [notice] = told(alice)
     assert notice["end"] == "failed"
-    assert notice["text"].startswith("Of 4 tasks: 2 completed, 2 failed. Task 2 exited with code 7 on n1.")
+    assert notice["text"].startswith("Of 4 tasks: 2 completed, 2 failed. Task 2 failed on n1. Exited with code 7.")
 
 
 def test_a_retried_job_ends_again(bench, node, alice):
@@ -49,7 +49,7 @@ def test_a_retried_job_ends_again(bench, node, alice):
     bench.settle()
     node.finish_all(Outcome.FAILED, 137, reason="It used too much memory.")
     bench.settle()
-    assert "It exited with code 137 on n1. It used too much memory." in told(alice)[0]["text"]
+    assert "It failed on n1. It used too much memory." in told(alice)[0]["text"]
     bench.now += 1
     alice.rest("POST", f"/jobs/{job}/retry")
     bench.run_to_the_end()

@@ -37,7 +37,7 @@ def test_one_end_is_one_plain_mail_to_its_owner_alone(bench, node, alice, bob, m
     [mail] = mailbox.mail
     assert mailbox.recipients == ["alice@example.org"] and mail.get_content_type() == "text/plain"
     assert mail["Subject"] == f"Job {job} (<b>étape</b> Bcc: x@example.org) failed"
-    assert "It exited with code 3 on n1." in mail.get_content() and f"/jobs/{job}" in mail.get_content()
+    assert "It failed on n1. Exited with code 3." in mail.get_content() and f"/jobs/{job}" in mail.get_content()
     assert mail_states() == ["sent", "unwanted"]
 
 
