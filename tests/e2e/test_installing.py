@@ -12,6 +12,16 @@ ROOT = Path(__file__).parent.parent.parent
 UNPRIVILEGED = 61234
 
 
+def run_with_files(client, parent, package, **options):
+    """The output of a task that joins a file of a package to the same file of an input."""
+    (folder := parent / "sent").mkdir()
+    (folder / "file").write_text("sent\n")
+    client.publish(package, folder)
+    files = {"packages": [package], "inputs": client.stage(folder), "outputs": ["both"]}
+    job = client.wait(client.submit(script=f"cat {package}/file sent/file >both", **files, **options).id, 60)
+    return b"".join(client.read_result(job.id, client.results(job.id).items[0].id))
+
+
 def test_the_join_line_installs_an_agent_without_django_and_runs_it(console, own_pool, unique, need, tmp_path):
     need("curl")
     name = unique("node")
@@ -23,6 +33,7 @@ def test_the_join_line_installs_an_agent_without_django_and_runs_it(console, own
         assert shell.process.poll() is None, shell.output
         grid = [tmp_path / "installed/bin/grid", "submit", "--wait", f"--pool={own_pool}", "printenv", "GRID_NODE"]
         assert subprocess.check_output(grid, env=console.env, text=True, timeout=60) == f"{name}\n"
+        assert run_with_files(console.admin, tmp_path, unique("tool"), pool=own_pool) == b"sent\nsent\n"
         packages = subprocess.check_output([tmp_path / "installed/bin/pip", "freeze"], text=True).lower()
         assert "gridconsole" in packages and "django" not in packages and "celery" not in packages
     finally:
@@ -46,5 +57,6 @@ def test_a_built_wheel_runs_a_job_and_serves_its_pages_as_an_ordinary_account(wo
         assert console.run("grid", "submit", "--wait", "echo", "installed").stdout == "installed\n"
         assert "Nothing needs action" in browser.get(console.sign_in_link, follow_redirects=True).text
         assert "--page" in browser.get("/static/ui/tokens.css").text
+        assert run_with_files(console.admin, workspace, "tool") == b"sent\nsent\n"
         [node] = console.admin.nodes()
         assert node.shared_account and node.admins_only

@@ -79,6 +79,11 @@ def test_a_new_version_is_fetched_ahead_of_need_and_a_submitted_job_keeps_its_ow
     assert outpost.finish(earlier).state == "completed" and outpost.said(earlier) == "one\n"
     assert len(outpost.valve.downloads) == 2
 
+    outpost.stop(signal.SIGTERM)
+    missed = publish("three")
+    outpost.start()
+    until(lambda: missed.digest in shelved(outpost, "packages"))
+
 
 def test_the_least_recently_used_go_first_and_never_what_is_in_use(outpost, publish):
     outpost.start("--cache-mb=4")
