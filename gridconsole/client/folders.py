@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gridconsole.client.transport import GridError
@@ -14,6 +15,7 @@ LARGE_BYTES = 1024**2
 _MOST_LARGE_FILES = 200
 _MAX_IGNORE_BYTES = 1024**2
 _NEVER_SENT = {".git", ".hg", ".svn", "__pycache__"}
+_UNFINISHED_FETCH = ".grid-*.part"
 _MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 
 
@@ -33,7 +35,8 @@ def ignored_in(folder: str | os.PathLike[str]) -> archives.Skip:
     is_named = _read_ignore_file(Path(folder, IGNORE_FILE))
 
     def skip(entry: archives.Entry, found: os.stat_result) -> bool:
-        if os.path.basename(entry.name) in _NEVER_SENT:
+        name = os.path.basename(entry.name)
+        if name in _NEVER_SENT or fnmatchcase(name, _UNFINISHED_FETCH):
             return True
         if not stat.S_ISDIR(found.st_mode):
             return is_named(entry.name)

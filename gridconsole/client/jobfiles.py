@@ -14,6 +14,7 @@ import msgspec
 from gridconsole.client.api import Client
 from gridconsole.client.commands.environment import carried
 from gridconsole.client.records import Job, NewJob
+from gridconsole.client.transfers import Tell
 from gridconsole.client.transport import GridError
 from gridconsole.client.workflows import NewWorkflow
 from gridconsole.formats.jobfiles.reading import MAX_FILE_BYTES, Reading, Surroundings
@@ -57,12 +58,12 @@ def own_umask() -> int:
     return umask & 0o077
 
 
-def send_reading(client: Client, reading: Reading) -> NewJob | NewWorkflow:
+def send_reading(client: Client, reading: Reading, tell: Tell | None = None) -> NewJob | NewWorkflow:
     """Uploads the files that it names, and submits it."""
 
     def stage(source: str, path: str) -> list[dict[str, Any]]:
         try:
-            return client.stage(source, path)
+            return client.stage(source, path, tell=tell)
         except OSError as error:
             raise GridError(f"Cannot send {source}: {error.strerror or error}") from None
 

@@ -21,6 +21,7 @@ Tell = Callable[[str], None]
 PIECE_BYTES = 4_000_000
 RETRY_PAUSES_S = (0.1, 0.5, 1, 2, 4, 8, 15, 30)
 TELL_EVERY_S = 5.0
+_WORTH_TELLING_BYTES = 1024**2
 _MOST_NAMED = 5
 _MOST_STALLS = 2100  # The console may ask for the last byte again while it verifies each 512 MiB.
 
@@ -100,7 +101,7 @@ class TransferCalls(Transport):
             return self._call(Progress, "PUT", f"/uploads/{digest}", body, headers, **query).stored
 
         offset, stalls, ticker = send(0, b""), 0, Ticker(tell, size)
-        if tell and offset < size:
+        if tell and offset < size and (offset or size >= _WORTH_TELLING_BYTES):
             rest = f"the last {format_bytes(size - offset)} of " if offset else ""
             tell(f"Sending {rest}{name or 'a file'} ({format_bytes(size)}).")
         while offset < size:

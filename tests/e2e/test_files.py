@@ -40,9 +40,11 @@ def test_a_folder_and_an_input_go_out_and_declared_outputs_come_back(console, tm
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     (project.parent / "data.bin").write_bytes(data[: 5 * MB])
-    options = ["--upload", "--input=../elsewhere.csv=table.csv", "--keep=out", "--keep=copy.*", "--quiet"]
+    (project.parent / "door").symlink_to(workspace)
+    options = ["--upload", "--input=../elsewhere.csv=table.csv", "--keep=out", "--keep=copy.*"]
     submitted = console.run("grid", "submit", *options, "--", "sh", "run.sh", workspace / "open", cwd=project.parent)
-    job = console.admin.wait(int(submitted.stdout), 60)
+    assert "Left out: 'door' is a link" in submitted.stderr and "Sending data.bin (5 MiB)." in submitted.stderr
+    job = console.admin.wait(int(submitted.stdout.split()[2].rstrip(":")), 60)
     fetched = console.run("grid", "fetch", str(job.id), "--to", tmp_path / "back")
     assert (job.state, fetched.returncode) == ("completed", 0)
     assert tree(tmp_path / "back") == {"out/deep/joined": b"a\nb\n", "copy.bin": data[: 5 * MB]}

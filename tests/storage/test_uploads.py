@@ -155,6 +155,7 @@ def test_editing_a_script_does_not_resend_the_data_beside_it(client, project):
 @pytest.mark.parametrize("text", ["\ufefflogs/\r\n*.tmp\r\n", "\n\n\tlogs/ \n  *.tmp", "logs/\r*.tmp\r"])
 def test_an_ignore_file_is_read_however_it_was_saved(client, project, text):
     (project / ".gridignore").write_bytes(text.encode())
+    (project / "src/.grid-0123.part").touch()
     assert names_in(client.stage(project)[0]) == [".gridignore", "run.sh", "src", "src/a.py"]
 
 

@@ -127,7 +127,7 @@ def _in_file(error: JobFileError, path: str) -> str:
 def _send(reading: Reading, overrides: Mapping[str, Any], *, wait: bool, quiet: bool, as_json: bool) -> None:
     with Client() as client:
         try:
-            sent = send_reading(client, reading)
+            sent = send_reading(client, reading, None if quiet or as_json else lambda text: say(text, aside=True))
         except GridError as error:
             lacking = {field.rpartition(".")[2] for field in error.fields} - overrides.keys()
             ways = [way for field, way in _WAYS_ON.items() if field in lacking and _asks_for(reading, field)]
