@@ -8,7 +8,7 @@ from typing import Any
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
 from gridconsole.formats.jobfiles.overrides import read_with
-from gridconsole.formats.jobfiles.reading import JobFileError, Reading, Surroundings
+from gridconsole.formats.jobfiles.reading import JobFileError, Reading, Remark, Surroundings
 from gridconsole.formats.jobfiles.sources import is_program, is_workflow, sources_of, with_uploads
 from gridconsole.formats.request_words import listed
 from gridconsole.jobfiles.dropped import DroppedFiles
@@ -17,9 +17,12 @@ from gridconsole.jobs import services as jobs
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.requests import JobRequest
 from gridconsole.storage.services import store
+from gridconsole.ui.refusals import Refusal
 from gridconsole.workflows import services as workflows
 from gridconsole.workflows.models import Workflow
 from gridconsole.workflows.requests import WorkflowRequest
+
+_SCRIPTS = ("slurm", "pbs", "script")
 
 
 class JobFile:
@@ -29,6 +32,8 @@ class JobFile:
         require(user, Action.SUBMIT)
         self._user = user
         sent = {name: text.encode() for name, text in request.files.items()} | dict(dropped or {})
+        if any(posixpath.normpath(name) == "." for name in sent):
+            raise Refusal({"files": "each must have a name"})
         self._files = DroppedFiles(sent, request.folder)
         around = Surroundings(self._files, request.file_name, request.folder, request.env, user.username)
         self.reading: Reading = read_with(
@@ -36,6 +41,17 @@ class JobFile:
         )
         for step in self.reading.steps if request.no_resources else ():
             step.job.pop("resources", None)
+        if sent and self.reading.format in _SCRIPTS:
+            self._send_beside_script(list(sent), request.folder)
+
+    def _send_beside_script(self, names: list[str], folder: str) -> None:
+        """A script does not declare its files, so it gets all that came with it."""
+        if folder:
+            remark = f"it runs in {folder}, so these are not sent: {listed(names)}. Give no folder to run beside them"
+            self.reading.warnings.append(Remark(remark))
+        else:
+            job = self.reading.steps[0].job
+            job["inputs"] = [*job.get("inputs", ()), *({"source": name, "path": name} for name in names)]
 
     @property
     def missing(self) -> list[str]:

@@ -58,7 +58,7 @@ class Notice(models.Model):
 
     @property
     def path(self) -> str:
-        return reverse("job", args=[self.job_id]) if self.job_id else f"/workflows/{self.workflow_id}"
+        return reverse("job", args=[self.job_id]) if self.job_id else reverse("workflow", args=[self.workflow_id])
 
     @property
     def url(self) -> str:

@@ -62,4 +62,4 @@ def notice_settings(request: HttpRequest, user: User) -> HttpResponse:
     form = SettingsForm.of(request, initial={name: getattr(recipient, name) for name in SettingsForm.base_fields})
     ends = zip(End.labels, form["unread_on"], form["mail_on"], strict=True)
     context = {"recipient": recipient, "ends": ends, "between_mails_s": timing.between_mails().total_seconds()}
-    return form.attempt(save) or form.page(request, "notices/settings.html", **context)
+    return form.attempt(save) or form.page(request, "notices/settings.html", section="notices", **context)

@@ -42,3 +42,22 @@ def test_single_tasks_can_be_cancelled(console, workspace):
     console.admin.release(job["id"])
     assert console.admin.wait(job["id"], timeout_s=60).counts["cancelled"] == 2
     assert grid(console, workspace, "logs", str(job["id"])).stdout == "4\n"
+
+
+def test_each_tasks_results_come_home_to_its_own_folder(console, workspace):
+    (home := workspace / "private").mkdir(mode=0o700)
+    for task in "01":
+        (home / task).mkdir()
+    (home / "run").write_text('#!/bin/sh\necho "made $1" > out; echo "said $1"\n')
+    (home / "job").write_text("executable = run\narguments = $(Step)\ninitialdir = $(Step)\noutput = said\nqueue 2\n")
+    ran = grid(console, home, "submit", "--wait", "job")
+    assert ran.returncode == 0, ran.stderr
+    found = {str(each.relative_to(home)): each.read_text() for each in home.glob("*/*")}
+    assert found == {"0/out": "made 0\n", "0/said": "said 0\n", "1/out": "made 1\n", "1/said": "said 1\n"}
+
+
+def test_a_pbs_script_sent_to_the_console_runs_beside_its_files(console):
+    text, files = "#PBS -N beside\ncd $PBS_O_WORKDIR\n./run\n", {"run": "#!/bin/sh\ncat data/a\n", "data/a": "here\n"}
+    job_id = console.admin.submit_job_file(text, files=files).job
+    assert console.admin.wait(job_id, timeout_s=60).state == "completed"
+    assert console.admin.output(job_id, 0, "stdout") == b"here\n"

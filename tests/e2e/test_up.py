@@ -118,6 +118,7 @@ def test_postgresql_and_an_outside_redis_with_a_standby_controller(outside_servi
         leader.suspend()
         client.retry(array.id)
         assert client.wait(array.id, 60).counts["completed"] == 500 and client.output(array.id, 100) == b"2\n"
+        until(lambda: client.notices(end="completed").count)
         leader.resume()
 
         held = client.submit(["seq", "50000"], cpus=4000, idempotency_key="once")

@@ -93,3 +93,16 @@ def test_rest_reads_and_submits(alice):
 )
 def test_dropped_files_match_patterns_as_a_disk_does(pattern, found):
     assert DroppedFiles(dict.fromkeys(["a.in", ".hidden.in", "sub/b.in"], b""), "/work").glob(pattern) == found
+
+
+def test_files_dropped_with_a_script_go_with_it_unless_it_has_a_folder(alice):
+    assert "so these are not sent: run.sh, items.txt" in drop(alice, BESIDE, command=SLURM, cwd="/work").text
+    drop(alice, BESIDE, command=SLURM, action="submit")
+    sent = {each.path: each.executable for each in Job.objects.get().staged.inputs}
+    assert sent == {"run.sh": True, "items.txt": False, "data/a.csv": False}
+
+
+@pytest.mark.parametrize("path", ["../up", "/etc/whole", "a\0b", "."])
+def test_a_dropped_files_path_stays_inside_its_folder(alice, path):
+    response = drop(alice, {path: "x"}, command=SLURM, action="submit")
+    assert response.status_code == 422 and not Job.objects.exists()

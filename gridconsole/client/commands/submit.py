@@ -109,7 +109,7 @@ def submit(
     if dry_run and as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(summarise(reading))))
     elif dry_run:
-        show_reading(reading, "A command" if data is None else f"{command[0]} is {TITLES[reading.format]}")
+        show_reading(reading, "A command" if data is None else f"{_name_of(command[0])} is {TITLES[reading.format]}")
     else:
         _send(reading, overrides, wait=wait, quiet=quiet, as_json=as_json)
 
@@ -118,6 +118,10 @@ def _job_file(command: tuple[str, ...], as_format: Format | None) -> bytes | Non
     if not command or (click.get_current_context().meta[_AFTER_DASHES] and not as_format):
         return None
     return job_file_named(command[0], is_certain=bool(as_format))
+
+
+def _name_of(path: str) -> str:
+    return "The input" if path == "-" else path
 
 
 def _in_file(error: JobFileError, path: str) -> str:

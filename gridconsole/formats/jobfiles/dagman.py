@@ -40,6 +40,8 @@ _DECLARES = re.compile(
     r"(?:JOB|NODE|FINAL|SERVICE|PROVISIONER|SPLICE|SUBDAG|SUBMIT[-_]DESCRIPTION)\s+[^\s=]+\s+[^\s=].*|INCLUDE\s+[^\s:=]+",
     re.IGNORECASE,
 )
+_JOINS = re.compile(r"PARENT\s[^=]*\sCHILD\s", re.IGNORECASE)
+_ALSO_PROGRAMS = ("node", "service")  # A shell script may start with one.
 _VARIABLE = re.compile(r'\s*(\+?[\w.]+)\s*=\s*"((?:\\.|[^"\\])*)"')
 
 
@@ -47,7 +49,9 @@ def looks_like(text: str) -> bool:
     """By a node that comes before anything that DAGMan would not know."""
     for line in lines_of(text):
         word, *rest = line.text.split(None, 2)
-        if _DECLARES.fullmatch(line.text):
+        if word in _ALSO_PROGRAMS:
+            continue
+        if _DECLARES.fullmatch(line.text) or _JOINS.match(line.text):
             return True
         if _command(word) not in (*_IGNORED, *_REFUSED, *_Dag.COMMANDS) or "".join(rest).startswith(("=", ":")):
             return False
