@@ -1,6 +1,7 @@
 """What the agent itself, which may be root, does with archives and with what a runner leaves for it."""
 
 import asyncio
+import errno
 import hashlib
 import io
 import os
@@ -13,6 +14,7 @@ import pytest
 
 from gridagent.attempt import Attempt
 from gridagent.bundle import Bundle
+from gridagent.files.cache import Cache, Need
 from gridagent.files.download import CannotFetch
 from gridagent.files.outbox import Outbox
 from gridagent.files.shelves import Key, Shelves
@@ -94,6 +96,26 @@ def test_what_a_crash_left_half_made_is_cleared_away(shelves):
     shelves.path(unlabelled := Key("files", "0" * 64)).touch()
     assert shelves.load() == {key: label}
     assert list(shelves.packages.iterdir()) == [shelves.path(key)] and not shelves.path(unlabelled).exists()
+
+
+class SmallDisk:
+    """A downloader for a disk that holds 30 bytes."""
+
+    def fetch(self, digest, size, part, abandoned):
+        if sum(each.stat().st_size for each in (part.parent.parent / "files").iterdir()) + size > 30:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        part.write_bytes(bytes(size))
+
+
+def test_a_disk_that_fills_before_the_cache_does_is_given_room(tmp_path):
+    used, old, recent, new = (Need(Key("files", name), 10, name) for name in ("used", "old", "recent", "new"))
+    cache = Cache(tmp_path / "cache", 1000, SmallDisk(), lambda: {used.key}, lambda: None)
+    for need in (used, old, recent, new):
+        asyncio.run(cache.get(need))
+    assert sorted(os.listdir(tmp_path / "cache/files")) == ["new", "recent", "used"]
+    with pytest.raises(OSError, match="No space"):
+        asyncio.run(cache.get(Need(Key("files", "huge"), 25, "huge")))
+    assert cache.has(used)
 
 
 def test_a_link_put_in_the_place_of_the_cache_is_not_followed(tmp_path):

@@ -178,6 +178,17 @@ def test_a_task_on_two_nodes_moves_with_its_first_nodes_checkpoint(outpost):
     assert task.state == "completed" and member not in task.attempts[1].nodes and outpost.said(job) == "kept\n"
 
 
+def test_a_checkpoint_of_everything_leaves_out_unchanged_inputs(outpost):
+    outpost.start()
+    inputs = [outpost.input("read", b"same\n"), outpost.input("edited", b"old\n")]
+    script = '[ "$GRID_RESUMED" ] || { echo new | tee edited >made; exit 85; }; cat *; [ $GRID_ATTEMPT = 2 ]'
+    job = outpost.submit(script, inputs=inputs, keep_changed=True, checkpoint={"files": ["*"], "exit_code": 85})
+    assert outpost.finish(job).state == "failed" and saved(outpost, job).keys() == {"edited", "made"}
+    outpost.client.retry(job)
+    until(lambda: outpost.client.job(job).state == "completed")
+    assert outpost.said(job) == "new\nnew\nsame\n" and outpost.results(job).keys() == {"edited", "made"}
+
+
 def test_a_cancel_cuts_the_grace_period_short(outpost):
     outpost.start()
     script = "trap 'echo dawdling' USR1; echo ready; while :; do sleep 1; done"

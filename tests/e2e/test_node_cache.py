@@ -1,6 +1,7 @@
 """What crosses the network to a node, and what the node keeps, through breaks, cancels and restarts."""
 
 import os
+import resource
 import shutil
 import signal
 
@@ -193,3 +194,16 @@ def test_a_cache_that_jobs_cannot_enter_is_named_as_the_cause(as_root, outpost, 
     outpost.start(f"--cache-dir={tmp_path}")
     task = outpost.finish(outpost.submit("greet", packages=[publish("hello").package]))
     assert task.state == "failed" and "--cache-dir" in task.reason
+
+
+def test_a_node_with_no_room_costs_the_task_no_retry(outpost):
+    resource.prlimit(outpost.start().process.pid, resource.RLIMIT_FSIZE, (MIB, MIB))
+    wanted = outpost.input("data", os.urandom(2 * MIB))
+    outpost.valve.stall_after(MIB // 2)
+    job = outpost.submit(SUM, inputs=[wanted], rank=f'Machine == "{outpost.node("b")}"')
+    until(lambda: outpost.valve.is_stalled)
+    outpost.start(name="b")
+    outpost.valve.open()
+    task = outpost.finish(job)
+    assert task.attempts[0].state == "lost" and "The node cannot cache the file 'data'" in task.attempts[0].reason
+    assert (task.state, task.node) == ("completed", outpost.node("b"))

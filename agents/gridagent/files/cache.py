@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import heapq
 import threading
 from collections.abc import Callable
@@ -102,7 +103,7 @@ class Cache:
                 if key not in self._verified and await in_own_thread(lambda: self.shelves.is_intact(key, label)):
                     self._verified.add(key)
                     return
-                self._evict(key)
+                _remove_soon(self._evict(key))
             self.trim()
             fresh = await in_own_thread(lambda: self._download(need, abandoned))
             self._labels[key], self._report = fresh, None
@@ -111,6 +112,11 @@ class Cache:
             self._on_new()
         except Abandoned:
             pass
+        except OSError as error:
+            # Others share the disk, so it can fill before the cache does. `get` tries again in the room that is made.
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not (evicted := self._evict_unused(need.size or 1)):
+                raise
+            await in_own_thread(lambda: remove(*evicted))
         finally:
             del self._fetches[key]
 
@@ -130,15 +136,25 @@ class Cache:
                 return
             for part in unfinished:
                 part.unlink()
-            kept = self._in_use() | self._fetches.keys()
-            for key in [each for each in self._labels if each not in kept]:
-                if excess <= 0:
-                    break
-                excess -= self._labels[key].size
-                self._evict(key)
+            _remove_soon(*self._evict_unused(excess))
 
-    def _evict(self, key: Key) -> None:
+    def _evict_unused(self, size: int) -> list[Path]:
+        kept, evicted = self._in_use() | self._fetches.keys(), []
+        for key in [each for each in self._labels if each not in kept]:
+            if size <= 0:
+                break
+            size -= self._labels[key].size
+            evicted.append(self._evict(key))
+        return evicted
+
+    def _evict(self, key: Key) -> Path:
+        """Returns what is left to remove."""
         del self._labels[key]
         self._verified.discard(key)
         self._report = None
-        threading.Thread(target=remove, args=[self.shelves.unshelve(key)], daemon=True).start()
+        return self.shelves.unshelve(key)
+
+
+def _remove_soon(*paths: Path) -> None:
+    if paths:
+        threading.Thread(target=remove, args=paths, daemon=True).start()

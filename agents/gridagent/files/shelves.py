@@ -117,11 +117,12 @@ class Shelves:
         return self.path(key).with_name(f"spare-{secrets.token_hex(16)}")
 
 
-def remove(path: Path) -> None:
-    if path.is_dir():
-        remove_tree(str(path))
-    else:
-        path.unlink(missing_ok=True)
+def remove(*paths: Path) -> None:
+    for path in paths:
+        if path.is_dir():
+            remove_tree(str(path))
+        else:
+            path.unlink(missing_ok=True)
 
 
 def _unpack(archive: Path, folder: Path) -> None:

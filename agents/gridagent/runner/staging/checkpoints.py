@@ -15,12 +15,15 @@ from gridconsole.formats.confined import Confined, shown
 _EVERYTHING = (".", "*")
 
 
-def whole_checkpoint(patterns: list[str], gatherer: Gatherer) -> list[Entry]:
+def whole_checkpoint(patterns: list[str], gatherer: Gatherer, unchanged_inputs: set[str]) -> list[Entry]:
+    """Inputs that were only swept up are left out, since the next attempt is given them anyway."""
     entries: dict[str, Entry] = {}
     for pattern in patterns:
         if not (matches := gatherer.matches(pattern)):
             raise ValueError(f"{shown(pattern)} is missing")
-        entries |= {entry.name: entry for match in matches for entry in gatherer.entries(match, match)}
+        found = (entry for match in matches for entry in gatherer.entries(match, match))
+        spared = unchanged_inputs if pattern in _EVERYTHING else set()
+        entries |= {entry.name: entry for entry in found if entry.name not in spared}
     return list(entries.values())
 
 

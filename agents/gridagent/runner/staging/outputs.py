@@ -29,6 +29,10 @@ def changed_files(scratch: str, before: Marks) -> list[Entry]:
     return [Entry(name, os.path.join(scratch, name)) for name in changed]
 
 
+def unchanged_names(scratch: str, before: Marks) -> set[str]:
+    return {name for name, mark in _marks(scratch).items() if before.get(name) == mark}
+
+
 def _marks(scratch: str) -> Marks:
     with os.scandir(scratch) as found:
         files = {each.name: each.stat() for each in found if each.is_file(follow_symlinks=False)}

@@ -24,6 +24,7 @@ class Stage:
         self.launcher = launcher
         self._task, self._plan, self._transfers = task, plan, transfers
         self.folder, note = launcher.enter(task)
+        self._is_folder_shared = self.folder != plan.scratch
         self._notes = [note]
         self._marks: outputs.Marks = {}
         self._checkpoint: Bundle | None = None
@@ -46,18 +47,19 @@ class Stage:
         inputs.put_in_place(self._plan, self._transfers)
         if self._plan.setup.work.is_for_member:
             return
-        if self.staging.keep_changed:
+        if self.staging.keep_changed or self.staging.checkpoint:
             self._marks = outputs.mark_files(self._plan.scratch)
         if self._plan.resume_from:
             self._resume(self._plan.resume_from.digest)
 
     def _resume(self, digest: str) -> None:
         patterns = self.staging.checkpoint.files if self.staging.checkpoint else []
-        is_shared = self.folder != self._plan.scratch
         aside = f"unsaved-{self._plan.setup.work.job_id}.{self._task.index}.{self._task.number}"
         try:
             with checkpoints.unpacked(digest, self.folder, self._transfers) as draft:
-                if is_shared and checkpoints.set_aside(draft, self.folder, patterns, aside, self._transfers):
+                if self._is_folder_shared and checkpoints.set_aside(
+                    draft, self.folder, patterns, aside, self._transfers
+                ):
                     self.note(f"Checkpoint files that had changed since they were saved are now in {aside}.")
                 checkpoints.put_in_place(draft, self.folder)
         except TROUBLES as error:
@@ -92,7 +94,8 @@ class Stage:
         """Returns why it could not."""
         assert self.staging.checkpoint
         try:
-            entries = checkpoints.whole_checkpoint(self.staging.checkpoint.files, self._gatherer)
+            unchanged = set() if self._is_folder_shared else outputs.unchanged_names(self.folder, self._marks)
+            entries = checkpoints.whole_checkpoint(self.staging.checkpoint.files, self._gatherer, unchanged)
             saved = self._transfers.send(self._task.attempt, "checkpoint", entries, self._left_out)
         except TROUBLES as error:
             return cause_of(error)
