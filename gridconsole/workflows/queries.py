@@ -63,7 +63,10 @@ def steps_of(workflow: Workflow, state: str | None = None) -> QuerySet[Step]:
 def as_rows(steps: QuerySet[Step]) -> list[StepRow]:
     states = TaskState.values
     rows = steps.values_list("job_id", "name", "stage", "state", *(f"job__{each}" for each in states))
-    return [StepRow(*row[:4], dict(zip(states, row[4:], strict=True))) for row in rows]
+    return [
+        StepRow(job, name, stage, state, dict(zip(states, counts, strict=True)))
+        for job, name, stage, state, *counts in rows
+    ]
 
 
 def waits_of(workflow: Workflow, job_ids: Collection[int]) -> dict[int, list[Wait]]:

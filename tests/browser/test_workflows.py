@@ -7,7 +7,7 @@ def test_a_pasted_workflow_file_is_drawn_as_it_runs(page):
         '[defaults]\ncommand = "true"\ntasks = 2\n[steps.first]\n[steps.second]\nafter = "first.each"\n'
     )
     expect(page.locator("main")).to_contain_text("first to succeed, task by task")
-    page.get_by_role("button", name="Submit").click()
+    page.get_by_role("button", name="Submit", exact=True).click()
     expect(page.locator(".graph .label")).to_have_text("task by task")
     expect(page.locator(".graph .box.completed")).to_have_count(2)
     page.get_by_role("link", name="second: completed").click()

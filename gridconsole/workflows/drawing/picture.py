@@ -102,8 +102,9 @@ def _shape_of(workflow_id: int, submitted_at: datetime) -> _Shape | None:
     if waits.count() > _MAX_DEPENDENCIES:
         return None
     after = defaultdict(list)
-    for job, upstream, *condition in waits.order_by("id").values_list("job", "upstream", "when", "by_task", "task"):
-        after[job].append((upstream, _label(*condition)))
+    rows = waits.order_by("id").values_list("job", "upstream", "when", "by_task", "task")
+    for job, upstream, when, by_task, task in rows:
+        after[job].append((upstream, _label(when, by_task, task)))
     steps = list(Step.objects.filter(workflow=workflow_id).values_list("job", "name", "stage", "job__task_count"))
     boxes, arrows = fold([Node(job, name, stage, after[job]) for job, name, stage, _ in steps])
     if len(arrows) > MAX_ARROWS:

@@ -56,7 +56,7 @@ class Linker:
 
 def _waits_in(after: object, names: Collection[str]) -> list[Wait]:
     """Each has a `step`, or else a `job`."""
-    items = after if isinstance(after, list) else [after]
+    items: list[Any] = after if isinstance(after, list) else [after]
     if not all(isinstance(each, str) or (type(each) is int and 0 < each < _MAX_JOB_ID) for each in items):
         raise Mistake('after must be a list of steps, such as ["fetch", "align.each", "check:failed"]', "after")
     return [_wait(each, names) for each in dict.fromkeys(items)]
