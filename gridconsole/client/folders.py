@@ -61,9 +61,10 @@ def _read_ignore_file(path: Path) -> Callable[[str], bool]:
         raise GridError(f"{path} is not UTF-8 text. Save it as UTF-8.")
     try:
         # Unlike git, this overlooks indentation: a pattern that missed would send what was meant to stay.
-        return GitIgnoreSpec.from_lines(line.lstrip() for line in text.split("\n")).match_file
+        spec = GitIgnoreSpec.from_lines(line.lstrip() for line in text.split("\n"))
     except ValueError as error:
         raise GridError(f"{path}: {error}") from None
+    return lambda name: spec.match_file(os.fsencode(name).decode(errors="replace"))  # UTF-8, whatever the locale.
 
 
 def contents_of(folder: str) -> Contents:

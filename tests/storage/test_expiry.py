@@ -9,14 +9,12 @@ from django.utils import timezone
 
 from gridconsole.accounts.models import AuditEvent
 from gridconsole.client import GridError
-from gridconsole.jobs.inputs import require_inputs
-from gridconsole.jobs.models import Job, OutputChunk
+from gridconsole.jobs.models import OutputChunk
 from gridconsole.protocol import Outcome
 from gridconsole.results.tasks import expire, settle_files
 from gridconsole.storage import collection
 from gridconsole.storage.models import Blob, Holding, JobFiles, Piece, Upload
 from gridconsole.storage.reading import open_blob
-from gridconsole.ui.refusals import Conflict
 from tests.storage.conftest import sha
 
 
@@ -47,9 +45,10 @@ def test_each_kind_expires_in_its_turn_and_says_so(client, job, alice):
     assert client.storage() == use
     expire(in_days(15))
     assert (client.storage().uploads, client.results(job).count) == (0, 1)
-    with pytest.raises(Conflict, match=r"input files of job \d+ expired on"):
-        require_inputs(Job.objects.get(id=job))
+    with pytest.raises(GridError, match=r"input files of job \d+ expired on"):
+        client.retry(job)
     expire(in_days(31))
+    assert alice.rest("GET", f"/jobs/{job}/results.tar").status_code == 410
     assert b"The results expired on" in alice.get(f"/jobs/{job}").content
     assert client.output(job) == b"head tail"
     expire(in_days(91))

@@ -6,6 +6,7 @@ from django.test import Client as DjangoClient
 from django.utils import timezone
 
 from gridconsole.jobs.models import Checkpoint
+from gridconsole.protocol import Outcome
 from gridconsole.results.models import Bundle
 from gridconsole.results.tasks import settle_files
 from gridconsole.storage import collection
@@ -64,6 +65,23 @@ def test_results_count_towards_the_quota(node, started, admin, connect):
     assert node.send(job, {"x": b"1"}).status_code == 413
     connect(admin).set_quota("alice", None)
     assert node.send(job, {"x": b"1"}).status_code == 200
+
+
+def test_a_checkpoint_with_no_room_leaves_the_earlier_one(client, node, started, settings):
+    job, settings.STORAGE_QUOTA_MB = started(checkpoint={"files": ["n"]}), 1
+    node.send(job, {"n": bytes(600_000)}, kind="checkpoint")
+    assert node.send(job, second := {"n": bytes(700_000)}, kind="checkpoint").status_code == 200
+    assert node.send(job, {"n": bytes(1_100_000)}, kind="checkpoint").status_code == 413
+    assert files_in(b"".join(client.read_checkpoint(job))) == second
+
+
+def test_a_later_attempts_results_replace_an_earlier_ones(client, node, started, bench):
+    node.send(job := started(outputs=["*"], retries=1), {"old": bytes(50_000)})
+    node.agent.finish_all(Outcome.FAILED, 1)
+    bench.settle()
+    node.send(job, bundle := tar_of({"new": b""}))
+    assert [(each.name, each.attempt) for each in client.results(job)] == [("new", 2)]
+    assert client.storage().used == len(bundle)
 
 
 def test_each_result_downloads_alone_as_an_attachment(client, node, started, alice, bob):
