@@ -78,7 +78,7 @@ class ResultCalls(Transport):
         return self._call(Page[Checkpoint], "GET", f"/jobs/{job_id}/checkpoints", limit=limit, offset=offset)
 
     def read_result(self, job_id: int, file_id: int, start: int = 0, *, tell: Tell | None = None) -> Iterator[bytes]:
-        return self._read(f"/jobs/{job_id}/results/{file_id}", start, tell)
+        return self._read("GET", f"/jobs/{job_id}/results/{file_id}", start, tell)
 
     def read_archive(
         self,
@@ -91,23 +91,24 @@ class ResultCalls(Transport):
     ) -> Iterator[bytes]:
         """A tar archive of all the results, or of one task's, or of those whose ids are in `files`."""
         ids = ",".join(map(str, files)) or None
-        return self._read(f"/jobs/{job_id}/results.tar", start, tell, task=task, files=ids)
+        return self._read("GET", f"/jobs/{job_id}/results.tar", start, tell, task=task, files=ids)
 
     def read_checkpoint(
         self, job_id: int, task: int = 0, start: int = 0, *, tell: Tell | None = None
     ) -> Iterator[bytes]:
-        return self._read(f"/jobs/{job_id}/checkpoints/{task}", start, tell)
+        return self._read("GET", f"/jobs/{job_id}/checkpoints/{task}", start, tell)
 
     def read_stream(
         self, job_id: int, task: int, stream: str, attempt: int, start: int = 0, *, tell: Tell | None = None
     ) -> Iterator[bytes]:
-        return self._read(f"/jobs/{job_id}/tasks/{task}/{stream}", start, tell, attempt=attempt)
+        return self._read("GET", f"/jobs/{job_id}/tasks/{task}/{stream}", start, tell, attempt=attempt)
 
-    def _read(self, path: str, start: int, tell: Tell | None, **query: Any) -> Iterator[bytes]:
+    def _read(self, method: str, path: str, start: int, tell: Tell | None, **query: Any) -> Iterator[bytes]:
         patience, version = Patience(tell), None
         while True:
             try:
-                with self._stream(path, {"Range": f"bytes={start}-", "Accept-Encoding": "identity"}, **query) as answer:
+                headers = {"Range": f"bytes={start}-", "Accept-Encoding": "identity"}
+                with self._stream(method, path, headers, **query) as answer:
                     if version and version != answer.headers.get("ETag"):
                         raise GridError("It changed on the console during a break in its transfer. Fetch it again.")
                     version = answer.headers.get("ETag")

@@ -88,11 +88,11 @@ class Transport:
         return response
 
     @contextlib.contextmanager
-    def _stream(self, path: str, headers: Mapping[str, str], **query: Any) -> Iterator[httpx.Response]:
-        """The answer to a GET, with its body yet to be read."""
+    def _stream(self, method: str, path: str, headers: Mapping[str, str], **query: Any) -> Iterator[httpx.Response]:
+        """The answer, with its body yet to be read."""
         params = {name: value for name, value in query.items() if value is not None}
         try:
-            with self._http.stream("GET", path, params=params, headers=headers) as response:
+            with self._http.stream(method, path, params=params, headers=headers) as response:
                 if not response.is_success:
                     response.read()
                     raise self._refusal(response)

@@ -21,6 +21,7 @@ from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.formats.resources import format_resources
 from gridconsole.jobs import backlog, dependencies, overflow, staging
 from gridconsole.jobs.columns import GPU_FIELDS, as_columns, as_details
+from gridconsole.jobs.inputs import require_inputs
 from gridconsole.jobs.models import Job, JobQuerySet, TaskRange
 from gridconsole.jobs.queries import find_job, search_jobs
 from gridconsole.jobs.queue_limits import LIMITED
@@ -173,6 +174,7 @@ def act(user: User, job_id: int, action: JobAction) -> Job:
         raise Conflict(f"Job {job.id} has already {job.state}.")
     with transaction.atomic():
         if action == "retry":
+            require_inputs(job)
             _admit_retry(job)
         _post(user, action, [(job.id, job.pool_id)])
     job.pending_action = action
@@ -212,7 +214,10 @@ def bulk_targets(user: User, request: BulkAction) -> JobQuerySet:
 
 def act_on_many(user: User, request: BulkAction) -> int:
     targets = list(bulk_targets(user, request).order_by("id").values_list("id", "pool_id"))
-    if request.action == "retry" and any(policy_of(pool_id).queues for pool_id in {each for _, each in targets}):
+    if request.action == "retry" and (
+        any(policy_of(pool_id).queues for pool_id in {each for _, each in targets})
+        or bulk_targets(user, request).filter(files__inputs_gone_at__isnull=False).exists()
+    ):
         return _retry_each(user, [job_id for job_id, _ in targets])
     for start in range(0, len(targets), _BULK_BATCH):
         if start:

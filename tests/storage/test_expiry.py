@@ -47,6 +47,7 @@ def test_each_kind_expires_in_its_turn_and_says_so(client, job, alice):
     assert (client.storage().uploads, client.results(job).count) == (0, 1)
     with pytest.raises(GridError, match=r"input files of job \d+ expired on"):
         client.retry(job)
+    assert alice.rest("POST", "/jobs/bulk", {"action": "retry", "ids": [job]}).json() == {"count": 0}
     expire(in_days(31))
     assert alice.rest("GET", f"/jobs/{job}/results.tar").status_code == 410
     assert b"The results expired on" in alice.get(f"/jobs/{job}").content
