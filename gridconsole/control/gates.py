@@ -16,6 +16,7 @@ from gridconsole.control.batch import Batch
 from gridconsole.control.model import LiveJob
 from gridconsole.control.parking import Standing
 from gridconsole.control.state import PoolState
+from gridconsole.formats.indices import without
 from gridconsole.jobs import waits
 from gridconsole.jobs.overflow import CONSOLE
 from gridconsole.jobs.waits import Upstream, Wait
@@ -119,10 +120,17 @@ class Gates:
         elif verdict.free:
             single_tasks.release(state, job, verdict.free)
         if verdict.hopeless and job.cancel_if_stranded:
-            reason = f"Skipped: {verdict.cause}."
-            single_tasks.park(state, job, verdict.hopeless, Standing.CANCELLED, reason)
-            state.batch.writes.append(partial(audit.record, CONSOLE, "skipped", "job", job.id, verdict.cause))
-        is_stranded = bool(verdict.hopeless) and verdict.hopeless == job.parking.runs(Standing.BLOCKED)
+            self._skip(job, verdict.hopeless, its_waits)
+        left = job.parking.runs(Standing.BLOCKED)
+        is_stranded = bool(verdict.hopeless and left) and not without(left, verdict.hopeless)
         if is_stranded != job.is_stranded:
             job.is_stranded = is_stranded
             state.job_changed(job)
+
+    def _skip(self, job: LiveJob, hopeless: list[range], its_waits: list[Wait]) -> None:
+        """A job that is only stranded may yet run, and fail, after a retry, so a wait for it is not given up."""
+        hopeful = [each._replace(upstream=each.upstream._replace(is_stranded=False)) for each in its_waits]
+        verdict = waits.judge(hopeless, hopeful, any_will_do=job.after_any)
+        if verdict.hopeless:
+            single_tasks.park(self._state, job, verdict.hopeless, Standing.CANCELLED, f"Skipped: {verdict.cause}.")
+            self._state.batch.writes.append(partial(audit.record, CONSOLE, "skipped", "job", job.id, verdict.cause))

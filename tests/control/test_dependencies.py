@@ -79,6 +79,20 @@ def test_a_skipped_job_is_cancelled_with_the_cause_and_has_not_failed(bench, ali
     assert task["reason"] == f"Skipped: it waits for job {first} to fail, but that job has completed."
 
 
+def test_a_handler_of_a_stranded_job_is_kept_and_runs_if_that_fails_after_a_retry(bench, alice):
+    agent, first = bench.node(), alice.submit()
+    second = alice.submit(after=[first])
+    handler = alice.submit(after=[{"job": second, "when": "failed"}], cancel_if_stranded=True)
+    bench.run_to_the_end(*FAIL)
+    assert state(handler)[0] == "queued" and Job.objects.get(id=handler).is_stranded
+    alice.rest("POST", f"/jobs/{first}/retry")
+    bench.settle()
+    bench.pass_time(1, [agent])
+    agent.finish_task(first, 0)
+    bench.run_to_the_end(*FAIL)
+    assert agent.started == {(first, 0): 2, (second, 0): 1, (handler, 0): 1}
+
+
 def test_stages_overlap_task_by_task(bench, alice):
     agent, first = bench.node(cpus=8), alice.submit(indices="1-5:2")
     second = alice.submit(indices="1-5:2", after=[{"job": first, "by_task": True}])
