@@ -36,8 +36,10 @@ _REFUSED = grouped(
     }
 )
 _ALL = "ALL_NODES"
+# In lower case, `node a b` is far more likely to be a line of a shell script.
 _DECLARES = re.compile(
-    r"(?:JOB|NODE|FINAL|SERVICE|PROVISIONER|SPLICE|SUBDAG|SUBMIT[-_]DESCRIPTION)\s+[^\s=]+\s+[^\s=].*|INCLUDE\s+[^\s:=]+",
+    r"(?:JOB|(?-i:NODE|Node)|FINAL|SERVICE|PROVISIONER|SPLICE|SUBDAG|SUBMIT[-_]DESCRIPTION)"
+    r"\s+[^\s=]+\s+[^\s=].*|INCLUDE\s+[^\s:=]+",
     re.IGNORECASE,
 )
 _JOINS = re.compile(r"PARENT\s[^=]*\sCHILD\s", re.IGNORECASE)
@@ -152,24 +154,23 @@ class _Dag:
         return self._nodes[name]
 
     def _apply(self, line: Line) -> None:
-        command, name, rest = [*line.text.split(None, 2), "", ""][:3]
-        if (command := command.upper()) == "PARENT":
-            return self._link([name, *rest.split()])
+        word, name, rest = [*line.text.split(None, 2), "", ""][:3]
+        if word.upper() == "PARENT":
+            self._link([name, *rest.split()])
+            return
         nodes = list(self._nodes.values()) if name.upper() == _ALL else [self._named(name)]
-        self._budget.spend(len(nodes) * (1 + rest.count("=")))
-        if command == "VARS":
-            is_appended, variables = _variables(rest, line)
-            for node in nodes:
-                (node.appended if is_appended else node.prepended).extend(variables)
-            return None
-        changes: dict[str, object] = {"is_done": True}
-        if command == "RETRY":
-            changes = {"retries": self._retries(rest.split(), line)}
-        elif command == "PRIORITY":
-            changes = {"priority": max(-MAX_PRIORITY, min(whole_number(rest, -(2**31)), MAX_PRIORITY))}
+        self._budget.spend(len(nodes) * (1 + len(rest) // 10))
         for node in nodes:
-            self._nodes[node.name] = dataclasses.replace(node, **changes)  # type: ignore[arg-type]
-        return None
+            match word.upper():
+                case "VARS":
+                    is_appended, variables = _variables(rest, line)
+                    (node.appended if is_appended else node.prepended).extend(variables)
+                case "RETRY":
+                    node.retries = self._retries(rest.split(), line)
+                case "PRIORITY":
+                    node.priority = max(-MAX_PRIORITY, min(whole_number(rest, -(2**31)), MAX_PRIORITY))
+                case _:
+                    node.is_done = True
 
     def _retries(self, words: list[str], line: Line) -> int:
         if len(words) == 3 and words[1].upper() == "UNLESS-EXIT":

@@ -113,7 +113,8 @@ class Stage:
         """Returns what would make a task that succeeded fail."""
         try:
             entries, missing = outputs.declared_files(self.staging.outputs, self._gatherer)
-            if self.staging.keep_changed:
+            # A task that ran where its results go has used scratch only for temporary files.
+            if self.staging.keep_changed and self.folder != self.staging.results_to:
                 declared = {each.path for each in entries}
                 changed = outputs.changed_files(os.path.realpath(self._plan.scratch), self._marks)
                 entries += [each for each in changed if each.path not in declared]

@@ -16,6 +16,7 @@ class Budget:
 
     def __init__(self) -> None:
         self._listed = self._operations = self._length = 0
+        self._compiled: set[str] = set()
 
     def spend(self, operations: int, length: int = 0) -> None:
         self._operations += operations
@@ -24,6 +25,12 @@ class Budget:
             raise ValueError(f"it takes more than {MAX_OPERATIONS:,} lines and macros to read. Submit it in parts")
         if self._length > MAX_TEXT_LENGTH:
             raise ValueError(f"it expands to more than {format_bytes(MAX_TEXT_LENGTH)}. Submit it in parts")
+
+    def compile(self, expression: str, evaluations: int = 1) -> None:
+        """One that has been seen before is in a cache."""
+        if expression not in self._compiled:
+            self.spend(len(expression) * (2 + evaluations // 10))
+            self._compiled.add(expression)
 
     def list_tasks(self, count: int) -> None:
         self._listed += count

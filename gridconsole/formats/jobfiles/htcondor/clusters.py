@@ -10,7 +10,7 @@ from gridconsole.formats.jobfiles.reading import Step
 
 Fields = dict[str, Any]
 _FOR_EACH_GROUP = ("command", "cwd", "stdin", "stdout", "stderr", "outputs", "results_to")
-_OWN = frozenset({*_FOR_EACH_GROUP, "env", "inputs", "name"})
+_OWN = frozenset({*_FOR_EACH_GROUP, "env", "inputs"})
 
 
 @dataclass

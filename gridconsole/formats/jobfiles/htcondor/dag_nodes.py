@@ -2,6 +2,7 @@
 
 import dataclasses
 import posixpath
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -51,6 +52,7 @@ class _Beneath:
 class NodeReader:
     def __init__(self, surroundings: Surroundings, budget: Budget, descriptions: Mapping[str, list[Line]]) -> None:
         self._surroundings, self._budget, self._descriptions = surroundings, budget, descriptions
+        self._run_id = str(int(time.time()))  # Files are named by it, so all nodes must agree, and runs differ.
         self._files: dict[str, list[Line]] = {}
         self._warnings: dict[Remark, None] = {}
         self._unused: dict[Line, str] = {}
@@ -62,9 +64,9 @@ class NodeReader:
         if node.is_noop:
             return [Step(node.name, {"command": ["true"]})]
         try:
-            steps = self._read(node, has_parents, retry=0)
-            if node.retries and any("$(retry)" in line.text.lower() for line in self._all_lines(node)):
-                self._check_retry_macro(node, steps, self._read(node, has_parents, retry=1))
+            steps, reads_retry = self._read(node, has_parents, retry=0)
+            if node.retries and reads_retry:
+                self._check_retry_macro(node, steps, self._read(node, has_parents, retry=1)[0])
         except JobFileError as error:
             text, number, file = error.remark
             raise JobFileError(f"{text} (node {node.name})", number, file) from None
@@ -88,10 +90,8 @@ class NodeReader:
     def _path(self, node: Node) -> str:
         return posixpath.normpath(posixpath.join(node.folder, node.source))
 
-    def _all_lines(self, node: Node) -> list[Line]:
-        return [*node.prepended, *self._lines(node), *node.appended]
-
-    def _read(self, node: Node, has_parents: bool, retry: int) -> list[Step]:
+    def _read(self, node: Node, has_parents: bool, retry: int) -> tuple[list[Step], bool]:
+        """Also says whether it used `$(RETRY)`."""
         around = dataclasses.replace(self._surroundings, file_name=node.source)
         if node.folder:
             folder = posixpath.normpath(posixpath.join(around.folder, node.folder))
@@ -102,6 +102,7 @@ class NodeReader:
             "retry": str(retry),
             "max_retries": str(node.retries),
             "dag_parent_names": ",".join(node.parents),
+            "dagmanjobid": self._run_id,
             "dag_status": "0",
             "failed_count": "0",
         }
@@ -115,7 +116,7 @@ class NodeReader:
             winner = submission.macros.setting_of(name)
             if winner and winner.line not in node.prepended and f"$({name.lower()}" not in winner.line.text.lower():
                 self._warnings[line.remark(f"{name} is ignored: the submit file sets it too. Use VARS APPEND")] = None
-        return steps
+        return steps, "retry" in submission.macros.unset_names
 
     def _check_retry_macro(self, node: Node, first: list[Step], second: list[Step]) -> None:
         """Every attempt is the same request. That is harmless only if $(RETRY) just names the files of its streams."""

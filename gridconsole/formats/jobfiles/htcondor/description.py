@@ -1,8 +1,9 @@
 """What a submit file says of one task, command by command."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
 
+from gridconsole import classad
 from gridconsole.formats.jobfiles.htcondor import expressions, late
 from gridconsole.formats.jobfiles.htcondor.commands import IGNORED, REFUSED, SPELLINGS
 from gridconsole.formats.jobfiles.htcondor.items import Queue
@@ -16,6 +17,7 @@ class Description:
     def __init__(self, macros: Macros, queue: Queue, warnings: dict[Remark, None]) -> None:
         self.macros, self.surroundings, self.queue, self._warnings = macros, macros.surroundings, queue, warnings
         self._given = macros.settings.keys() | queue.names if queue.names else macros.settings.keys()
+        self._families: dict[str, list[str]] = {}
         self._keys: dict[str, str | None] = {}
 
     def _key(self, command: str) -> str | None:
@@ -29,8 +31,11 @@ class Description:
         found = None if key in self.queue.names else self.macros.settings.get(key)
         return found or Setting(key, "", self.queue.line)
 
-    def keys_starting(self, prefix: str) -> Iterator[str]:
-        return (key for key in dict.fromkeys((*self.macros.settings, *self.queue.names)) if key.startswith(prefix))
+    def keys_starting(self, prefix: str) -> list[str]:
+        if prefix not in self._families:
+            keys = dict.fromkeys((*self.macros.settings, *self.queue.names))
+            self._families[prefix] = [key for key in keys if key.startswith(prefix)]
+        return self._families[prefix]
 
     def has(self, command: str) -> bool:
         return self._key(command) is not None
@@ -50,6 +55,15 @@ class Description:
 
     def text(self, command: str) -> str:
         return self.get(command, str) or ""
+
+    def expression(self, command: str, cost: int = 1) -> classad.Expression | None:
+        """`cost` is how many times it will be evaluated."""
+
+        def parse(text: str) -> classad.Expression:
+            self.macros.budget.compile(text, cost)
+            return expressions.parsed(text)
+
+        return self.get(command, parse)
 
     def flag(self, command: str, *, default: bool = False) -> bool:
         value = self.get(command, expressions.boolean)

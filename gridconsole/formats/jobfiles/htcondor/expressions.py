@@ -30,15 +30,18 @@ def evaluated(text: str, my: classad.Ad = classad.EMPTY) -> classad.Value:
     return int(text) if _INTEGER.fullmatch(text) else parsed(text).evaluate(my, now=time.time())
 
 
-def integer(text: str, my: classad.Ad = classad.EMPTY) -> int:
-    """Rounded up."""
+def number(text: str, my: classad.Ad = classad.EMPTY) -> float:
     try:
         value = evaluated(text, my)
     except classad.ExpressionError:
         value = classad.ERROR
     if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
         raise ValueError(f"{shown(text)} is not a number, nor an expression that gives one before the job runs")
-    return math.ceil(value)
+    return value
+
+
+def integer(text: str) -> int:
+    return int(number(text))
 
 
 def boolean(text: str) -> bool:

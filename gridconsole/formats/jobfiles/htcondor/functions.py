@@ -58,7 +58,7 @@ def _formatted(form: re.Match[str], value: object) -> str:
 
 def _int(macros: "Macros", body: str) -> str:
     word, _, text = body.partition(",")
-    form, value = _format(text or "%d", "diuxXofeEgG"), _value(macros, word)
+    form, value = _format(text or "%d", "diuxXo"), _value(macros, word)
     if value in (late.CLUSTER, late.PROCESS) and form[3] in "diu" and (padding := _ZERO_PADDED.fullmatch(form[2])):
         return form[1] + late.mark(value.strip("\0"), int(padding[1] or 0)) + form[4]
     return _formatted(form, int(_number(macros, word)))
@@ -154,8 +154,9 @@ def _chosen_parts(path: str, letters: str) -> str:
     stem, extension = posixpath.splitext(name)
     folders = folders[-letters.count("d") :] if "d" in letters else folders if "p" in letters else []
     folder = "".join(f"{each}/" for each in folders)
-    name = stem * ("n" in letters) + extension * ("x" in letters)
-    if "b" not in letters or "n" in letters:
+    has_stem = "n" in letters or ("x" in letters and bool(folder))
+    name = stem * has_stem + extension * ("x" in letters)
+    if "b" not in letters or has_stem:
         return folder + name
     return name.removeprefix(".") if "x" in letters else folder.removesuffix("/")
 

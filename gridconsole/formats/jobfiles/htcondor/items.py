@@ -126,5 +126,5 @@ def _matching(patterns: list[str], kind: str, files: Files, macros: Macros) -> l
         for path in paths:
             is_folder = files.kind_of(path) == "folder"
             if kind == "any" or is_folder == (kind == "dirs"):
-                matches[path.rstrip("/") + "/" if is_folder and kind == "any" else path.rstrip("/")] = None
+                matches[path.rstrip("/") + "/" * is_folder] = None
     return list(matches)

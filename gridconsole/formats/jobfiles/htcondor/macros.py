@@ -43,6 +43,7 @@ class Macros:
         self.settings: dict[str, Setting] = {}
         self.has_read_task = False  # Whether anything expanded since this was last cleared belongs to one task.
         self.unset_variables: set[str] = set()  # That `$ENV()` asked for, since this was last cleared.
+        self.unset_names: set[str] = set()  # That were asked for, and are at most built in.
         self._built_in = built_in
         self._of_task: Mapping[str, str | None] = {}
         self._expanded: dict[str, tuple[str, bool]] = {}
@@ -103,6 +104,7 @@ class Macros:
         if setting := self.settings.get(key):
             setting.is_used = True
             return self._expand_once(key, setting.value)
+        self.unset_names.add(key)
         return self._built_in.get(key)
 
     def _expand_once(self, key: str, value: str) -> str:

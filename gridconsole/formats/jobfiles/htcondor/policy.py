@@ -82,7 +82,7 @@ def _priority(task: Description) -> int:
 
 
 def _periodic(task: Description, command: str) -> str:
-    if not (expression := task.get(command, expressions.parsed)):
+    if not (expression := task.expression(command)):
         return ""
     names = {each.name.lower(): each.name for each in expression.references}
     if unknown := [name for key, name in names.items() if key not in _SEEN_BY_PERIODIC and not task.has(f"my.{key}")]:
@@ -99,7 +99,7 @@ def _retries(task: Description) -> int:
     command, retries = "max_retries", task.get("max_retries", expressions.integer)
     if retries is None and (task.text("retry_until") or task.text("success_exit_code")):
         retries = _IMPLIED_RETRIES
-    by_expression = task.get("on_exit_remove", lambda text: _retries_meant(expressions.parsed(text)))
+    by_expression = _retries_on_exit(task)
     if by_expression is not None and (retries is None or by_expression < retries):
         command, retries = "on_exit_remove", by_expression
     if retries and retries < 0:
@@ -107,6 +107,14 @@ def _retries(task: Description) -> int:
     if retries and retries > MAX_RETRIES:
         task.warn(command, f"a task that fails is tried again at most {MAX_RETRIES} times")
     return min(retries or 0, MAX_RETRIES)
+
+
+def _retries_on_exit(task: Description) -> int | None:
+    expression = task.expression("on_exit_remove", cost=len(_FAILURES) + MAX_RETRIES)
+    try:
+        return _retries_meant(expression) if expression else None
+    except ValueError as error:
+        raise task.refusal("on_exit_remove", str(error)) from None
 
 
 def _after(expression: classad.Expression, end: classad.Ad, runs: int) -> classad.Value:
@@ -130,7 +138,7 @@ def _retries_meant(on_exit_remove: classad.Expression) -> int:
 
 
 def _check_exit_hold(task: Description) -> None:
-    if expression := task.get("on_exit_hold", expressions.parsed):
+    if expression := task.expression("on_exit_hold"):
         if classad.is_true(_after(expression, _SUCCESS, 1)):
             raise task.refusal("on_exit_hold", "a task that has succeeded cannot be held")
         if expression.reads or expression.reads_clock:

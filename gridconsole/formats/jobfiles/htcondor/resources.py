@@ -18,6 +18,7 @@ _KIB, _MIB = 1024, 1024**2
 _SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]{0,18})?|\.[0-9]{1,18})\s*(?:([kmgt])(?:i?b)?)?", re.IGNORECASE)
 _STANDARD = ("request_cpus", "request_memory", "request_disk", "request_gpus")
 _BEFORE_IT_RUNS = dict.fromkeys(("numjobstarts", "numshadowstarts", "jobruncount", "numjobcompletions", "numholds"), 0)
+_CAPABILITY_BOUNDS = {"gpus_minimum_capability": ">=", "gpus_maximum_capability": "<="}
 _GPU_PROPERTIES = ("capability", "devicename", "globalmemorymb")
 
 
@@ -34,9 +35,9 @@ def read_resources(task: Description) -> dict[str, Any]:
         "memory_mb": memory_mb,
         "disk_mb": math.ceil(_amount(task, "request_disk", ad, _KIB) / 1024),
         "resources": _counted(task, ad),
-        "rank": task.get("rank", _expression),
+        "rank": _expression(task, "rank"),
     }
-    requirements = [task.get("requirements", _expression)]
+    requirements: list[str | None] = [_expression(task, "requirements")]
     if gpus:
         job["gpu_memory_mb"] = _amount(task, "gpus_minimum_memory", ad, _MIB)
         requirements += _of_gpus(task)
@@ -48,14 +49,14 @@ def read_resources(task: Description) -> dict[str, Any]:
     return {name: value for name, value in job.items() if value}
 
 
-def _expression(text: str) -> str:
-    return expressions.parsed(text).text
+def _expression(task: Description, command: str) -> str:
+    return expression.text if (expression := task.expression(command)) else ""
 
 
 def _attributes(task: Description) -> dict[str, str]:
     attributes: dict[str, str] = {}
     for key in task.keys_starting("my."):
-        if key not in COMMANDS_AS_ATTRIBUTES and (text := task.get(key, _expression)):
+        if key not in COMMANDS_AS_ATTRIBUTES and (text := _expression(task, key)):
             attributes[task.setting(key).name[3 - len(key) :]] = text
             try:
                 checked_attributes(attributes, JOB_ATTRIBUTES)
@@ -73,7 +74,8 @@ def _amount(task: Description, command: str, ad: dict[str, Any], unit: int = 0) 
             return math.ceil(Fraction(size[1]) * scale / unit)
         if text.lower() == "undefined":
             return 0
-        if (amount := expressions.integer(text, _BEFORE_IT_RUNS | ad)) < 0:
+        task.macros.budget.compile(text)
+        if (amount := math.ceil(expressions.number(text, _BEFORE_IT_RUNS | ad))) < 0:
             raise ValueError("cannot be negative")
         if expressions.parsed(text).reads - ad.keys():
             task.warn(command, "it is worked out once, before the job runs, and every attempt gets that amount")
@@ -90,12 +92,9 @@ def _counted(task: Description, ad: dict[str, Any]) -> dict[str, int]:
     return counts
 
 
-_CAPABILITY_BOUNDS = {"gpus_minimum_capability": ">=", "gpus_maximum_capability": "<="}
-
-
 def _of_gpus(task: Description) -> list[str | None]:
     bounds = [task.get(command, functools.partial(_bound, sign)) for command, sign in _CAPABILITY_BOUNDS.items()]
-    return [*bounds, task.get("require_gpus", _about_the_slot)]
+    return [*bounds, _about_the_slot(task)]
 
 
 def _bound(sign: str, text: str) -> str:
@@ -104,11 +103,13 @@ def _bound(sign: str, text: str) -> str:
     return f"TARGET.GPUs_Capability {sign} {text}"
 
 
-def _about_the_slot(text: str) -> str:
+def _about_the_slot(task: Description) -> str:
     """`require_gpus` names a GPU's properties, which a slot here gives for all of its GPUs together."""
-    expression = expressions.parsed(text)
+    if not (expression := task.expression("require_gpus")):
+        return ""
     if unknown := sorted(expression.reads - set(_GPU_PROPERTIES)):
-        raise ValueError(f"it reads {unknown[0]}, and only Capability, DeviceName and GlobalMemoryMb are known")
+        reason = f"it reads {unknown[0]}, and only Capability, DeviceName and GlobalMemoryMb are known"
+        raise task.refusal("require_gpus", reason)
     return re.sub(
         rf'("(?:\\.|[^"\\])*")|\b(?:(?:MY|TARGET)\.)?({"|".join(_GPU_PROPERTIES)})\b',
         lambda found: found[1] or f"TARGET.GPUs_{found[2]}",

@@ -30,11 +30,7 @@ def read_outputs(task: Description) -> dict[str, Any]:
         else:
             task.warn("transfer_output_remaps", "it renames a file that is not in transfer_output_files")
     task.macros.budget.spend(2 * len(outputs))
-    return {"outputs": outputs, "keep_changed": listed is None and not _lists_nothing(task)}
-
-
-def _lists_nothing(task: Description) -> bool:
-    return task.has("transfer_output_files") and not task.setting("transfer_output_files").value
+    return {"outputs": outputs, "keep_changed": listed is None}
 
 
 def _output(path: str, to: str) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import functools
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 from gridconsole import classad
 from gridconsole.formats.jobfiles.batch import MAX_NAME_LENGTH, MAX_WARNINGS
@@ -85,11 +84,11 @@ class Submission:
             self._clusters.begin()
             self._executable = executable
         task.screen()
-        shared = _OncePerStatement(task, _shared_fields)
-        files = _OncePerStatement(task, functools.partial(read_files, has_parents=self._has_parents))
+        readers = (_carried, _asked, functools.partial(read_files, has_parents=self._has_parents))
+        sections = [_OncePerStatement(task, reader) for reader in readers]
         for position, row in queue.rows:
             variables = {"row": str(position), "itemindex": str(position), **queue.variables(row)}
-            self._add_row(task, variables, shared, files)
+            self._add_row(task, variables, *sections)
 
     def _add_row(self, task: Description, variables: Mapping[str, str], *sections: "_OncePerStatement") -> None:
         count, first = task.queue.each, self._clusters.next_index
@@ -105,10 +104,9 @@ class Submission:
         self, task: Description, count: int, variables: Mapping[str, str | None], *sections: "_OncePerStatement"
     ) -> None:
         self.macros.enter_task(variables)
-        shared, files = (section.fields() for section in sections)
-        own = files | {"env": own_variables(task), "name": _name(task)}
-        self.name = self.name or own["name"]
-        self._clusters.add(count, shared, own)
+        carried, asked, files = (section.fields() for section in sections)
+        self.name = self.name or asked["name"]
+        self._clusters.add(count, carried | asked, files | {"env": files.get("env", {}) | own_variables(task)})
 
 
 class _OncePerStatement:
@@ -132,9 +130,12 @@ def _indexed(index: str) -> dict[str, str]:
     return {"process": index, "procid": index, "jobid": f"{late.CLUSTER}.{index}"}
 
 
-def _shared_fields(task: Description) -> dict[str, Any]:
-    fields = {"dialect": "htcondor", "placeholders": True, "env": carried_variables(task)}
-    return fields | read_policy(task) | read_resources(task)
+def _carried(task: Description) -> Fields:
+    return {"env": carried_variables(task)}
+
+
+def _asked(task: Description) -> Fields:
+    return {"dialect": "htcondor", "placeholders": True, "name": _name(task)} | read_policy(task) | read_resources(task)
 
 
 def _name(task: Description) -> str:

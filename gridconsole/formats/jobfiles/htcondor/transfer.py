@@ -8,7 +8,7 @@ from gridconsole.formats.jobfiles.htcondor import late
 from gridconsole.formats.jobfiles.htcondor.description import Description
 from gridconsole.formats.jobfiles.htcondor.program import read_arguments
 from gridconsole.formats.jobfiles.htcondor.quoting import file_path, split_list
-from gridconsole.formats.jobfiles.htcondor.relay import relayed
+from gridconsole.formats.jobfiles.htcondor.relay import already_made, relayed
 from gridconsole.formats.jobfiles.htcondor.results import read_checkpoint, read_outputs
 
 MAX_INPUTS = 1000
@@ -36,6 +36,8 @@ class _Transfer:
         self._initialdir = task.get("initialdir", short_path) or ""
         folder = posixpath.join(self._base, self._initialdir)
         self._folder = posixpath.normpath(folder) if folder.startswith("/") else ""
+        if self._initialdir and "\0" not in folder and not has_parents and not task.surroundings.files.kind_of(folder):
+            task.warn("initialdir", "no such folder was found. If a node finds none either, use `grid fetch`")
         listed = [command for command in _NEED_SCRATCH if task.text(command)]
         if self._mode == "no" and (conflict := next((each for each in listed if "checkpoint" not in each), None)):
             raise task.refusal(conflict, "files cannot be transferred with should_transfer_files = NO")
@@ -57,13 +59,11 @@ class _Transfer:
         if self._mode != "no":
             job |= {"results_to": self._folder, **read_outputs(task)}
         job["checkpoint"] = read_checkpoint(task, in_scratch=self._in_scratch)
-        inputs = list(self._inputs.values())
+        job |= {"inputs": list(self._inputs.values()), "command": command}
         if self._has_parents and self._base:
-            inputs, command = relayed(
-                task, inputs, command, in_scratch=self._in_scratch, may_link=job.get("keep_changed", False)
-            )
-        job["inputs"] = [each | {"path": late.with_placeholders(each["path"])} for each in inputs]
-        job["command"] = list(map(late.with_placeholders, command))
+            job |= relayed(task, job) if self._in_scratch else {"inputs": already_made(task, job["inputs"])}
+        job["inputs"] = [each | {"path": late.with_placeholders(each["path"])} for each in job["inputs"]]
+        job["command"] = list(map(late.with_placeholders, job["command"]))
         for name in job.keys() & {"cwd", "results_to", "stdin", "stdout", "stderr"}:
             job[name] = late.with_placeholders(job[name])
         return {name: value for name, value in job.items() if value}
@@ -84,7 +84,7 @@ class _Transfer:
         """Unlike other paths, it starts from the submit folder and not from initialdir."""
         whole = posixpath.normpath(posixpath.join(self._base, short_path(path)))
         if not self._task.flag("transfer_executable", default=True):
-            return path if "/" in path or not self._is_input(path) else f"./{path}"
+            return f"./{path}" if "/" not in path and self._will_be_there(path) else path
         is_own = not path.startswith("/") or _is_inside(whole, self._base)
         if self._mode == "no" or not (is_own or (self._mode == "yes" and not whole.startswith(_ON_EVERY_NODE))):
             return whole
@@ -94,7 +94,10 @@ class _Transfer:
         self._add(whole, name, executable=True)
         return f"./{name}" if runs_in_place or self._in_scratch else f"{late.SCRATCH}/{name}"
 
-    def _is_input(self, name: str) -> bool:
+    def _will_be_there(self, name: str) -> bool:
+        """In the working folder. Any other bare name is looked for on the PATH."""
+        if not self._in_scratch:
+            return self._task.surroundings.files.kind_of(late.without_marks(self._whole(name))) == "file"
         return name in map(posixpath.basename, split_list(self._task.text("transfer_input_files")))
 
     def _stdin(self) -> str:
