@@ -36,15 +36,15 @@ _REFUSED = grouped(
     }
 )
 _ALL = "ALL_NODES"
-# In lower case, `node a b` is far more likely to be a line of a shell script.
 _DECLARES = re.compile(
-    r"(?:JOB|(?-i:NODE|Node)|FINAL|SERVICE|PROVISIONER|SPLICE|SUBDAG|SUBMIT[-_]DESCRIPTION)"
+    r"(?:JOB|FINAL|SERVICE|PROVISIONER|SPLICE|SUBDAG|SUBMIT[-_]DESCRIPTION)"
     r"\s+[^\s=]+\s+[^\s=].*|INCLUDE\s+[^\s:=]+",
     re.IGNORECASE,
 )
 _JOINS = re.compile(r"PARENT\s[^=]*\sCHILD\s", re.IGNORECASE)
 _ALSO_PROGRAMS = ("node", "service")  # A shell script may start with one.
-_VARIABLE = re.compile(r'\s*(\+?[\w.]+)\s*=\s*"((?:\\.|[^"\\])*)"')
+_VARIABLE = re.compile(r"""\s*(\+?[\w.]+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|([^\s"']+))""")
+_WORD = re.compile(r'"([^"]+)"|(\S+)')
 
 
 def looks_like(text: str) -> bool:
@@ -70,6 +70,10 @@ def read(text: str, surroundings: Surroundings) -> Reading:
     return Reading("dagman", steps, in_order(dag.warnings), name)
 
 
+def _words(line: Line) -> list[str]:
+    return [quoted or plain for quoted, plain in _WORD.findall(line.text)]
+
+
 def _command(word: str) -> str:
     spelt = word.upper().replace("-", "_")
     return "ABORT-DAG-ON" if spelt == "ABORT_DAG_ON" else spelt
@@ -87,7 +91,7 @@ def _blaming(line: Line) -> Iterator[None]:
 
 @dataclass
 class _Dag:
-    COMMANDS = ("JOB", "NODE", "SUBMIT_DESCRIPTION", "INCLUDE", "PARENT", "VARS", "RETRY", "PRIORITY", "DONE")
+    COMMANDS = ("JOB", "SUBMIT_DESCRIPTION", "INCLUDE", "PARENT", "VARS", "RETRY", "PRIORITY", "DONE")
 
     surroundings: Surroundings
     warnings: list[Remark] = field(default_factory=list)
@@ -99,11 +103,11 @@ class _Dag:
 
     def read(self, lines: Iterator[Line], depth: int = 0) -> None:
         for line in lines:
-            word, *words = line.text.split()
+            word, *words = _words(line)
             with _blaming(line):
                 self._budget.spend(1 + len(words), len(line.text))
                 match command := _command(word):
-                    case "JOB" | "NODE":
+                    case "JOB":
                         self._declare(words, line, lines)
                     case "SUBMIT_DESCRIPTION" if len(words) == 2 and (end := _end_of(words[1])):
                         self._descriptions[words[0]] = block(lines, end, line)
@@ -223,7 +227,7 @@ def _inline(lines: Iterator[Line], end: str, opened_at: Line) -> tuple[list[Line
     """The description, and the words after its end."""
     inside: list[Line] = []
     for line in lines:
-        if (words := line.text.split())[0] == end:
+        if (words := _words(line))[0] == end:
             return inside, words[1:]
         inside.append(line)
     raise opened_at.refusal(f"this description is never closed. End it with a line that has {end}")
@@ -236,7 +240,7 @@ def _variables(text: str, line: Line) -> tuple[bool, list[Line]]:
     while found := _VARIABLE.match(text, position):
         if found[1].lower().startswith("queue"):
             raise ValueError("a variable's name cannot start with queue")
-        value = re.sub(r'\\(["\\])', r"\1", found[2])
+        value = found[3] or found[4] or re.sub(r'\\(["\\])', r"\1", found[2] or "")
         variables.append(line._replace(text=f"{found[1]} = {value}".strip()))
         position = found.end()
     if not variables or position < len(text):

@@ -36,7 +36,7 @@ _OTHER_UNIVERSES = {
 def read_policy(task: Description) -> dict[str, Any]:
     _check_universe(task)
     limits = [task.get(command, _positive) for command in ("allowed_execute_duration", "allowed_job_duration")]
-    job = {
+    job: dict[str, Any] = {
         "project": task.get("accounting_group", lambda text: unquoted(late.known_now(text))),
         "priority": _priority(task),
         "hold": task.flag("hold"),

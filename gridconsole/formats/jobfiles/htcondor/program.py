@@ -1,7 +1,7 @@
 """A task's arguments and variables."""
 
+import fnmatch
 import re
-from fnmatch import fnmatchcase
 
 from gridconsole.formats.jobfiles.htcondor import late
 from gridconsole.formats.jobfiles.htcondor.description import Description
@@ -20,13 +20,14 @@ def carried_variables(task: Description) -> dict[str, str]:
     patterns = re.findall(r"[^\s,;]+", unquoted(text).upper())
     refused = [each[1:] for each in patterns if each.startswith("!")]
     wanted = [each for each in patterns if not each.startswith("!")] or ["*"] * bool(refused)
-    task.macros.budget.spend(len(patterns) * len(task.surroundings.env) // 10)
-    return {
-        name: escaped(value)
-        for name, value in task.surroundings.env.items()
-        if any(fnmatchcase(name.upper(), each) for each in wanted)
-        and not any(fnmatchcase(name.upper(), each) for each in refused)
-    }
+    names = {name.upper() for name in task.surroundings.env}
+    task.macros.budget.spend(len(patterns) * (1 + len(names) // 10))
+    chosen = _matching(names, wanted) - _matching(names, refused)
+    return {name: escaped(value) for name, value in task.surroundings.env.items() if name.upper() in chosen}
+
+
+def _matching(names: set[str], patterns: list[str]) -> set[str]:
+    return names if "*" in patterns else {name for each in patterns for name in fnmatch.filter(names, each)}
 
 
 def own_variables(task: Description) -> dict[str, str]:

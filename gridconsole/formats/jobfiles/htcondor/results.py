@@ -23,7 +23,7 @@ def read_outputs(task: Description) -> dict[str, Any]:
     for path in listed or ():
         plain = posixpath.normpath(path)
         name = plain if keeps_folders else "." if path.endswith("/") else posixpath.basename(plain)
-        outputs.append(_output(plain, unused.pop(name, None) or unused.pop(plain, None) or name))
+        outputs.append(_output(plain, unused.pop(name, "") or unused.pop(plain, "") or name))
     for name, to in unused.items():
         if listed is None or any(name.startswith(f"{each.rstrip('/')}/") for each in listed):
             outputs.append(_output(name, to) | {"optional": True})
