@@ -7,7 +7,8 @@ import signal
 
 import pytest
 
-from tests.rig import until
+from tests.e2e.outpost import Outpost
+from tests.rig import Console, until
 
 MIB = 1024**2
 SUM = "sha256sum <data | cut -c-64"
@@ -207,3 +208,15 @@ def test_a_node_with_no_room_costs_the_task_no_retry(outpost):
     task = outpost.finish(job)
     assert task.attempts[0].state == "lost" and "The node cannot cache the file 'data'" in task.attempts[0].reason
     assert (task.state, task.node) == ("completed", outpost.node("b"))
+
+
+def test_a_download_outlasts_a_restart_of_the_console():
+    with Console("--no-agent") as console, Outpost(console, "far") as outpost:
+        outpost.start()
+        job, wanted = stalled_download(outpost)
+        console.up.stop(signal.SIGTERM)
+        outpost.valve.cut()
+        console.start()
+        outpost.client = console.admin
+        assert outpost.finish(job).state == "completed" and outpost.said(job).strip() == wanted["digest"]
+        assert outpost.valve.moved < 9 * MIB
