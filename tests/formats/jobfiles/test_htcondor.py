@@ -282,7 +282,7 @@ def test_a_command_after_the_last_queue_statement_is_a_warning():
         ("on_exit_remove = ExitCode != 42", "max_retries"),
         ("on_exit_remove = ExitBySignal == false", "signal"),
         ("on_exit_hold = true", "succeeded"),
-        ("transfer_input_files = osdf:///a/b", "URL"),
+        ("transfer_input_files = osdf:///a/$(Process)", "'osdf:///a/$(Process)' is a URL"),
         ('transfer_output_remaps = "a = s3://b/c"', "URL"),
         ('transfer_output_remaps = "a"', "NAME = NEW NAME"),
         ("transfer_output_files = ../a", "outside"),
@@ -301,7 +301,7 @@ def test_a_command_after_the_last_queue_statement_is_a_warning():
 def test_what_would_change_the_result_is_refused_with_its_line(line, words):
     with pytest.raises(JobFileError, match=r"^line 2: ") as refusal:
         echo(line)
-    assert words in str(refusal.value) and "\0" not in str(refusal.value)
+    assert words in str(refusal.value) and "x00" not in repr(refusal.value)
 
 
 def test_trouble_in_another_file_names_that_file():

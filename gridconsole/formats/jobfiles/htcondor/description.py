@@ -79,7 +79,7 @@ class Description:
 
     def refusal(self, command: str, reason: str) -> JobFileError:
         setting = self.setting(command)
-        return setting.line.refusal(f"{setting.name}: {late.without_marks(reason)}")
+        return setting.line.refusal(f"{setting.name}: {reason}")
 
     def warn(self, command: str, text: str) -> None:
         setting = self.setting(command)

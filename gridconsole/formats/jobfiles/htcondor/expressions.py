@@ -5,7 +5,6 @@ import re
 import time
 
 from gridconsole import classad
-from gridconsole.formats.jobfiles.batch import shown
 from gridconsole.formats.jobfiles.htcondor import late
 
 _STRING_OR_CLUSTER = re.compile(rf'"(?:\\"|[^"])*"|{late.CLUSTER}')
@@ -36,7 +35,7 @@ def number(text: str, my: classad.Ad = classad.EMPTY) -> float:
     except classad.ExpressionError:
         value = classad.ERROR
     if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-        raise ValueError(f"{shown(text)} is not a number, nor an expression that gives one before the job runs")
+        raise ValueError(f"{late.shown(text)} is not a number, nor an expression that gives one before the job runs")
     return value
 
 
@@ -52,5 +51,5 @@ def boolean(text: str) -> bool:
     except classad.ExpressionError:
         value = classad.ERROR
     if not isinstance(value, int | float):
-        raise ValueError(f"{shown(text)} is neither true nor false")
+        raise ValueError(f"{late.shown(text)} is neither true nor false")
     return bool(value)

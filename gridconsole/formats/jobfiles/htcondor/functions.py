@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gridconsole import classad
-from gridconsole.formats.jobfiles.batch import shown
 from gridconsole.formats.jobfiles.htcondor import expressions, late
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ def call(macros: "Macros", name: str, body: str) -> str:
             return _at_match_time(macros, body)
         return _FUNCTIONS[name](macros, body) if name in _FUNCTIONS else _file_parts(macros, name[1:], body)
     except ValueError as error:
-        raise ValueError(f"${name}({late.without_marks(body)[:60]}): {error}") from None
+        raise ValueError(f"{late.shown(f'${name}({body})')}: {error}") from None
 
 
 def _value(macros: "Macros", word: str) -> str:
@@ -42,13 +41,13 @@ def _evaluated(macros: "Macros", text: str) -> classad.Value:
 def _number(macros: "Macros", word: str) -> float:
     value = _evaluated(macros, text := _value(macros, word))
     if not isinstance(value, int | float) or not math.isfinite(value):
-        raise ValueError(f"{shown(text)} is not a number")
+        raise ValueError(f"{late.shown(text)} is not a number")
     return value
 
 
 def _format(text: str, letters: str) -> re.Match[str]:
     if not (found := _FORMAT.fullmatch(text.strip())) or found[3] not in letters:
-        raise ValueError(f"{shown(text)} is not a format such as %{letters[0]}")
+        raise ValueError(f"{late.shown(text)} is not a format such as %{letters[0]}")
     return found
 
 

@@ -5,9 +5,11 @@ So `queue 1000000` is read once, and not a million times. A mark is set off by N
 
 import re
 
+from gridconsole.formats.jobfiles import batch
 from gridconsole.formats.placeholders import escaped, placeholder
 
 _MARK = re.compile("\0([a-z]+)([0-9]*)\0")
+_MACROS = {"job": "$(Cluster)", "task": "$(Process)", "scratch": "$$(CondorScratchDir)", "node": "$$(Machine)"}
 
 
 class DiffersByTask(Exception):
@@ -29,6 +31,11 @@ def with_placeholders(text: str) -> str:
 
 def without_marks(text: str) -> str:
     return _MARK.sub("", text)
+
+
+def shown(text: str) -> str:
+    """For a message, with each mark as a macro again."""
+    return batch.shown(_MARK.sub(lambda found: _MACROS[found[1]], text))
 
 
 def need_index(text: str) -> None:

@@ -2,7 +2,8 @@
 
 import re
 
-from gridconsole.formats.jobfiles.batch import short_path, shown
+from gridconsole.formats.jobfiles.batch import short_path
+from gridconsole.formats.jobfiles.htcondor.late import shown
 
 _SPACES = " \t\n\r"
 _WORD = re.compile(rf"(?:'[^']*'|[^'{_SPACES}])+|'")

@@ -4,7 +4,6 @@ import posixpath
 import re
 from typing import Any
 
-from gridconsole.formats.jobfiles.batch import shown
 from gridconsole.formats.jobfiles.htcondor import expressions, late
 from gridconsole.formats.jobfiles.htcondor.description import Description
 from gridconsole.formats.jobfiles.htcondor.quoting import file_path, split_list, unquoted
@@ -39,7 +38,7 @@ def _output(path: str, to: str) -> dict[str, Any]:
 
 def _inner_path(path: str) -> str:
     if file_path(path).startswith("/") or ".." in path.split("/"):
-        raise ValueError(f"{shown(path)} is outside the task's scratch folder")
+        raise ValueError(f"{late.shown(path)} is outside the task's scratch folder")
     return path
 
 
@@ -52,7 +51,7 @@ def _remaps(text: str) -> dict[str, str]:
     for entry in filter(str.strip, _REMAP.findall(unquoted(text))):
         sides = [re.sub(r"\\([;=])", r"\1", each).strip() for each in re.split(r"(?<!\\)=", entry, maxsplit=1)]
         if len(sides) != 2 or not all(sides):
-            raise ValueError(f"{shown(entry.strip())} is not NAME = NEW NAME")
+            raise ValueError(f"{late.shown(entry.strip())} is not NAME = NEW NAME")
         remaps[posixpath.normpath(_inner_path(sides[0]))] = file_path(sides[1].removeprefix("file://"))
     return remaps
 
