@@ -17,8 +17,8 @@ from gridconsole.health import api as health
 from gridconsole.jobfiles import api as job_files
 from gridconsole.jobs import api as jobs
 from gridconsole.jobtemplates import api as templates
-from gridconsole.packages import api as packages
 from gridconsole.notices import api as notices
+from gridconsole.packages import api as packages
 from gridconsole.policy import api as policy
 from gridconsole.policy import booking_api as bookings
 from gridconsole.pools import api as pools

@@ -59,10 +59,7 @@ def _plugin(url: str, to: str = "") -> "NotifyBase":
         raise unreadable
     plugin_class = NotificationManager()[parsed["schema"]]
     module = plugin_class.__module__.split(".")[2]
-    if to:
-        if module != "email":
-            raise ValueError("must start with mailto:// or mailtos://")
-        parsed |= {"targets": [to], "cc": None, "bcc": None, "format": "text"}
+    parsed |= _only_to(to, module) if to else {}
     if module in _ACT_ON_THIS_MACHINE:
         raise ValueError("is for a service that acts on the console's own machine")
     if module in _NEED_FILES:
@@ -80,6 +77,12 @@ def _plugin(url: str, to: str = "") -> "NotifyBase":
     if any(isinstance(value, apprise.AppriseAttachment) and len(value) for value in vars(plugin).values()):
         raise ValueError("has an option, such as template, that reads a file on the console's machine")
     return plugin
+
+
+def _only_to(address: str, module: str) -> dict[str, object]:
+    if module != "email":
+        raise ValueError("must start with mailto:// or mailtos://")
+    return {"targets": [address], "cc": None, "bcc": None, "format": "text"}
 
 
 def _without_secrets(text: str, url: str) -> str:

@@ -63,7 +63,7 @@ def submit_job_file(request: HttpRequest, body: JobFileRequest) -> dict[str, Any
         made = file.submit()
     except JobFileError as error:
         raise Refusal({"text": str(error)}) from None
-    answer = {"job": None, "workflow": None, "url": made.url, "warnings": list(map(str, file.reading.warnings))}
+    warnings = list(map(str, file.reading.warnings))
     if isinstance(made, Job):
-        return answer | {"job": made.id, "warnings": [*answer["warnings"], *submission_warnings(made)]}
-    return answer | {"workflow": made.id}
+        return {"job": made.id, "workflow": None, "url": made.url, "warnings": [*warnings, *submission_warnings(made)]}
+    return {"job": None, "workflow": made.id, "url": made.url, "warnings": warnings}

@@ -89,6 +89,7 @@ def test_a_mix_of_directives_is_named_and_can_be_decided():
         ("#!/bin/sh\n#SBATCH -J caf\xe9\n".encode("latin-1"), ["job"], "line 2: it is not UTF-8"),
         (SLURM.encode("utf-16"), ["job"], "not UTF-8"),
         ("\n", ["job"], "empty"),
+        pytest.param("true\n" * 60_000, ["job"], "at most 256 KiB", id="a long script"),
         (CONDOR, ["job", "--wait"], "Options go before it"),
         ("", ["jbo.sbatch"], "There is no file jbo.sbatch"),
         ("", ["--after=12:won", "true"], "'12:won' is not like"),

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import PurePath
 from types import ModuleType
+from typing import Any
 
+from gridconsole.formats.jobfiles.batch import plain_script
 from gridconsole.formats.jobfiles.reading import (
     MAX_FILE_BYTES,
     Format,
@@ -119,7 +121,7 @@ def unread_directive(text: str) -> Remark | None:
 
 
 def _plain_script(text: str, surroundings: Surroundings, arguments: Sequence[str], *, is_chosen: bool) -> Reading:
-    if not text.strip():
+    if not plain_script(text).strip():
         raise JobFileError("it is empty")
     if not is_chosen and (found := _FOREIGN_DIRECTIVE.search(text)):
         raise JobFileError(
@@ -128,7 +130,7 @@ def _plain_script(text: str, surroundings: Surroundings, arguments: Sequence[str
             _line_at(text, found.start()),
         )
     name = PurePath(surroundings.file_name).name
-    job = {"script": text, "name": name[:200], "env": dict(surroundings.env), "arguments": list(arguments)}
+    job: dict[str, Any] = {"script": text, "name": name[:200], "env": {**surroundings.env}, "arguments": [*arguments]}
     if surroundings.folder:
         job |= {"cwd": surroundings.folder, "cwd_fallback": True}
     step = Step(name or "script", {field: value for field, value in job.items() if value})

@@ -125,7 +125,7 @@ def _apply_to_group(group: Fields, overrides: Fields) -> None:
 
 def _variables_to_match(job: Fields, overrides: Fields) -> dict[str, str]:
     """New values for those of its scheduler's variables that the script would otherwise find untrue."""
-    env, values = job.get("env", {}), {}
+    env, values = job.get("env", {}), dict[str, str]()
     if cpus := overrides.get("cpus"):
         values |= {"NCPUS": str(cpus), "PBS_NUM_PPN": str(cpus), "PBS_NP": str(cpus * job.get("nodes", 1))}
     if any(each["path"] == "." for each in overrides.get("inputs", ())) and job.get("placeholders"):
