@@ -41,8 +41,8 @@ class Archive:
         self.version = _version_of(self._parts)
         self._spans = defaultdict[str, list[Span]](list)
         pieces = Piece.objects.filter(blob__in=rows.values("bundle__blob")).order_by("offset")
-        for digest, *span in pieces.values_list("blob", "offset", "size", "path"):
-            self._spans[digest].append(Span(*span))
+        for digest, offset, size, path in pieces.values_list("blob", "offset", "size", "path"):
+            self._spans[digest].append(Span(offset, size, path))
 
     def read(self, start: int, stop: int) -> Iterator[bytes]:
         gathered = bytearray()

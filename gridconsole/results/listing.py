@@ -62,8 +62,9 @@ def named_streams(job: Job, attempts: Sequence[Attempt]) -> list[dict[str, Any]]
 
 
 def _named(job: Job, attempt: Attempt, variant: dict[str, Any]) -> dict[str, Any]:
-    values = {"job": job.part_of_id or job.id, "task": attempt.task_index, "attempt": attempt.number, "run": attempt.id}
-    values |= {"name": job.name, "user": attempt.account, "node": attempt.node.name, "scratch": "."}
+    values: dict[str, int | str] = {"job": job.part_of_id or job.id, "name": job.name, "scratch": "."}
+    values |= {"task": attempt.task_index, "attempt": attempt.number, "run": attempt.id}
+    values |= {"user": attempt.account, "node": attempt.node.name}
 
     def setting(field: str, default: str) -> str:
         return fill(default if variant.get(field) is None else variant[field], values)

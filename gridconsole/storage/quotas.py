@@ -33,7 +33,8 @@ class Use(NamedTuple):
 def uses_of(user_ids: list[int]) -> dict[int, Use]:
     of_jobs = JobFiles.objects.filter(TAKES_ROOM, owner__in=user_ids).values_list("owner")
     uses = dict.fromkeys(user_ids, Use())
-    uses |= {owner: Use(0, *map(int, sums)) for owner, *sums in of_jobs.annotate(*map(Sum, JOB_KINDS))}
+    for owner, *sums in of_jobs.annotate(*(Sum(kind) for kind in JOB_KINDS)):
+        uses[owner] = Use(0, *map(int, sums))
     for rows, field in ((Holding.objects.all(), "blob__size"), (Upload.objects.all(), "size")):
         for owner, size in rows.filter(owner__in=user_ids).values_list("owner").annotate(Sum(field)):
             uses[owner] = uses[owner]._replace(uploads=uses[owner].uploads + int(size))
