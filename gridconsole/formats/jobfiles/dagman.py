@@ -36,9 +36,10 @@ _REFUSED = grouped(
     }
 )
 _ALL = "ALL_NODES"
+# In lower case, `node a b` is more likely to be a line of a shell script.
 _DECLARES = re.compile(
-    r"(?:JOB|FINAL|SERVICE|PROVISIONER|SPLICE|SUBDAG|SUBMIT[-_]DESCRIPTION)"
-    r"\s+[^\s=]+\s+[^\s=].*|INCLUDE\s+[^\s:=]+",
+    r"(?:JOB|(?-i:NODE)|FINAL|SERVICE|PROVISIONER|SPLICE|SUBDAG|SUBMIT[-_]DESCRIPTION)"
+    r"\s+[^\s=]+\s+[^\s=].*|INCLUDE\s+[^\s:=]+|PARENT\s.*\sCHILD\s.*",
     re.IGNORECASE,
 )
 _JOINS = re.compile(r"PARENT\s[^=]*\sCHILD\s", re.IGNORECASE)
@@ -48,7 +49,7 @@ _WORD = re.compile(r'"([^"]+)"|(\S+)')
 
 
 def looks_like(text: str) -> bool:
-    """By a node that comes before anything that DAGMan would not know."""
+    """By a node or an edge that comes before anything that DAGMan would not know."""
     for line in lines_of(text):
         word, *rest = line.text.split(None, 2)
         if word in _ALSO_PROGRAMS:
@@ -91,7 +92,7 @@ def _blaming(line: Line) -> Iterator[None]:
 
 @dataclass
 class _Dag:
-    COMMANDS = ("JOB", "SUBMIT_DESCRIPTION", "INCLUDE", "PARENT", "VARS", "RETRY", "PRIORITY", "DONE")
+    COMMANDS = ("JOB", "NODE", "SUBMIT_DESCRIPTION", "INCLUDE", "PARENT", "VARS", "RETRY", "PRIORITY", "DONE")
 
     surroundings: Surroundings
     warnings: list[Remark] = field(default_factory=list)
@@ -107,7 +108,7 @@ class _Dag:
             with _blaming(line):
                 self._budget.spend(1 + len(words), len(line.text))
                 match command := _command(word):
-                    case "JOB":
+                    case "JOB" | "NODE":
                         self._declare(words, line, lines)
                     case "SUBMIT_DESCRIPTION" if len(words) == 2 and (end := _end_of(words[1])):
                         self._descriptions[words[0]] = block(lines, end, line)

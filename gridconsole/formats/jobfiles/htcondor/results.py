@@ -7,11 +7,11 @@ from typing import Any
 from gridconsole.formats.jobfiles.htcondor import expressions, late
 from gridconsole.formats.jobfiles.htcondor.description import Description
 from gridconsole.formats.jobfiles.htcondor.quoting import file_path, split_list, unquoted
-from gridconsole.protocol import SIGNALS
+from gridconsole.formats.jobfiles.slurm.waiting import SIGNALS
 
 MAX_GRACE_S = 3600
 _REMAP = re.compile(r"(?:\\.|[^;])+")
-_SIGNAL_NUMBERS = {"1": "HUP", "2": "INT", "3": "QUIT", "10": "USR1", "12": "USR2", "14": "ALRM", "15": "TERM"}
+_SIGNAL_NUMBERS = {str(number): name for number, name in SIGNALS.items()}
 
 
 def read_outputs(task: Description) -> dict[str, Any]:
@@ -92,6 +92,6 @@ def _exit_code(text: str) -> int:
 
 def _signal(text: str) -> str:
     name = unquoted(late.known_now(text)).upper().removeprefix("SIG")
-    if (name := _SIGNAL_NUMBERS.get(name, name)) not in SIGNALS:
-        raise ValueError(f"must be one of {', '.join(SIGNALS)}")
+    if (name := _SIGNAL_NUMBERS.get(name, name)) not in SIGNALS.values():
+        raise ValueError(f"must be one of {', '.join(SIGNALS.values())}")
     return name
