@@ -43,7 +43,6 @@ _DECLARES = re.compile(
     re.IGNORECASE,
 )
 _JOINS = re.compile(r"PARENT\s[^=]*\sCHILD\s", re.IGNORECASE)
-_ALSO_PROGRAMS = ("node", "service")  # A shell script may start with one.
 _VARIABLE = re.compile(r"""\s*(\+?[\w.]+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|([^\s"']+))""")
 _WORD = re.compile(r'"([^"]+)"|(\S+)')
 
@@ -52,7 +51,7 @@ def looks_like(text: str) -> bool:
     """By a node or an edge that comes before anything that DAGMan would not know."""
     for line in lines_of(text):
         word, *rest = line.text.split(None, 2)
-        if word in _ALSO_PROGRAMS:
+        if word == "service":  # A shell script may start with that program.
             continue
         if _DECLARES.fullmatch(line.text) or _JOINS.match(line.text):
             return True

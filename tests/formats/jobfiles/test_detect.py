@@ -37,8 +37,8 @@ def test_a_script_is_not_taken_for_a_job_file(text):
         ("#PBS -N x\nqueue=long\nexecutable=./run\n$executable\n", "pbs"),
         ("#!/bin/sh\n#PBS -N x\n#SBATCH -J x\n", "pbs"),
         ("# two steps\njob a a.sub\n", "dagman"),
-        ("NODE a a.sub\n", "dagman"),
-        ("node a a.sub\nnode b b.sub\nparent a child b\n", "dagman"),
+        ("SERVICE a a.sub\n", "dagman"),
+        ("parent a child b\njob a a.sub\njob b b.sub\n", "dagman"),
     ],
 )
 def test_a_job_file_is_told_by_its_content(text, kind):
