@@ -20,8 +20,10 @@ from gridconsole.formats.indices import without
 from gridconsole.jobs import waits
 from gridconsole.jobs.overflow import CONSOLE
 from gridconsole.jobs.waits import Upstream, Wait
+from gridconsole.pools.models import Intent
 
 _JOBS_PER_STEP = 100
+_AWAIT_RETRY_S = 0.25
 _CHEAP_ROWS = 500
 _REST_PER_ROW_S = 1e-4  # About ten times what one costs to read.
 
@@ -70,9 +72,16 @@ class Gates:
             elif (job := state.jobs.get(job_id)) and job.parking.counts[Standing.BLOCKED] and not job.is_cancelled:
                 jobs.append(job)
         found = waits.of_jobs([job.id for job in jobs]) if jobs else {}
+        # Such a job looks finished until its own pool's controller has got to it.
+        retried = set(
+            Intent.objects.filter(action=Intent.Action.RETRY).values_list("job_id", flat=True) if jobs else ()
+        )
         for job in jobs:
             self._watch(job.id, found[job.id])
-            self._judge(job, found[job.id])
+            if retried.isdisjoint(self._awaited[job.id]):
+                self._judge(job, found[job.id])
+            else:
+                self._wake_at(job.id, state.now + _AWAIT_RETRY_S)
 
     def _compare(self, upstream: Upstream) -> None:
         before = self._seen.get(upstream.id, upstream)

@@ -8,10 +8,10 @@ from gridconsole.accounts.models import Project, User
 from gridconsole.accounts.permissions import Action, allowed
 from gridconsole.control import claims, moves, node_intents, reads, single_tasks
 from gridconsole.control.model import LiveJob
-from gridconsole.control.parking import Standing
+from gridconsole.control.parking import Span, Standing
 from gridconsole.control.state import PoolState
 from gridconsole.formats.indices import parse_indices
-from gridconsole.jobs.models import Attempt, Job
+from gridconsole.jobs.models import Attempt, Dependency, Job
 from gridconsole.jobs.overflow import CONSOLE
 from gridconsole.jobs.queue_limits import LIMITED, allows
 from gridconsole.jobs.services import BEYOND_LIMITS, FIXED_WHILE_RUNNING
@@ -130,8 +130,14 @@ def _retry(state: PoolState, job: LiveJob, intent: Intent) -> None:
         job=job.id, state=Attempt.State.FAILED, current=True, task_index__gte=intent.details.get("from_index", 0)
     )
     rows = list(failed.order_by("task_index").values_list("id", "task_index", "number")[:_RETRIES_PER_STEP])
+    # What it waits for may be running again too, as in a workflow's rerun, so its waits are judged afresh.
+    if has_waits := bool(rows) and Dependency.objects.filter(job=job.id).exists():
+        job.is_stranded, state.to_unblock[job.id] = False, None
     for attempt_id, index, number in rows:
-        job.tasks.append(index, History(attempts=number))
+        if has_waits:
+            job.parking.put(Span(index, index + 1, History(attempts=number), Standing.BLOCKED))
+        else:
+            job.tasks.append(index, History(attempts=number))
         state.batch.retried.append(attempt_id)
     job.failed -= len(rows)
     job.waiting_since = state.now

@@ -52,7 +52,8 @@ def cancel_steps(user: User, workflow: Workflow) -> int:
 
 
 def _in_batches(user: User, action: JobAction, targets: JobQuerySet) -> int:
-    ids, changed = list(targets.order_by("-id").values_list("id", flat=True)), 0
+    """Later steps go first, so that none is set off meanwhile. In a rerun they must instead find the earlier going."""
+    ids, changed = list(targets.order_by("id" if action == "retry" else "-id").values_list("id", flat=True)), 0
     for start in range(0, len(ids), _BATCH):
         time.sleep(_PAUSE_S if start else 0)
         changed += jobs.act_on_many(user, BulkAction(action=action, ids=ids[start : start + _BATCH]))

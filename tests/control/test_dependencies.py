@@ -203,3 +203,46 @@ def test_no_task_runs_early_or_is_forgotten_whatever_is_lost(bench, alice, seed)
         bench.pass_time(2, agents)
         bench.run_to_the_end()
     assert {state(each)[0] for each in jobs} == {"completed"}
+
+
+def test_jobs_that_are_retried_together_keep_their_order(bench, alice):
+    agent, first = bench.node(cpus=3), alice.submit()
+    collector = alice.submit(after=[{"job": first, "when": "ended"}])
+    handler = alice.submit(after=[{"job": first, "when": "failed"}], cancel_if_stranded=True)
+    bench.run_to_the_end(*FAIL)
+    for each in (first, collector, handler):
+        alice.rest("POST", f"/jobs/{each}/retry")
+    bench.settle()
+    assert agent.jobs_running == [first]
+    bench.check_books()
+    bench.run_to_the_end()
+    assert agent.started == {(first, 0): 2, (collector, 0): 2, (handler, 0): 1}
+    assert [state(each)[0] for each in (collector, handler)] == ["completed", "cancelled"]
+    bench.check_books()
+
+
+def test_a_job_that_is_retried_alone_runs_at_once(bench, alice):
+    agent, first = bench.node(), alice.submit()
+    second = alice.submit(after=[{"job": first, "when": "ended"}])
+    bench.run_to_the_end(*FAIL)
+    alice.rest("POST", f"/jobs/{second}/retry")
+    bench.settle()
+    assert agent.jobs_running == [second]
+
+
+def test_a_retry_waits_for_one_that_another_pool_has_yet_to_take_up(bench, alice):
+    other = Bench(services.add_pool("test", requests.NewPool(name="other")))
+    other.node("there")
+    here, first = bench.node("here"), alice.submit(pool="other")
+    second = alice.submit(after=[{"job": first, "when": "ended"}])
+    other.run_to_the_end(*FAIL)
+    bench.run_to_the_end(*FAIL)
+    for each in (first, second):
+        alice.rest("POST", f"/jobs/{each}/retry")
+    bench.pass_time(1, [here])
+    bench.settle()
+    assert here.started[second, 0] == 1
+    other.run_to_the_end()
+    bench.pass_time(1, [here])
+    bench.settle()
+    assert here.jobs_running == [second]
