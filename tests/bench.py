@@ -123,6 +123,13 @@ class ScriptedAgent:
                 self.started[self.works[claim].job_id, task.index] += not self.works[claim].is_for_member
                 self.say(Report(self.bench.now, [Started(claim, task.attempt, self.bench.now)], []))
 
+    def turn_down(self):
+        """Loses every task that it has not started, as an agent with a full disk does."""
+        waiting = [(claim, task) for claim, queue in self.queues.items() for task in queue]
+        for queue in self.queues.values():
+            queue.clear()
+        self._report([Result(claim, task.attempt, Outcome.LOST, reason="No room.") for claim, task in waiting])
+
     def finish(self, claim, outcome=Outcome.COMPLETED, exit_code=0, **fields):
         task, at = self.running.pop(claim)
         self._report([Result(claim, task.attempt, outcome, at, self.bench.now, exit_code, **fields)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gridconsole.control import claims, intents, node_intents, nodes, orders, store
+from gridconsole.control import avoidance, claims, intents, node_intents, nodes, orders, store
 from gridconsole.control.batch import Batch
 from gridconsole.control.gates import Gates
 from gridconsole.control.lease import RENEW_EVERY_S, Tenure
@@ -60,6 +60,7 @@ class Controller:
             self._ticked_at = now
             nodes.check_silence(state, self._listening_since)
             claims.review_stalled(state)
+            avoidance.review(state)
             self._periodic.tick()
         self._quarantine.review(is_tick)
         if holds_changed := self._ledger.before_dispatch():

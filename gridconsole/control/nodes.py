@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from django.conf import settings
 
-from gridconsole.control import attempts, claims, facts, gangs, vitals
+from gridconsole.control import attempts, avoidance, claims, facts, gangs, vitals
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveNode
 from gridconsole.control.state import PoolState
 from gridconsole.control.wire import Envelope
@@ -123,6 +123,7 @@ def _apply_result(state: PoolState, attempt: LiveAttempt, result: Result, skew: 
         # A node that cannot start anything would otherwise use up the whole queue's losses at full speed.
         attempt.claim.node.rests_until = state.now + _REST_S
         state.node_changed(attempt.claim.node)
+        avoidance.avoid_node_of(state, attempt)
 
 
 def _compare(state: PoolState, node: LiveNode, message: State, connection: str) -> None:

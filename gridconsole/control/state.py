@@ -24,6 +24,7 @@ from gridconsole.scheduler import model as scheduling
 from gridconsole.scheduler.core import Scheduler
 from gridconsole.scheduler.ranges import History, Range, WaitingTasks
 
+FIRST_AVOIDED_S = 60.0  # How long a job keeps off a node that could not start it. It doubles with each loss.
 _IDS_PER_BLOCK = 100_000
 
 
@@ -46,6 +47,7 @@ class PoolState:
         self.to_review: dict[LiveClaim, None] = {}
         self.to_unblock: dict[int, None] = {}  # Jobs whose waits may have ended.
         self.with_periodic: set[int] = set()
+        self.avoiding_until: dict[int, float] = {}  # By job.
         # Heartbeats that only bring fresh usage do not earn a transaction; they ride along with the next one.
         self.heard_from: set[LiveNode] = set()
         self._ids: Iterator[int] = iter(())
@@ -136,6 +138,8 @@ class PoolState:
             job = self.jobs[row.id] = _live_job(row, WaitingTasks(ranges[row.id]), Parking(spans[row.id]), self.now)
             if job.parking.counts[Standing.BLOCKED]:
                 self.to_unblock[job.id] = None
+            if job.request.avoids:
+                self.avoiding_until[job.id] = self.now + FIRST_AVOIDED_S
             if job.periodic:
                 self.with_periodic.add(job.id)
             self.scheduler.job_changed(job)

@@ -101,6 +101,7 @@ class Job(models.Model):
     is_staged = models.BooleanField(default=False)  # These three say what the controller needs to know of `staging`.
     checkpoints = models.BooleanField(default=False)
     cache_keys = models.CharField(max_length=200, blank=True)
+    avoids = models.JSONField(default=list)  # The names of nodes that the controller keeps it off for now.
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
 

@@ -57,6 +57,7 @@ def request_of(job: Any, owner: User, project: str | None) -> scheduling.Request
         job.disk_mb,
         bool(job.exclusive),
         bool(job.is_staged),
+        tuple(job.avoids),
     )
 
 

@@ -89,6 +89,9 @@ def _plain_cause(bar: Bar, request: Request, slot: Slot) -> Cause:
             is_in_use = (request.disk_mb or 0) <= slot.node.disk_free_mb + slot.node.scratch_used_mb
             text = f"Does not have {size} of scratch disk free."
             return Cause("resource", text, f"has {size} of scratch disk free", lasting=not is_in_use)
+        case Bar.AVOIDED:
+            text = "It could not start one of the job's tasks, so the job keeps off it for a while."
+            return Cause("node", text, "has not lately failed to start it", lasting=False)
         case Bar.OWNED:
             text = f"Project {slot.owner} owns it, and a guest there must be rerunnable."
             return Cause("reservation", text, "takes a guest that is not rerunnable")

@@ -69,6 +69,10 @@ class Scheduler:
     def job_changed(self, job: Job) -> None:
         self._books.job_changed(job)
 
+    def is_unsuited(self, job: Job) -> bool:
+        """Whether it waits and no slot would take it, as of the last pass."""
+        return self._books.shapes.of(job) in self._books.fleet.matches.unsuited
+
     def charge(self, owner: int, project: str | None, units: float, at: float) -> None:
         """Adds to the usage that fair share goes by."""
         self._now = max(self._now, at)

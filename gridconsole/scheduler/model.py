@@ -34,6 +34,7 @@ class Request(NamedTuple):
     disk_mb: int | None = None
     exclusive: bool = False
     is_staged: bool = False
+    avoids: tuple[str, ...] = ()  # The nodes that have lately failed to start it.
 
     def holds(self, booking: Booking) -> bool:
         if booking.user:

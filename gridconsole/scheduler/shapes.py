@@ -30,6 +30,7 @@ class Shape:
     disk_mb: int
     exclusive: bool
     is_staged: bool
+    avoids: frozenset[str]  # In lower case.
     owning_project: str  # Its project in lower case, if that owns nodes.
     kind: Hashable  # Jobs of different kinds tend to wait for different nodes, so room is held for one of each.
     bookings: frozenset[int]  # Those that it may use.
@@ -73,8 +74,10 @@ class Shapes:
         whole_ad, queue = ads.job_ad(job, request), self._policy.queue(request.queue)
         same, selector = request.same.lower() if request.nodes > 1 else "", (queue or NO_QUEUE).nodes
         names = {*self.pool_reads, *selector.reads, "requirements", "rank", *([same] if same else ())}
-        disk = {Mark("disk", request.disk_mb * 1024)} if request.disk_mb else set()
-        reads = ads.reachable(names, whole_ad) | {each.name for each in disk}
+        avoids = frozenset(map(str.lower, request.avoids))
+        implied = {Mark("machine", name) for name in avoids}
+        implied |= {Mark("disk", request.disk_mb * 1024)} if request.disk_mb else set()
+        reads = ads.reachable(names, whole_ad) | {each.name for each in implied}
         ad = {name: whole_ad[name] for name in sorted(reads) if name in whole_ad}
         is_optional = request.gpus and request.gpus_optional
         project = (request.project or "").lower()
@@ -84,7 +87,8 @@ class Shapes:
             *(request.cpus, request.memory_mb, request.gpus, request.gpu_model.casefold(), request.gpu_memory_mb or 0),
             *(request.from_admin, request.rerunnable),
             request.time_limit_s if self._has_maintenance or not request.rerunnable else None,
-            *(queue, request.nodes, same, request.disk_mb or 0, request.exclusive, request.is_staged, owning_project),
+            *(queue, request.nodes, same, request.disk_mb or 0, request.exclusive, request.is_staged, avoids),
+            owning_project,
             (
                 request.queue.lower(),
                 bool(request.gpus and not is_optional),
@@ -95,7 +99,7 @@ class Shapes:
             bookings,
             self._make(job, request._replace(gpus=0, gpu_model="", gpu_memory_mb=None)) if is_optional else None,
             reads,
-            self.pool_marks | marks_of([*ad.values(), selector]) | unreduced(same) | disk,
+            self.pool_marks | marks_of([*ad.values(), selector]) | unreduced(same) | implied,
         )
         key = content, tuple(ad.items())
         if (shape := self._by_content.get(key)) is None:

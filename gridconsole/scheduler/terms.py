@@ -30,6 +30,7 @@ class Bar(Enum):
     OLD_AGENT = auto()
     NO_STAGING = auto()
     DISK = auto()
+    AVOIDED = auto()
     OWNED = auto()
     BOOKED = auto()
     RESERVED = auto()
@@ -129,6 +130,8 @@ def _lacks(shape: Shape, node: Node) -> Iterator[Obstacle]:
         yield Obstacle(Bar.NO_STAGING)
     if shape.disk_mb > node.disk_free_mb:
         yield Obstacle(Bar.DISK)
+    if shape.avoids and node.name.lower() in shape.avoids:
+        yield Obstacle(Bar.AVOIDED)
 
 
 def _is_guest(shape: Shape, slot: Slot) -> bool:

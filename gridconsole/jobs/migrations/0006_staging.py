@@ -64,6 +64,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="job",
+            name="avoids",
+            field=models.JSONField(default=list),
+        ),
+        migrations.AddField(
+            model_name="job",
             name="cache_keys",
             field=models.CharField(blank=True, max_length=200),
         ),
