@@ -4,18 +4,20 @@ import errno
 import posixpath
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
 from typing import Literal
+
+from gridconsole.formats.jobfiles.reading import Allowance
 
 
 class DroppedFiles:
     """As if they were in `folder`, under their names."""
 
-    def __init__(self, files: Mapping[str, bytes], folder: str) -> None:
+    def __init__(self, files: Mapping[str, bytes], folder: str, allowance: Allowance | None = None) -> None:
+        self._allowance = allowance or Allowance()
         self._folder = folder or "/(no folder)"
         self._files = {self._whole(name): data for name, data in files.items()}
-        parents = {parent for name in self._files for parent in PurePosixPath(name).parents}
-        self._folders = {str(each) for each in parents if each.is_relative_to(self._folder)}
+        inner = {name[:end] for name in files for end, letter in enumerate(name) if letter == "/"}
+        self._folders = {self._whole(name) for name in (*inner, ".")} if files else set()
 
     def _whole(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self._folder, path))
@@ -23,6 +25,7 @@ class DroppedFiles:
     def read(self, path: str) -> bytes:
         if (data := self._files.get(self._whole(path))) is None:
             raise FileNotFoundError(errno.ENOENT, "It was not given with the job file", path)
+        self._allowance.spend(operations=data.count(b"\n") // 10, length=len(data))
         return data
 
     def kind_of(self, path: str) -> Literal["file", "folder"] | None:
@@ -30,6 +33,7 @@ class DroppedFiles:
         return "file" if whole in self._files else "folder" if whole in self._folders else None
 
     def glob(self, pattern: str) -> list[str]:
+        self._allowance.spend(operations=len(pattern) + len(self._folders) * (1 + len(self._folder) // 100))
         wanted, spelt = self._whole(pattern).split("/"), pattern.rstrip("/").split("/")
         fixed = next((at for at, part in enumerate(spelt) if set(part) & set("*?[")), len(spelt))
         rest, slash = len(wanted) - len(spelt) + fixed, "/" * pattern.endswith("/")

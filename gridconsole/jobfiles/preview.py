@@ -10,6 +10,7 @@ from gridconsole.formats.jobfiles import detect
 from gridconsole.formats.jobfiles.reading import JobFileError, Reading, Remark
 from gridconsole.formats.jobfiles.summary import in_words, task_count
 from gridconsole.formats.request_words import shortened
+from gridconsole.jobfiles.allowance import check_job_file
 from gridconsole.jobs.queue_limits import queue_named
 from gridconsole.jobs.requests import JobRequest
 from gridconsole.policy.current import policy_of
@@ -47,6 +48,7 @@ def job_file_among(fresh: Mapping[str, bytes], present: str) -> tuple[str, str] 
     ranks = {}
     for name, data in fresh.items():
         try:
+            check_job_file(data)
             ranks[name] = _rank(detect.decoded(data))
         except JobFileError:
             if len(fresh) == 1 and not present.strip():
@@ -54,6 +56,7 @@ def job_file_among(fresh: Mapping[str, bytes], present: str) -> tuple[str, str] 
     if not ranks:
         return None
     best = min(ranks, key=lambda name: (ranks[name], not fresh[name].startswith(b"#!")))
+    check_job_file(present.encode())
     if present.strip() and (ranks[best] > _rank(present) or _OUTERMOST_FIRST[ranks[best]] == "script"):
         return None
     return best, detect.decoded(fresh[best])

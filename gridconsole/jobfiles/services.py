@@ -1,16 +1,20 @@
 """Reading a job file that was sent to the console, and submitting it."""
 
+import functools
 import io
 import posixpath
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
 from gridconsole.formats.jobfiles.overrides import read_with
 from gridconsole.formats.jobfiles.reading import JobFileError, Reading, Remark, Surroundings
-from gridconsole.formats.jobfiles.sources import is_program, is_workflow, sources_of, with_uploads
+from gridconsole.formats.jobfiles.sources import inputs_of, is_program, is_workflow, sources_of, with_uploads
 from gridconsole.formats.request_words import listed
+from gridconsole.jobfiles.allowance import RequestAllowance, check_job_file
 from gridconsole.jobfiles.dropped import DroppedFiles
 from gridconsole.jobfiles.requests import JobFileRequest
 from gridconsole.jobs import services as jobs
@@ -23,6 +27,7 @@ from gridconsole.workflows.models import Workflow
 from gridconsole.workflows.requests import WorkflowRequest
 
 _SCRIPTS = ("slurm", "pbs", "script")
+_DEEPEST_FILE = 20
 
 
 class JobFile:
@@ -34,15 +39,32 @@ class JobFile:
         sent = {name: text.encode() for name, text in request.files.items()} | dict(dropped or {})
         if any(posixpath.normpath(name) == "." for name in sent):
             raise Refusal({"files": "each must have a name"})
-        self._files = DroppedFiles(sent, request.folder)
-        around = Surroundings(self._files, request.file_name, request.folder, request.env, user.username)
+        if any(name.count("/") > _DEEPEST_FILE for name in sent):
+            raise Refusal({"files": f"each may be at most {_DEEPEST_FILE} folders deep"})
+        check_job_file(data := request.text.encode())
+        allowance = RequestAllowance()
+        self._files = DroppedFiles(sent, request.folder, allowance)
+        around = Surroundings(
+            self._files, request.file_name, request.folder, request.env, user.username, allowance=allowance
+        )
         self.reading: Reading = read_with(
-            request.text.encode(), around, request.overrides, arguments=request.arguments, as_format=request.format
+            data, around, request.overrides, arguments=request.arguments, as_format=request.format
         )
         for step in self.reading.steps if request.no_resources else ():
             step.job.pop("resources", None)
         if sent and self.reading.format in _SCRIPTS:
             self._send_beside_script(list(sent), request.folder)
+        self._charge_for_submitting(allowance)
+
+    def _charge_for_submitting(self, allowance: RequestAllowance) -> None:
+        """Steps may share their variables and tasks their folders, but each is checked and stored in full."""
+        steps = self.reading.steps
+        allowance.check_graph(len(steps), sum(len(step.after) for step in steps))
+        count_files = functools.cache(lambda source: len(self._files.beneath(source)))
+        for job in (step.job for step in steps):
+            files = sum(count_files(each["source"]) for each in inputs_of(job) if "source" in each)
+            variables = len(job.get("env") or ())
+            allowance.spend(operations=3 * files + variables, length=len(msgspec.json.encode(job)))
 
     def _send_beside_script(self, names: list[str], folder: str) -> None:
         """A script does not declare its files, so it gets all that came with it."""

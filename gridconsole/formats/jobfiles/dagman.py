@@ -61,7 +61,7 @@ def looks_like(text: str) -> bool:
 
 
 def read(text: str, surroundings: Surroundings) -> Reading:
-    dag = _Dag(surroundings)
+    dag = _Dag(surroundings, Budget(surroundings.allowance))
     dag.read(lines_of(text))
     steps = dag.steps()
     name = one_line(posixpath.basename(surroundings.file_name))[:MAX_NAME_LENGTH]
@@ -94,8 +94,8 @@ class _Dag:
     COMMANDS = ("JOB", "NODE", "SUBMIT_DESCRIPTION", "INCLUDE", "PARENT", "VARS", "RETRY", "PRIORITY", "DONE")
 
     surroundings: Surroundings
+    _budget: Budget
     warnings: list[Remark] = field(default_factory=list)
-    _budget: Budget = field(default_factory=Budget)
     _nodes: dict[str, Node] = field(default_factory=dict)
     _descriptions: dict[str, list[Line]] = field(default_factory=dict)
     _about_nodes: list[Line] = field(default_factory=list)  # These may come before the nodes that they name.
@@ -138,7 +138,7 @@ class _Dag:
         if name.upper() in ("PARENT", "CHILD", _ALL) or name != one_line(name)[:MAX_NAME_LENGTH]:
             raise ValueError(f"{shown(name)} cannot be a node's name")
         node = self._nodes[name] = Node(name, line, source)
-        graph.check_size(len(self._nodes))
+        self._check_size(len(self._nodes))
         if end := _end_of(source):
             node.inline, after = _inline(following, end, line)
             options += after
@@ -151,6 +151,10 @@ class _Dag:
                 node.is_done |= option.upper() == "DONE"
             else:
                 raise ValueError(f"only DIR FOLDER, NOOP and DONE may follow the file, not {shown(option)}")
+
+    def _check_size(self, steps: int, edges: int = 0) -> None:
+        self.surroundings.allowance.check_graph(steps, edges)
+        graph.check_size(steps, edges)
 
     def _named(self, name: str) -> Node:
         if name not in self._nodes:
@@ -191,7 +195,7 @@ class _Dag:
             raise ValueError("write it as PARENT NAME... CHILD NAME...")
         parents = dict.fromkeys(self._named(name).name for name in words[:at])
         self._edges += len(parents) * len(words[at + 1 :])
-        graph.check_size(len(self._nodes), self._edges)
+        self._check_size(len(self._nodes), self._edges)
         for name in words[at + 1 :]:
             self._named(name).parents |= parents
 
@@ -208,8 +212,8 @@ class _Dag:
         for node in (nodes[position] for position in order if not nodes[position].is_done):
             awaited = [name for parent in node.parents for name in names.get(parent, ())]
             with _blaming(node.line):
-                own = reader.steps(node, has_parents=bool(awaited))
-                graph.check_size(len(steps) + len(own), edges := edges + len(own) * len(awaited))
+                own = reader.steps(node)
+                self._check_size(len(steps) + len(own), edges := edges + len(own) * len(awaited))
             names[node.name] = [step.name for step in own]
             steps += [dataclasses.replace(step, after=[{"step": name} for name in awaited]) for step in own]
         if not steps:

@@ -46,6 +46,7 @@ def read_with(
     arguments: Sequence[str] = (),
     as_format: Format | None = None,
 ) -> Reading:
+    surroundings.allowance.spend(operations=data.count(b"\n") + len(data) // 10, length=len(data))
     kind = as_format or detect.format_of(detect.decoded(data))
     told = {**overrides, "indices": format_indices(runs_of(overrides)) if _sets_tasks(overrides) else None}
     options = [words.format(told[name]) for name, words in _IN_OWN_WORDS.get(kind, {}).items() if told.get(name)]

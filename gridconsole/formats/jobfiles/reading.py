@@ -42,6 +42,16 @@ class Files(Protocol):
     def kind_of(self, path: str) -> Literal["file", "folder"] | None: ...
 
 
+class Allowance:
+    """Told of the work of one submission, over all its files. This one leaves the readers' own limits to apply."""
+
+    def spend(self, *, operations: int = 0, length: int = 0, listed_tasks: int = 0) -> None:
+        """May raise `JobFileError`."""
+
+    def check_graph(self, steps: int, edges: int = 0) -> None:
+        """May raise `JobFileError`."""
+
+
 @dataclass(frozen=True)
 class Surroundings:
     files: Files
@@ -51,6 +61,7 @@ class Surroundings:
     user: str = ""
     host: str = ""
     login: Mapping[str, str] = field(default_factory=dict)  # HOME and the like: never carried, but a file may ask.
+    allowance: Allowance = field(default_factory=Allowance)
 
 
 @dataclass

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gridconsole.formats import request_words as words
 from gridconsole.formats.indices import count_of
+from gridconsole.formats.jobfiles.htcondor.relay import without_prologue
 from gridconsole.formats.jobfiles.reading import Reading, Step
 from gridconsole.formats.placeholders import fill
 from gridconsole.formats.text import counted
@@ -101,6 +102,7 @@ def in_words(step: Step) -> StepInWords:
 
 
 def _task_in_words(job: Fields, index: int, variant: Fields) -> TaskInWords:
-    command = shlex.join(_argv(job, index, variant)) or f"the script {shlex.join(job.get('arguments') or ())}".strip()
+    argv = without_prologue(_argv(job, index, variant))
+    command = shlex.join(argv) or f"the script {shlex.join(job.get('arguments') or ())}".strip()
     output = fill(words.stream_path(_as_it_runs(job, variant), "stdout"), _known(job, index))
     return TaskInWords(index, words.shortened(command, 500), words.shortened(output, 500))

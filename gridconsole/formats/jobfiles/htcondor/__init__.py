@@ -41,7 +41,7 @@ def read(
     given = [Line(each.strip()) for each in commands]
     ending = [line for line in given if is_queue(line.text)] + [Line(f"queue {queue}")] * bool(queue)
     lines = _without_queue(lines_of(text)) if ending else lines_of(text)
-    submission = Submission(surroundings, Budget())
+    submission = Submission(surroundings, Budget(surroundings.allowance))
     submission.read(
         itertools.chain((Line(each.strip()) for each in definitions), lines, ending),
         [line for line in given if not is_queue(line.text)],

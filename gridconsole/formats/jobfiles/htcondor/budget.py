@@ -1,5 +1,6 @@
 """Limits on the work of reading, since a few short lines can ask for any amount of it."""
 
+from gridconsole.formats.jobfiles.reading import Allowance
 from gridconsole.formats.quantities import format_bytes
 
 MAX_TASKS = 10_000_000
@@ -14,11 +15,13 @@ MAX_TEXT_LENGTH = 128 * 1024**2
 class Budget:
     """For one submission, with all the files that it names. Raises `ValueError`."""
 
-    def __init__(self) -> None:
+    def __init__(self, allowance: Allowance) -> None:
+        self.allowance = allowance
         self._listed = self._operations = self._length = 0
         self._compiled: set[str] = set()
 
     def spend(self, operations: int, length: int = 0) -> None:
+        self.allowance.spend(operations=operations, length=length)
         self._operations += operations
         self._length += length
         if self._operations > MAX_OPERATIONS:
@@ -33,6 +36,7 @@ class Budget:
             self._compiled.add(expression)
 
     def list_tasks(self, count: int) -> None:
+        self.allowance.spend(listed_tasks=count)
         self._listed += count
         if self._listed > MAX_LISTED_TASKS:
             raise ValueError(

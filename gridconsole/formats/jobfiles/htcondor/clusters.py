@@ -65,7 +65,7 @@ class Clusters:
         self.next_index = 0
         self._clusters: list[dict[str, _Part]] = []
         self._latest: _Part | None = None
-        self._parts = 0
+        self.part_count = 0
 
     def begin(self) -> None:
         self._clusters.append({})
@@ -76,10 +76,10 @@ class Clusters:
         shared = shared | {name: value for name, value in own.items() if name not in _OWN}
         if not self._latest or self._latest.shared != shared:
             self._latest = self._clusters[-1].setdefault(repr(sorted(shared.items())), _Part(shared))
-            self._parts += not self._latest.runs
+            self.part_count += not self._latest.runs
         self._latest.add(range(self.next_index, self.next_index + count), {n: own[n] for n in own if n in _OWN})
         self.next_index += count
-        if self._parts > MAX_STEPS or len(self._latest.runs) > MAX_RUNS:
+        if self.part_count > MAX_STEPS or len(self._latest.runs) > MAX_RUNS:
             raise ValueError(f"its tasks may differ in resources, attributes or policy in at most {MAX_STEPS:,} ways")
 
     def steps(self, name: str) -> list[Step]:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from gridconsole.formats.jobfiles.htcondor.budget import Budget
 from gridconsole.formats.jobfiles.htcondor.items import is_queue
 from gridconsole.formats.jobfiles.htcondor.lines import Line, lines_of, text_of
+from gridconsole.formats.jobfiles.htcondor.makers import Makers
 from gridconsole.formats.jobfiles.htcondor.policy import MAX_RETRIES
 from gridconsole.formats.jobfiles.htcondor.submission import Submission, about_unused
 from gridconsole.formats.jobfiles.reading import Files, JobFileError, Remark, Step, Surroundings
@@ -53,6 +54,7 @@ class NodeReader:
     def __init__(self, surroundings: Surroundings, budget: Budget, descriptions: Mapping[str, list[Line]]) -> None:
         self._surroundings, self._budget, self._descriptions = surroundings, budget, descriptions
         self._run_id = str(int(time.time()))  # Files are named by it, so all nodes must agree, and runs differ.
+        self._makers = Makers(budget)
         self._files: dict[str, list[Line]] = {}
         self._warnings: dict[Remark, None] = {}
         self._unused: dict[Line, str] = {}
@@ -60,13 +62,15 @@ class NodeReader:
     def warnings(self) -> list[Remark]:
         return [*self._warnings, *about_unused(self._unused)]
 
-    def steps(self, node: Node, *, has_parents: bool) -> list[Step]:
+    def steps(self, node: Node) -> list[Step]:
+        """Its parents must have been read before it."""
+        self._makers.enter(node.name, node.parents)
         if node.is_noop:
             return [Step(node.name, {"command": ["true"]})]
         try:
-            steps, reads_retry = self._read(node, has_parents, retry=0)
+            steps, reads_retry = self._read(node, retry=0)
             if node.retries and reads_retry:
-                self._check_retry_macro(node, steps, self._read(node, has_parents, retry=1)[0])
+                self._check_retry_macro(node, steps, self._read(node, retry=1)[0])
         except JobFileError as error:
             text, number, file = error.remark
             raise JobFileError(f"{text} (node {node.name})", number, file) from None
@@ -90,7 +94,7 @@ class NodeReader:
     def _path(self, node: Node) -> str:
         return posixpath.normpath(posixpath.join(node.folder, node.source))
 
-    def _read(self, node: Node, has_parents: bool, retry: int) -> tuple[list[Step], bool]:
+    def _read(self, node: Node, retry: int) -> tuple[list[Step], bool]:
         """Also says whether it used `$(RETRY)`."""
         around = dataclasses.replace(self._surroundings, file_name=node.source)
         if node.folder:
@@ -106,7 +110,7 @@ class NodeReader:
             "dag_status": "0",
             "failed_count": "0",
         }
-        submission = Submission(around, self._budget, built_in=built_in, has_parents=has_parents)
+        submission = Submission(around, self._budget, built_in=built_in, makers=self._makers)
         submission.read([*node.prepended, *self._lines(node)], node.appended)
         steps = submission.steps(node.name, self._path(node))
         self._warnings |= submission.warnings

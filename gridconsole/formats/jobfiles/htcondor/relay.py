@@ -7,48 +7,80 @@ submitted at once, so the task takes them from the submit folder as it starts.
 from typing import Any
 
 from gridconsole.formats.jobfiles.htcondor.description import Description
+from gridconsole.formats.jobfiles.htcondor.makers import Makers
 
 Fields = dict[str, Any]
 
-# Its arguments are `link` or `copy`, then each input's source, path and standing, then `--` and the command.
+_PROLOGUE = ["/bin/sh", "-c", 'eval "$TAKE_INPUTS"', "sh"]
+# Its arguments are `link` or `copy`; standard input's path, or nothing; each input's source, path and standing; then
+# `--` and the command. It works in a subshell, so that its variables cannot change the task's.
 _TAKE_INPUTS = """\
 unset TAKE_INPUTS
 take() {
   to="$GRID_SCRATCH/$2"
+  [ -f "$1" ] && cmp -s "$1" "$to" && return
   rm -rf "$to" && mkdir -p "${to%/*}" || exit
+  case $3 in *program*) [ -x "$1" ] || { cp "$1" "$to" && chmod +x "$to" || exit; return; }; esac
   if [ "$how" = link ] && [ -f "$1" ]; then ln -s "$1" "$to"; else cp -RL "$1" "$to"; fi || exit
 }
-how=$1; shift
-while [ "$1" != -- ]; do
-  case $3,${GRID_RESUMED-} in *saved,1) shift 3; continue; esac
-  if [ ! -e "$1" ]; then
-    case $3 in awaited*) echo "The input $1 was not made, or this node does not share its folder." >&2; exit 1; esac
-  elif [ "$2" != . ]; then take "$1" "$2"
-  else for each in "$1"/* "$1"/.[!.]*; do [ ! -e "$each" ] || take "$each" "${each##*/}"; done; fi
-  shift 3
-done
+(
+  how=$1 old=; shift 2
+  while [ "$1" != -- ]; do
+    case $3,${GRID_RESUMED-} in *saved,1) shift 3; continue; esac
+    if [ ! -e "$1" ]; then
+      case $3 in sent*) old="$old${old:+, }$1";; *)
+        printf 'The input %s was not made, or this node does not share its folder.\\n' "$1" >&2; exit 1
+      esac
+    elif [ "$1" -ef "$2" ]; then :
+    elif [ "$2" != . ]; then take "$1" "$2" "$3"
+    else for each in "$1"/* "$1"/.[!.]*; do [ ! -e "$each" ] || take "$each" "${each##*/}"; done; fi
+    shift 3
+  done
+  [ -z "$old" ] || printf 'This node cannot reach %s, so the task has what was there at submission.\\n' "$old" >&2
+) || exit
+[ -z "$2" ] || exec <"$2"
+shift 2; while [ "$1" != -- ]; do shift 3; done
 shift; exec "$@"
 """
+_NAMING_INPUTS = ("transfer_input_files", "input", "executable")
 
 
-def already_made(task: Description, inputs: list[Fields]) -> list[Fields]:
-    return [each for each in inputs if task.surroundings.files.kind_of(each["source"])]
-
-
-def relayed(task: Description, job: Fields) -> Fields:
-    """Inputs that exist are still sent, for a node that cannot reach the folder. One that can takes them afresh."""
-    sent, saved = already_made(task, job["inputs"]), (job["checkpoint"] or {}).get("files", ())
-    sources, words = {each["source"] for each in sent}, []
-    for each in job["inputs"]:
-        standing = "sent" if each["source"] in sources else "awaited"
-        if standing == "awaited" or not each.get("executable"):
-            is_saved = "*" in saved or each["path"] in saved
-            words += [each["source"], each["path"], standing + ",saved" * is_saved]
-    if not words:
+def relayed(task: Description, job: Fields, makers: Makers) -> Fields:
+    """Inputs that exist are still sent, for a node that cannot reach the folder, unless an ancestor remakes them."""
+    if not job["inputs"]:
         return {}
-    named_by = next(filter(task.text, ("transfer_input_files", "input", "executable")))
-    task.warn(named_by, "what a parent makes reaches this job only on nodes that share the submit folder")
+    sent, words, saved = [], [], (job["checkpoint"] or {}).get("files", ())
+    for each in job["inputs"]:
+        is_sent = bool(task.surroundings.files.kind_of(each["source"])) and not makers.of(each["source"])
+        is_saved = "*" in saved or each["path"] in saved
+        standing = ("sent" if is_sent else "awaited") + ",program" * ("executable" in each) + ",saved" * is_saved
+        sent += [each] * is_sent
+        words += [each["source"], each["path"], standing]
+    if not job.get("cwd") and (job["inputs"] != sent or any("executable" not in each for each in sent)):
+        task.warn(_named_by(task), "what a parent makes reaches this job only on nodes that share the submit folder")
     # A link, unlike a copy, is not mistaken for a new file that is to be sent back.
     how = "link" if job.get("keep_changed") and not saved else "copy"
-    command = ["/bin/sh", "-c", 'eval "$TAKE_INPUTS"', "sh", how, *words, "--", *job["command"]]
-    return {"inputs": sent, "command": command, "env": {"TAKE_INPUTS": _TAKE_INPUTS}}
+    command = [*_PROLOGUE, how, job["stdin"], *words, "--", *job["command"]]
+    return {"inputs": sent, "command": command, "stdin": "", "env": {"TAKE_INPUTS": _TAKE_INPUTS}}
+
+
+def check_without_folder(task: Description, job: Fields, makers: Makers) -> None:
+    """As from a browser. Nothing can then pass between nodes."""
+    for each in job["inputs"]:
+        if maker := makers.of(each["source"]):
+            reason = f"node {maker} makes {each['source']}, which can pass only through a folder to run in. Give one"
+            raise task.refusal(_named_by(task), reason)
+    if any("executable" not in each for each in job["inputs"]):
+        task.warn(_named_by(task), "with no folder to run in, nothing that a parent makes reaches this job")
+
+
+def _named_by(task: Description) -> str:
+    return next(filter(task.text, _NAMING_INPUTS))
+
+
+def without_prologue(command: list[str]) -> list[str]:
+    """As its file gave it."""
+    if command[: len(_PROLOGUE)] != _PROLOGUE:
+        return command
+    ends = (at for at in range(len(_PROLOGUE) + 2, len(command), 3) if command[at] == "--")
+    return command[next(ends, -1) + 1 :]

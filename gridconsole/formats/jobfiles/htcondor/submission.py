@@ -14,6 +14,7 @@ from gridconsole.formats.jobfiles.htcondor.description import Description
 from gridconsole.formats.jobfiles.htcondor.items import Queue
 from gridconsole.formats.jobfiles.htcondor.lines import Line
 from gridconsole.formats.jobfiles.htcondor.macros import Macros
+from gridconsole.formats.jobfiles.htcondor.makers import Makers
 from gridconsole.formats.jobfiles.htcondor.policy import read_policy
 from gridconsole.formats.jobfiles.htcondor.program import carried_variables, own_variables
 from gridconsole.formats.jobfiles.htcondor.quoting import unquoted
@@ -33,12 +34,12 @@ class Submission:
         budget: Budget,
         *,
         built_in: Mapping[str, str] | None = None,
-        has_parents: bool = False,
+        makers: Makers | None = None,
     ) -> None:
         self.macros = Macros(surroundings, budget, {**_built_in(surroundings), **(built_in or {})})
         self.warnings: dict[Remark, None] = {}
         self.name = ""
-        self._has_parents = has_parents
+        self._makers = makers
         self._clusters = Clusters()
         self._queues: list[Queue] = []
         self._executable: str | None = None
@@ -75,7 +76,7 @@ class Submission:
         if not queue.each or not queue.rows:
             self.warnings[queue.line.remark("this queue statement has no items, so it adds no task")] = None
             return
-        if queue.reads_files and self._has_parents:
+        if queue.reads_files and self._makers and self._makers.has_parents:
             self.warnings[queue.line.remark("queue: its items are read now, and not once its parents have run")] = None
         self.macros.budget.list_tasks(len(queue.rows))
         self.macros.budget.spend(len(self.macros.settings) // 10)
@@ -84,7 +85,7 @@ class Submission:
             self._clusters.begin()
             self._executable = executable
         task.screen()
-        readers = (_carried, _asked, functools.partial(read_files, has_parents=self._has_parents))
+        readers = (_carried, _asked, functools.partial(read_files, makers=self._makers))
         sections = [_OncePerStatement(task, reader) for reader in readers]
         for position, row in queue.rows:
             variables = {"row": str(position), "itemindex": str(position), **queue.variables(row)}
@@ -107,6 +108,7 @@ class Submission:
         carried, asked, files = (section.fields() for section in sections)
         self.name = self.name or asked["name"]
         self._clusters.add(count, carried | asked, files | {"env": files.get("env", {}) | own_variables(task)})
+        self.macros.budget.allowance.check_graph(self._clusters.part_count)
 
 
 class _OncePerStatement:

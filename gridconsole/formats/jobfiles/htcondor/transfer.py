@@ -6,9 +6,10 @@ from typing import Any
 from gridconsole.formats.jobfiles.batch import short_path
 from gridconsole.formats.jobfiles.htcondor import late
 from gridconsole.formats.jobfiles.htcondor.description import Description
+from gridconsole.formats.jobfiles.htcondor.makers import Makers
 from gridconsole.formats.jobfiles.htcondor.program import read_arguments
 from gridconsole.formats.jobfiles.htcondor.quoting import file_path, split_list
-from gridconsole.formats.jobfiles.htcondor.relay import already_made, relayed
+from gridconsole.formats.jobfiles.htcondor.relay import check_without_folder, relayed
 from gridconsole.formats.jobfiles.htcondor.results import read_checkpoint, read_outputs
 
 MAX_INPUTS = 1000
@@ -22,15 +23,17 @@ _NEED_SCRATCH = (
 )
 
 
-def read_files(task: Description, *, has_parents: bool) -> dict[str, Any]:
-    return _Transfer(task, has_parents).fields()
+def read_files(task: Description, *, makers: Makers | None) -> dict[str, Any]:
+    """`makers` is given for a node of a DAG."""
+    return _Transfer(task, makers).fields()
 
 
 class _Transfer:
     """HTCondor settles IF_NEEDED, its default, by the machine. Here a file that lists transfers always gets them."""
 
-    def __init__(self, task: Description, has_parents: bool) -> None:
-        self._task, self._has_parents, self._base = task, has_parents, task.surroundings.folder
+    def __init__(self, task: Description, makers: Makers | None) -> None:
+        self._task, self._makers, self._base = task, makers, task.surroundings.folder
+        has_parents = makers is not None and makers.has_parents
         self._mode = task.choice("should_transfer_files", "yes", "no", "if_needed", "true", "false") or "if_needed"
         self._mode = {"true": "yes", "false": "no"}.get(self._mode, self._mode)
         self._initialdir = task.get("initialdir", short_path) or ""
@@ -60,13 +63,25 @@ class _Transfer:
             job |= {"results_to": self._folder, **read_outputs(task)}
         job["checkpoint"] = read_checkpoint(task, in_scratch=self._in_scratch)
         job |= {"inputs": list(self._inputs.values()), "command": command}
-        if self._has_parents and self._base:
-            job |= relayed(task, job) if self._in_scratch else {"inputs": already_made(task, job["inputs"])}
+        if self._makers:
+            job |= self._in_dag(job, self._makers)
         job["inputs"] = [each | {"path": late.with_placeholders(each["path"])} for each in job["inputs"]]
         job["command"] = list(map(late.with_placeholders, job["command"]))
         for name in job.keys() & {"cwd", "results_to", "stdin", "stdout", "stderr"}:
             job[name] = late.with_placeholders(job[name])
         return {name: value for name, value in job.items() if value}
+
+    def _in_dag(self, job: dict[str, Any], makers: Makers) -> dict[str, Any]:
+        streams = [late.with_placeholders(job[name]) for name in ("stdout", "stderr")]
+        folder = late.with_placeholders(posixpath.join(self._base, self._initialdir))
+        for path in (*streams, *(each.get("to", each["path"]) for each in job.get("outputs", ()))):
+            if path not in ("", "."):
+                makers.declare(posixpath.normpath(posixpath.join(folder, path)))
+        if makers.has_parents and self._base.startswith("/"):
+            return relayed(self._task, job, makers)
+        if makers.has_parents:
+            check_without_folder(self._task, job, makers)
+        return {}
 
     def _command(self) -> list[str]:
         task = self._task

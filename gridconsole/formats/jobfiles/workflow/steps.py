@@ -28,6 +28,7 @@ def read(text: str, surroundings: Surroundings) -> Reading:
     document = Document(text)
     with document.blaming():
         name, tables = _outline(document.content)
+    surroundings.allowance.check_graph(len(tables))
     with document.blaming("defaults"):
         defaults = fields_of(document.content.get("defaults", {}), surroundings)
     maker, parts = _JobMaker(surroundings, defaults), {}
@@ -83,6 +84,7 @@ class _JobMaker:
         for job in jobs:
             self._runs.spend(runs_of(job))
         self._steps += len(jobs)
+        self._surroundings.allowance.check_graph(self._steps)
         check_size(self._steps)
         others = [Step(f"{name} (part {number})", job, part_of=name) for number, job in enumerate(jobs[1:], 2)]
         return [Step(name, jobs[0]), *others]
