@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.findings import Finding, report
 from gridconsole.client import Client
-from tests.meter import Meter
+from tests.relay import Relay
 from tests.rig import Console, until
 
 NODES = 4
@@ -27,9 +27,9 @@ PROGRAM = '#!/bin/sh\n[ "$1" = {version} ] && [ "$(wc -c < "$GRID_PACKAGE_SOLVER
 
 
 class Trial:
-    def __init__(self, client: Client, folder: Path, meters: dict[str, Meter]) -> None:
-        self._client, self._folder, self._meters = client, folder, meters
-        self._counted = dict.fromkeys(meters, 0)
+    def __init__(self, client: Client, folder: Path, relays: dict[str, Relay]) -> None:
+        self._client, self._folder, self._relays = client, folder, relays
+        self._counted = dict.fromkeys(relays, 0)
 
     def findings(self) -> Iterator[Finding]:
         yield Finding(f"Publishing {PACKAGE_MB} MB", self._publish("1"), "s")
@@ -65,18 +65,18 @@ class Trial:
 
     def _sent_mb(self) -> dict[str, float]:
         """Since this was last asked."""
-        before, self._counted = self._counted, {name: meter.received for name, meter in self._meters.items()}
+        before, self._counted = self._counted, {name: relay.carried["down"] for name, relay in self._relays.items()}
         return {name: (size - before[name]) / 1e6 for name, size in self._counted.items()}
 
 
 def main() -> int:
     with ExitStack() as stack:
         console = stack.enter_context(Console("--no-agent"))
-        meters = {f"node{number}": stack.enter_context(Meter(console.port)) for number in range(1, NODES + 1)}
-        for name, meter in meters.items():
-            console.node(name, f"--cpus={SLOTS}", f"--url={meter.url}")
+        relays = {f"node{number}": stack.enter_context(Relay(console.port)) for number in range(1, NODES + 1)}
+        for name, relay in relays.items():
+            console.node(name, f"--cpus={SLOTS}", f"--url={relay.url}")
         (folder := console.folder / "solver").mkdir()
-        return report(Trial(console.admin, folder, meters).findings())
+        return report(Trial(console.admin, folder, relays).findings())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A stretch of network between a client and a console, which breaks."""
+"""A stretch of network between a client and a console, which counts bytes and can break. The benchmarks use it too."""
 
 import contextlib
 import socket
@@ -19,6 +19,7 @@ class _Connection(socketserver.BaseRequestHandler):
     def _carry(self, source: socket.socket, sink: socket.socket, way: str) -> None:
         left = self.server.bytes_per_connection
         with contextlib.suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while left and self.server.is_passing.wait() and (data := source.recv(min(left, 256 * 1024))):
                 sink.sendall(data)
                 left -= len(data)
@@ -43,12 +44,14 @@ class Relay(socketserver.ThreadingTCPServer):
             stalls_after,
         )
         self.carried, self.breaks = {"up": 0, "down": 0}, 0
+        self._counting = threading.Lock()
         self.is_passing = threading.Event()
         self.is_passing.set()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def count(self, way: str, size: int) -> None:
-        self.carried[way] += size
+        with self._counting:
+            self.carried[way] += size
         if self.carried[way] > self._stalls_after:
             self.is_passing.clear()
 

@@ -31,7 +31,7 @@ def with_variants(order: Assign, job: LiveJob) -> Iterator[Assign]:
 
 def _of_groups(job: LiveJob, tasks: list[Task]) -> dict[int, Variant]:
     rows = TaskGroup.objects.filter(job=job.id).order_by("-first").values_list("first", "variant")
-    found = {}
+    found: dict[int, object] = {}
     for run in merged(range(task.index, task.index + 1) for task in tasks) if job.has_groups else ():
         found |= dict(rows.filter(first__lt=run.stop)[: len(run)])
     firsts = sorted(found)

@@ -22,7 +22,15 @@ _MAX_HEADER_BYTES = 32 * 1024
 _MAX_GLOBAL_HEADERS = 100
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open}
-_DAMAGE: tuple[type[Exception], ...] = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile)
+_DAMAGE: tuple[type[Exception], ...] = (
+    tarfile.TarError,
+    EOFError,
+    zlib.error,
+    ValueError,
+    IndexError,
+    OverflowError,
+    OSError,
+)
 with contextlib.suppress(ImportError):  # Python can be built without either.
     import bz2
 
@@ -173,7 +181,7 @@ def _as_archive_errors() -> Iterator[None]:
         raise
     except UnsafePath as error:
         raise ArchiveError(str(error)) from None
-    except (*_DAMAGE, ValueError, IndexError, OverflowError, OSError) as error:
+    except _DAMAGE as error:
         if type(error) is not gzip.BadGzipFile and isinstance(error, OSError) and not _is_bzip2_damage(error):
             raise
         raise ArchiveError(f"it is not a tar archive, or is damaged ({error})") from None

@@ -105,7 +105,7 @@ def of_jobs(job_ids: Collection[int]) -> dict[int, list[Wait]]:
 
 def judge(blocked: list[range], waits: list[Wait], *, any_will_do: bool) -> Verdict:
     unmet_by_all, unmet_by_any, never_by_any = blocked if waits else [], set[range](), set[range]()
-    pending, unmeetable, rows_read = [], [], len(waits)
+    pending, unmeetable, rows_read = list[Wait](), list[Wait](), len(waits)
     for wait in waits:
         met, is_final = _met_by_task(wait, blocked) if wait.by_task else _met_at_once(wait, blocked)
         rows_read += sum(map(len, met)) if wait.by_task else 0

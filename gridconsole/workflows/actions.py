@@ -3,10 +3,12 @@
 import time
 from typing import NamedTuple
 
+from django.db import transaction
 from django.db.models import Count, Exists, F, OuterRef, Q, Sum
 
 from gridconsole.accounts.models import User
 from gridconsole.jobs import services as jobs
+from gridconsole.jobs.inputs import require_inputs
 from gridconsole.jobs.models import Dependency, Job, JobQuerySet
 from gridconsole.jobs.requests import BulkAction, JobAction, JobFilter
 from gridconsole.workflows.models import Workflow
@@ -40,7 +42,11 @@ def act_on_steps(user: User, workflow: Workflow, action: WorkflowAction) -> int:
     """Answers with how many it changed."""
     if action == "cancel":
         return cancel_steps(user, workflow)
-    return _in_batches(user, _ON_JOBS[action], _targets(user, workflow, action))
+    targets = _targets(user, workflow, action)
+    if action == "rerun" and (stuck := targets.filter(files__inputs_gone_at__isnull=False).first()):
+        with transaction.atomic():
+            require_inputs(stuck)
+    return _in_batches(user, _ON_JOBS[action], targets)
 
 
 def cancel_steps(user: User, workflow: Workflow) -> int:

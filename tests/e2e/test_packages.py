@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.meter import Meter
+from tests.relay import Relay
 from tests.repositories import Repository
 from tests.rig import until
 
@@ -46,20 +46,20 @@ def test_a_node_gets_each_version_once_and_ahead_of_need(console, own_pool, uniq
         assert client.wait(job.id, timeout_s=60).state == "completed"
         return {client.output(job.id, index) for index in range(job.task_count)}
 
-    with Meter(console.port) as meter:
-        agent = console.node(unique("node"), "--cpus=4", f"--url={meter.url}", pool=own_pool)
+    with Relay(console.port) as relay:
+        agent = console.node(unique("node"), "--cpus=4", f"--url={relay.url}", pool=own_pool)
         client.publish(name, write("old"))
         assert outputs(client.submit(["solve"], **options)) == {b"old\n"}
-        assert meter.received // SIZE == 1
+        assert relay.carried["down"] // SIZE == 1
 
         earlier = client.submit(["solve"], hold=True, **options)
         client.publish(name, write("new"))
         until(lambda: client.package(name).newest.nodes == 1)
-        assert meter.received // SIZE == 2
+        assert relay.carried["down"] // SIZE == 2
 
         client.release(earlier.id)
         assert outputs(earlier) == {b"old\n"} and outputs(client.submit(["solve"], **options)) == {b"new\n"}
-        assert meter.received // SIZE == 2
+        assert relay.carried["down"] // SIZE == 2
         agent.stop()
 
 

@@ -2,7 +2,9 @@
 
 import pytest
 
+from gridconsole.jobs.models import Job
 from gridconsole.protocol import Outcome
+from gridconsole.storage.models import JobFiles
 from tests.flows import state_of, step, step_states, submit
 
 FAIL = Outcome.FAILED, 3
@@ -61,6 +63,14 @@ def test_a_rerun_repeats_only_what_failed(alice, bench, node, stalled):
     assert {task: runs for task, runs in node.started.items() if runs != 1} == {(stalled["jobs"]["a"], 1): 2}
     assert len(node.started) == 6
     assert act(alice, stalled, "rerun").json()["summary"] == "No task has failed, so there is nothing to rerun."
+
+
+def test_a_rerun_is_refused_once_a_failed_steps_inputs_have_expired(alice, stalled):
+    job = Job.objects.get(id=stalled["jobs"]["a"])
+    Job.objects.filter(id=job.id).update(is_staged=True)
+    JobFiles.objects.update_or_create(job=job, owner=job.owner, defaults={"inputs_gone_at": job.finished_at})
+    answer = act(alice, stalled, "rerun")
+    assert answer.status_code == 409 and f"The input files of job {job.id} expired" in answer.json()["detail"]
 
 
 def test_it_is_not_stalled_while_a_task_is_about_to_be_let_go(alice, bench, node):

@@ -74,7 +74,7 @@ def settings(as_json: bool, **options: Any) -> None:
             "Address": found.address or "none, so you get no mail",
             "Mail on": ", ".join(found.mail_on) or "none",
             "Unread on": ", ".join(found.unread_on) or "none",
-            "Last mail": found.sent_at and local_time(found.sent_at),
+            "Last mail": local_time(found.sent_at) if found.sent_at else None,
             "Problem": found.error if found.has_mail_server else "This console has no mail server.",
         }
     )

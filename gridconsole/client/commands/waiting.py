@@ -70,7 +70,8 @@ def bring_home(client: Client, job: Job, *, quiet: bool, asked: Fields | None = 
     if not job.started_at or not any(map(staging.get, _LEAVES_FILES)):
         return True
     usual = staging.get("results_to") or job.cwd or ""
-    own = {index: _home(asked | variant) for index, variant in tasks_of(asked)} if asked and "groups" in asked else {}
+    common = asked or {}
+    own = {index: _home({**common, **variant}) for index, variant in tasks_of(common)} if "groups" in common else {}
 
     def home_of(index: int) -> str:
         return fill(own.get(index) or usual, {"job": job.part_of or job.id, "task": index, "name": job.name})

@@ -15,7 +15,7 @@ class Remark(NamedTuple):
     file: str = ""  # If it is not the one that was submitted.
 
     def __str__(self) -> str:
-        place = ", ".join(filter(None, [self.file, self.line and f"line {self.line}"]))
+        place = ", ".join(filter(None, [self.file, f"line {self.line}" if self.line else ""]))
         return f"{place}: {self.text}" if place else self.text
 
 
