@@ -118,6 +118,16 @@ def test_a_disk_that_fills_before_the_cache_does_is_given_room(tmp_path):
     assert cache.has(used)
 
 
+def test_a_flood_of_tiny_files_is_bounded_and_spares_a_large_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("gridagent.files.cache.MOST_ENTRIES", 10)
+    large, used = Need(Key("files", "large"), 20, "large"), Need(Key("files", "used"), 0, "used")
+    tiny = [Need(Key("files", f"tiny{number}"), 0, "tiny") for number in range(9)]
+    cache = Cache(tmp_path / "cache", 1000, SmallDisk(), lambda: {used.key}, lambda: None)
+    for need in (large, used, *tiny):
+        asyncio.run(cache.get(need))
+    assert [need for need in (large, used, *tiny) if not cache.has(need)] == tiny[:2]
+
+
 def test_a_link_put_in_the_place_of_the_cache_is_not_followed(tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     (tmp_path / "cache").symlink_to(elsewhere)

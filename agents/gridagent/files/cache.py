@@ -15,6 +15,8 @@ from gridagent.files.shelves import Key, Label, Shelves, remove
 from gridagent.files.threads import in_own_thread
 from gridconsole import protocol
 
+MOST_ENTRIES = 10_000  # Each fetch looks through them all, and tiny files would never reach the limit of size.
+
 
 class Need(NamedTuple):
     key: Key
@@ -132,11 +134,18 @@ class Cache:
         excess += sum(each.size for key, each in self._fetches.items() if key not in self._labels)
         with contextlib.suppress(OSError):
             unfinished = set(self.shelves.parts.iterdir()) - set(map(self.shelves.part, self._fetches))
-            if excess + sum(each.stat().st_size for each in unfinished) <= 0:
-                return
-            for part in unfinished:
-                part.unlink()
-            _remove_soon(*self._evict_unused(excess))
+            if excess + sum(each.stat().st_size for each in unfinished) > 0:
+                for part in unfinished:
+                    part.unlink()
+                _remove_soon(*self._evict_unused(excess))
+            if len(self._labels) > MOST_ENTRIES:
+                _remove_soon(*self._evict_smallest(len(self._labels) - MOST_ENTRIES * 9 // 10))
+
+    def _evict_smallest(self, count: int) -> list[Path]:
+        """They cost the least to fetch again, and a flood of them must not push out a large package."""
+        kept = self._in_use() | self._fetches.keys()
+        unused = [key for key in self._labels if key not in kept]
+        return list(map(self._evict, heapq.nsmallest(count, unused, key=lambda key: self._labels[key].size)))
 
     def _evict_unused(self, size: int) -> list[Path]:
         kept, evicted = self._in_use() | self._fetches.keys(), []
