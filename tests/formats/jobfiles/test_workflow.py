@@ -197,3 +197,14 @@ def test_limits(monkeypatch, module, limit, value, message):
     monkeypatch.setattr(module, limit, value)
     with pytest.raises(JobFileError, match=message):
         read('[defaults]\nfile = "align.sbatch"\n[steps]\na = {}\nb.array = "1-7:2"\nc.after = ["a", "b"]')
+
+
+@pytest.mark.parametrize(
+    ("written", "script"),
+    [
+        ("\n\n    #!/usr/bin/python3\n    if 1:\n        print(1)\n    ", "#!/usr/bin/python3\nif 1:\n    print(1)\n"),
+        ("\n#!/bin/sh\ncat <<END\n  \nEND\n", "#!/bin/sh\ncat <<END\n  \nEND\n"),
+    ],
+)
+def test_an_indented_script_is_run_by_its_own_interpreter(written, script):
+    assert jobs(f'[steps.a]\nscript = """{written}"""\n')["a"]["script"] == script

@@ -1,6 +1,7 @@
 """The keys of a step's table, and the fields of a request that they become."""
 
 import posixpath
+import textwrap
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from difflib import get_close_matches
@@ -60,6 +61,11 @@ def _duration(value: int | str) -> int:
     return parse_duration_s(str(value))
 
 
+def _script(text: str) -> str:
+    """A `#!` line counts only at the very start, and TOML keeps the indentation of a block of text."""
+    return textwrap.dedent(text).lstrip() if text.lstrip().startswith("#!") and not text.startswith("#!") else text
+
+
 def _words(values: list[Word]) -> list[str]:
     return list(map(str, values))
 
@@ -104,7 +110,9 @@ KEYS: dict[str, Key] = {
         'a line for the shell, or a list such as ["python", "train.py"]',
         convert=lambda value: value if isinstance(value, str) else _words(value),
     ),
-    "script": Key(Annotated[str, Meta(pattern=r"\S")], "a script's text. To name a script's file, use `file`"),
+    "script": Key(
+        Annotated[str, Meta(pattern=r"\S")], "a script's text. To name a script's file, use `file`", convert=_script
+    ),
     "file": Key(Path, "a job file's path"),
     "arguments": Key(list[Word], 'a list, such as ["--fast", "3"]', convert=_words),
     "tasks": Key(Positive, "a whole number from 1", "task_count"),
