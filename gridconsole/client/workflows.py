@@ -39,6 +39,7 @@ class Workflow(Struct):
 
 class NewWorkflow(Workflow):
     jobs: dict[str, int]
+    warnings: list[str]
 
 
 class StepWait(Struct):

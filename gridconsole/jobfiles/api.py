@@ -11,6 +11,7 @@ from gridconsole.jobfiles.services import JobFile
 from gridconsole.jobs.advice import submission_warnings
 from gridconsole.jobs.models import Job
 from gridconsole.ui.refusals import Refusal
+from gridconsole.workflows.forewarning import workflow_warnings
 
 router = Router(tags=["Job files"])
 _TASKS_LISTED = 1000
@@ -66,4 +67,4 @@ def submit_job_file(request: HttpRequest, body: JobFileRequest) -> dict[str, Any
     warnings = list(map(str, file.reading.warnings))
     if isinstance(made, Job):
         return {"job": made.id, "workflow": None, "url": made.url, "warnings": [*warnings, *submission_warnings(made)]}
-    return {"job": None, "workflow": made.id, "url": made.url, "warnings": warnings}
+    return {"job": None, "workflow": made.id, "url": made.url, "warnings": [*warnings, *workflow_warnings(made)]}

@@ -23,6 +23,7 @@ from gridconsole.jobs.forms import JobForm
 from gridconsole.jobs.models import Job
 from gridconsole.pools.navigation import choose_pool
 from gridconsole.ui.refusals import Refusal
+from gridconsole.workflows.forewarning import workflow_warnings
 
 
 @page
@@ -71,11 +72,9 @@ def _answer(request: HttpRequest, user: User, form: JobFileForm, data: QueryDict
 
 def _submit(request: HttpRequest, file: JobFile) -> str:
     made = file.submit()
-    if not isinstance(made, Job):
-        return f"/workflows/{made.id}"
-    for warning in submission_warnings(made):
+    for warning in submission_warnings(made) if isinstance(made, Job) else workflow_warnings(made):
         messages.warning(request, warning)
-    return f"/jobs/{made.id}"
+    return f"/jobs/{made.id}" if isinstance(made, Job) else f"/workflows/{made.id}"
 
 
 def _dropped(request: HttpRequest) -> dict[str, bytes]:

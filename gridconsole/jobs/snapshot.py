@@ -26,7 +26,7 @@ _MOST_COHORTS = 5000
 
 _AMOUNTS = ("cpus", "memory_mb", "disk_mb", "exclusive", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb")
 _ASKED = (*_AMOUNTS, "requirements", "rank", "is_staged")
-_ALIKE = (*_ASKED, "attributes", "time_limit_s", "rerunnable", "owner_id", "project__name", "queue", "nodes", "same")
+ALIKE = (*_ASKED, "attributes", "time_limit_s", "rerunnable", "owner_id", "project__name", "queue", "nodes", "same")
 _ADDED_UP = ("cpus", "memory_mb", "job__disk_mb")
 _HELD = ("node_id", "cpus", "memory_mb", "since", "gpu_uuids", "slot", "borrowed", "borrowed_gpus", "eviction")
 _OF_A_CLAIM = (*_HELD, "job__rerunnable", "job__owner__username", "job__project__name", "job__disk_mb")
@@ -133,7 +133,7 @@ def _claims(rows: QuerySet[Node], nodes: dict[int, scheduling.Node], has_owners:
 def waiting_jobs(pool_id: int) -> list[Cohort]:
     """The oldest cohorts, if there are very many."""
     waiting = Job.objects.filter(pool=pool_id, finished_at=None, queued__gt=0)
-    alike = waiting.values(*_ALIKE).annotate(first=Min("id"), last=Max("id"), size=Count("id")).order_by("first")
+    alike = waiting.values(*ALIKE).annotate(first=Min("id"), last=Max("id"), size=Count("id")).order_by("first")
     rows = list(alike.values_list("first", "last", "size")[:_MOST_COHORTS])
     samples = Job.objects.for_matching().in_bulk([first for first, _, _ in rows])
     return [Cohort(for_scheduler(samples[first]), sorted({first, last}), size) for first, last, size in rows]

@@ -11,6 +11,7 @@ from gridconsole.ui.inputs import Line
 from gridconsole.ui.rest import Page, Paging
 from gridconsole.workflows import services
 from gridconsole.workflows.compression import takes_gzip
+from gridconsole.workflows.forewarning import workflow_warnings
 from gridconsole.workflows.progress import Progress, StepState, WorkflowState, progress_of, progress_of_each
 from gridconsole.workflows.queries import as_rows, find_workflow, search_workflows, steps_of, waits_of
 from gridconsole.workflows.remarks import remarks_on
@@ -34,6 +35,7 @@ class WorkflowOut(Schema):
 
 class NewWorkflowOut(WorkflowOut):
     jobs: dict[str, int] = Field(description="Each step's job, by the step's name.")
+    warnings: list[str] = Field(description="Such as that no node suits a step.")
 
 
 class StepWaitOut(Schema):
@@ -84,7 +86,8 @@ def submit_workflow(
 ) -> dict[str, Any]:
     """All of it is accepted, or none. A large body may be sent with `Content-Encoding: gzip`."""
     workflow = services.submit(signed_in(request), body, idempotency_key)
-    return {**_shown(progress_of(workflow)), "jobs": dict(workflow.steps.values_list("name", "job_id"))}
+    jobs = dict(workflow.steps.values_list("name", "job_id"))
+    return {**_shown(progress_of(workflow)), "jobs": jobs, "warnings": workflow_warnings(workflow)}
 
 
 @router.get("/workflows", response=Page[WorkflowOut])

@@ -118,3 +118,11 @@ def test_a_body_may_be_compressed_within_a_limit(alice, monkeypatch):
     assert "is not gzip" in alice.rest("POST", "/workflows", b"{} and more", **packed).json()["detail"]
     monkeypatch.setattr(compression, "MAX_UNPACKED_BYTES", 10)
     assert alice.rest("POST", "/workflows", body, **packed).status_code == 413
+
+
+def test_late_steps_that_no_node_suits_are_warned_of_at_once(alice, bench):
+    bench.node(cpus=4)
+    new = submit(alice, step("a"), step("wide", "a", cpus=400), step("wide too", "wide", cpus=400), step("last", "a"))
+    assert new["warnings"] == [
+        "Step wide and 1 more: Nothing could run it now. No node has 400 cores; at 4 cores, 1 node would do."
+    ]

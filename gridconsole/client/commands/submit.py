@@ -138,10 +138,9 @@ def _send(reading: Reading, overrides: Mapping[str, Any], *, wait: bool, quiet: 
             raise GridError("\n".join([str(error), *ways]), error.status, error.fields) from None
         if not (quiet or as_json):
             _announce(sent, reading, aside=wait)
-        if isinstance(sent, NewJob):
-            if not quiet and (wait or not as_json):  # Otherwise they are in the JSON.
-                warn(sent.warnings)
-            sent.warnings[:0] = map(str, reading.warnings)
+        if not quiet and (wait or not as_json):  # Otherwise they are in the JSON.
+            warn(sent.warnings)
+        sent.warnings[:0] = map(str, reading.warnings)
         if wait:
             sys.exit(waiting.see_through(client, sent, reading.steps, quiet=quiet, as_json=as_json))
     if as_json:
