@@ -6,6 +6,7 @@ import hashlib
 import io
 import os
 import posixpath
+import shutil
 import stat
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +14,8 @@ from http import HTTPStatus
 from typing import IO
 
 from gridconsole.client.commands.paging import every_page
+from gridconsole.client.freshness import Freshness, likeness
+from gridconsole.client.records import Job
 from gridconsole.client.results import Fetched, NamedStreams, Result, ResultCalls
 from gridconsole.client.transfers import Tell, Ticker
 from gridconsole.client.transport import GridError, Unreachable
@@ -28,48 +31,50 @@ _SMALL_AT_ONCE = 200
 
 
 def fetch(
-    client: ResultCalls, job_id: int, folder: str | os.PathLike[str], task: int | None, checkpoints: bool, tell: Tell
+    client: ResultCalls, job: Job, folder: str | os.PathLike[str], task: int | None, checkpoints: bool, tell: Tell
 ) -> Fetched:
-    client.results(job_id, task=task, limit=1)  # A job or task that does not exist is refused before a folder is made.
+    client.results(job.id, task=task, limit=1)  # A task that does not exist is refused before a folder is made.
     try:
         inside = Confined(folder)
     except OSError as error:
         raise GridError(f"Cannot write in {os.fspath(folder)}: {error.strerror}.") from None
     with inside:
-        fetcher = _Fetcher(client, job_id, task, inside, tell)
+        fetcher = _Fetcher(client, job, task, inside, tell, Freshness(job.submitted_at.timestamp()))
         if checkpoints:
             fetcher.checkpoints()
         else:
             # Every task's are listed, so that a file lands in the same place whether or not its task is fetched alone.
-            fetcher.results(every_page(functools.partial(client.results, job_id)).items)
-            fetcher.streams(every_page(functools.partial(client.named_streams, job_id)).items)
+            fetcher.results(every_page(functools.partial(client.results, job.id)).items)
+            fetcher.streams(every_page(functools.partial(client.named_streams, job.id)).items)
         return fetcher.fetched
 
 
-def fetch_undelivered(client: ResultCalls, job_id: int, home_of: Callable[[int], str]) -> Iterator[Fetched]:
+def fetch_undelivered(
+    client: ResultCalls, job: Job, home_of: Callable[[int], str], freshness: Freshness
+) -> Iterator[Fetched]:
     """Puts what the nodes could not in each task's own folder, if this machine has that."""
     results, streams = defaultdict[str, list[Result]](list), defaultdict[str, list[NamedStreams]](list)
-    for result in every_page(functools.partial(client.results, job_id)):
+    for result in every_page(functools.partial(client.results, job.id)):
         results[home_of(result.task)].append(result)
-    for named in every_page(functools.partial(client.named_streams, job_id)):
+    for named in every_page(functools.partial(client.named_streams, job.id)):
         streams[home_of(named.task)].append(named)
     for home in filter(os.path.isdir, sorted(results.keys() | streams.keys())):
         with Confined(home) as inside:
-            fetcher = _Fetcher(client, job_id, None, inside, lambda text: None)
+            fetcher = _Fetcher(client, job, None, inside, lambda text: None, freshness)
             # Where tasks gave one name, their nodes have replaced each other's files, as their schedulers' would.
             is_shared = tasks_clash(results[home])
-            fetcher.results([each for each in results[home] if not _is_delivered(each, home, is_shared)])
-            fetcher.streams([each for each in streams[home] if not _are_delivered(each, home)])
+            fetcher.results(
+                [each for each in results[home] if not _is_delivered(each, inside.path, is_shared, freshness)]
+            )
+            fetcher.streams(streams[home], trusts_nodes=True)
             yield fetcher.fetched
 
 
-def _is_delivered(result: Result, home: str, is_shared: bool) -> bool:
+def _is_delivered(result: Result, home: str, is_shared: bool, freshness: Freshness) -> bool:
     """As far as can be told without its digest."""
-    return bool(result.to or is_shared) and os.path.lexists(os.path.join(home, result.to or result.name))
-
-
-def _are_delivered(named: NamedStreams, home: str) -> bool:
-    return all(os.path.exists(os.path.join(home, path)) for path in (named.stdout, named.stderr))
+    path = os.path.join(home, result.to or result.name)
+    is_there = freshness.is_from_nodes(path) if result.kind == "file" else os.path.lexists(path)
+    return bool(result.to or is_shared) and is_there
 
 
 def tasks_clash(results: Iterable[Result]) -> bool:
@@ -110,8 +115,11 @@ class _Source:
 
 
 class _Fetcher:
-    def __init__(self, client: ResultCalls, job_id: int, task: int | None, inside: Confined, tell: Tell) -> None:
-        self._client, self._job_id, self._task, self._inside, self._tell = client, job_id, task, inside, tell
+    def __init__(
+        self, client: ResultCalls, job: Job, task: int | None, inside: Confined, tell: Tell, freshness: Freshness
+    ) -> None:
+        self._client, self._job_id, self._task, self._inside, self._tell = client, job.id, task, inside, tell
+        self._freshness, self._appends = freshness, bool((job.staging or {}).get("append"))
         self.fetched = Fetched(inside.path)
 
     @contextlib.contextmanager
@@ -157,11 +165,10 @@ class _Fetcher:
         found = self._inside.status(name)
         if found and stat.S_ISDIR(found.st_mode):
             raise UnsafePath(f"{shown(name)} is already a folder")
-        if found and stat.S_ISREG(found.st_mode) and found.st_size == size:
-            with self._inside.read(name) as file:
-                if _hash_of(file).hexdigest() == digest:
-                    self.fetched.present.append(name)
-                    return
+        self._freshness.record_made(self._path(name), digest)
+        if found and stat.S_ISREG(found.st_mode) and self._is_kept(name, digest, found.st_size == size):
+            self.fetched.present.append(name)
+            return
         partial = _partial_name(name, digest)
         begun = self._inside.status(partial)
         going_on = f", going on from {format_bytes(begun.st_size)}" if begun and begun.st_size else ""
@@ -175,12 +182,28 @@ class _Fetcher:
             self._inside.remove(partial)
         raise GridError("what arrived does not match its SHA-256")
 
+    def _is_kept(self, name: str, digest: str, is_same_size: bool) -> bool:
+        may_be_later = self._freshness.may_be_later_steps(self._path(name))
+        if not (is_same_size or may_be_later):
+            return False
+        with self._inside.read(name) as file:
+            own = _hash_of(file).hexdigest()
+        if may_be_later and not self._freshness.was_made(self._path(name), own):
+            self.fetched.notes.append(f"{name} has changed since job {self._job_id} made it, and is left as it is.")
+            return True
+        return own == digest
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self._inside.path, name)
+
     def _finish(self, partial: str, name: str, size: int) -> None:
         self._inside.rename(partial, name)
+        self._freshness.record_brought(self._path(name))
         self.fetched.written.append(name)
         self.fetched.size += size
 
-    def streams(self, named: list[NamedStreams]) -> None:
+    def streams(self, named: list[NamedStreams], *, trusts_nodes: bool = False) -> None:
+        """With `trusts_nodes`, a file that has been written since the submission is not compared with its stream."""
         parts = defaultdict[tuple[int, str], list[tuple[str, int]]](list)
         for each in named:
             for stream in STREAMS:
@@ -188,26 +211,61 @@ class _Fetcher:
                     parts[each.task, path] += [(stream, each.attempt)] if getattr(each, f"{stream}_size") else []
         askers = Counter(_stream_name(path).casefold() for _, path in parts)
         for (task, path), sources in parts.items():
-            if self._task in (None, task) and not (os.path.isabs(path) and os.path.isfile(path)):
-                name = _stream_name(path)
+            is_delivered = (trusts_nodes or os.path.isabs(path)) and self._freshness.is_from_nodes(self._path(path))
+            if self._task in (None, task) and not is_delivered:
+                name = f"task-{task}/" * (askers[_stream_name(path).casefold()] > 1) + _stream_name(path)
                 with self._going_on_after(path):
-                    self._stream(f"task-{task}/" * (askers[name.casefold()] > 1) + name, task, sources)
+                    self._stream(name, task, sources, is_as_asked=name == path or name.startswith(f"task-{task}/"))
+                    if name != path and name in self.fetched.written[-1:]:
+                        self._note_elsewhere(path, name)
 
-    def _stream(self, name: str, task: int, sources: list[tuple[str, int]]) -> None:
-        if self._inside.status(name):
-            self.fetched.present.append(name)
+    def _note_elsewhere(self, path: str, name: str) -> None:
+        if os.path.isfile(self._path(path)) and not self._freshness.is_from_nodes(self._path(path)):
+            self.fetched.notes.append(f"{path} is not from job {self._job_id}, whose output is in {name}.")
+
+    def _stream(self, name: str, task: int, sources: list[tuple[str, int]], *, is_as_asked: bool) -> None:
+        """Under any other name than it asked for, what is here may have nothing to do with the job."""
+        found, partial = self._inside.status(name), _partial_name(name, "stream")
+        if found and not stat.S_ISREG(found.st_mode):
+            self._keep_other(name, task)
             return
-        partial = _partial_name(name, "stream")
         try:
             with self._inside.create(partial) as file:
                 for stream, attempt in sources:
                     file.writelines(self._client.read_stream(self._job_id, task, stream, attempt, tell=self._tell))
                 size = file.tell()
-        except GridError:
-            self._inside.remove(partial)
-            raise
-        self._tell(f"{name} ({format_bytes(size)})")
-        self._finish(partial, name, size)
+            if found and not self._gives_way(name, partial, task, is_as_asked):
+                return
+            self._tell(f"{name} ({format_bytes(size)}){', over the one that was here' if found else ''}")
+            self._finish(partial, name, size)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                self._inside.remove(partial)
+
+    def _gives_way(self, name: str, partial: str, task: int, is_as_asked: bool) -> bool:
+        """Whether the file that is here is to be replaced. For a job that appends, `partial` first takes it in."""
+        is_stale = is_as_asked and not self._freshness.is_from_nodes(self._path(name))
+        with self._inside.read(name) as here, self._inside.read(partial) as stream:
+            if is_stale and self._appends:
+                with self._inside.create(joined := _partial_name(name, "joined")) as file:
+                    shutil.copyfileobj(here, file)
+                    shutil.copyfileobj(stream, file)
+                self._inside.rename(joined, partial)
+                return True
+            found = likeness(here, stream, may_follow=self._appends)
+        if found == "begins" or (found == "differs" and is_stale):
+            return True
+        if found == "holds":
+            self.fetched.present.append(name)
+        else:
+            self._keep_other(name, task)
+        return False
+
+    def _keep_other(self, name: str, task: int) -> None:
+        self.fetched.present.append(name)
+        self.fetched.notes.append(
+            f"{name} is left as it is, though it is not what the console has for task {task} of job {self._job_id}."
+        )
 
 
 def _stream_name(path: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 from msgspec import Struct
 
-from gridconsole.client.records import Page
+from gridconsole.client.records import Job, Page
 from gridconsole.client.transfers import Patience, Tell
 from gridconsole.client.transport import GridError, Transport, Unreachable
 
@@ -133,14 +133,15 @@ class ResultCalls(Transport):
         tell: Tell | None = None,
         strict: bool = True,
     ) -> Fetched:
-        """Brings the job's results into the folder, and its streams if it named files for them that are not there.
+        """Brings the job's results into the folder, and its streams if it named files for them.
 
         With `checkpoints`, it brings those instead, as tar archives. `tell` is given the name of each file as it
         starts. If a file cannot be fetched the rest still are, and then `GridError` is raised, unless not `strict`.
         """
         from gridconsole.client.fetching import fetch  # Most commands have no use for it.
 
-        fetched = fetch(self, job_id, folder, task, checkpoints, tell or (lambda text: None))
+        job = self._call(Job, "GET", f"/jobs/{job_id}")
+        fetched = fetch(self, job, folder, task, checkpoints, tell or (lambda text: None))
         if strict and fetched.problems:
             raise GridError(" ".join(fetched.problems[:5]))
         return fetched

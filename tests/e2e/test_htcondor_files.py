@@ -111,3 +111,12 @@ def test_a_child_whose_input_was_never_made_says_so(submit, workspace):
     child = "executable = /bin/true\ntransfer_input_files = lost\nerror = err\nqueue\n"
     submit({"flow": "JOB A none NOOP\nJOB B child\nPARENT A CHILD B\n", "child": child}, code=1)
     assert f"The input {workspace}/lost was not made" in contents(workspace, "err")[0]
+
+
+@pytest.mark.parametrize("transfer", ["YES", "IF_NEEDED"])
+def test_a_childs_program_and_standard_input_are_as_its_parent_left_them(submit, workspace, transfer):
+    parent = "shell = rm run in; printf '#!/bin/sh\\necho new $how; cat' >run; chmod +x run; echo fresh >in\nqueue\n"
+    child = f"executable = run\ninput = in\noutput = out\nerror = err\nshould_transfer_files = {transfer}\n"
+    files = {"a": parent, "b": f"{child}environment = how=mine\nqueue\n", "run": "#!/bin/sh\necho old\n", "in": "stale"}
+    submit({"flow": "JOB A a\nJOB B b\nPARENT A CHILD B\n", **files})
+    assert contents(workspace, "out", "err") == ["new mine\nfresh\n", ""]

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 
 def grid(console, folder, *words):
     return console.run("grid", *words, cwd=folder)
@@ -61,3 +63,72 @@ def test_a_pbs_script_sent_to_the_console_runs_beside_its_files(console):
     job_id = console.admin.submit_job_file(text, files=files).job
     assert console.admin.wait(job_id, timeout_s=60).state == "completed"
     assert console.admin.output(job_id, 0, "stdout") == b"here\n"
+
+
+@pytest.fixture
+def home(workspace, as_root):
+    """A folder that the node does not share, since the job's account cannot enter it."""
+    (folder := workspace / "private").mkdir(mode=0o700)
+    return folder
+
+
+def test_a_second_run_replaces_the_output_files_of_the_first(console, home):
+    (home / "job").write_text("shell = echo $(say); echo $(moan) | tr -d '\\n' >&2\noutput = out\nerror = err\nqueue\n")
+    for words, expected in ((["say=one", "moan=ow"], ["one\n", "ow"]), (["say=two"], ["two\n", ""])):
+        assert grid(console, home, "submit", "--wait", "job", *words).returncode == 0
+        assert [(home / name).read_text() for name in ("out", "err")] == expected
+    job = json.loads(grid(console, home, "submit", "--json", "job", "say=six").stdout)
+    console.admin.wait(job["id"], timeout_s=60)
+    assert console.admin.fetch(job["id"], home).written == ["out"] and (home / "out").read_text() == "six\n"
+
+    (home / "out").write_text("my notes\n")
+    (note,) = console.admin.fetch(job["id"], home).notes
+    assert note.startswith("out is left as it is") and (home / "out").read_text() == "my notes\n"
+    assert sorted(each.name for each in home.iterdir()) == ["err", "job", "out"]
+
+
+def test_a_job_that_appends_adds_to_the_file_once(console, home):
+    (home / "job").write_text("#!/bin/sh\n#SBATCH -o log --open-mode=append\necho new\n")
+    (home / "log").write_text("old\n")
+    job = json.loads(grid(console, home, "submit", "--wait", "--json", "job").stdout)
+    assert console.admin.fetch(job["id"], home).notes == [] and (home / "log").read_text() == "old\nnew\n"
+
+
+def test_an_old_file_outside_the_folder_is_not_taken_for_this_runs(console, home):
+    (home / "run").mkdir()
+    for name in ("made", "said"):
+        (home / name).write_text("old\n")
+    job = 'shell = echo new | tee made\ninitialdir = run\noutput = ../said\ntransfer_output_remaps = "made=../made"\n'
+    (home / "job").write_text(f"{job}queue\n")
+    ran = grid(console, home, "submit", "--wait", "job")
+    assert "../said is not from job" in ran.stderr and "made was meant for ../made" in ran.stderr
+    assert [(home / "run" / name).read_text() for name in ("made", "said")] == ["new\n", "new\n"]
+
+
+CHAIN = "JOB A {\n%s\n}\nJOB B {\n%s\n}\nPARENT A CHILD B\n"
+
+
+def test_waiting_does_not_undo_what_a_later_step_did_in_the_folder(console, workspace):
+    (workspace / "dag").write_text(CHAIN % ("shell = echo a >f\ntransfer_output_files = f", "shell = echo b >>f"))
+    assert grid(console, workspace, "submit", "--wait", "dag").returncode == 0
+    assert (workspace / "f").read_text() == "a\nb\n"
+
+
+def test_of_two_steps_files_with_one_name_the_later_comes_home(console, home):
+    (home / "dag").write_text(CHAIN % tuple(f"shell = echo {word} | tee f\noutput = out" for word in "ab"))
+    assert grid(console, home, "submit", "--wait", "dag").returncode == 0
+    assert [(home / name).read_text() for name in ("f", "out")] == ["b\n", "b\n"]
+
+
+@pytest.mark.parametrize("takes", ["transfer_input_files = f", "input = f"])
+def test_a_child_without_the_folder_does_not_pass_off_an_old_input_as_new(console, home, takes):
+    (home / "f").write_text("old\n")
+    child = f"shell = cat f\n{takes}\noutput = out\nerror = err"
+    (home / "dag").write_text(CHAIN % ("shell = true", child))
+    assert grid(console, home, "submit", "--wait", "dag").returncode == 0
+    said = f"This node cannot reach {home}/f, so the task has what was there at submission.\n"
+    assert [(home / name).read_text() for name in ("out", "err")] == ["old\n", said]
+
+    (home / "dag").write_text(CHAIN % ("shell = echo new\noutput = f", child))
+    assert grid(console, home, "submit", "--wait", "dag").returncode == 1
+    assert (home / "out").read_text() == "" and f"The input {home}/f was not made" in (home / "err").read_text()

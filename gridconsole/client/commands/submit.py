@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any, TextIO
@@ -129,6 +130,7 @@ def _in_file(error: JobFileError, path: str) -> str:
 
 
 def _send(reading: Reading, overrides: Mapping[str, Any], *, wait: bool, quiet: bool, as_json: bool) -> None:
+    since = time.time()
     with Client() as client:
         try:
             sent = send_reading(client, reading, None if quiet or as_json else lambda text: say(text, aside=True))
@@ -142,7 +144,7 @@ def _send(reading: Reading, overrides: Mapping[str, Any], *, wait: bool, quiet: 
             warn(sent.warnings)
         sent.warnings[:0] = map(str, reading.warnings)
         if wait:
-            sys.exit(waiting.see_through(client, sent, reading.steps, quiet=quiet, as_json=as_json))
+            sys.exit(waiting.see_through(client, sent, reading.steps, quiet=quiet, as_json=as_json, since=since))
     if as_json:
         show_json(sent)
     elif quiet:

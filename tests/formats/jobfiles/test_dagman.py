@@ -2,6 +2,7 @@ import pytest
 
 from gridconsole.formats.jobfiles import detect
 from gridconsole.formats.jobfiles.reading import JobFileError
+from gridconsole.formats.jobfiles.summary import in_words
 from tests.formats.jobfiles.submit_files import read_dag, warnings_of
 
 FILES = {"n.sub": "executable = /bin/echo\narguments = \"$(JOB) '$(x)'\"\nqueue\n"}
@@ -108,6 +109,45 @@ def test_a_childs_input_need_not_exist_yet():
     reading = read_dag(TWO + "PARENT A CHILD B", files)
     assert [[each["path"] for each in job["inputs"]] for job in jobs(reading).values()] == [["here", "later"], ["here"]]
     assert "n.sub, line 2: transfer_input_files: what a parent makes" in warnings_of(reading)[0]
+
+
+@pytest.mark.parametrize(
+    ("makes", "takes", "is_sent"),
+    [
+        ("transfer_output_files = d/f", "f", False),
+        ("transfer_output_files = d/f", "d/f", True),
+        ("transfer_output_files = d", "d/f", False),
+        ('transfer_output_remaps = "x = d/f"', "d", False),
+        ("initialdir = d\noutput = f", "d/f", False),
+        ("output = r1.$(Process)", "r1.0", False),
+        ("output = r2.$(Process)", "r1.0", True),
+        ("transfer_output_files = d/", "f", True),
+    ],
+)
+def test_what_an_ancestor_remakes_is_not_sent(makes, takes, is_sent):
+    files = dict.fromkeys(["f", "d/f", "r1.0"], "")
+    files |= {"a": f"shell = :\n{makes}\nqueue", "c": f"shell = :\ntransfer_input_files = {takes}\nqueue"}
+    text = "JOB A a\nJOB B b NOOP\nJOB C c\nJOB X x NOOP\nJOB Y c\n"
+    made = jobs(read_dag(text + "PARENT A CHILD B\nPARENT B CHILD C\nPARENT X CHILD Y", files))
+    assert bool(made["C"].get("inputs")) is is_sent and made["Y"]["inputs"]
+
+
+@pytest.mark.parametrize("folder", ["", "sub/"])
+def test_with_no_folder_nothing_can_pass_between_nodes(folder):
+    files = {"a": "shell = :\noutput = $(o)\nqueue", "b": "shell = cat\ninput = f\nqueue", "f": "old"}
+    files = {folder + name: text for name, text in files.items()}
+    where = f"DIR {folder}" * bool(folder)
+    text = f"JOB A a {where}\nJOB B b {where}\nPARENT A CHILD B\n"
+    reading = read_dag(text, files, folder="")
+    assert jobs(reading)["B"]["inputs"] == [{"source": f"{folder}f", "path": "f"}]
+    assert "line 2: input: with no folder to run in, nothing that a parent makes" in warnings_of(reading)[0]
+    with pytest.raises(JobFileError, match=f"line 2: input: node A makes {folder}f, which can pass only through"):
+        read_dag(text + 'VARS A o="f"', files, folder="")
+
+
+def test_a_childs_command_is_shown_as_its_file_gave_it():
+    reading = read_dag(TWO + "PARENT A CHILD B", {"n.sub": "executable = run\narguments = -- x\nqueue", "run": ""})
+    assert [in_words(step).first_tasks[0].command for step in reading.steps] == ["./run -- x"] * 2
 
 
 def test_all_nodes_agree_on_the_id_of_the_run():
