@@ -23,6 +23,12 @@ MAX_NAME_LENGTH = 200
 MAX_PATH_LENGTH = 4096
 MAX_PRIORITY = 1000
 EVERY_END = ("completed", "failed", "cancelled")
+CORES_OF_A_SMALL_NODE = 16
+# As patterns, with what a web page or a word processor puts in their place.
+BLANK = r"(?:[^\S\n]|[\u200b-\u200f\u2060\ufeff])"
+DASH = r"[-\u2010-\u2015\u2212]"
+_SHAPED_AS_A_DIRECTIVE = re.compile(rf"{BLANK}*#!?([A-Za-z]{{3,8}}):?{BLANK}*{DASH}")
+_CURLY_QUOTE = re.compile("(?:^|=)[\u2018\u201c\u201d\u201e]")
 
 T = TypeVar("T")
 
@@ -138,6 +144,8 @@ class Draft:
                 raise option.refusal(refused[option.name])
             if option.name in ignored:
                 self.ignore(option, ignored[option.name])
+            elif option.line and _CURLY_QUOTE.search(option.value):
+                self.warn(option, "its curly quotes become part of the value. Type them again")
 
     def export(self, variables: Mapping[str, object]) -> None:
         """Values that are to arrive as they are."""
@@ -160,7 +168,12 @@ class Draft:
         if most:
             self.job["max_running"] = min(most, count_of(self.runs))
 
+    def warn_if_unexpanded(self, option: Option, advice: str = "Write the path out") -> None:
+        if re.search(r"^~|\$", option.value):
+            self.warn(option, f"~ and variables are not expanded here. {advice}")
+
     def absolute(self, option: Option) -> str:
+        self.warn_if_unexpanded(option)
         if not option.value.startswith("/") and not self.surroundings.folder:
             raise option.refusal("must be an absolute path, since the job is not submitted from a folder")
         return posixpath.normpath(posixpath.join(self.surroundings.folder, option.value))
@@ -196,6 +209,14 @@ def plain_script(text: str) -> str:
 
 def is_command(line: str) -> bool:
     return line.lstrip()[:1] not in ("", "#")
+
+
+def is_nearly(mark: str, line: str) -> bool:
+    """Whether it was meant as a directive, though the scheduler would take it for a comment."""
+    if not (found := _SHAPED_AS_A_DIRECTIVE.match(line)):
+        return False
+    typed, word = found[1].upper(), mark.removeprefix("#").upper()
+    return sorted(typed) == sorted(word) or difflib.SequenceMatcher(None, typed, word).ratio() > 0.8
 
 
 def too_late(mark: str, line: int, first_command: int) -> Remark:

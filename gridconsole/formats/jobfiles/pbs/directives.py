@@ -3,11 +3,22 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from gridconsole.formats.jobfiles.batch import Option, Word, is_command, shown, split_outside_quotes, too_late
+from gridconsole.formats.jobfiles.batch import (
+    BLANK,
+    DASH,
+    Option,
+    Word,
+    is_command,
+    is_nearly,
+    shown,
+    split_outside_quotes,
+    too_late,
+)
 from gridconsole.formats.jobfiles.pbs.options import GRAMMAR
 from gridconsole.formats.jobfiles.reading import JobFileError, Remark
 
 _PIECE = re.compile(r"""(?P<gap>\s+)|"(?P<double>[^"]*)"|'(?P<single>[^']*)'|\\?(?P<bare>.)""")
+_AFTER_THE_PREFIX = re.compile(rf"{BLANK}|{DASH}|$")
 _BETWEEN_ATTRIBUTES = re.compile(r",(?=\s*\w+=)")
 _NAME = re.compile(r"[A-Za-z][\w.-]{0,79}", re.ASCII)
 
@@ -18,7 +29,7 @@ def in_script(script: str, prefix: str) -> tuple[list[Option], list[Remark]]:
     first_command, has_slurm_lines = 0, False
     lines = enumerate((line.strip() for line in script.split("\n")), start=1)
     for number, line in lines if prefix else ():
-        if line.startswith(prefix) and not line[len(prefix) :][:1].strip("- \t"):
+        if line.startswith(prefix) and _AFTER_THE_PREFIX.match(line, len(prefix)):
             if first_command:
                 warnings.append(too_late(prefix, number, first_command))
                 continue
@@ -26,7 +37,7 @@ def in_script(script: str, prefix: str) -> tuple[list[Option], list[Remark]]:
             while parts[-1].endswith("\\"):
                 parts[-1:] = [parts[-1][:-1], next(lines, (0, ""))[1]]
             options += GRAMMAR.only_options([Word(text, number) for text in words("".join(parts), number)])
-        elif line.upper().startswith(f"{prefix.upper()} -"):
+        elif is_nearly(prefix, line):
             warnings.append(Remark(f"this is ignored: a directive starts with {prefix}, in that letter case", number))
         elif line.startswith("#SBATCH") and not has_slurm_lines:
             has_slurm_lines = True

@@ -3,6 +3,7 @@
 import re
 
 from gridconsole.formats.jobfiles.batch import (
+    CORES_OF_A_SMALL_NODE,
     Draft,
     Option,
     grouped,
@@ -41,7 +42,9 @@ def read_resources(draft: Draft, asked: dict[str, Option]) -> None:
     chunks, origin = _chunks(draft, asked)
     if option := asked.pop("place", None):
         chunks = _placed(draft, option, chunks)
-    _read_job_wide(asked, chunks)
+    _read_job_wide(draft, asked, chunks)
+    if origin and chunks.gpu_model and not chunks.gpus:
+        draft.warn(origin, "the GPU's model is ignored, since the job asks for no GPU. Add ngpus")
     draft.job |= {"nodes": chunks.count, "cpus": chunks.cpus}
     if memory_mb := _memory_mb(draft, asked, chunks):
         draft.job["memory_mb"] = memory_mb
@@ -92,11 +95,13 @@ def _placed(draft: Draft, option: Option, chunks: Chunks) -> Chunks:
     return chunks
 
 
-def _read_job_wide(asked: dict[str, Option], chunks: Chunks) -> None:
+def _read_job_wide(draft: Draft, asked: dict[str, Option], chunks: Chunks) -> None:
     for name in ("ncpus", "procs"):
         if option := asked.pop(name, None):
             chunks.cpus = max(chunks.cpus, shared_out(option.parsed(positive), chunks.count))
             chunks.ranks = chunks.cpus if name == "procs" else chunks.ranks
+            if name == "procs" and chunks.count == 1 and chunks.cpus > CORES_OF_A_SMALL_NODE:
+                draft.warn(option, f"it waits for {chunks.cpus} cores on one node. Use nodes=N:ppn=N to spread them")
     for name in ("ngpus", "gpus"):
         if option := asked.pop(name, None):
             chunks.gpus = max(chunks.gpus, shared_out(option.parsed(whole_number), chunks.count))
@@ -128,7 +133,7 @@ def _read_placement(draft: Draft, asked: dict[str, Option]) -> None:
         for choice in filter(None, re.split("[:&]", option.value)):
             draft.require(option, f"({' || '.join(map(has_feature, choice.split('|')))})")
     if option := asked.pop("host", None):
-        draft.require(option, is_one_of([option.value]))
+        draft.require(option, is_one_of(option.value.split("+")))
     if "naccesspolicy" in asked and asked["naccesspolicy"].value.lower() in ("singlejob", "singletask"):
         del asked["naccesspolicy"]
         draft.job["exclusive"] = True

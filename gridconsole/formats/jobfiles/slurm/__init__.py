@@ -2,15 +2,15 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from gridconsole.formats.jobfiles.batch import Draft, Option, Word, plain_script
+from gridconsole.formats.jobfiles.batch import BLANK, DASH, Draft, Option, Word, plain_script
 from gridconsole.formats.jobfiles.reading import JobFileError, Reading, Surroundings
 from gridconsole.formats.jobfiles.slurm import directives, environment, placement, waiting
 from gridconsole.formats.jobfiles.slurm.options import FOR_THE_COMMAND, GRAMMAR, IGNORED, REFUSED
 from gridconsole.formats.jobfiles.slurm.resources import MEMORY_OPTIONS, read_resources
 
-_MARK = re.compile(r"^\ufeff?[ \t]*#SBATCH[ \t-]", re.MULTILINE | re.IGNORECASE)
+_MARK = re.compile(rf"^{BLANK}*#SBATCH:?(?:{BLANK}|{DASH})", re.MULTILINE | re.IGNORECASE)
 _RIVALS = (MEMORY_OPTIONS, ("cpus-per-task", "cpus-per-gpu"))  # One source may give only one of each.
 _OPPOSITES = (*_RIVALS, ("requeue", "no-requeue"), ("nodelist", "nodefile"))
 
@@ -29,9 +29,10 @@ def split_command_line(argv: Sequence[str]) -> tuple[list[str], str | None, list
     return options, rest[0] if rest else None, rest[1:]
 
 
-def asked_of_command(text: str, options: Sequence[str] = ()) -> set[str]:
+def asked_of_command(text: str, options: Sequence[str] = (), env: Mapping[str, str] | None = None) -> set[str]:
     """Which of `parsable`, `wait`, `quiet`, `test-only`, `wrap` and the like are given, however they are spelt."""
     given = [*directives.in_script(plain_script(text))[0], *directives.on_command_line(options)]
+    given += directives.in_variables(env or {})
     return {option.name for option in given} & {*FOR_THE_COMMAND, "wrap"}
 
 
@@ -50,6 +51,8 @@ def read(
     draft = Draft(surroundings, warnings=warnings)
     for source in (in_script, directives.in_variables(surroundings.env), typed):
         _take(draft, source)
+    if (wait := draft.options.get("wait")) and wait not in typed:
+        draft.ignore(wait, "give it on the command line")
     _read_script(draft, script, arguments)
     _read_names(draft)
     if "array" in draft.options:
@@ -75,7 +78,7 @@ def _take(draft: Draft, source: list[Option]) -> None:
     for option in source:
         if option.line and option.name in ("test-only", "help", "usage", "version"):
             raise option.refusal("sbatch would submit nothing. Remove it to run the job")
-        if option.line and option.name in ("wait", "wrap"):
+        if option.line and option.name == "wrap":
             draft.ignore(option, "give it on the command line")
             continue
         for opposite in next((names for names in _OPPOSITES if option.name in names), ()):

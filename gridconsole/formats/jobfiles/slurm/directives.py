@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from gridconsole.formats.jobfiles.batch import Option, Word, is_command, too_late
+from gridconsole.formats.jobfiles.batch import Option, Word, is_command, is_nearly, too_late
 from gridconsole.formats.jobfiles.reading import JobFileError, Remark
 from gridconsole.formats.jobfiles.slurm.options import ALIASES, GRAMMAR, VARIABLES
 
 HETEROGENEOUS = "heterogeneous jobs are not supported. Ask for the same on every node, or submit the parts separately"
 
 _DIRECTIVE = re.compile(r"#(?:SBATCH|SLURM(?=\s+-))(.*)")
-_NEARLY_A_DIRECTIVE = re.compile(r"\s*#!?SBATCH\s+-", re.IGNORECASE)
 _FOREIGN_DIRECTIVE = re.compile(r"(#PBS|#BSUB)\s")
 _PIECE = re.compile(r"""(?P<gap>\s+)|"(?P<double>(?:\\.|[^"\\])*)"|'(?P<single>(?:\\.|[^'\\])*)'|\\?(?P<bare>.)""")
 
@@ -25,11 +24,13 @@ def in_script(script: str) -> tuple[list[Option], list[Remark]]:
         if first_command:
             warnings += [too_late("#SBATCH", number, first_command)] if directive else []
         elif directive:
+            if directive[1].startswith(":"):
+                raise JobFileError("no colon may follow #SBATCH", number)
             words = [Word(text, number) for text in _words(directive[1], number) if text]
             if any(word.text.lower() in ("hetjob", "packjob", ":") for word in words):
                 raise JobFileError(HETEROGENEOUS, number)
             options += GRAMMAR.only_options(words)
-        elif _NEARLY_A_DIRECTIVE.match(line):
+        elif is_nearly("#SBATCH", line):
             warnings.append(Remark("this is ignored: a directive starts its line with #SBATCH, in capitals", number))
         elif found := _FOREIGN_DIRECTIVE.match(line):
             foreign.setdefault(found[1], number)

@@ -27,9 +27,9 @@ def read_files(draft: Draft) -> None:
     if mode := draft.get("open-mode", _open_mode):
         draft.job["append"] = mode == "a"
         draft.export({"SLURM_OPEN_MODE": mode})
-    for name in ("output", "error"):
-        if (option := draft.options.get(name)) and re.search(r"^~|\$", option.value):
-            draft.warn(option, "~ and variables are not expanded here, nor by Slurm. Use %j, %x, %u and the like")
+    for name in ("output", "error", "input"):
+        if option := draft.options.get(name):
+            draft.warn_if_unexpanded(option, "Nor does Slurm expand them. Use %j, %x, %u and the like")
 
 
 def read_variables(draft: Draft) -> None:

@@ -4,13 +4,12 @@ import itertools
 import re
 from typing import NamedTuple
 
-from gridconsole.formats.jobfiles.batch import Draft, Option, positive, shared_out, shown
+from gridconsole.formats.jobfiles.batch import CORES_OF_A_SMALL_NODE, Draft, Option, positive, shared_out, shown
 from gridconsole.formats.quantities import parse_size_mb
 from gridconsole.formats.resources import parse_resources
 
 MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
 _GPU_OPTIONS = ("gres", "gpus-per-node", "gpus-per-task", "gpus")
-_CORES_OF_A_SMALL_NODE = 16
 _MAX_NODES = 4096
 _SIZE = re.compile(r"[0-9]{1,15}(?:[kmgt]b?)?", re.IGNORECASE)
 _GPUS = re.compile(r"([0-9]{1,9})|([\w.+-]+)(?::([0-9]{1,9}))?", re.ASCII)
@@ -71,8 +70,12 @@ def _gpus_per_node(draft: Draft, gpus: dict[str, int], shape: _Shape) -> int:
     in_all = gpus["gpus"]
     if not any(gpus.values()) and (per_gpu := draft.get("ntasks-per-gpu", positive)):
         return shared_out(shape.tasks_per_node, per_gpu)
-    each = gpus["gres"] or gpus["gpus-per-node"] or gpus["gpus-per-task"] * shape.tasks_per_node
-    each = max(each, shared_out(in_all, shape.nodes))
+    per_node, for_tasks = gpus["gres"] or gpus["gpus-per-node"], gpus["gpus-per-task"] * shape.tasks_per_node
+    if gpus["gpus-per-node"] not in (0, per_node):
+        draft.ignore(draft.options["gpus-per-node"], "--gres decides, as in Slurm")
+    if 0 < per_node < for_tasks:
+        draft.warn(draft.options["gpus-per-task"], f"a node's tasks need {for_tasks} GPUs, so it gets those")
+    each = max(per_node, for_tasks, shared_out(in_all, shape.nodes))
     if in_all and each * shape.nodes != in_all:
         draft.warn(draft.options["gpus"], f"every node gets the same, so it has {each * shape.nodes} GPUs in all")
     return each
@@ -83,10 +86,18 @@ def _cpus_per_node(draft: Draft, shape: _Shape, gpus: int) -> int:
     if per_gpu := draft.get("cpus-per-gpu", positive):
         _need_gpus(draft.options["cpus-per-gpu"], gpus)
         cpus = max(cpus, per_gpu * gpus)
-    is_spread_by_slurm = not {"nodes", "ntasks-per-node", "nodelist", "nodefile"} & draft.options.keys()
-    if is_spread_by_slurm and "ntasks" in draft.options and shape.tasks_per_node > 1 and cpus > _CORES_OF_A_SMALL_NODE:
-        draft.warn(draft.options["ntasks"], f"it waits for {cpus} cores on one node. Add --nodes to spread the tasks")
+    if "ntasks" in draft.options and shape.tasks_per_node > 1 and cpus > CORES_OF_A_SMALL_NODE:
+        _warn_if_slurm_would_spread(draft, shape, cpus)
     return max(cpus, draft.get("mincpus", positive) or 1)
+
+
+def _warn_if_slurm_would_spread(draft: Draft, shape: _Shape, cpus: int) -> None:
+    if {"ntasks-per-node", "nodelist", "nodefile"} & draft.options.keys():
+        return
+    if not (sizes := draft.get("nodes", _node_range)):
+        draft.warn(draft.options["ntasks"], f"it waits for {cpus} cores on one node. Add --nodes to spread the tasks")
+    elif sizes[1] > shape.nodes:
+        draft.warn(draft.options["nodes"], f"it gets the fewest, {shape.nodes}, and waits for {cpus} cores on each")
 
 
 def _read_model(draft: Draft, asked: dict[str, _Gpus]) -> None:
