@@ -87,6 +87,7 @@ class JobFilter(TypedDict, total=False):
     state: str | None
     q: str | None
     with_gpus: bool
+    parts: bool
     was: Literal["waiting", "running", "started", "completed", "failed"] | None
     since: datetime | None
     until: datetime | None

@@ -40,6 +40,8 @@ def search_jobs(user: User, wanted: JobFilter) -> JobQuerySet:
         jobs = jobs.filter(Q(finished_at=None) if wanted.state == "unfinished" else Q(state=wanted.state))
     if wanted.with_gpus:
         jobs = jobs.filter(gpus__gt=0)
+    if wanted.parts:
+        jobs = jobs.filter(part_of__isnull=False)
     if wanted.was or wanted.since or wanted.until:
         jobs = jobs.filter(_during(wanted.was, wanted.since or _LONG_AGO, wanted.until or timezone.now()))
     if text := wanted.q:

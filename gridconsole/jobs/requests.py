@@ -223,6 +223,7 @@ class JobFilter(Request):
     state: Job.State | Literal["unfinished"] | None = None
     q: Line = Field("", description="An id, or part of a name, an owner or a command that you may see.")
     with_gpus: bool = Field(False, description="Jobs that ask for GPUs.")
+    parts: bool = Field(False, description="Jobs that are `part_of` another.")
     was: Literal["waiting", "running", "started", "completed", "failed"] | None = Field(
         None, description="What a task of it did between `since` and `until`. `started` is of its first task."
     )

@@ -184,6 +184,7 @@ def test_squeue_and_scancel_know_an_arrays_tasks(call):
         ("qstat 999999.server", 153, "qstat: Unknown Job Id 999999.server"),
         ("qdel 999999", 153, "Unknown Job Id"),
         ("condor_rm 999999.0", 1, "Job 999999.0 not found"),
+        ("squeue -o %all", 1, "%all is not supported"),
         ("condor_q -constraint (", 1, "Parse error"),
         ("condor_submit -interactive", 1, "-interactive is not supported"),
     ],
@@ -282,6 +283,29 @@ def test_a_cluster_whose_jobs_differ_in_size_has_one_id_and_its_output_comes_bac
     until(lambda: [line.split()[0] for line in call("condor_q", "-nobatch").splitlines()[4:-5]] == [f"{cluster}.1"])
     assert call("condor_rm", cluster) == f"All jobs in cluster {cluster} have been marked for removal\n"
     until(lambda: call("condor_q", "-af", "ProcId") == "")
+
+
+def test_condor_q_counts_a_clusters_later_jobs_once_they_have_ended(call):
+    text = "executable = /bin/true\nhold = true\nqueue\nrequest_cpus = 2\nqueue 2\n"
+    cluster = call("condor_submit", "-terse", stdin=text).partition(".")[0]
+    call("condor_rm", f"{cluster}.1", f"{cluster}.2")
+    done_run_idle_hold_total = ["2", "_", "_", "1", "3", f"{cluster}.0"]
+    until(lambda: call("condor_q", cluster).splitlines()[4].split()[-6:] == done_run_idle_hold_total)
+    call("condor_rm", cluster)
+
+
+def test_a_directive_or_a_variable_may_ask_to_wait(call, monkeypatch):
+    call("sbatch", stdin="#!/bin/sh\n#SBATCH --wait\nsrun --jobid $SLURM_JOB_ID sh -c 'exit 3'\n", code=3)
+    call("qsub", stdin="#PBS -W block=true\nexit 4\n", code=4)
+    monkeypatch.setenv("SBATCH_WAIT", "1")
+    call("sbatch", "--wrap", "exit 5", code=5)
+
+
+def test_a_job_may_wait_for_an_element_by_the_id_that_it_knows_itself_by(call, site):
+    array = call("sbatch", "--parsable", "--hold", "--array=1-3", "--wrap=true").strip()
+    then = call("sbatch", "--parsable", f"--dependency=afterok:{array}000002", "--wrap=true").strip()
+    assert [(each.job, each.task) for each in site.admin.job(int(then)).after] == [(int(array), 2)]
+    call("scancel", then, array)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from gridconsole.client.api import Client
 from gridconsole.client.records import JobRow
@@ -88,23 +88,29 @@ def _submitted(job: JobRow) -> str:
     return f"{when.month:2}/{when.day:<2} {when:%H:%M}"
 
 
-def _jobs_of_cluster(entries: list[Entry]) -> list[JobRow]:
-    """With those that have finished, if any entry shows that there are several."""
-    queue, job = entries[-1].queue, entries[-1].job
-    if not any(entry.job.part_of for entry in entries):
-        return [job]
-    began = (queue.find(cluster_of(job)) or job).submitted_at
-    submitted_with_it = queue.jobs([job.owner], since=began, until=job.submitted_at + timedelta(minutes=1))
-    return [each for each in submitted_with_it if cluster_of(each) == cluster_of(job)] or [job]
+def _jobs_by_cluster(entries: list[Entry]) -> dict[int, list[JobRow]]:
+    """With those that have finished."""
+    if not entries:
+        return {}
+    queue, listed = entries[0].queue, {entry.job.id: entry.job for entry in entries}
+    firsts = [listed.get(cluster) or queue.find(cluster) for cluster in set(map(cluster_of, listed.values()))]
+    clusters = {job.id: [job] for job in firsts if job}
+    began = min(job.submitted_at for job in (*listed.values(), *firsts) if job)
+    parts = {job.id: job for job in queue.jobs(parts=True, since=began)} | listed
+    for job in parts.values():
+        if job.part_of:
+            clusters.setdefault(job.part_of, []).append(job)
+    return clusters
 
 
 def _batch_lines(entries: list[Entry]) -> Iterator[str]:
     shown = ["running", "queued"] + ["held"] * (not entries or any(entry.state == "held" for entry in entries))
     yield f"OWNER    BATCH_NAME       SUBMITTED   DONE    RUN   IDLE{'   HOLD' * ('held' in shown)}  TOTAL JOB_IDS"
+    jobs_of = _jobs_by_cluster(entries)
     by_cluster = sorted(entries, key=lambda entry: cluster_of(entry.job))
     for cluster, group in itertools.groupby(by_cluster, key=lambda entry: cluster_of(entry.job)):
         parts = list(group)
-        jobs, counts = _jobs_of_cluster(parts), _counts(parts)
+        jobs, counts = jobs_of[cluster], _counts(parts)
         total = sum(job.task_count for job in jobs)
         done = total - sum(job.counts["queued"] + job.counts["running"] for job in jobs)
         figures = " ".join(f"{n or '_':>6}" for n in (done, *(counts[state] for state in shown), total))

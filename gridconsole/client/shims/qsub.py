@@ -18,9 +18,11 @@ def run(arguments: list[str]) -> int:
         print(pbs_terms.VERSION if "version" in typed else _USAGE)
         return 0
     text, surroundings = submitting.text_and_surroundings(path, is_needed=options[-1:] != ["--"])
+    asked = pbs.asked_of_command(text, options)
+    options[:0] = ["-Wblock=true"] * ("block" in asked)  # The reader warns of any but a typed one.
     reading = pbs.read(text, surroundings, options=options, arguments=script_arguments)
     with Client() as client:
         job = submitting.submit("qsub", client, reading)[0]
-        if "z" not in pbs.asked_of_command(text, options):
+        if "z" not in asked:
             print(job.id if is_terse else pbs_terms.id_of(Queue(client).whole(job)))
-        return submitting.exit_code_once_ended("qsub", client, job) if "block" in typed else 0
+        return submitting.exit_code_once_ended("qsub", client, job) if "block" in asked else 0

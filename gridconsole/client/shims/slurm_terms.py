@@ -33,7 +33,7 @@ _ID = re.compile(r"([0-9]{1,18})(?:_([0-9]+)|_\[([-0-9,:]+)(?:%[0-9]+)?\])?")
 _ITEM = re.compile(r"(?:[^,\s\[]|\[[^\]]*\]?)+")
 
 
-def _job_or_element(queue: Queue, number: int) -> tuple[int, list[range] | None]:
+def job_or_element(queue: Queue, number: int) -> tuple[int, list[range] | None]:
     """An array's element has an id of its own, which its script knows as SLURM_JOB_ID."""
     if number >= 10**LEAST_INDEX_DIGITS and not queue.find(number):
         for digits in range(LEAST_INDEX_DIGITS, len(str(number))):
@@ -55,7 +55,7 @@ def read_ids(queue: Queue, words: Iterable[str]) -> dict[int, list[range] | None
             runs = parse_indices(indices) if (indices := found[2] or found[3]) else None
         except ValueError:
             raise Refusal(f"Invalid job id: {item}") from None
-        job_id, runs = (int(found[1]), runs) if runs else _job_or_element(queue, int(found[1]))
+        job_id, runs = (int(found[1]), runs) if runs else job_or_element(queue, int(found[1]))
         before = chosen.get(job_id, [])
         chosen[job_id] = None if runs is None or before is None else merged(before + runs)
     return chosen

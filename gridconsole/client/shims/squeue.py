@@ -118,6 +118,8 @@ def _field(letter: str) -> Field:
 
 
 def _columns(form: str) -> list[Column]:
+    if "%all" in form:
+        raise Refusal("%all is not supported. Name the fields")
     front, *parts = re.split(r"%(\.?)([0-9]{0,4})(.?)", form)
     specs = (parts[start : start + 4] for start in range(0, len(parts), 4))
     return [

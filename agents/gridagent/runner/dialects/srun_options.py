@@ -52,6 +52,7 @@ take() {
         -t | --time) read_time "$2" ;;
         --export) exports=$2 ;;
         --mpi) mpi=$2 ;;
+        --jobid) [[ $2 = "$SLURM_JOB_ID" ]] || refuse "--jobid=$2 is not this job, and a step can run in no other" ;;
         --cpu-bind | --cpu_bind)
             case ,$2, in
                 *_cpu:* | *_ldom:*) refuse "$1=$2 is not supported: the node chooses a job's cores" ;;
