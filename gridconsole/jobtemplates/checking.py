@@ -59,6 +59,9 @@ def _code_in(command: object) -> Iterator[str]:
     words = [str(word) for word in command] if isinstance(command, list) else []
     yield from words[:1]
     for position, word in enumerate(words):
+        if PurePosixPath(word).name == "ssh":  # It joins its words, and has a shell at the far end read them.
+            yield from words[position + 1 :]
+            return
         for program, option in _CODE_OPTIONS.items():
             if program.fullmatch(PurePosixPath(word).name):
                 yield from _code_after(words[position + 1 : position + 30], option)

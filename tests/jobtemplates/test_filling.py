@@ -61,6 +61,7 @@ def test_every_wrong_value_is_named_at_once(alice):
     [
         ({"script": "echo {{v}}"}, 'Write "$PARAM_V"'),
         ({"command": ["{{v}}"]}, "would be run as code"),
+        ({"command": ["ssh", "store", "ls", "{{v}}"]}, "would be run as code"),
         ({"command": ["/bin/bash", "-o", "pipefail", "-ec", "echo {{v}}"]}, "would be run as code"),
         ({"command": ["env", "python3.12", "-c", "print({{v}})"]}, "would be run as code"),
         ({"command": ["run"], "groups": [{"command": ["sh", "-c", "{{v}}"]}]}, "would be run as code"),
