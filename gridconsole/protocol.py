@@ -106,6 +106,11 @@ class Package(Struct):
     digest: str
     size: int
 
+    @property
+    def variable(self) -> str:
+        """The one that gives a task its folder."""
+        return "GRID_PACKAGE_" + "".join(each if each.isalnum() else "_" for each in self.name.upper())
+
 
 class OutputFile(Struct, omit_defaults=True):
     path: str

@@ -13,9 +13,11 @@ class Repository:
         folder.mkdir()
         self.git("init", "--initial-branch=main")
 
-    def git(self, *words):
+    def git(self, *words, text=None):
         command = [self._program, *_AUTHOR, *words]
-        ran = subprocess.run(command, cwd=self.folder, env=_SETTINGS, capture_output=True, text=True, check=True)
+        ran = subprocess.run(
+            command, cwd=self.folder, env=_SETTINGS, input=text, capture_output=True, text=True, check=True
+        )
         return ran.stdout.strip()
 
     def commit(self, files):

@@ -14,9 +14,15 @@ class PublishForm(Form):
     archive = forms.CharField(
         help_text="A zip or tar archive, compressed or not. An archive of one folder gives that folder's contents.",
         required=False,
-        widget=forms.FileInput({"required": True}),
+        widget=forms.FileInput,
     )
-    keep_folder = tick("Keep that folder, with its contents inside it")
+    folder = forms.CharField(
+        label="Or a folder",
+        help_text="Scripts that start with #! and Linux programs stay executable. For links, use an archive.",
+        required=False,
+        widget=forms.FileInput({"webkitdirectory": True}),
+    )
+    keep_folder = tick("Keep the outer folder, with its contents inside it")
     version = text("Version", "Once published, it always means these files.", placeholder="the next number")
 
 

@@ -20,7 +20,12 @@ def pin(user: User, names: Sequence[str]) -> list[protocol.Package]:
         version = _version(user, name, label)
         if (other := pinned.setdefault(version.package_id, version)) != version:
             raise Refusal({"packages": f"a job can have only one version of a package, not {other} and {version}"})
-    return [version.for_nodes for version in pinned.values()]
+    packages = [version.for_nodes for version in pinned.values()]
+    by_variable: dict[str, str] = {}
+    for each in packages:
+        if (rival := by_variable.setdefault(each.variable, each.name)) != each.name:
+            raise Refusal({"packages": f"{rival} and {each.name} cannot both be {each.variable}. Use one of them"})
+    return packages
 
 
 def _version(user: User, name: str, label: str) -> Version:

@@ -38,7 +38,7 @@ def publish(user: User, name: str, request: NewVersion) -> Published:
     upload = Blob.objects.get(digest=request.digest)
     try:
         with open_blob(upload) as file:
-            is_packed = repacking.is_packed(file, _limits(user), unwrap=request.unwrap)
+            is_packed = repacking.is_packed(file, limits_of(user), unwrap=request.unwrap)
             content = Content(upload, _count_files(file)) if is_packed else repacked(user, file, name, request.unwrap)
     except archives.ArchiveError as error:
         raise Refusal({"digest": f"this cannot be a package: {error}"}) from None
@@ -74,7 +74,7 @@ def claim(user: User, name: str) -> Package:
     return package
 
 
-def _limits(owner: User) -> archives.Limits:
+def limits_of(owner: User) -> archives.Limits:
     quota_mb = quotas.own_quotas_mb([owner.id]).get(owner.id, settings.STORAGE_QUOTA_MB)
     return archives.LIMITS._replace(size=quota_mb * 1024**2)
 
@@ -88,7 +88,7 @@ def _count_files(tar: IO[bytes]) -> int:
 def repacked(owner: User, archive: IO[bytes], name: str, unwrap: bool = False) -> Content:
     """It is stored as an upload of the owner's, which is how a version comes to count against a quota."""
     with tempfile.TemporaryFile() as tar:
-        repacking.repack(archive, tar, _limits(owner), unwrap=unwrap)
+        repacking.repack(archive, tar, limits_of(owner), unwrap=unwrap)
         files = _count_files(tar)
         return Content(store(owner, tar, name), files)
 

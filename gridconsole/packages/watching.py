@@ -1,9 +1,12 @@
 """Publishing each new commit of a git repository."""
 
+import contextlib
 import tempfile
+import threading
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from django.db import transaction
+from django.db import DatabaseError, connection, transaction
 from django.db.models import Q
 from django.utils import timezone
 
@@ -19,8 +22,9 @@ from gridconsole.ui.refusals import Conflict, Forbidden, Refusal
 
 COMMITS_KEPT = 20
 GIT = "git"
-_TIME_TO_ASK = timedelta(seconds=git.ASKING_S + 30)
-_TIME_TO_PUBLISH = timedelta(seconds=git.FETCHING_S + 300)
+_TURN = timedelta(seconds=git.ASKING_S + 30)
+_RENEWAL_S = 10.0
+_REST_AFTER_FAILING = 10  # Times as long as the check took, so that one bad repository cannot keep the rest waiting.
 
 
 @transaction.atomic
@@ -68,8 +72,27 @@ class _Turn:
         """Whether it still held."""
         return bool(Repository.objects.filter(pk=self._key, busy_until=self._until).update(**columns))
 
-    def extend(self, time: timedelta) -> None:
-        if self.record(busy_until=(until := timezone.now() + time)):
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        """For as long as the work takes, and not much longer if this worker dies."""
+        is_over = threading.Event()
+
+        def keep() -> None:
+            with contextlib.closing(connection):
+                while not is_over.wait(_RENEWAL_S):
+                    with contextlib.suppress(DatabaseError):  # The next try is still in time.
+                        self._renew()
+
+        self._renew()
+        (keeper := threading.Thread(target=keep, daemon=True)).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            keeper.join()
+
+    def _renew(self) -> None:
+        if self.record(busy_until=(until := timezone.now() + _TURN)):
             self._until = until
 
 
@@ -80,13 +103,14 @@ def check_those_due() -> None:
     for repository in due.select_related("package__owner").order_by("due_at"):
         if Repository.objects.filter(busy_until__gt=(now := timezone.now())).exists():
             return
-        until, next_due = now + _TIME_TO_ASK, now + timedelta(seconds=repository.every_s)
+        until, next_due = now + _TURN, now + timedelta(seconds=repository.every_s)
         if due.filter(pk=repository.pk, due_at=repository.due_at).update(busy_until=until, due_at=next_due):
+            repository.due_at = next_due
             _check(repository, _Turn(repository, until))
 
 
 def _check(repository: Repository, turn: _Turn) -> None:
-    error = "The check failed. The worker's log says why."
+    error, began = "The check failed. The worker's log says why.", timezone.now()
     try:
         _publish_if_changed(repository, turn)
         error = ""
@@ -95,7 +119,13 @@ def _check(repository: Repository, turn: _Turn) -> None:
     except ArchiveError as failure:
         error = f"Its files cannot be a package: {failure}."
     finally:
-        turn.record(busy_until=None, checked_at=timezone.now(), error=error)
+        now = timezone.now()
+        if turn.record(busy_until=None, checked_at=now, error=error) and error:
+            rested = now + (now - began) * _REST_AFTER_FAILING
+            # Unless somebody has asked for a check meanwhile.
+            Repository.objects.filter(pk=repository.pk, due_at=repository.due_at, due_at__lt=rested).update(
+                due_at=rested
+            )
         live.send_on_commit(live.PAGES_GROUP, live.changed([]))
 
 
@@ -104,9 +134,8 @@ def _publish_if_changed(repository: Repository, turn: _Turn) -> None:
     full_name, named = remote.look_up(repository.ref)
     if named == repository.seen:
         return
-    turn.extend(_TIME_TO_PUBLISH)
-    with tempfile.TemporaryFile() as tar:
-        commit = remote.export(full_name, repository.folder, tar)
+    with turn.kept(), tempfile.TemporaryFile() as tar:
+        commit = remote.export(full_name, repository.folder, tar, publishing.limits_of(owner))
         content = publishing.repacked(owner, tar, repository.package.name)
     try:
         with transaction.atomic():

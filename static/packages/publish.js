@@ -1,5 +1,6 @@
-// Sends the archive in pieces, going on after a break, and then the form with only its digest.
+// Sends the archive, or one made of the folder, in pieces, going on after a break, and then the form with only its digest.
 
+import { archiveOf } from "./folder.js";
 import { sha256 } from "./sha256.js";
 
 const PIECE_BYTES = 4_000_000;
@@ -31,12 +32,21 @@ async function send(file, digest, offset, body) {
   throw new Error("The console does not answer. Publish again to go on from where this stopped.");
 }
 
+async function chosen() {
+  if (fields.folder.files.length) return archiveOf(fields.folder.files, (...share) => show("Listing", ...share));
+  if (!fields.archive.files.length) throw new Error("Choose an archive or a folder.");
+  return fields.archive.files[0];
+}
+
+fields.archive.addEventListener("input", () => (fields.folder.value = ""));
+fields.folder.addEventListener("input", () => (fields.archive.value = ""));
+
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const [file] = fields.archive.files;
   const button = form.querySelector("button");
   [button.disabled, meter.hidden, failure.hidden] = [true, false, true];
   try {
+    const file = await chosen();
     const digest = await sha256(file, (done) => show("Reading", done, file.size));
     let offset = await send(file, digest, 0, "");
     while (offset < file.size) {
@@ -45,6 +55,7 @@ form.addEventListener("submit", async (event) => {
     }
     show("Checking the archive", 1, 1);
     fields.digest.value = digest;
+    fields.folder.value = ""; // Or the form would carry every file's name.
     form.submit();
   } catch (error) {
     failure.textContent = error.message;

@@ -49,6 +49,30 @@ def test_an_archive_is_published_through_a_break_and_its_old_version_removed(pag
     assert [each.version for each in console.admin.package_versions(name)] == ["2"]
 
 
+def test_a_folder_is_published_as_grid_would_publish_it(page, console, workspace, unique):
+    files = {"bin/solve": "#!/bin/sh\n", "empty": "", f"dätä/{'long ' * 40}name": "x" * 513}
+    files |= {f"lengths/{'n' * count}": "" for count in range(70, 85)}  # A pax record's length gains a digit.
+    for name, text in (files | {".git/config": "secret", "env/pyvenv.cfg": "", "env/lib/a": ""}).items():
+        (path := workspace / "build" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    (workspace / "build/bin/solve").chmod(0o755)
+    (workspace / "build/.gridignore").write_text("empty")
+    page.goto("/publish")
+    page.get_by_label("Package", exact=True).fill(name := unique("solver"))
+    page.get_by_role("button", name="Publish").click()
+    expect(page.get_by_role("alert")).to_have_text("Choose an archive or a folder.")
+    page.get_by_label("Or a folder").set_input_files(workspace / "build")
+    page.get_by_role("button", name="Publish").click()
+    expect(page.get_by_role("alert")).to_contain_text(".gridignore")
+
+    (workspace / "build/.gridignore").unlink()
+    page.get_by_label("Or a folder").set_input_files(workspace / "build")
+    page.get_by_role("button", name="Publish").click()
+    expect(page.get_by_text(f"Published {name}@1.")).to_be_visible()
+    again = console.admin.publish(name, workspace / "build")
+    assert (again.version, again.files, again.is_new) == ("1", len(files), False)
+
+
 def test_the_pages_digest_is_right_at_every_edge_of_a_block(page):
     sizes = [0, 1, 55, 56, 63, 64, 65, 119, 120, 4 * 1024**2, 4 * 1024**2 + 60]
     page.goto("/publish")

@@ -171,3 +171,10 @@ def test_the_form_charges_for_the_version_and_not_for_its_archive_too(alice, cli
     assert alice.post(path, data, content_type="application/octet-stream").json() == {"stored": len(data)}
     assert "Published solver@1." in alice.post("/publish", {"name": "solver", "digest": sha(data)}, follow=True).text
     assert client.storage().used == client.package("solver").newest.size
+
+
+def test_a_job_cannot_have_two_packages_that_share_a_variable(alice):
+    for name in ("a-b", "a_b"):
+        publish(alice, name)
+    refused = alice.rest("POST", "/jobs", {"command": ["run"], "packages": ["a-b", "a_b"]})
+    assert "a-b and a_b cannot both be GRID_PACKAGE_A_B" in refused.json()["fields"]["packages"]

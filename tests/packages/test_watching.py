@@ -3,6 +3,7 @@
 import base64
 import functools
 import os
+import shutil
 import threading
 from datetime import timedelta
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -14,6 +15,7 @@ from gridconsole.packages import git, watching
 from gridconsole.packages.models import Repository as Watched
 from tests.packages.conftest import files_in, publish
 from tests.repositories import Repository
+from tests.rig import until
 
 PASSWORD = "s3cret-token"
 
@@ -144,6 +146,57 @@ def test_a_dead_workers_check_is_taken_over(source, watch, check):
     assert check()["newest"]["version"] == first
     Watched.objects.update(busy_until=timezone.now())
     assert check()["newest"]["version"] == second
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_long_check_keeps_its_turn_a_minute_at_a_time(source, watch, monkeypatch):
+    label, export, ahead = source.commit({"run": "one"}), git.Remote.export, []
+
+    def export_once_renewed(*arguments):
+        first = Watched.objects.get().busy_until
+        ahead.append(until(lambda: (now := Watched.objects.get().busy_until) > first and now) - timezone.now())
+        return export(*arguments)
+
+    monkeypatch.setattr(watching, "_RENEWAL_S", 0.1)
+    monkeypatch.setattr(git.Remote, "export", export_once_renewed)
+    assert watch()["newest"]["version"] == label
+    assert ahead[0] <= timedelta(minutes=1) and Watched.objects.get().busy_until is None
+
+
+def test_a_slow_failure_is_not_tried_again_at_once(source, watch, monkeypatch):
+    def fail_after_a_minute(*_):
+        later = timezone.now() + timedelta(minutes=1)
+        monkeypatch.setattr(timezone, "now", lambda: later)
+        raise git.GitError("No.")
+
+    monkeypatch.setattr(git.Remote, "look_up", fail_after_a_minute)
+    assert watch()["repository"]["error"] == "No."
+    assert timedelta(minutes=10) <= Watched.objects.get().due_at - timezone.now() < timedelta(minutes=20)
+
+
+def commit_repeats(source, size, levels):
+    """One file, named 10 ** levels times by a repository of a few kilobytes."""
+    entry = f"100644 blob {source.git('hash-object', '-w', '--stdin', text='x' * size)}"
+    for _ in range(levels):
+        tree = source.git("mktree", text="".join(f"{entry}\t{number}\n" for number in range(10)))
+        entry = f"040000 tree {tree}"
+    source.git("update-ref", "refs/heads/main", source.git("commit-tree", "-m", "Repeats", tree))
+
+
+@pytest.mark.parametrize(
+    ("size", "levels", "said"), [(0, 12, "more than 500,000 files"), (20 * 1024**2, 4, "Its files take 195.3 GiB")]
+)
+def test_a_small_repository_of_endless_files_is_refused_unwritten(source, watch, monkeypatch, size, levels, said):
+    monkeypatch.setattr(git, "_MAX_LISTING_BYTES", 8 * 1024**2)
+    commit_repeats(source, size, levels)
+    assert said in watch()["repository"]["error"]
+
+
+def test_a_fetch_may_not_fill_the_disk(source, watch, monkeypatch):
+    source.commit({"data": os.urandom(100_000).hex()})
+    nearly_full = shutil.disk_usage(source.folder)._replace(free=4 * 50 * 1024)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: nearly_full)
+    assert "larger than the 50 KiB that the worker's disk can spare" in watch()["repository"]["error"]
 
 
 def test_a_check_publishes_nothing_once_the_watch_has_ended(admin, source, monkeypatch):

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -65,6 +64,5 @@ def _either(own: T | None, common: T) -> T:
 
 
 def _package_variables(setup: Setup, staging: Staging, path: str) -> dict[str, str]:
-    folders = {each.name: os.path.join(setup.packages, each.digest) for each in staging.packages}
-    variables = {f"GRID_PACKAGE_{re.sub('[^A-Z0-9]', '_', name.upper())}": each for name, each in folders.items()}
-    return variables | {"PATH": ":".join([*(f"{each}:{each}/bin" for each in folders.values()), path])}
+    folders = {each.variable: os.path.join(setup.packages, each.digest) for each in staging.packages}
+    return folders | {"PATH": ":".join([*(f"{each}:{each}/bin" for each in folders.values()), path])}
