@@ -1,5 +1,7 @@
 """How much reading a web request may do. `grid submit` reads on the user's own machine, and may do far more."""
 
+import time
+
 from gridconsole.formats.jobfiles.reading import Allowance, JobFileError
 from gridconsole.formats.quantities import format_bytes
 
@@ -9,6 +11,8 @@ MAX_STEPS = 1_000
 MAX_EDGES = 10_000
 MAX_OPERATIONS = 300_000
 MAX_TEXT_LENGTH = 16 * 1024**2
+MAX_CPU_S = 3  # For what the counts underrate, such as long expressions and patterns.
+_SPENDS_BETWEEN_LOOKS = 16
 
 
 def _too_much(what: str) -> JobFileError:
@@ -22,7 +26,8 @@ def check_job_file(data: bytes) -> None:
 
 class RequestAllowance(Allowance):
     def __init__(self) -> None:
-        self._operations = self._length = self._listed_tasks = 0
+        self._operations = self._length = self._listed_tasks = self._spends = 0
+        self._began = time.thread_time()
 
     def spend(self, *, operations: int = 0, length: int = 0, listed_tasks: int = 0) -> None:
         self._operations += operations
@@ -34,6 +39,10 @@ class RequestAllowance(Allowance):
             raise _too_much(f"it comes to over {MAX_OPERATIONS:,} lines, macros and files")
         if self._length > MAX_TEXT_LENGTH:
             raise _too_much(f"it expands to over {format_bytes(MAX_TEXT_LENGTH)}")
+        self._spends += 1
+        is_due = operations > _SPENDS_BETWEEN_LOOKS or self._spends % _SPENDS_BETWEEN_LOOKS == 0
+        if is_due and time.thread_time() - self._began > MAX_CPU_S:
+            raise _too_much(f"it takes over {MAX_CPU_S} s to work out")
 
     def check_graph(self, steps: int, edges: int = 0) -> None:
         if steps > MAX_STEPS:

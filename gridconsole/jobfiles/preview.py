@@ -1,5 +1,6 @@
 """What the page shows of a job file before it is submitted."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -23,6 +24,8 @@ _FIRST_LINES = 150
 _LINES_AROUND = 2
 _LONGEST_LINE = 400
 _OUTERMOST_FIRST = ("workflow", "dagman", "htcondor", "slurm", "pbs", "script")
+_COMMENT = re.compile(r"^[ \t]*+#.*", re.MULTILINE)
+_NAME = re.compile(r"[\w.+-]+")
 _WAYS_ON = {
     "project": "Under “Override the file”, choose another project or none.",
     "queue": "Under “Override the file”, choose another queue or the best that fits.",
@@ -43,23 +46,34 @@ class SourceLine(NamedTuple):
     follows_gap: bool
 
 
-def job_file_among(fresh: Mapping[str, bytes], present: str) -> tuple[str, str] | None:
+def job_file_among(fresh: Mapping[str, bytes], present: str, present_name: str) -> tuple[str, str] | None:
     """The name and text of a file just dropped that names the others, or that is a match for the one that is there."""
-    ranks = {}
+    texts = {}
     for name, data in fresh.items():
         try:
             check_job_file(data)
-            ranks[name] = _rank(detect.decoded(data))
+            texts[name] = detect.decoded(data)
         except JobFileError:
             if len(fresh) == 1 and not present.strip():
                 raise
-    if not ranks:
+    if not texts:
         return None
-    best = min(ranks, key=lambda name: (ranks[name], not fresh[name].startswith(b"#!")))
-    check_job_file(present.encode())
-    if present.strip() and (ranks[best] > _rank(present) or _OUTERMOST_FIRST[ranks[best]] == "script"):
-        return None
-    return best, detect.decoded(fresh[best])
+    ranks = {name: _rank(text) for name, text in texts.items()}
+    outermost = [name for name in ranks if ranks[name] == min(ranks.values())]
+    words = {name: _words_in(texts[name]) for name in outermost}
+    named = {name for name in outermost if any(name in words[other] for other in outermost if other != name)}
+    best = min(outermost, key=lambda name: (name in named, not texts[name].startswith("#!")))
+    if present.strip():
+        check_job_file(present.encode())
+        is_its_part = ranks[best] == _rank(present) and best != present_name and best in _words_in(present)
+        if is_its_part or ranks[best] > _rank(present) or _OUTERMOST_FIRST[ranks[best]] == "script":
+            return None
+    return best, texts[best]
+
+
+def _words_in(text: str) -> set[str]:
+    """Those that could be a file's name, outside comments."""
+    return set(_NAME.findall(_COMMENT.sub("", text)))
 
 
 def _rank(text: str) -> int:

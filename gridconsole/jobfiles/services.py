@@ -54,6 +54,8 @@ class JobFile:
             step.job.pop("resources", None)
         if sent and self.reading.format in _SCRIPTS:
             self._send_beside_script(list(sent), request.folder)
+        elif self.reading.format in ("htcondor", "dagman"):
+            self._warn_of_unsent([name for name in sent if name != request.file_name])
         self._charge_for_submitting(allowance)
 
     def _charge_for_submitting(self, allowance: RequestAllowance) -> None:
@@ -65,6 +67,12 @@ class JobFile:
             files = sum(count_files(each["source"]) for each in inputs_of(job) if "source" in each)
             variables = len(job.get("env") or ())
             allowance.spend(operations=3 * files + variables, length=len(msgspec.json.encode(job)))
+
+    def _warn_of_unsent(self, names: list[str]) -> None:
+        sources = set(map(self._files.located, sources_of(self.reading.steps)))
+        if unsent := [name for name in names if not self._files.is_used(name, sources)]:
+            remark = f"these are not sent, since transfer_input_files does not name them: {listed(unsent)}"
+            self.reading.warnings.append(Remark(remark))
 
     def _send_beside_script(self, names: list[str], folder: str) -> None:
         """A script does not declare its files, so it gets all that came with it."""

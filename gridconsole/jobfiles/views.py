@@ -48,9 +48,12 @@ def _answer(request: HttpRequest, user: User, form: JobFileForm, data: QueryDict
     extra: dict[str, Any] = {}
     try:
         fresh = {name: dropped[name] for name in data.getlist("fresh") or () if name in dropped}
-        if picked := job_file_among(fresh if "paths" in data else dropped, data.get("command", "")):
+        candidates = fresh if "paths" in data else dropped
+        if picked := job_file_among(candidates, data.get("command", ""), data.get("file_name", "")):
             data["file_name"], data["command"] = extra["picked"] = picked
         if not data.get("command", "").strip():
+            if dropped:
+                raise JobFileError("There is no job file among these. Paste it, or drop it by itself")
             return {}
         if not form.is_valid():
             raise Refusal({str(form[name].label): str(errors[0]) for name, errors in form.errors.items()})

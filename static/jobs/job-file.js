@@ -2,6 +2,7 @@
 
 const TYPING_PAUSE_MS = 400;
 const ROOM_FOR_EACH_PART = 300;
+const JOB_FILE_AT_TOP = /^[^/]+\/[^/]+\.(sub|submit|jdl|condor|dag|sbatch|slurm|pbs|qsub)$/i;
 const files = new Map(); // By path.
 const fresh = new Set(); // Paths that the console has not yet considered as the job file itself.
 let pause, inFlight, isSubmitting;
@@ -111,7 +112,11 @@ async function take(entries) {
       }
     }
   }
-  for (const [path, file] of found) {
+  // One folder that has a job file, dropped on an empty page, is the folder to submit from.
+  const isFirst = entries.length === 1 && !files.size && !byId("job-file").elements.command.value.trim();
+  const isSubmitFolder = isFirst && found.some(([path]) => JOB_FILE_AT_TOP.test(path));
+  for (const [whole, file] of found) {
+    const path = isSubmitFolder ? whole.slice(whole.indexOf("/") + 1) : whole;
     files.set(path, file);
     if (!path.includes("/")) fresh.add(path);
   }

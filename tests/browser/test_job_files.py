@@ -21,3 +21,16 @@ def test_a_dropped_file_is_explained_completed_edited_and_run(page):
 
     page.get_by_role("button", name="Submit", exact=True).click()
     expect(page.locator(".output.stdout")).to_contain_text("stream ambel")
+
+
+def test_a_folder_dropped_whole_is_the_one_to_submit_from(page, tmp_path):
+    (tmp_path / "sweep.sub").write_text(CONDOR)
+    (tmp_path / "rivers.txt").write_text("corrin\n")
+    page.goto("/submit/file")
+    devtools, data = (
+        page.context.new_cdp_session(page),
+        {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1},
+    )
+    for event in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": event, "x": 900, "y": 300, "data": data})
+    expect(page.locator("#verdict")).to_contain_text("/bin/echo river corrin")

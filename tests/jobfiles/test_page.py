@@ -3,6 +3,7 @@
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from gridconsole.jobfiles import allowance
 from gridconsole.jobfiles.dropped import DroppedFiles
 from gridconsole.jobs.models import Job
 
@@ -106,3 +107,61 @@ def test_files_dropped_with_a_script_go_with_it_unless_it_has_a_folder(alice):
 def test_a_dropped_files_path_stays_inside_its_folder(alice, path):
     response = drop(alice, {path: "x"}, command=SLURM, action="submit")
     assert response.status_code == 422 and not Job.objects.exists()
+
+
+ECHO = "executable = /bin/echo\narguments = $(item)\n"
+HALF = {"half": ECHO + "queue in " + "x " * 2501}
+
+
+def nodes(count):
+    return "".join(f"JOB n{number} none NOOP\n" for number in range(count))
+
+
+@pytest.mark.parametrize(
+    ("text", "files", "words"),
+    [
+        (ECHO + "queue from rows", {"rows": "x\n" * 5001}, "over 5,000 tasks"),
+        ("[steps.a]\nfile = 'half'\n[steps.b]\nfile = 'half'\n", HALF, "over 5,000 tasks"),
+        (nodes(1001), {}, "over 1,000 jobs"),
+        ("".join(f"[steps.s{number}]\ncommand = 'true'\n" for number in range(1001)), {}, "over 1,000 jobs"),
+        (nodes(2) + "PARENT" + " n0" * 2 + " CHILD" + " n1" * 10_001, {}, "over 10,000 dependencies"),
+        (ECHO + "queue from rows", {"rows": "x\n" * 300_001}, "over 300,000 lines"),
+        (ECHO + "include : long\n" * 100 + "queue", {"long": "#" * 200_000}, "over 16 MiB"),
+        (ECHO + "#" * 512 * 1024 + "\nqueue", {}, "over 512 KiB"),
+    ],
+    ids=range(8),
+)
+def test_what_is_too_much_for_a_request_is_sent_to_the_command_line(alice, text, files, words):
+    for response in (
+        alice.rest("POST", "/job-files", {"text": text, "files": files}),
+        drop(alice, files, command=text, fresh=[], action="submit"),
+    ):
+        assert response.status_code == 422 and words in response.text and "`grid submit FILE`" in response.text
+    assert not Job.objects.exists()
+
+
+def test_reading_stops_when_its_processor_time_is_spent(alice, monkeypatch):
+    monkeypatch.setattr(allowance, "MAX_CPU_S", -1)
+    assert "s to work out" in alice.rest("POST", "/job-files/read", {"text": HALF["half"]}).json()["detail"]
+
+
+def test_a_long_plain_array_is_not_too_much(alice):
+    body = {"text": "executable = /bin/echo\narguments = $(Process)\nqueue 1000000"}
+    assert alice.rest("POST", "/job-files/read", body).json()["task_count"] == 1_000_000
+
+
+def test_an_included_file_does_not_displace_the_one_that_names_it(alice):
+    main, part = "# like other.sub\ninclude : ./common\nqueue\n", {"common": "executable = /bin/true\n"}
+    assert drop(alice, {**part, "job": main}).context["preview"]["picked"] == ("job", main)
+    shown = drop(alice, part, command=main).context["preview"]
+    assert "picked" not in shown and shown["task_count"] == 1
+    assert drop(alice, {"other.sub": CONDOR}, command=main).context["preview"]["picked"] == ("other.sub", CONDOR)
+
+
+def test_a_dropped_file_that_would_not_reach_the_job_is_a_warning(alice):
+    read = alice.rest("POST", "/job-files/read", {"text": CONDOR, "files": BESIDE | {"table.csv": ""}}).json()
+    assert read["warnings"] == ["these are not sent, since transfer_input_files does not name them: table.csv"]
+
+
+def test_dropping_only_a_folder_of_data_asks_for_the_job_file(alice):
+    assert "There is no job file among these" in drop(alice, {"data/a.csv": "1"}, fresh=[]).text

@@ -1,5 +1,7 @@
 """What a submit file becomes here. `test_htcondor_answers.py` covers the language itself."""
 
+import re
+
 import pytest
 
 from gridconsole import classad
@@ -356,3 +358,25 @@ class TestLimits:
     def test_warnings_are_cut_short(self):
         warnings = warnings_of(echo("\n".join(f"unused{n} = 1" for n in range(150))))
         assert len(warnings) == 101 and warnings[-1] == "line 102: 50 more warnings from here on"
+
+
+@pytest.mark.parametrize("line", ['+Args = "1 2"', 'MY.Environment = "A=1"', '+Iwd = "/tmp"', "+WantDocker = true"])
+def test_an_attribute_that_would_change_how_the_job_runs_is_refused(line):
+    with pytest.raises(JobFileError, match=rf"^line 2: {re.escape(line.split()[0])}: "):
+        read(f"executable = /bin/true\n{line}\nqueue")
+
+
+def test_a_refused_command_is_refused_as_a_queue_variable_too():
+    with pytest.raises(JobFileError, match=r"^line 2: container_image: tasks are not put in containers"):
+        read("executable = /bin/true\nqueue container_image in a.sif b.sif")
+
+
+def test_a_sites_attribute_is_kept_with_a_warning():
+    reading = read("executable = /bin/true\n+MaxRuntime = 60\nqueue")
+    assert reading.steps[0].job["attributes"] == {"MaxRuntime": "60"}
+    assert warnings_of(reading)[0].startswith("line 2: +MaxRuntime: it is only an attribute here")
+
+
+def test_a_limit_that_each_part_of_a_cluster_gets_is_a_warning():
+    text = "executable = /bin/true\nmax_materialize = 2\nrequest_cpus = $(n)\nqueue n in 1 "
+    assert warnings_of(read(text + "1")) == [] and "each with this limit" in warnings_of(read(text + "2"))[0]

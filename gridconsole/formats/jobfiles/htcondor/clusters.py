@@ -67,6 +67,10 @@ class Clusters:
         self._latest: _Part | None = None
         self.part_count = 0
 
+    @property
+    def is_split(self) -> bool:
+        return len(self._clusters[-1]) > 1
+
     def begin(self) -> None:
         self._clusters.append({})
         self.next_index, self._latest = 0, None

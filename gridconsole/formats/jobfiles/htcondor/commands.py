@@ -60,7 +60,7 @@ IGNORED = grouped(
         "log log_xml userlog dagman_log submit_event_notes job_ad_information_attrs ulog_execute_attrs": (
             "no event log is written. The job's page has its history"
         ),
-        "notify_user email_attributes": "mail goes to your account's address, in the console's own words",
+        "notify_user email_attributes": "mail goes to the address in your notice settings",
         "accounting_group_user": "use is counted for whoever submits it",
         "nice_user": "use priority, or a queue",
         "max_idle materialize_max_idle": "waiting tasks cost nothing here",
@@ -93,11 +93,17 @@ IGNORED = grouped(
         ),
     }
 )
+# HTCondor, or the usual set-up of a site, acts on these. Here only an expression that reads them would.
+ONLY_ATTRIBUTES = grouped(
+    {
+        "my.accountinggroup": "To choose a project, use accounting_group",
+        "my.maxruntime my.jobflavour": "For a time limit, use allowed_execute_duration",
+    }
+)
 REFUSED = grouped(
     {
-        "container_image docker_image my.singularityimage my.containerimage my.dockerimage": (
-            "tasks are not put in containers. Make the executable a script that starts the container"
-        ),
+        "container_image docker_image my.singularityimage my.containerimage my.dockerimage my.wantdocker "
+        "my.wantcontainer": ("tasks are not put in containers. Make the executable a script that starts the container"),
         "cron_minute cron_hour cron_day_of_month cron_month cron_day_of_week": (
             "jobs are not repeated on a schedule. Submit it from cron"
         ),
@@ -106,6 +112,11 @@ REFUSED = grouped(
         ),
         "output_destination output_directory transfer_plugins": (
             "results go only to initialdir and the console. Use transfer_output_remaps"
+        ),
+        "my.cmd my.args my.arguments my.env my.environment my.iwd my.in my.out my.err my.jobuniverse my.transferinput "
+        "my.transferoutputremaps my.transferexecutable my.shouldtransferfiles my.whentotransferoutput "
+        "my.transfercheckpoint my.jobsuccessexitcode": (
+            "in HTCondor this attribute changes how the job runs, and here it would not. Use the command that sets it"
         ),
         "remote_initialdir": "use initialdir",
         "my.precmd my.postcmd": "make the executable a script that runs it",

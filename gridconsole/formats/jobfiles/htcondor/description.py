@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from gridconsole import classad
 from gridconsole.formats.jobfiles.htcondor import expressions, late
-from gridconsole.formats.jobfiles.htcondor.commands import IGNORED, REFUSED, SPELLINGS
+from gridconsole.formats.jobfiles.htcondor.commands import IGNORED, ONLY_ATTRIBUTES, REFUSED, SPELLINGS
 from gridconsole.formats.jobfiles.htcondor.items import Queue
 from gridconsole.formats.jobfiles.htcondor.macros import Macros, Setting
 from gridconsole.formats.jobfiles.reading import JobFileError, Remark
@@ -91,10 +91,12 @@ class Description:
 
     def screen(self) -> None:
         """Values are not expanded, so that what is ignored costs nothing for each task."""
-        for key in sorted(REFUSED.keys() & self.macros.settings.keys()):
-            if self.macros.settings[key].value.lower() not in ("", "false", "no", "0"):
+        for key in sorted(REFUSED.keys() & self._given):
+            if key in self.queue.names or self.macros.settings[key].value.lower() not in ("", "false", "no", "0"):
                 raise self.refusal(key, REFUSED[key])
             self.macros.mark_used(key)
+        for key in sorted(ONLY_ATTRIBUTES.keys() & self.macros.settings.keys()):
+            self.warn(key, f"it is only an attribute here. {ONLY_ATTRIBUTES[key]}")
         for key in sorted(IGNORED.keys() & self.macros.settings.keys()):
             self.macros.mark_used(key)
             if self.macros.settings[key].value:

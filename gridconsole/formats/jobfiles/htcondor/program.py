@@ -20,8 +20,10 @@ def carried_variables(task: Description) -> dict[str, str]:
     patterns = re.findall(r"[^\s,;]+", unquoted(text).upper())
     refused = [each[1:] for each in patterns if each.startswith("!")]
     wanted = [each for each in patterns if not each.startswith("!")] or ["*"] * bool(refused)
+    if not wanted:
+        return {}
     names = {name.upper() for name in task.surroundings.env}
-    task.macros.budget.spend(len(patterns) * (1 + len(names) // 10))
+    task.macros.budget.spend(len(patterns) * (1 + len(names) // 4))
     chosen = _matching(names, wanted) - _matching(names, refused)
     return {name: escaped(value) for name, value in task.surroundings.env.items() if name.upper() in chosen}
 

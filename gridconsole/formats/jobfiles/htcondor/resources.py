@@ -58,6 +58,7 @@ def _attributes(task: Description) -> dict[str, str]:
     for key in task.keys_starting("my."):
         if key not in COMMANDS_AS_ATTRIBUTES and (text := _expression(task, key)):
             attributes[task.setting(key).name[3 - len(key) :]] = text
+            task.macros.budget.spend(len(attributes) // 4)
             try:
                 checked_attributes(attributes, JOB_ATTRIBUTES)
             except ValueError as error:

@@ -90,6 +90,10 @@ class Submission:
         for position, row in queue.rows:
             variables = {"row": str(position), "itemindex": str(position), **queue.variables(row)}
             self._add_row(task, variables, *sections)
+        if self._clusters.is_split and task.setting("max_materialize").value:
+            task.warn(
+                "max_materialize", "tasks that differ in what they ask for become several jobs, each with this limit"
+            )
 
     def _add_row(self, task: Description, variables: Mapping[str, str], *sections: "_OncePerStatement") -> None:
         count, first = task.queue.each, self._clusters.next_index
