@@ -7,8 +7,8 @@ from gridconsole.formats.quantities import format_bytes
 
 MAX_JOB_FILE_BYTES = 512 * 1024
 MAX_LISTED_TASKS = 5_000
-MAX_STEPS = 1_000
-MAX_EDGES = 10_000
+MAX_STEPS = 500
+MAX_EDGES = 5_000
 MAX_OPERATIONS = 300_000
 MAX_TEXT_LENGTH = 16 * 1024**2
 MAX_CPU_S = 3  # For what the counts underrate, such as long expressions and patterns.

@@ -1,6 +1,8 @@
 """HTCondor submit files and DAGs, run as they are through `grid submit`."""
 
 import json
+import re
+import tarfile
 
 import pytest
 
@@ -120,3 +122,15 @@ def test_a_childs_program_and_standard_input_are_as_its_parent_left_them(submit,
     files = {"a": parent, "b": f"{child}environment = how=mine\nqueue\n", "run": "#!/bin/sh\necho old\n", "in": "stale"}
     submit({"flow": "JOB A a\nJOB B b\nPARENT A CHILD B\n", **files})
     assert contents(workspace, "out", "err") == ["new mine\nfresh\n", ""]
+
+
+def test_a_child_gets_real_copies_and_sends_back_only_what_it_changed(submit, console, workspace):
+    parent = "shell = for name in kept moved grown; do echo $name >$name; done\nqueue\n"
+    child = "shell = tar cf all.tar kept; mv moved there; echo more >>grown; exit 3\n"
+    child += "transfer_input_files = kept, moved, grown\nqueue\n"
+    ran = submit({"flow": "JOB A a\nJOB B b\nPARENT A CHILD B\n", "a": parent, "b": child}, code=3)
+    job_id = int(re.search(r"Job (\d+) +B$", ran.stderr, re.MULTILINE)[1])
+    assert sorted(each.name for each in console.admin.results(job_id).items) == ["all.tar", "grown", "there"]
+    assert contents(workspace, "there", "grown") == ["moved\n", "grown\nmore\n"]
+    with tarfile.open(workspace / "all.tar") as archive:
+        assert archive.getmember("kept").isfile()

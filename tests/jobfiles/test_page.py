@@ -122,9 +122,9 @@ def nodes(count):
     [
         (ECHO + "queue from rows", {"rows": "x\n" * 5001}, "over 5,000 tasks"),
         ("[steps.a]\nfile = 'half'\n[steps.b]\nfile = 'half'\n", HALF, "over 5,000 tasks"),
-        (nodes(1001), {}, "over 1,000 jobs"),
-        ("".join(f"[steps.s{number}]\ncommand = 'true'\n" for number in range(1001)), {}, "over 1,000 jobs"),
-        (nodes(2) + "PARENT" + " n0" * 2 + " CHILD" + " n1" * 10_001, {}, "over 10,000 dependencies"),
+        (nodes(501), {}, "over 500 jobs"),
+        ("".join(f"[steps.s{number}]\ncommand = 'true'\n" for number in range(501)), {}, "over 500 jobs"),
+        (nodes(2) + "PARENT" + " n0" + " CHILD" + " n1" * 5001, {}, "over 5,000 dependencies"),
         (ECHO + "queue from rows", {"rows": "x\n" * 300_001}, "over 300,000 lines"),
         (ECHO + "include : long\n" * 100 + "queue", {"long": "#" * 200_000}, "over 16 MiB"),
         (ECHO + "#" * 512 * 1024 + "\nqueue", {}, "over 512 KiB"),

@@ -12,18 +12,18 @@ from gridconsole.formats.jobfiles.htcondor.makers import Makers
 Fields = dict[str, Any]
 
 _PROLOGUE = ["/bin/sh", "-c", 'eval "$TAKE_INPUTS"', "sh"]
-# Its arguments are `link` or `copy`; standard input's path, or nothing; each input's source, path and standing; then
+# Its arguments are `tidy` or `leave`; standard input's path, or nothing; each input's source, path and standing; then
 # `--` and the command. It works in a subshell, so that its variables cannot change the task's.
 _TAKE_INPUTS = """\
 unset TAKE_INPUTS
 take() {
   to="$GRID_SCRATCH/$2"
   [ -f "$1" ] && cmp -s "$1" "$to" && return
-  rm -rf "$to" && mkdir -p "${to%/*}" || exit
-  case $3 in *program*) [ -x "$1" ] || { cp "$1" "$to" && chmod +x "$to" || exit; return; }; esac
-  if [ "$how" = link ] && [ -f "$1" ]; then ln -s "$1" "$to"; else cp -RL "$1" "$to"; fi || exit
+  rm -rf "$to" && mkdir -p "${to%/*}" && cp -RL "$1" "$to" || exit
+  case $3 in *program*) chmod +x "$to"; esac
+  if [ "$how" = tidy ] && [ -f "$to" ]; then printf '%s %s\\n' "$(cksum <"$to")" "$2"; fi
 }
-(
+take_all() {
   how=$1 old=; shift 2
   while [ "$1" != -- ]; do
     case $3,${GRID_RESUMED-} in *saved,1) shift 3; continue; esac
@@ -37,10 +37,17 @@ take() {
     shift 3
   done
   [ -z "$old" ] || printf 'This node cannot reach %s, so the task has what was there at submission.\\n' "$old" >&2
-) || exit
+}
+TAKE_INPUTS=$(take_all "$@") || exit
 [ -z "$2" ] || exec <"$2"
-shift 2; while [ "$1" != -- ]; do shift 3; done
-shift; exec "$@"
+shift 2; while [ "$1" != -- ]; do shift 3; done; shift
+[ -n "$TAKE_INPUTS" ] || exec "$@"
+(exec "$@"); code=$?
+printf '%s\\n' "$TAKE_INPUTS" | while read -r sum size name; do
+  to="$GRID_SCRATCH/$name"
+  if [ -f "$to" ] && [ "$(cksum <"$to")" = "$sum $size" ]; then rm -f "$to"; fi
+done
+exit $code
 """
 _NAMING_INPUTS = ("transfer_input_files", "input", "executable")
 
@@ -58,8 +65,8 @@ def relayed(task: Description, job: Fields, makers: Makers) -> Fields:
         words += [each["source"], each["path"], standing]
     if not job.get("cwd") and (job["inputs"] != sent or any("executable" not in each for each in sent)):
         task.warn(_named_by(task), "what a parent makes reaches this job only on nodes that share the submit folder")
-    # A link, unlike a copy, is not mistaken for a new file that is to be sent back.
-    how = "link" if job.get("keep_changed") and not saved else "copy"
+    # Copies that the task has not changed are removed after it, or they would be sent back as new files.
+    how = "tidy" if job.get("keep_changed") and not saved else "leave"
     command = [*_PROLOGUE, how, job["stdin"], *words, "--", *job["command"]]
     return {"inputs": sent, "command": command, "stdin": "", "env": {"TAKE_INPUTS": _TAKE_INPUTS}}
 
