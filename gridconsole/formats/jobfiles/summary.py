@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gridconsole.formats import request_words as words
 from gridconsole.formats.indices import count_of
-from gridconsole.formats.jobfiles.htcondor.relay import without_prologue
+from gridconsole.formats.jobfiles.prologue import without_prologue
 from gridconsole.formats.jobfiles.reading import Reading, Step
 from gridconsole.formats.placeholders import fill
 from gridconsole.formats.text import counted

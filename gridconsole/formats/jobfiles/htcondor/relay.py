@@ -8,10 +8,10 @@ from typing import Any
 
 from gridconsole.formats.jobfiles.htcondor.description import Description
 from gridconsole.formats.jobfiles.htcondor.makers import Makers
+from gridconsole.formats.jobfiles.prologue import PROLOGUE
 
 Fields = dict[str, Any]
 
-_PROLOGUE = ["/bin/sh", "-c", 'eval "$TAKE_INPUTS"', "sh"]
 # Its arguments are `tidy` or `leave`; standard input's path, or nothing; each input's source, path and standing; then
 # `--` and the command. It works in a subshell, so that its variables cannot change the task's.
 _TAKE_INPUTS = """\
@@ -67,7 +67,7 @@ def relayed(task: Description, job: Fields, makers: Makers) -> Fields:
         task.warn(_named_by(task), "what a parent makes reaches this job only on nodes that share the submit folder")
     # Copies that the task has not changed are removed after it, or they would be sent back as new files.
     how = "tidy" if job.get("keep_changed") and not saved else "leave"
-    command = [*_PROLOGUE, how, job["stdin"], *words, "--", *job["command"]]
+    command = [*PROLOGUE, how, job["stdin"], *words, "--", *job["command"]]
     return {"inputs": sent, "command": command, "stdin": "", "env": {"TAKE_INPUTS": _TAKE_INPUTS}}
 
 
@@ -83,11 +83,3 @@ def check_without_folder(task: Description, job: Fields, makers: Makers) -> None
 
 def _named_by(task: Description) -> str:
     return next(filter(task.text, _NAMING_INPUTS))
-
-
-def without_prologue(command: list[str]) -> list[str]:
-    """As its file gave it."""
-    if command[: len(_PROLOGUE)] != _PROLOGUE:
-        return command
-    ends = (at for at in range(len(_PROLOGUE) + 2, len(command), 3) if command[at] == "--")
-    return command[next(ends, -1) + 1 :]
