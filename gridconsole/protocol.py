@@ -16,6 +16,7 @@ SOCKET_PATH = "agent/socket"
 OUTPUT_PATH = "agent/output"
 BLOBS_PATH = "agent/blobs"
 BUNDLES_PATH = "agent/bundles"
+HANDED_PATH = "agent/handed"
 PACKAGES_PATH = "agent/packages"
 
 HEARTBEAT_S = 5.0
@@ -98,6 +99,21 @@ class Input(Struct, omit_defaults=True):
     executable: bool = False
 
 
+class Take(Struct, omit_defaults=True):
+    """A file or folder that is put at `path` in the task's scratch folder, as it is when the task starts."""
+
+    source: str
+    path: str
+    executable: bool = False
+
+
+class Handed(Input):
+    """A result of an earlier step."""
+
+    take: int = 0  # The position of the one that it answers, among the task's.
+    kept_at: float = 0.0
+
+
 class Package(Struct):
     """A tar archive that is unpacked once on each node, and only read from then on."""
 
@@ -142,9 +158,11 @@ class Staging(Struct, omit_defaults=True):
     stderr: str = ""
     append: bool = False
     inputs: list[Input] = []
+    takes: list[Take] = []
     packages: list[Package] = []
     outputs: list[OutputFile] = []
     keep_changed: bool = False
+    keep_stdout: bool = False
     results_to: str = ""
     checkpoint: Checkpointing | None = None
     time_warning: TimeWarning | None = None
@@ -152,7 +170,7 @@ class Staging(Struct, omit_defaults=True):
 
 
 class Variant(Struct, omit_defaults=True):
-    """How one task differs from its job. `env` and `inputs` add to the job's, and the rest replace it unless None."""
+    """How one task differs from its job. `env`, `inputs` and `takes` add to the job's, and the rest replace it."""
 
     command: list[str] | None = None
     env: dict[str, str] | None = None
@@ -161,9 +179,11 @@ class Variant(Struct, omit_defaults=True):
     stdout: str | None = None
     stderr: str | None = None
     inputs: list[Input] | None = None
+    takes: list[Take] | None = None
     outputs: list[OutputFile] | None = None
     results_to: str | None = None
     resume_from: Input | None = None  # Its latest checkpoint, to be unpacked in its working folder.
+    handed: list[Handed] = []  # What earlier steps kept, of all that it takes. The agent asks at `HANDED_PATH`.
 
 
 class Work(Struct):

@@ -55,7 +55,7 @@ class Claim:
         self.supply: Supply | None = None
         self._outbox: Outbox | None = None
         if setup.inbox:
-            self.supply = Supply(setup, depot.cache, self._pass_on, self._tell)
+            self.supply = Supply(setup, depot.cache, depot.ask_handed, self._pass_on, self._tell)
             self._outbox = Outbox(setup.outbox, depot.console, self.uncommitted, lambda: on_news(self))
 
     @classmethod

@@ -70,9 +70,11 @@ class JobOptions(JobSettings, total=False):
     stderr: str
     append: bool
     inputs: Sequence[Mapping[str, Any]]
+    takes: Sequence[Mapping[str, Any]]
     packages: Sequence[str]
     outputs: Sequence[str | Mapping[str, Any]]
     keep_changed: bool
+    keep_stdout: bool
     results_to: str
     checkpoint: Mapping[str, Any] | None
     time_warning: Mapping[str, Any] | None

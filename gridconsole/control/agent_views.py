@@ -2,6 +2,7 @@
 
 from http import HTTPStatus
 
+import msgspec
 import pydantic
 from django.http import HttpRequest, HttpResponseBase, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
@@ -15,7 +16,7 @@ from gridconsole.jobs.output import store_chunk
 from gridconsole.packages.offers import is_offered
 from gridconsole.pools import enrolment
 from gridconsole.pools.requests import Join
-from gridconsole.results import bundles
+from gridconsole.results import bundles, handover
 from gridconsole.storage.api import piece_in
 from gridconsole.storage.models import Blob
 from gridconsole.storage.reading import Stored
@@ -54,9 +55,19 @@ def blob(request: HttpRequest, digest: str) -> HttpResponseBase:
     """One that the node may not have looks the same as one that does not exist."""
     node = enrolment.authenticate_node(request.headers.get("Authorization", ""))
     may_fetch = inputs.node_may_fetch(node, digest) or is_offered(node, digest)
-    if not may_fetch or (found := Blob.objects.filter(digest=digest).first()) is None:
+    if may_fetch and (found := Blob.objects.filter(digest=digest).first()):
+        content = Stored(digest, found.size)
+    elif result := handover.offered_to(node, digest):
+        content = result.content
+    else:
         raise NotFound(inputs.why_node_lacks_inputs(node) or "No job on this node needs this file.")
-    return download(Stored(digest, found.size), request.headers.get("Range", ""), digest, BINARY)
+    return download(content, request.headers.get("Range", ""), digest, BINARY)
+
+
+@require_GET
+def handed(request: HttpRequest, job_id: str, index: str) -> JsonResponse:
+    node = enrolment.authenticate_node(request.headers.get("Authorization", ""))
+    return JsonResponse({"files": msgspec.to_builtins(handover.handed_to(node, int(job_id), int(index)))})
 
 
 @csrf_exempt

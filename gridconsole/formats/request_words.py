@@ -160,6 +160,7 @@ def describe_files(job: Fields) -> Facts:
         {
             "Packages": listed(packages),
             "Sent with it": listed([_input(each) for each in job.get("inputs") or ()]),
+            "Takes": listed([_input(each) for each in job.get("takes") or ()]),
             "Input from": job.get("stdin"),
             "Output to": stdout and stdout + adding,
             "Errors to": "the same file" if stderr and stderr == stdout else stderr and stderr + adding,

@@ -2,6 +2,7 @@
 
 import shlex
 from functools import cached_property
+from typing import Any
 
 import msgspec
 from django.conf import settings
@@ -163,6 +164,11 @@ class Job(models.Model):
     @cached_property
     def staged(self) -> protocol.Staging:
         return msgspec.convert(self.staging, protocol.Staging)
+
+    def variant_of(self, index: int) -> dict[str, Any]:
+        """How that task differs from the job."""
+        group = self.groups.filter(first__lte=index).order_by("-first").first() if self.staged.has_groups else None
+        return group.variant if group else {}
 
     @property
     def as_typed(self) -> str:

@@ -40,10 +40,9 @@ def neighbours(job: Job) -> dict[str, Links]:
 
 def staging_of(job: Job, index: int) -> dict[str, Any]:
     """As they are for the task that is being shown."""
-    group = job.groups.filter(first__lte=index).order_by("-first").first() if job.staged.has_groups else None
-    variant = group.variant if group else {}
+    variant = job.variant_of(index)
     fields = {"cwd": job.cwd, **job.staging, **variant}
-    fields["inputs"] = [*job.staging.get("inputs", ()), *variant.get("inputs", ())]
+    fields |= {name: [*job.staging.get(name, ()), *variant.get(name, ())] for name in ("inputs", "takes")}
     known = {"job": job.part_of_id or job.id, "task": index, "name": job.name}
     command = [fill(word, known) if job.staged.placeholders else word for word in variant.get("command", ())]
     return {

@@ -15,6 +15,8 @@ _UNSHOWN = {
     "placeholders": "the filling in of %{task} and the like",
     "append": "adding to its output files",
     "keep_changed": "keeping the files that it makes",
+    "keep_stdout": "keeping its output file for later steps",
+    "takes": "the files that it takes from earlier steps",
     "results_to": "the folder for its results",
     "time_warning": "its signal before the time limit",
     "cancel_if_stranded": "being cancelled if its wait can never end",

@@ -145,7 +145,7 @@ class JobEdit(Request):
 
 
 class Group(Request):
-    """How the next `count` tasks differ from the job. `env` and `inputs` add to the job's; the rest replace."""
+    """How the next `count` tasks differ from the job. `env`, `inputs` and `takes` add to it; the rest replace."""
 
     count: TaskCount = 1
     command: Command | None = None
@@ -155,6 +155,7 @@ class Group(Request):
     stdout: staged.Path | None = None
     stderr: staged.Path | None = None
     inputs: staged.Inputs | None = None
+    takes: staged.Takes | None = None
     outputs: staged.Outputs | None = None
     results_to: Folder | None = None
 
@@ -194,11 +195,13 @@ class JobRequest(JobEdit):
     stderr: staged.Path = Field("", description="If it is the same as `stdout`, the two are one stream.")
     append: StrictBool = Field(False, description="Add to those files. An attempt after the first always does.")
     inputs: staged.Inputs = []
+    takes: staged.Takes = Field([], description="Files and folders that are looked for only as each task starts.")
     packages: list[staged.PackageName] = Field(
         [], max_length=staged.MAX_PACKAGES, description="Each `NAME`, for its newest version, or `NAME@VERSION`."
     )
     outputs: staged.Outputs = Field([], description="Files to keep. A bare path is enough.")
     keep_changed: StrictBool = Field(False, description="Also keep the files made or changed at the top of scratch.")
+    keep_stdout: StrictBool = Field(False, description="Keep the file `stdout` too, if the node cannot write it there.")
     results_to: Folder = Field("", description="A folder that the node also copies kept files to, if it can.")
     checkpoint: staged.Checkpointing | None = None
     time_warning: staged.TimeWarning | None = Field(None, description="A signal shortly before the time limit.")

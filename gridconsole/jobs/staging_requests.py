@@ -52,6 +52,14 @@ class InputFile(Request):
     executable: StrictBool = False
 
 
+class Take(Request):
+    source: Annotated[Text, Field(min_length=1, max_length=4096)] = Field(
+        description="Where an earlier step of its workflow kept it, or where it is on the node."
+    )
+    path: InnerPath = Field(description="Where it is put, in the task's scratch folder.")
+    executable: StrictBool = False
+
+
 class OutputFile(Request):
     path: InnerPath = Field(description="A file, a folder or a pattern, in the task's working folder.")
     to: Path = Field("", description="Its name among the results, if that differs.")
@@ -81,5 +89,6 @@ class After(Request):
 
 
 Inputs = Annotated[list[InputFile], Field(max_length=MAX_FILES)]
+Takes = Annotated[list[Take], Field(max_length=MAX_FILES)]
 Outputs = Annotated[list[Annotated[OutputFile, _or_just("path", str)]], Field(max_length=MAX_FILES)]
 Dependencies = Annotated[list[Annotated[After, _or_just("job", int)]], Field(max_length=MAX_DEPENDENCIES)]

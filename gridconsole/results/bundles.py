@@ -9,7 +9,7 @@ from gridconsole.formats.archives import ArchiveError
 from gridconsole.jobs.models import Attempt, Checkpoint
 from gridconsole.pools.models import Node
 from gridconsole.protocol import BundleKind
-from gridconsole.results import indexing
+from gridconsole.results import handover, indexing
 from gridconsole.results.models import Bundle, ResultFile
 from gridconsole.storage import collection, quotas, uploads
 from gridconsole.storage.models import Upload
@@ -86,6 +86,7 @@ def _commit(attempt: Attempt, kind: BundleKind, upload: Upload, files: list[Resu
             Checkpoint.objects.create(**task, blob=blob, saved_at=timezone.now())
         else:
             bundle = Bundle.objects.create(**task, blob=blob)
+            handover.file_away(attempt.job_id, attempt.task_index, files)
             for row in files:
                 row.bundle = bundle
             ResultFile.objects.bulk_create(files, batch_size=1000)

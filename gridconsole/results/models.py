@@ -1,4 +1,5 @@
 from django.db import models
+from django.db.models import Q
 from django.utils import timezone
 
 from gridconsole.jobs.models import Job
@@ -36,6 +37,17 @@ class ResultFile(models.Model):
     executable = models.BooleanField()
     target = models.TextField(blank=True)  # Of a link.
     to = models.TextField(blank=True)  # Where the job wanted it, if that is outside its folder.
+    # These two are for a file that a later step of its workflow may take. As bytes, paths sort alike in any database.
+    workflow_id = models.BigIntegerField(null=True)
+    home = models.BinaryField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["workflow_id", column], condition=Q(workflow_id__isnull=False), name=f"taken_by_{column}"
+            )
+            for column in ("home", "digest")
+        ]
 
     @property
     def content(self) -> Stored:

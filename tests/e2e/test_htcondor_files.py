@@ -111,8 +111,8 @@ def test_a_dag_passes_files_from_parents_to_children_and_never_stale_ones(submit
 
 def test_a_child_whose_input_was_never_made_says_so(submit, workspace):
     child = "executable = /bin/true\ntransfer_input_files = lost\nerror = err\nqueue\n"
-    submit({"flow": "JOB A none NOOP\nJOB B child\nPARENT A CHILD B\n", "child": child}, code=1)
-    assert f"The input {workspace}/lost was not made" in contents(workspace, "err")[0]
+    ran = submit({"flow": "JOB A none NOOP\nJOB B child\nPARENT A CHILD B\n", "child": child}, code=1)
+    assert f"The input '{workspace}/lost' was not made" in ran.stderr
 
 
 @pytest.mark.parametrize("transfer", ["YES", "IF_NEEDED"])

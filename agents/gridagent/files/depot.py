@@ -1,6 +1,7 @@
 """All of a node's dealings in files, as the rest of the agent sees them."""
 
 import contextlib
+import functools
 import os
 import shutil
 from collections.abc import Callable, Collection
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from gridagent.config import Config, Spool
 from gridagent.console import Console
+from gridagent.files import handed
 from gridagent.files.cache import Cache
 from gridagent.files.download import Downloader
 from gridagent.files.prefetch import Prefetcher
@@ -33,6 +35,7 @@ class Depot:
         limit = limit if config.cache_mb is None else config.cache_mb * 1024**2
         self.console = console
         self.cache = Cache(spool.cache, limit, Downloader(console, is_connected), in_use, on_new)
+        self.ask_handed = functools.partial(handed.ask, console, is_connected)
         self.prefetcher = Prefetcher(console, self.cache)
 
     def equip(self, claim_id: int, setup: Setup) -> Setup:

@@ -12,8 +12,8 @@ from gridagent.console import Console, Unreachable, detail_of
 from gridconsole import protocol
 
 _PIECE_BYTES = 256 * 1024
-_MOST_FRUITLESS_TRIES = 20
-_LONGEST_PAUSE_S = 5.0
+MOST_FRUITLESS_TRIES = 20
+LONGEST_PAUSE_S = 5.0
 
 
 class CannotFetch(Exception):
@@ -54,9 +54,9 @@ class Downloader:
                 fruitless = 0
                 continue
             fruitless += self._is_connected()  # An outage of the whole console is waited out.
-            if fruitless >= _MOST_FRUITLESS_TRIES:
+            if fruitless >= MOST_FRUITLESS_TRIES:
                 raise CannotFetch(f"the console did not send it in {fruitless} tries ({cause})")
-            if abandoned.wait(min(_LONGEST_PAUSE_S, 0.5 * (fruitless + 1))):
+            if abandoned.wait(min(LONGEST_PAUSE_S, 0.5 * (fruitless + 1))):
                 raise Abandoned
 
     def _append(self, digest: str, size: int, part: Path, abandoned: threading.Event) -> None:

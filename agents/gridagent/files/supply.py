@@ -4,14 +4,16 @@ import asyncio
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+
+from msgspec.structs import replace
 
 from gridagent.files.cache import Cache, Need
 from gridagent.files.download import CannotFetch
 from gridagent.files.shelves import Key
 from gridagent.journal import End, Setup
 from gridconsole.formats.confined import shown
-from gridconsole.protocol import MAX_TEXT_LENGTH, Outcome, Staging, Task, Variant
+from gridconsole.protocol import MAX_TEXT_LENGTH, Handed, Outcome, Staging, Task, Variant
 
 _FETCHES_AT_ONCE = 4
 
@@ -21,12 +23,15 @@ class Supply:
         self,
         setup: Setup,
         cache: Cache,
+        ask_handed: Callable[[int, int], Awaitable[list[Handed]]],
         on_ready: Callable[[Task, Variant | None], None],
         on_failure: Callable[[End], None],
     ) -> None:
         self._inbox, self._cache, self._on_ready, self._on_failure = setup.inbox, cache, on_ready, on_failure
         staging = setup.work.staging or Staging()
         self._common = [*map(Need.of, staging.packages), *map(Need.of, staging.inputs)]
+        self._job_id, self._takes, self._ask_handed = setup.work.job_id, bool(staging.takes), ask_handed
+        self._unasked: set[int] = set()
         self._own: dict[int, list[Need]] = {}  # By attempt, until it ends.
         self._linked: set[Key] = set()
         with contextlib.suppress(FileNotFoundError):  # The cache may have been wiped since an earlier agent made it.
@@ -43,12 +48,15 @@ class Supply:
         self._own[task.attempt] = [Need.of(each) for each in own]
         self.in_use.update(need.key for need in self._own[task.attempt])
         self.pending[task.attempt] = task, variant
+        if self._takes or (variant and variant.takes):
+            self._unasked.add(task.attempt)
         self._advance()
 
     def release(self, attempts: Iterable[int]) -> None:
         """They have ended, or will never start."""
         for attempt in attempts:
             self.pending.pop(attempt, None)
+            self._unasked.discard(attempt)
             for need in self._own.pop(attempt, ()):
                 self.in_use[need.key] -= 1
                 if not self.in_use[need.key]:
@@ -64,6 +72,9 @@ class Supply:
     def _advance(self) -> None:
         while self.pending and not self._fetching:
             attempt = next(iter(self.pending))
+            if attempt in self._unasked:
+                self._fetching = attempt, asyncio.create_task(self._ask(attempt))
+                return
             needs = [need for need in (*self._common, *self._own[attempt]) if need.key not in self._linked]
             if lacking := [need for need in needs if not self._cache.has(need)]:
                 self._fetching = attempt, asyncio.create_task(self._fetch(attempt, lacking))
@@ -82,6 +93,22 @@ class Supply:
             os.link(self._cache.shelves.path(need.key), os.path.join(self._inbox, need.key.digest))
         self._linked.add(need.key)
         self._cache.note_use(need)
+
+    async def _ask(self, attempt: int) -> None:
+        task, variant = self.pending[attempt]
+        try:
+            handed = await self._ask_handed(self._job_id, task.index)
+        except CannotFetch as error:
+            del self.pending[attempt]
+            reason = f"Cannot take the results of earlier steps: {str(error).rstrip('.')}."
+            self._on_failure(End(attempt, Outcome.FAILED, reason[:MAX_TEXT_LENGTH]))
+        else:
+            self._own[attempt] += (needs := [Need.of(each) for each in handed])
+            self.in_use.update(need.key for need in needs)
+            self.pending[attempt] = task, replace(variant or Variant(), handed=handed)
+        self._unasked.discard(attempt)
+        self._fetching = None
+        self._advance()
 
     async def _fetch(self, attempt: int, lacking: list[Need]) -> None:
         failures: list[End] = []

@@ -218,6 +218,9 @@ class _Dag:
             steps += [dataclasses.replace(step, after=[{"step": name} for name in awaited]) for step in own]
         if not steps:
             raise JobFileError("every node is DONE, so nothing would run" if nodes else "it has no JOB line")
+        taken = {name for node, is_taken in reader.makers.is_stdout_taken().items() if is_taken for name in names[node]}
+        for step in steps:
+            step.job |= {"keep_stdout": True} if step.name in taken else {}
         self.warnings += reader.warnings()
         return steps
 

@@ -32,7 +32,7 @@ _IN_OWN_WORDS: dict[str, dict[str, str]] = {
     "pbs": {"name": "-N{}", "queue": "-q{}", "indices": "-t{}"},
 }
 _DISPLACES = {"task_count": "indices", "indices": "task_count", "pool": "pools", "pools": "pool"}
-_ADDED_TO = ("after", "inputs", "outputs", "packages")
+_ADDED_TO = ("after", "inputs", "takes", "outputs", "packages")
 _FOR_EACH_GROUP = frozenset({"cwd", "stdin", "stdout", "stderr", "results_to"})
 _SUBMIT_FOLDER_VARIABLES = ("SLURM_SUBMIT_DIR", "PBS_O_WORKDIR")
 _GPU_DESCRIPTION = ("gpu_model", "gpu_memory_mb", "gpus_optional")

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from gridconsole.formats import request_words as words
 from gridconsole.formats.indices import count_of
-from gridconsole.formats.jobfiles.prologue import without_prologue
 from gridconsole.formats.jobfiles.reading import Reading, Step
 from gridconsole.formats.placeholders import fill
 from gridconsole.formats.text import counted
@@ -26,8 +25,8 @@ def tasks_of(job: Fields) -> Iterator[tuple[int, Fields]]:
 
 
 def _as_it_runs(job: Fields, variant: Fields) -> Fields:
-    inputs = [*(job.get("inputs") or ()), *(variant.get("inputs") or ())]
-    return {**job, **{name: value for name, value in variant.items() if value is not None}, "inputs": inputs}
+    added = {name: [*(job.get(name) or ()), *(variant.get(name) or ())] for name in ("inputs", "takes")}
+    return {**job, **{name: value for name, value in variant.items() if value is not None}, **added}
 
 
 def _known(job: Fields, index: int) -> dict[str, object]:
@@ -102,7 +101,7 @@ def in_words(step: Step) -> StepInWords:
 
 
 def _task_in_words(job: Fields, index: int, variant: Fields) -> TaskInWords:
-    argv = without_prologue(_argv(job, index, variant))
+    argv = _argv(job, index, variant)
     command = shlex.join(argv) or f"the script {shlex.join(job.get('arguments') or ())}".strip()
     output = fill(words.stream_path(_as_it_runs(job, variant), "stdout"), _known(job, index))
     return TaskInWords(index, words.shortened(command, 500), words.shortened(output, 500))

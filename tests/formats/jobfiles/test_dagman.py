@@ -108,7 +108,7 @@ def test_a_childs_input_need_not_exist_yet():
     files = {"n.sub": "executable = /bin/cat\ntransfer_input_files = here, later\nqueue", "here": ""}
     reading = read_dag(TWO + "PARENT A CHILD B", files)
     assert [[each["path"] for each in job["inputs"]] for job in jobs(reading).values()] == [["here", "later"], ["here"]]
-    assert "n.sub, line 2: transfer_input_files: what a parent makes" in warnings_of(reading)[0]
+    assert [each["path"] for each in jobs(reading)["B"]["takes"]] == ["here", "later"] and not reading.warnings
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,8 @@ def test_a_childs_input_need_not_exist_yet():
         ("transfer_output_files = d/f", "f", False),
         ("transfer_output_files = d/f", "d/f", True),
         ("transfer_output_files = d", "d/f", False),
-        ('transfer_output_remaps = "x = d/f"', "d", False),
+        ('transfer_output_remaps = "x = d/f"', "d", True),  # For the rest of what is in it.
+        ('transfer_output_remaps = "x = d/f"', "d/f", False),
         ("initialdir = d\noutput = f", "d/f", False),
         ("output = r1.$(Process)", "r1.0", False),
         ("output = r2.$(Process)", "r1.0", True),
@@ -132,11 +133,17 @@ def test_what_an_ancestor_remakes_is_not_sent(makes, takes, is_sent):
     assert bool(made["C"].get("inputs")) is is_sent and made["Y"]["inputs"]
 
 
-@pytest.mark.parametrize("folder", ["", "sub/"])
-def test_with_no_folder_nothing_can_pass_between_nodes(folder):
+def test_only_an_output_that_a_descendant_takes_is_kept():
+    files = {"n": "shell = cat\ninput = A.out\noutput = $(JOB).out\nqueue", "A.out": ""}
+    made = jobs(read_dag("JOB A n\nJOB B n\nJOB C n\nPARENT A CHILD B\nPARENT B CHILD C", files))
+    assert [name for name, job in made.items() if job.get("keep_stdout")] == ["A"]
+
+
+def test_with_no_folder_to_run_in_nothing_passes_to_a_node_in_a_folder():
+    folder = "sub/"
     files = {"a": "shell = :\noutput = $(o)\nqueue", "b": "shell = cat\ninput = f\nqueue", "f": "old"}
     files = {folder + name: text for name, text in files.items()}
-    where = f"DIR {folder}" * bool(folder)
+    where = f"DIR {folder}"
     text = f"JOB A a {where}\nJOB B b {where}\nPARENT A CHILD B\n"
     reading = read_dag(text, files, folder="")
     assert jobs(reading)["B"]["inputs"] == [{"source": f"{folder}f", "path": "f"}]

@@ -2,9 +2,10 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from gridagent.runner.identity import CannotStart
+from gridagent.runner.staging import takes
 from gridagent.runner.staging.plan import Plan
 from gridagent.runner.staging.transfers import COPY_BYTES, TROUBLES, Transfers, cause_of
 from gridconsole.formats import archives
@@ -13,13 +14,17 @@ from gridconsole.formats.quantities import exact_size_mb
 from gridconsole.protocol import Input, Package
 
 
-def put_in_place(plan: Plan, transfers: Transfers) -> None:
+def put_in_place(plan: Plan, transfers: Transfers, note: Callable[[str], None]) -> None:
     limit_mb, used = plan.setup.work.disk_mb, 0
-    for each in plan.staging.inputs:
+    try:
+        copies = takes.in_order(plan, note)
+    except OSError as error:
+        raise CannotStart(f"Cannot read the input {shown(str(error.filename))}: {error.strerror}.") from None
+    for each, origin in copies:
         try:
             if limit_mb:
                 used = _within_limit(used, _sizes(each, transfers), limit_mb)
-            _put(each, plan.scratch, transfers)
+            _put(each, origin, plan.scratch, transfers)
         except TROUBLES as error:
             raise CannotStart(f"Cannot put the input {shown(each.path)} in place: {cause_of(error)}.") from None
     for package in plan.staging.packages:
@@ -54,8 +59,8 @@ def _link(package: Package, plan: Plan) -> None:
         os.symlink(folder, link)
 
 
-def _put(wanted: Input, scratch: str, transfers: Transfers) -> None:
-    with transfers.read(wanted.digest, cached=True) as source, Confined(scratch) as inside:
+def _put(wanted: Input, origin: str, scratch: str, transfers: Transfers) -> None:
+    with transfers.read(origin or wanted.digest, cached=not origin) as source, Confined(scratch) as inside:
         if wanted.unpack:
             if name := inner_name(wanted.path):
                 inside.make_folder(name)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gridagent.journal import Setup
 from gridagent.runner.launch import DEFAULT_PATH, scratch_of
 from gridconsole.formats import placeholders
-from gridconsole.protocol import Input, Staging, Task, Variant
+from gridconsole.protocol import Handed, Input, Staging, Task, Variant
 
 T = TypeVar("T")
 
@@ -19,6 +19,7 @@ class Plan(NamedTuple):
     staging: Staging
     scratch: str
     resume_from: Input | None
+    handed: list[Handed]
 
 
 def plan_for(setup: Setup, task: Task, variant: Variant, account: str) -> Plan:
@@ -50,13 +51,17 @@ def plan_for(setup: Setup, task: Task, variant: Variant, account: str) -> Plan:
         stdout=path(_either(variant.stdout, staging.stdout)),
         stderr=path(_either(variant.stderr, staging.stderr)),
         inputs=[replace(each, path=path(each.path)) for each in (*staging.inputs, *(variant.inputs or ()))],
+        takes=[
+            replace(each, source=path(each.source), path=path(each.path))
+            for each in (*staging.takes, *(variant.takes or ()))
+        ],
         outputs=[
             replace(each, path=path(each.path), to=path(each.to)) for each in _either(variant.outputs, staging.outputs)
         ],
         results_to=path(_either(variant.results_to, staging.results_to)),
         checkpoint=checkpoint and replace(checkpoint, files=[path(each) for each in checkpoint.files]),
     )
-    return Plan(replace(setup, work=work), staging, scratch, variant.resume_from)
+    return Plan(replace(setup, work=work), staging, scratch, variant.resume_from, variant.handed)
 
 
 def _either(own: T | None, common: T) -> T:

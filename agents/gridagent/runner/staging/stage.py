@@ -16,6 +16,7 @@ from gridconsole.protocol import MAX_TEXT_LENGTH, STREAMS, StreamName, Task
 
 RESUMED_VARIABLE = "GRID_RESUMED"
 _MOST_NOTES = 8
+_KEPT_STDOUT = ".grid-stdout"
 
 
 class Stage:
@@ -30,6 +31,7 @@ class Stage:
         self._checkpoint: Bundle | None = None
         self.has_advanced = False  # Whether the latest checkpoint differs from the one before.
         self.files: dict[StreamName, StreamFile] = {}
+        self._kept_streams: list[Entry] = []
         self._gatherer = Gatherer(self.folder, plan.setup.packages, self._left_out)
 
     def note(self, text: str) -> None:
@@ -44,7 +46,7 @@ class Stage:
         self.note(f"{what}, so it was left out.")
 
     def set_out(self) -> None:
-        inputs.put_in_place(self._plan, self._transfers)
+        inputs.put_in_place(self._plan, self._transfers, self.note)
         if self._plan.setup.work.is_for_member:
             return
         if self.staging.keep_changed or self.staging.checkpoint:
@@ -76,7 +78,20 @@ class Stage:
         for name in streams:
             if paths[name]:
                 self.files[name] = StreamFile(name, paths[name], base, append=append, note=self.note)
+        if self.staging.keep_stdout and "stdout" in self.files:
+            self._keep_stdout(os.path.normpath(os.path.join(base, paths["stdout"])), base)
         return streams
+
+    def _keep_stdout(self, whole: str, base: str) -> None:
+        """Unless it is being written where it will outlast the task."""
+        scratch, name = os.path.realpath(self._plan.scratch), os.path.relpath(whole, base)
+        path, is_outside = os.path.join(scratch, name), name.partition("/")[0] == ".."
+        if not self.files["stdout"].is_open:
+            path = os.path.join(scratch, _KEPT_STDOUT)
+            self.files["stdout"] = StreamFile("stdout", path, scratch, append=False, note=self.note)
+        elif is_outside or base != self._plan.scratch:
+            return
+        self._kept_streams = [Entry(os.path.basename(whole), path, whole) if is_outside else Entry(name, path)]
 
     def close_streams(self) -> None:
         for file in self.files.values():
@@ -113,6 +128,7 @@ class Stage:
         """Returns what would make a task that succeeded fail."""
         try:
             entries, missing = outputs.declared_files(self.staging.outputs, self._gatherer)
+            entries += self._kept_streams
             # A task that ran where its results go has used scratch only for temporary files.
             if self.staging.keep_changed and self.folder != self.staging.results_to:
                 declared = {each.path for each in entries}
@@ -139,11 +155,15 @@ class Stage:
         if not os.path.isdir(folder):
             self.note(f"Its outputs are only in the console, since it cannot reach {shown(folder)} on this node.")
             return
+        failures = []
         for entry in entries:
             try:
                 outputs.copy_out(entry, folder, self._transfers)
             except TROUBLES as error:
-                self.note(f"Cannot copy {shown(entry.name)} to {shown(folder)} ({cause_of(error)}).")
+                failures.append((entry.name, cause_of(error)))
+        if failures:
+            (name, cause), others = failures[0], f" and {len(failures) - 1:,} more" if failures[1:] else ""
+            self.note(f"Cannot copy {shown(name)}{others} to {shown(folder)} ({cause}).")
 
 
 def storable(text: str) -> str:

@@ -33,6 +33,10 @@ class StreamFile:
         except OSError as error:
             self._give_up(error)
 
+    @property
+    def is_open(self) -> bool:
+        return self._descriptor is not None
+
     def write(self, data: bytes) -> None:
         try:
             while data and self._descriptor is not None:

@@ -10,7 +10,8 @@ from gridconsole.formats.jobfiles.reading import Step
 
 Fields = dict[str, Any]
 _FOR_EACH_GROUP = ("command", "cwd", "stdin", "stdout", "stderr", "outputs", "results_to")
-_OWN = frozenset({*_FOR_EACH_GROUP, "env", "inputs"})
+_ADDED_TO = ("inputs", "takes")
+_OWN = frozenset({*_FOR_EACH_GROUP, *_ADDED_TO, "env"})
 
 
 @dataclass
@@ -36,16 +37,18 @@ class _Part:
         env = {
             name: value for name, value in first["env"].items() if all(own["env"].get(name) == value for own in owns)
         }
-        sent_to_all = set.intersection(*({_identity(each) for each in own.get("inputs", ())} for own in owns))
-        inputs = [each for each in first.get("inputs", ()) if _identity(each) in sent_to_all]
+        for_all = {
+            name: set.intersection(*(set(map(_identity, own.get(name, ()))) for own in owns)) for name in _ADDED_TO
+        }
         job = {name: value for name, value in first.items() if name == "command" or name not in varying}
-        job |= self.shared | {"env": self.shared.get("env", {}) | env, "inputs": inputs}
+        job |= self.shared | {"env": self.shared.get("env", {}) | env}
+        job |= {name: [each for each in first.get(name, ()) if _identity(each) in for_all[name]] for name in _ADDED_TO}
         groups = [
             {
                 "count": count,
                 **{name: own.get(name) for name in varying},
                 "env": {name: value for name, value in own["env"].items() if name not in env},
-                "inputs": [each for each in own.get("inputs", ()) if _identity(each) not in sent_to_all],
+                **{name: [it for it in own.get(name, ()) if _identity(it) not in for_all[name]] for name in _ADDED_TO},
             }
             for count, own in self.groups
         ]

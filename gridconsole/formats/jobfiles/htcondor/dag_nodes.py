@@ -54,7 +54,7 @@ class NodeReader:
     def __init__(self, surroundings: Surroundings, budget: Budget, descriptions: Mapping[str, list[Line]]) -> None:
         self._surroundings, self._budget, self._descriptions = surroundings, budget, descriptions
         self._run_id = str(int(time.time()))  # Files are named by it, so all nodes must agree, and runs differ.
-        self._makers = Makers(budget)
+        self.makers = Makers(budget)
         self._files: dict[str, list[Line]] = {}
         self._warnings: dict[Remark, None] = {}
         self._unused: dict[Line, str] = {}
@@ -64,7 +64,7 @@ class NodeReader:
 
     def steps(self, node: Node) -> list[Step]:
         """Its parents must have been read before it."""
-        self._makers.enter(node.name, node.parents)
+        self.makers.enter(node.name, node.parents)
         if node.is_noop:
             return [Step(node.name, {"command": ["true"]})]
         try:
@@ -110,7 +110,7 @@ class NodeReader:
             "dag_status": "0",
             "failed_count": "0",
         }
-        submission = Submission(around, self._budget, built_in=built_in, makers=self._makers)
+        submission = Submission(around, self._budget, built_in=built_in, makers=self.makers)
         submission.read([*node.prepended, *self._lines(node)], node.appended)
         steps = submission.steps(node.name, self._path(node))
         self._warnings |= submission.warnings

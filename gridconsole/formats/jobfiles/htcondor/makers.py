@@ -20,10 +20,16 @@ class Makers:
         self._ancestors = 0
         self._of_path: dict[str, int] = {}
         self._within_folder: dict[str, int] = {}
+        self._of_stdout: dict[str, int] = {}
+        self._overheard = 0
 
     @property
     def has_parents(self) -> bool:
         return bool(self._ancestors)
+
+    def is_stdout_taken(self) -> dict[str, bool]:
+        """For each node, once all have been read."""
+        return {name: bool(self._overheard >> position & 1) for position, name in enumerate(self._names)}
 
     def enter(self, name: str, parents: Iterable[str]) -> None:
         self._ancestors = 0
@@ -32,17 +38,21 @@ class Makers:
         self._lineages[name] = self._ancestors | 1 << len(self._names)
         self._names.append(name)
 
-    def declare(self, path: str) -> None:
+    def declare(self, path: str, *, is_stdout: bool) -> None:
         """An output of the node last entered. It may have placeholders."""
         path, node = _INDEX.sub(_ANY_INDEX, path), 1 << len(self._names) - 1
         folders = self._folders_of(path)
         self._of_path[path] = self._of_path.get(path, 0) | node
+        if is_stdout:
+            for each in (path, *folders):
+                self._of_stdout[each] = self._of_stdout.get(each, 0) | node
         for folder in folders:
             self._within_folder[folder] = self._within_folder.get(folder, 0) | node
 
     def of(self, source: str) -> str:
         """An ancestor that makes it, a folder that holds it, or something in it. Empty if none says so."""
         for path in _spellings(source):
+            self._overheard |= self._of_stdout.get(path, 0) & self._ancestors
             nodes = self._within_folder.get(path, 0)
             for each in (path, *self._folders_of(path)):
                 nodes |= self._of_path.get(each, 0)

@@ -72,12 +72,12 @@ class _Transfer:
         return {name: value for name, value in job.items() if value}
 
     def _in_dag(self, job: dict[str, Any], makers: Makers) -> dict[str, Any]:
-        streams = [late.with_placeholders(job[name]) for name in ("stdout", "stderr")]
+        stdout, stderr = (late.with_placeholders(job[name]) for name in ("stdout", "stderr"))
         folder = late.with_placeholders(posixpath.join(self._base, self._initialdir))
-        for path in (*streams, *(each.get("to", each["path"]) for each in job.get("outputs", ()))):
+        for path in (stdout, stderr, *(each.get("to", each["path"]) for each in job.get("outputs", ()))):
             if path not in ("", "."):
-                makers.declare(posixpath.normpath(posixpath.join(folder, path)))
-        if makers.has_parents and self._base.startswith("/"):
+                makers.declare(posixpath.normpath(posixpath.join(folder, path)), is_stdout=path == stdout)
+        if makers.has_parents and (self._folder or posixpath.normpath(folder) == "."):
             return relayed(self._task, job, makers)
         if makers.has_parents:
             check_without_folder(self._task, job, makers)

@@ -33,6 +33,12 @@ class _Input(_Table):
     executable: bool = False
 
 
+class _Take(_Table):
+    source: Path
+    path: Path | None = None
+    executable: bool = False
+
+
 class _Output(_Table):
     path: Path
     to: str = ""
@@ -78,7 +84,7 @@ def _moment(moment: datetime) -> str:
     return moment.isoformat()
 
 
-def _inputs(given: list[str | _Input]) -> list[Fields]:
+def _inputs(given: list[str | _Input | _Take]) -> list[Fields]:
     def with_path(item: Fields) -> Fields:
         source = posixpath.normpath(item["source"])
         is_inside = not posixpath.isabs(source) and ".." not in source.split("/")
@@ -123,6 +129,7 @@ KEYS: dict[str, Key] = {
     "time": Key(Positive | str, 'a duration, such as "90m"', convert=_duration, field="time_limit_s"),
     "keep": Key(list[Path | _Output], "a list of paths, or of { path, to, optional }", "outputs", _outputs),
     "inputs": Key(list[Path | _Input], "a list of paths, or of { source, path, unpack, executable }", "", _inputs),
+    "takes": Key(list[Path | _Take], "a list of paths, or of { source, path, executable }", "", _inputs),
     "checkpoint": Key(_Checkpoint, "a table: { files, signal, grace, exit_code }", convert=_checkpoint),
     "resources": Key(dict[str, Count], "a table, such as { matlab = 2 }"),
     "notify": Key(list[Literal["completed", "failed", "cancelled"]], 'a list of "completed", "failed", "cancelled"'),
@@ -182,10 +189,15 @@ def _converted(name: str, key: Key, value: object) -> Any:
 def _check_inputs(inputs: list[Fields], surroundings: Surroundings) -> None:
     for each in inputs:
         if not surroundings.files.kind_of(each["source"]):
-            raise Mistake(f"inputs: there is no file or folder {each['source'][:200]!r} to send", "inputs")
+            raise Mistake(
+                f"inputs: there is no file or folder {each['source'][:200]!r} to send. If a step makes it, use takes",
+                "inputs",
+            )
 
 
 def _with_whole_folders(fields: Fields, folder: str) -> Fields:
+    for each in fields.get("takes", ()):
+        each["source"] = posixpath.normpath(posixpath.join(folder, each["source"]))
     for name in ("cwd", "results_to"):
         if fields.get(name):
             if not posixpath.isabs(whole := posixpath.join(folder, fields[name])):

@@ -100,6 +100,8 @@ class _JobMaker:
             raise Mistake(f"{remark.text}. Save it as a file, and name that with `file`", "script")
         here = {"cwd": self._surroundings.folder, "cwd_fallback": True} if self._surroundings.folder else {}
         job = here | _with_folder(fields) | {"env": {**self._surroundings.env, **fields.get("env", {})}}
+        if here and not job["cwd"] and (job.get("outputs") or job.get("keep_changed")):
+            job.setdefault("results_to", here["cwd"])
         return {name: value for name, value in job.items() if value is not None}
 
     def _from_file(self, name: str, fields: Fields, own: Fields) -> list[Fields]:
@@ -154,4 +156,5 @@ def _with_folder(fields: Fields) -> Fields:
     rest = {name: value for name, value in fields.items() if name != "scratch"}
     if fields.get("cwd"):
         return rest | {"cwd_fallback": False}
-    return rest | {"cwd": None, "cwd_fallback": False} if fields.get("scratch", bool(fields.get("inputs"))) else rest
+    in_scratch = fields.get("scratch", bool(fields.get("inputs") or fields.get("takes")))
+    return rest | {"cwd": None, "cwd_fallback": False} if in_scratch else rest

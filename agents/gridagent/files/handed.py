@@ -1,0 +1,29 @@
+"""Asking the console which results of earlier steps a task takes."""
+
+import asyncio
+import functools
+from collections.abc import Callable
+from http import HTTPStatus
+
+import msgspec
+
+from gridagent.console import Console, Unreachable
+from gridagent.files.download import LONGEST_PAUSE_S, MOST_FRUITLESS_TRIES, CannotFetch
+from gridagent.files.threads import in_own_thread
+from gridconsole.protocol import HANDED_PATH, Handed
+
+
+async def ask(console: Console, is_connected: Callable[[], bool], job_id: int, index: int) -> list[Handed]:
+    request, fruitless = functools.partial(console.call, "GET", f"{HANDED_PATH}/{job_id}/{index}"), 0
+    while True:
+        try:
+            status, answer = await in_own_thread(request)
+        except Unreachable as error:
+            fruitless += is_connected()  # An outage of the whole console is waited out.
+            if fruitless >= MOST_FRUITLESS_TRIES:
+                raise CannotFetch(f"the console did not answer in {fruitless} tries ({error})") from None
+            await asyncio.sleep(min(LONGEST_PAUSE_S, 0.5 * (fruitless + 1)))
+        else:
+            if status != HTTPStatus.OK:
+                raise CannotFetch(str(answer.get("detail")))
+            return msgspec.convert(answer["files"], list[Handed])
