@@ -34,6 +34,8 @@ def test_the_join_line_installs_an_agent_without_django_and_runs_it(console, own
         grid = [tmp_path / "installed/bin/grid", "submit", "--wait", f"--pool={own_pool}", "printenv", "GRID_NODE"]
         assert subprocess.check_output(grid, env=console.env, text=True, timeout=60) == f"{name}\n"
         assert run_with_files(console.admin, tmp_path, unique("tool"), pool=own_pool) == b"sent\nsent\n"
+        (tmp_path / "job").write_text("executable = /bin/true\nqueue 2\n")
+        assert b"HTCondor" in subprocess.check_output([*grid[:2], "--dry-run", tmp_path / "job"], env=console.env)
         packages = subprocess.check_output([tmp_path / "installed/bin/pip", "freeze"], text=True).lower()
         assert "gridconsole" in packages and "django" not in packages and "celery" not in packages
     finally:
