@@ -18,7 +18,18 @@ from gridconsole.client.tls import is_loopback
 _VERSION = metadata.version("gridconsole")
 WHEEL_NAME = f"{build.DISTRIBUTION}-{_VERSION}-py3-none-any.whl"
 
-_DEPENDENCIES = {"click", "httpx", "msgspec", "nvidia-ml-py", "platformdirs", "psutil", "regex", "rich", "websockets"}
+_DEPENDENCIES = {
+    "click",
+    "httpx",
+    "msgspec",
+    "nvidia-ml-py",
+    "pathspec",
+    "platformdirs",
+    "psutil",
+    "regex",
+    "rich",
+    "websockets",
+}
 _COMMANDS = {"grid", "grid-agent"}
 
 

@@ -36,6 +36,10 @@ def test_the_join_line_installs_an_agent_without_django_and_runs_it(console, own
         assert run_with_files(console.admin, tmp_path, unique("tool"), pool=own_pool) == b"sent\nsent\n"
         (tmp_path / "job").write_text("executable = /bin/true\nqueue 2\n")
         assert b"HTCondor" in subprocess.check_output([*grid[:2], "--dry-run", tmp_path / "job"], env=console.env)
+        (sent := tmp_path / "own").mkdir()
+        for file in (".gridignore", "left", "taken"):
+            (sent / file).write_text("left\n")
+        assert subprocess.check_output([*grid[:4], "--upload", "--", "ls"], env=console.env, cwd=sent) == b"taken\n"
         packages = subprocess.check_output([tmp_path / "installed/bin/pip", "freeze"], text=True).lower()
         assert "gridconsole" in packages and "django" not in packages and "celery" not in packages
     finally:
