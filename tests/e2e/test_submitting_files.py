@@ -125,10 +125,11 @@ def test_a_child_without_the_folder_does_not_pass_off_an_old_input_as_new(consol
     (home / "f").write_text("old\n")
     child = f"shell = cat f\n{takes}\noutput = out\nerror = err"
     (home / "dag").write_text(CHAIN % ("shell = true", child))
-    assert grid(console, home, "submit", "--wait", "dag").returncode == 0
-    said = f"This node cannot reach {home}/f, so the task has what was there at submission.\n"
-    assert [(home / name).read_text() for name in ("out", "err")] == ["old\n", said]
+    flow = json.loads(grid(console, home, "submit", "--wait", "--json", "dag").stdout)
+    assert (flow["state"], (home / "out").read_text()) == ("completed", "old\n")
+    [attempt] = console.admin.task(console.admin.workflow_steps(flow["id"]).items[-1].job).attempts
+    assert f"The input '{home}/f' is as it was at submission" in attempt.note
 
     (home / "dag").write_text(CHAIN % ("shell = echo new\noutput = f", child))
-    assert grid(console, home, "submit", "--wait", "dag").returncode == 1
-    assert (home / "out").read_text() == "" and f"The input {home}/f was not made" in (home / "err").read_text()
+    assert grid(console, home, "submit", "--wait", "dag").returncode == 0
+    assert (home / "out").read_text() == "new\n"
