@@ -10,6 +10,7 @@ from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.parser import Parser
 
+from gridconsole.accounting import api as accounting
 from gridconsole.accounts import api as accounts
 from gridconsole.alerts import api as alerts
 from gridconsole.elastic import api as elastic
@@ -17,6 +18,7 @@ from gridconsole.health import api as health
 from gridconsole.jobfiles import api as job_files
 from gridconsole.jobs import api as jobs
 from gridconsole.jobtemplates import api as templates
+from gridconsole.ledger import api as ledger
 from gridconsole.notices import api as notices
 from gridconsole.packages import api as packages
 from gridconsole.policy import api as policy
@@ -29,9 +31,11 @@ from gridconsole.reports import usage_api as usage
 from gridconsole.results import api as results
 from gridconsole.results import storage_api as stored
 from gridconsole.storage import api as storage
+from gridconsole.tuning import api as tuning
 from gridconsole.ui.problems import problem
 from gridconsole.ui.refusals import Refusal
 from gridconsole.upgrades import api as upgrades
+from gridconsole.whatif import api as whatif
 from gridconsole.workflows import api as workflows
 
 
@@ -72,6 +76,10 @@ for _app in (
     bookings,
     reports,
     usage,
+    ledger,
+    accounting,
+    whatif,
+    tuning,
     accounts,
 ):
     api.add_router("", _app.router)

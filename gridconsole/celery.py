@@ -41,5 +41,6 @@ app.conf.beat_schedule = {
     "check watched repositories": _every(2, "gridconsole.packages.tasks.check_repositories", BACKGROUND_QUEUE),
     "delete unused files": _every(60, "gridconsole.results.tasks.sweep_files", BACKGROUND_QUEUE),
     "expire stored files": _every(600, "gridconsole.results.tasks.expire_files", BACKGROUND_QUEUE),
+    "run imports and studies": _every(2, "gridconsole.ledger.tasks.run_chores", BACKGROUND_QUEUE),
     "remove what has expired": _every(600, "gridconsole.control.tasks.remove_expired", BACKGROUND_QUEUE),
 }

@@ -76,6 +76,10 @@ INSTALLED_APPS = [
     "gridconsole.upgrades",
     "gridconsole.elastic",
     "gridconsole.alerts",
+    "gridconsole.ledger",
+    "gridconsole.accounting",
+    "gridconsole.whatif",
+    "gridconsole.tuning",
     "gridconsole.reports",
     "gridconsole.control",
 ]

@@ -37,6 +37,10 @@ class Action(Enum):
     SEE_POLICY = "see the policy and the bookings", Role.USER, False
     MANAGE_POLICY = "change the policy", Role.ADMIN, False
     MANAGE_BOOKINGS = "make or cancel a booking", Role.OPERATOR, False
+    SEE_USAGE = "see reports on the pools' usage", Role.USER, False
+    SEE_DATASETS = "see imported history", Role.OPERATOR, False
+    MANAGE_DATASETS = "import or delete history", Role.OPERATOR, False
+    STUDY_HISTORY = "replay history or search it for recommendations", Role.OPERATOR, False
     MANAGE_USERS = "manage users", Role.ADMIN, False
     MANAGE_FILES = "see or delete a user's stored files", Role.OPERATOR, True
     MANAGE_QUOTAS = "set a storage quota", Role.ADMIN, False

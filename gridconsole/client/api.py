@@ -7,11 +7,13 @@ from http import HTTPStatus
 from typing import Any, Unpack
 
 from gridconsole.client import records
+from gridconsole.client.accounting import AccountingCalls
 from gridconsole.client.alerts import AlertCalls
 from gridconsole.client.bookings import BookingCalls, with_zone
 from gridconsole.client.dashboards import DashboardCalls
 from gridconsole.client.elastic import ElasticCalls
 from gridconsole.client.health import HealthCalls
+from gridconsole.client.history import HistoryCalls
 from gridconsole.client.job_file_calls import JobFileCalls
 from gridconsole.client.joining import JoinCalls
 from gridconsole.client.node_actions import NodeActionCalls
@@ -20,11 +22,13 @@ from gridconsole.client.packages import PackageCalls
 from gridconsole.client.policy import PolicyCalls
 from gridconsole.client.projects import ProjectCalls
 from gridconsole.client.records import Job, JobAction, JobFilter, Node, Page, Task, User
+from gridconsole.client.replays import ReplayCalls
 from gridconsole.client.results import ResultCalls
 from gridconsole.client.storage import StorageCalls
 from gridconsole.client.templates import TemplateCalls
 from gridconsole.client.transfers import TransferCalls
 from gridconsole.client.transport import GridError, segment
+from gridconsole.client.tuning import TuningCalls
 from gridconsole.client.upgrades import UpgradeCalls
 from gridconsole.client.workflows import WorkflowCalls
 from gridconsole.protocol import StreamName
@@ -48,6 +52,10 @@ def _zoned(fields: Mapping[str, Any]) -> Mapping[str, Any]:
 
 class Client(
     DashboardCalls,
+    HistoryCalls,
+    AccountingCalls,
+    ReplayCalls,
+    TuningCalls,
     AlertCalls,
     NoticeCalls,
     WorkflowCalls,

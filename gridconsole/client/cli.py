@@ -6,12 +6,14 @@ from typing import Any
 import click
 
 from gridconsole.client.commands import (
+    accounting,
     alerts,
     bookings,
     dashboards,
     elastic,
     files,
     health,
+    history,
     jobs,
     joining,
     login,
@@ -20,9 +22,11 @@ from gridconsole.client.commands import (
     packages,
     policy,
     projects,
+    replays,
     shims,
     submit,
     templates,
+    tuning,
     upgrades,
     workflows,
 )
@@ -65,6 +69,10 @@ for _module in (
     bookings,
     dashboards,
     projects,
+    history,
+    accounting,
+    replays,
+    tuning,
     alerts,
     notices,
     login,

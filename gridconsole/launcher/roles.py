@@ -78,7 +78,8 @@ def run_worker() -> None:
     _get_ready()
     from gridconsole.celery import BACKGROUND_QUEUE
 
-    _run_celery(BACKGROUND_QUEUE, "--pool=prefork", "--concurrency=2")  # One may wait for minutes on a git server.
+    # Two may be on imports or replays, and one may wait for minutes on a git server.
+    _run_celery(BACKGROUND_QUEUE, "--pool=prefork", "--concurrency=4")
 
 
 def _run_celery(queue: str, *options: str) -> None:

@@ -1,0 +1,5 @@
+from gridconsole.client.transport import Transport
+
+
+class AccountingCalls(Transport):
+    pass

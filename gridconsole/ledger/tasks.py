@@ -1,0 +1,8 @@
+from celery import shared_task
+
+from gridconsole.ledger import chores
+
+
+@shared_task
+def run_chores() -> None:
+    chores.run_waiting()
