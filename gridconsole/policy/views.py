@@ -167,20 +167,27 @@ def _read_only(request: HttpRequest, pool: Pool, shown: Version, current: Versio
     return _show(request, "version", pool, **context, **extra)
 
 
+def open_draft(
+    request: HttpRequest, user: User, pool: Pool, document: PolicyDocument, origin: str, note: str = ""
+) -> HttpResponse:
+    """The editor, holding `document` unsaved. The page says "This is `origin`, as a draft", and offers the note."""
+    require(user, Action.MANAGE_POLICY)
+    draft = Draft.of(document, history.latest(user, pool).number, (note or f"From {origin}")[:200])
+    return _editor(request, user, pool, draft, _reading(pool), opened=origin)
+
+
 @button
 def import_file(request: HttpRequest, user: User) -> HttpResponse:
     """Opens the file as a draft. Nothing is saved until its preview has been seen."""
     require(user, Action.MANAGE_POLICY)
     pool, upload = _pool(request), request.FILES.get("file")
-    current = history.latest(user, pool)
     try:
         if upload is None:
             raise Refusal("Choose a file to import.")
         document = files.from_upload(upload.read(files.MAX_FILE_BYTES + 1))
     except Refusal as refusal:
-        return _show(request, "import", pool, refusal.status, refusal=refusal, current=current)
-    draft = Draft.of(document, current.number, f"Imported from {upload.name}"[:200])
-    return _editor(request, user, pool, draft, _reading(pool), opened=upload.name)
+        return _show(request, "import", pool, refusal.status, refusal=refusal, current=history.latest(user, pool))
+    return open_draft(request, user, pool, document, str(upload.name), f"Imported from {upload.name}")
 
 
 @page
