@@ -1,5 +1,75 @@
+"""Usage reports: their records, and a method for each of their routes."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
 from gridconsole.client.transport import Transport
+from gridconsole.formats.quantities import format_duration_s, format_units
+
+Unit = Literal["text", "time", "count", "number", "seconds", "share", "change"]
+Cell = str | int | float | None
+Topic = Literal["jobs", "usage", "waits", "requests", "geometry", "waste", "compare"]
+
+
+def format_cell(value: Cell, unit: Unit) -> str:
+    """Rounded for reading. A share is a fraction, and a time is in ISO 8601."""
+    if value is None:
+        return "–"  # noqa: RUF001
+    if isinstance(value, str):
+        return value[:16].replace("T", " ") if unit == "time" else value
+    sign, size = "-" if value < 0 else "+" if unit == "change" and value else "", abs(value)
+    if unit in ("share", "change"):
+        return sign + ("<0.1%" if 0 < size < 0.0005 else f"{size:,.1%}" if 0 < size < 0.0995 else f"{size:,.0%}")
+    return sign + (format_duration_s(size) if unit == "seconds" else format_units(size))
+
+
+class Column(Struct, frozen=True):
+    key: str
+    title: str
+    unit: Unit = "text"
+
+
+class ReportTable(Struct):
+    name: str
+    title: str
+    note: str
+    columns: list[Column]
+    rows: list[dict[str, Cell]]
+    row_count: int
+
+
+class ReportSection(Struct):
+    name: str
+    title: str
+    summary: str
+    tables: list[ReportTable]
+
+
+class Report(Struct):
+    source: str
+    zone: str
+    since: str | None
+    until: str | None
+    job_count: int
+    by_state: dict[str, int]
+    wait_s: list[float] | None
+    run_s: list[float] | None
+    cpus: list[float] | None
+    run_over_requested: list[float] | None
+    known: dict[str, int]
+    sections: list[ReportSection]
 
 
 class AccountingCalls(Transport):
-    pass
+    def report(self, *sections: Topic, limit: int | None = None, **scope: Any) -> Report:
+        """Of a `dataset`, a `pool`, or all pools together, with every section unless some are named.
+
+        It takes `since`, `until`, `zone`, `queue`, `project` and `user`, and for a comparison `version`, `split`, or
+        `other_since` and `other_until`. Times are ISO 8601 text, in the report's zone unless they give an offset.
+        """
+        return self._call(Report, "GET", "/reports", sections=",".join(sections) or None, limit=limit, **scope)
+
+    def report_csv(self, table: str, **scope: Any) -> str:
+        """The whole of one table, such as `usage-by-user`."""
+        return self._send("GET", "/reports/csv", table=table, **scope).text

@@ -2,6 +2,7 @@
 // as links to what is behind them. That step is the latest, unless the pointer or the arrow keys have chosen another.
 
 import { draw, formats } from "./plot.js";
+import { loadPlotly } from "./plotly.js";
 
 const NAME_COLOURS = 6;
 const NONE = { levels: "None in this period", counts: "No task ended in this period", waits: "No job started in this period" };
@@ -188,11 +189,4 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("refreshed", update);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 update();
-
-// plotly.js is large, so it is fetched only after the page has been painted.
-requestAnimationFrame(() => {
-  const script = document.createElement("script");
-  script.src = document.querySelector("[data-plotly]").dataset.plotly;
-  script.onload = redraw;
-  document.head.append(script);
-});
+loadPlotly(redraw);

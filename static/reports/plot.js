@@ -1,8 +1,8 @@
 // Draws one chart with Plotly. It is given only numbers: names, which Plotly would read as markup, stay in the key.
 
+import { CONFIG, colour } from "./plotly.js";
 import { timeTicks } from "./ticks.js";
 
-const CONFIG = { displayModeBar: false, showSendToCloud: false, responsive: true, doubleClick: false, showTips: false, showAxisDragHandles: false };
 const WAIT_TICKS_S = [0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400, 365 * 86400];
 const UNITS = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"], [0.001, "ms"]];
 
@@ -16,21 +16,6 @@ function duration(seconds) {
 const watts = (value) => (value < 10_000 ? `${rounded(value)} W` : `${(value / 1000).toLocaleString(undefined, { maximumFractionDigits: 1 })} kW`);
 
 export const formats = { levels: rounded, counts: rounded, waits: duration, watts };
-
-// What the style sheets say, in a form that Plotly reads.
-const colours = new Map();
-
-function colour(token, opacity = 1) {
-  const key = `${token} ${matchMedia("(prefers-color-scheme: dark)").matches}`;
-  if (!colours.has(key)) {
-    const probe = document.body.appendChild(document.createElement("i"));
-    if (token.startsWith("look-")) probe.className = token;
-    else probe.style.color = `var(--${token})`;
-    colours.set(key, getComputedStyle(probe).color.match(/[\d.]+/g).slice(0, 3).join(","));
-    probe.remove();
-  }
-  return `rgba(${colours.get(key)},${opacity})`;
-}
 
 // Each run of steps that are wanted, as its first and the one after its last.
 function* runs(count, isWanted) {
