@@ -139,6 +139,20 @@ class Client(
     def estimate(self, job_id: int) -> records.Estimate:
         return self._call(records.Estimate, "GET", f"/jobs/{job_id}/estimate")
 
+    def suggest(
+        self,
+        command: Sequence[str] | None = None,
+        *,
+        script: str | None = None,
+        name: str = "",
+        nodes: int = 1,
+        cpus: int = 1,
+        gpus: int = 0,
+    ) -> records.Suggestion:
+        """A time limit and a memory size, from what your similar jobs used."""
+        sketch = {"command": command, "script": script, "name": name, "nodes": nodes, "cpus": cpus, "gpus": gpus}
+        return self._call(records.Suggestion, "POST", "/jobs/suggestion", sketch)
+
     def timeline(self, job_id: int) -> Page[records.Event]:
         return self._call(Page[records.Event], "GET", f"/jobs/{job_id}/timeline", limit=1000)
 

@@ -230,6 +230,13 @@ class Reason(Struct):
     slots: list[str]
 
 
+class Suggestion(Struct):
+    time_limit_s: int | None
+    memory_mb: int | None
+    job_ids: list[int]
+    summary: str
+
+
 class Estimate(Struct):
     place: int | None
     line_length: int

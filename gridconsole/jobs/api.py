@@ -14,6 +14,7 @@ from gridconsole.jobs.models import Attempt, Dependency, Job, TaskState
 from gridconsole.jobs.output import Output
 from gridconsole.jobs.queries import find_job, search_jobs
 from gridconsole.jobs.requests import BulkAction, JobEdit, JobFilter, JobRequest, TaskChoice
+from gridconsole.jobs.suggestions import JobSketch, suggest
 from gridconsole.jobs.task_list import Task, TaskList, find_task, gpus_of
 from gridconsole.jobs.timeline import timeline
 from gridconsole.jobs.waiting import explain_each_to, explain_to
@@ -203,6 +204,13 @@ def _shown(request: HttpRequest, job: Job, schema: type[JobRowOut] = JobOut) -> 
     return {name: getattr(job, name) for name in fields if name != "why" and name not in derived} | derived
 
 
+class SuggestionOut(Schema):
+    time_limit_s: int | None
+    memory_mb: int | None
+    job_ids: list[int] = Field(description="The similar jobs that it goes by, newest first.")
+    summary: str
+
+
 def _inspected(request: HttpRequest, job_id: int) -> Job:
     return find_job(signed_in(request), job_id, Action.INSPECT_JOB)
 
@@ -225,6 +233,12 @@ def list_jobs(request: HttpRequest, wanted: Query[JobQuery], paging: Query[Pagin
     page = paging.of(search_jobs(user, wanted).as_rows())
     why = {job_id: found.summary for job_id, found in explain_each_to(user, page["items"]).items()}
     return {**page, "items": [_shown(request, job, JobRowOut) | {"why": why.get(job.id)} for job in page["items"]]}
+
+
+@router.post("/jobs/suggestion", response=SuggestionOut)
+def suggest_limits(request: HttpRequest, body: JobSketch) -> dict[str, Any]:
+    """From what your own similar jobs used. It submits nothing."""
+    return suggest(signed_in(request), body)._asdict()
 
 
 @router.post("/jobs/bulk", response=BulkOut)

@@ -19,6 +19,7 @@ from gridconsole.client.commands.environment import carried
 from gridconsole.client.commands.request_options import request_options
 from gridconsole.client.commands.submit_options import array_options, overrides_from, submit_options
 from gridconsole.client.commands.submit_source import job_file_named, read_command, read_file
+from gridconsole.client.commands.suggest import suggest
 from gridconsole.client.jobfiles import send_reading
 from gridconsole.client.records import NewJob
 from gridconsole.client.transport import GridError
@@ -166,4 +167,4 @@ def _announce(sent: NewJob | NewWorkflow, reading: Reading, *, aside: bool) -> N
     show_facts(facts, aside=aside)
 
 
-COMMANDS = [submit, edit]
+COMMANDS = [submit, edit, suggest]
