@@ -42,5 +42,6 @@ app.conf.beat_schedule = {
     "delete unused files": _every(60, "gridconsole.results.tasks.sweep_files", BACKGROUND_QUEUE),
     "expire stored files": _every(600, "gridconsole.results.tasks.expire_files", BACKGROUND_QUEUE),
     "run imports and studies": _every(2, "gridconsole.ledger.tasks.run_chores", BACKGROUND_QUEUE),
+    "remove old imports and studies": _every(600, "gridconsole.ledger.tasks.remove_old_chores", BACKGROUND_QUEUE),
     "remove what has expired": _every(600, "gridconsole.control.tasks.remove_expired", BACKGROUND_QUEUE),
 }

@@ -9,18 +9,24 @@ from http import HTTPStatus
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, QuerySet, Window
+from django.db.models.functions import RowNumber
 from django.utils import timezone
 
+from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
+from gridconsole.accounts.permissions import Action, allowed
 from gridconsole.celery import app
+from gridconsole.formats.text import inert, one_line
 from gridconsole.ledger.models import Chore, Source
+from gridconsole.packages.publishing import let_go
 from gridconsole.storage.models import Blob
-from gridconsole.ui.refusals import Refusal
+from gridconsole.ui.refusals import NotFound, Refusal
 
 LANES = 2
 MAX_QUEUED_PER_USER = 100
 MOST_TRIES = 3
+KEPT = 100  # Of each kind, for each source and owner.
 PRESUMED_DEAD = timedelta(seconds=30)
 _REPORT_EVERY_S = 0.5
 
@@ -36,11 +42,12 @@ class Progress:
     """Call it often, and at least every few seconds: that is how a chore shows that it lives, and is stopped."""
 
     def __init__(self, chore: Chore) -> None:
-        self._row, self._due = _this_try(chore), 0.0
+        self._row, self._due = this_try(chore), 0.0
 
     def __call__(self, done: float, step: str = "") -> None:
         if time.monotonic() >= self._due:
-            if not self._row.update(progress=min(done, 1.0), step=step[:200], seen_at=timezone.now()):
+            share = min(done, 1.0) if done > 0 else 0.0  # Nor is it NaN, then.
+            if not self._row.update(progress=share, step=one_line(step)[:200], seen_at=timezone.now()):
                 raise Stopped
             self._due = time.monotonic() + _REPORT_EVERY_S
 
@@ -64,10 +71,39 @@ def _wake_worker() -> None:
         app.send_task("gridconsole.ledger.tasks.run_chores", retry=False, expires=10)
 
 
+def visible(actor: User) -> QuerySet[Chore]:
+    """A result tells of everyone's jobs, so a plain user sees only their own chores, and none about a dataset."""
+    found = Chore.objects.select_related("source__pool", "owner")
+    if not allowed(actor, Action.STUDY_HISTORY):
+        found = found.filter(owner=actor)
+    return found if allowed(actor, Action.SEE_DATASETS) else found.exclude(source__pool=None)
+
+
+def find(actor: User, chore_id: int) -> Chore:
+    if found := visible(actor).filter(id=chore_id).first():
+        return found
+    raise NotFound(f"There is no import or study {chore_id} that you may see.")
+
+
+@transaction.atomic
+def cancel_as(actor: User, chore_id: int) -> Chore:
+    chore = find(actor, chore_id)
+    if _end(Chore.objects.filter(id=chore.id, ended_at=None), State.CANCELLED):
+        audit.record(actor, "cancelled", chore.kind, chore.id, f"of {chore.source}")
+    return find(actor, chore_id)
+
+
 def cancel(chore: Chore) -> Chore:
     _end(Chore.objects.filter(id=chore.id, ended_at=None), State.CANCELLED)
     chore.refresh_from_db()
     return chore
+
+
+def prune() -> None:
+    place = Window(RowNumber(), partition_by=["source", "kind", "owner"], order_by="-id")
+    old = Chore.objects.exclude(ended_at=None).annotate(place=place).filter(place__gt=KEPT)
+    while ids := list(old.values_list("id", flat=True)[:200]):
+        Chore.objects.filter(id__in=ids).only("id").delete()
 
 
 def run_waiting() -> None:
@@ -100,19 +136,24 @@ def _claim() -> Chore | None:
 def _run(chore: Chore) -> None:
     try:
         result = WORK[chore.kind](chore, Progress(chore))
-        _end(_this_try(chore), State.COMPLETED, result=result, progress=1.0)
+        _end(this_try(chore), State.COMPLETED, result=result, progress=1.0)
     except Stopped:
         pass
     except Refusal as refusal:
-        _end(_this_try(chore), State.FAILED, problem=str(refusal))
+        _end(this_try(chore), State.FAILED, problem=inert(str(refusal)))
     except Exception:
-        if _end(_this_try(chore), State.FAILED, problem="The console met an error of its own, which is in its log."):
+        if _end(this_try(chore), State.FAILED, problem="The console met an error of its own, which is in its log."):
             log.exception("The %s of %s failed", chore.kind, chore.source)
 
 
-def _this_try(chore: Chore) -> QuerySet[Chore]:
+def this_try(chore: Chore) -> QuerySet[Chore]:
     return Chore.objects.filter(id=chore.id, state=State.RUNNING, tries=chore.tries)
 
 
+@transaction.atomic
 def _end(rows: QuerySet[Chore], state: str, **fields: Any) -> int:
-    return rows.update(state=state, lane=None, blob=None, step="", ended_at=timezone.now(), **fields)
+    uploads = list(rows.exclude(blob=None).values_list("owner__username", "blob"))
+    count = rows.update(state=state, lane=None, blob=None, step="", ended_at=timezone.now(), **fields)
+    for owner, digest in uploads:
+        let_go(owner, digest)
+    return count

@@ -75,3 +75,7 @@ class Chore(models.Model):
     @property
     def is_over(self) -> bool:
         return self.ended_at is not None
+
+    @property
+    def doing(self) -> str:
+        return "Waiting for a worker" if self.state == self.State.QUEUED else self.step or "Starting"

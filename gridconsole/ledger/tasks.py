@@ -6,3 +6,8 @@ from gridconsole.ledger import chores
 @shared_task
 def run_chores() -> None:
     chores.run_waiting()
+
+
+@shared_task
+def remove_old_chores() -> None:
+    chores.prune()
