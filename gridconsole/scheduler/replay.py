@@ -60,6 +60,10 @@ class Replay:
         edges = (edge for each in policy.bookings for edge in (each.starts, each.ends, each.ends + GRACE_S))
         self._edges = sorted((edge for edge in edges if edge > now), reverse=True)
 
+    def arrive(self, job: Job) -> None:
+        job.waiting_since = job.waiting_since or job.submitted_at
+        self.scheduler.job_changed(job)
+
     def is_running(self, start: Start, ends_at: float) -> None:
         """Takes in a task whose claims are booked."""
         self._running[start.claim] = start
@@ -76,8 +80,7 @@ class Replay:
                     self.scheduler.task_ran(start.claim.job.owner, start.claim.job.id, self.now - start.claim.since)
                     yield Run(start.claim.job, start.claim.since, self.now)
             while arrival and arrival.submitted_at <= self.now:
-                arrival.waiting_since = arrival.waiting_since or arrival.submitted_at
-                self.scheduler.job_changed(arrival)
+                self.arrive(arrival)
                 arrival = next(coming, None)
             self.settle()
             self.now = self._next_moment(arrival)

@@ -1,0 +1,180 @@
+"""A period's jobs, put through admission and the real scheduler under some policy and hardware."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gridconsole.ledger.table import Labels, Numbers, Table
+from gridconsole.policy.document import PolicyDocument
+from gridconsole.scheduler.model import Job, Request, Start
+from gridconsole.scheduler.ranges import Range, WaitingTasks
+from gridconsole.scheduler.replay import SLOWDOWN_FLOOR_S, Replay
+from gridconsole.whatif.admission import NEVER_STARTS, Admission, Refused, Wish
+from gridconsole.whatif.machine import Hardware, Size
+from gridconsole.whatif.workload import Workload, cores_of
+
+OnProgress = Callable[[float], None]  # From 0 to 1. It is called very often, and may raise to stop the replay.
+
+_UNSERVED = Refused(NEVER_STARTS, "it would be accepted, but a cap or a rule on the nodes would keep it waiting")
+_UNDECIDED = Request()
+
+
+class Summary(NamedTuple):
+    """Of the jobs that ran."""
+
+    jobs: int
+    mean_wait_s: float
+    median_wait_s: float
+    p90_wait_s: float
+    max_wait_s: float
+    mean_bounded_slowdown: float
+
+
+def summarise(wait_s: Numbers, run_s: Numbers) -> Summary:
+    """Jobs whose wait is NaN are passed over."""
+    ran = ~np.isnan(wait_s)
+    if not ran.any():
+        return Summary(0, 0.0, 0.0, 0.0, 0.0, 1.0)
+    waits, slowdowns = wait_s[ran], bounded_slowdown(wait_s[ran], run_s[ran])
+    median, p90, longest = np.quantile(waits, (0.5, 0.9, 1)).tolist()
+    return Summary(len(waits), float(waits.mean()), median, p90, longest, float(slowdowns.mean()))
+
+
+def bounded_slowdown(wait_s: Numbers, run_s: Numbers) -> Numbers:
+    return np.maximum(1.0, (wait_s + run_s) / np.maximum(run_s, SLOWDOWN_FLOOR_S))
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """Each column has a place for every row of `workload.jobs`."""
+
+    wait_s: Numbers  # NaN for a job that was refused, as `run_s` is.
+    run_s: Numbers
+    cut_short: Numbers  # By a default time that is less than it needed.
+    queue: Labels  # The one that it landed in.
+    refusals: dict[int, Refused]  # By row.
+    utilisation: float  # Of cores, from 0 to 1, between the period's start and its last arrival.
+    gpu_utilisation: float | None
+
+    @property
+    def summary(self) -> Summary:
+        return summarise(self.wait_s, self.run_s)
+
+    @property
+    def slowdown(self) -> Numbers:
+        return bounded_slowdown(self.wait_s, self.run_s)
+
+
+def simulate(
+    workload: Workload,
+    hardware: Hardware,
+    policy: PolicyDocument,
+    progress: OnProgress = lambda done: None,
+    *,
+    reroute: bool = False,
+) -> Simulation:
+    """A job goes to its own queue if the policy has it. With `reroute`, every job is placed as if it named none."""
+    replay = _Replay(workload, hardware, hardware.applicable(policy), progress, reroute)
+    replay.play()
+    jobs, first = replay.table, len(workload.earlier)
+    started, run_s = np.array(replay.started_at), np.array(replay.run_s)
+    run_s[np.isnan(started)] = np.nan
+    refusals = {at - first: replay.refusals.get(at, _UNSERVED) for at in np.flatnonzero(np.isnan(started)).tolist()}
+    gpus = np.ceil(np.nan_to_num(jobs.gpus))
+    return Simulation(
+        (started - jobs.submitted)[first:],
+        run_s[first:],
+        (run_s < jobs.run_s)[first:],
+        Labels.of(replay.queues[first:]),
+        {row: refused for row, refused in refusals.items() if row >= 0},
+        utilisation(workload, started, run_s, cores_of(jobs), hardware.cpus),
+        utilisation(workload, started, run_s, gpus, hardware.gpus) if hardware.gpus else None,
+    )
+
+
+def utilisation(workload: Workload, started: Numbers, run_s: Numbers, amounts: Numbers, capacity: int) -> float:
+    """Of what jobs asked for, so that the rest of a node that is given whole counts as idle."""
+    ended, since = started + run_s, workload.since
+    until = workload.until if workload.until > since else float(np.nanmax(ended, initial=since))
+    busy_s = np.clip(ended, since, until) - np.clip(started, since, until)
+    return float(np.nansum(busy_s * amounts) / (capacity * (until - since))) if until > since else 0.0
+
+
+class _Replay(Replay):
+    """A job's id is its row in `table`."""
+
+    def __init__(
+        self, workload: Workload, hardware: Hardware, policy: PolicyDocument, progress: OnProgress, reroute: bool
+    ) -> None:
+        super().__init__(hardware.idle_nodes(), policy.compiled(), lambda job: self.run_s[job.id], workload.since)
+        self.table = table = Table.joined([workload.earlier, workload.jobs])
+        self._admission = Admission(hardware, policy, workload.since, reroute=reroute)
+        self._wishes = _wishes(table, workload.usual_limits, hardware.knows_memory)
+        self._progress, self._done = progress, 0
+        # How long each of those that were running when the period began had been at it.
+        ran_s = (workload.since - workload.earlier.started).tolist()
+        self._ran_s = {at: seconds for at, seconds in enumerate(ran_s) if seconds >= 0}
+        self.run_s: list[float] = table.run_s.tolist()
+        self.started_at, self.queues = [math.nan] * len(table), [""] * len(table)
+        self.refusals: dict[int, Refused] = {}
+
+    def play(self) -> None:
+        for job in self._jobs(list(self._ran_s)):
+            self.arrive(job)
+        self.settle()
+        for run in self.run(self._jobs([at for at in range(len(self.table)) if at not in self._ran_s])):
+            self.started_at[run.job.id] = run.started_at
+            self._step()
+
+    def _jobs(self, rows: list[int]) -> Iterator[Job]:
+        users, times = self.table.user.codes[rows].tolist(), self.table.submitted[rows].tolist()
+        for at, user, submitted in zip(rows, users, times, strict=True):
+            yield Job(at, user, _UNDECIDED, WaitingTasks([Range(0, 1)]), submitted_at=submitted)
+
+    def _step(self) -> None:
+        self._done += 1
+        self._progress(self._done / (2 * len(self.run_s)))
+
+    def arrive(self, job: Job) -> None:
+        self._step()
+        if refused := self._admission.enter(job, self._wishes[job.id]):
+            self.refusals[job.id] = refused
+            self._step()
+            return
+        limit_s, ran_s = job.request.time_limit_s, self._ran_s.get(job.id, 0.0)
+        self.queues[job.id] = job.request.queue
+        self.run_s[job.id] = max(0.0, min(self.run_s[job.id], limit_s or math.inf) - ran_s)
+        if job.id in self._ran_s:
+            self._admission.started(job)
+            job.request = job.request._replace(time_limit_s=limit_s and max(1, math.ceil(limit_s - ran_s)))
+        super().arrive(job)
+
+    def is_running(self, start: Start, ends_at: float) -> None:
+        self._admission.started(start.claim.job)
+        super().is_running(start, ends_at)
+
+
+def _wishes(jobs: Table, usual_limits: dict[str, int], with_memory: bool) -> list[Wish]:
+    def whole(amounts: Numbers) -> list[int]:
+        return np.ceil(np.nan_to_num(amounts.astype(float)).clip(0, 2**53)).astype(np.int64).tolist()
+
+    each_node = np.fmax(jobs.cpus, cores_of(jobs)) / np.where(jobs.nodes > 0, jobs.nodes, np.inf)
+    usual = np.array([usual_limits.get(name.lower(), 0) for name in jobs.queue.names], float)[jobs.queue.codes]
+    sizes = map(Size, whole(cores_of(jobs)), whole(jobs.memory_mb * with_memory), whole(jobs.gpus))
+    wishes = map(
+        Wish,
+        jobs.user.texts(),
+        jobs.project.texts(),
+        jobs.queue.texts(),
+        sizes,
+        whole(jobs.cpus),
+        whole(jobs.nodes),
+        (each_node == each_node.max(initial=0)).tolist(),
+        [limit or None for limit in whole(jobs.time_limit_s * (jobs.took_default != 1))],
+        (np.isnan(jobs.took_default) & (np.ceil(jobs.time_limit_s) == usual) & (usual > 0)).tolist(),
+    )
+    shared: dict[Wish, Wish] = {}
+    return [shared.setdefault(wish, wish) for wish in wishes]
