@@ -117,7 +117,10 @@ def _at_any_hour(policy: PolicyDocument) -> PolicyDocument:
 
 
 def _misfit(request: Request) -> Refused:
-    memory, gpus = request.memory_mb and format_size_mb(request.memory_mb), request.gpus and counted(request.gpus, "GPU")
+    memory, gpus = (
+        request.memory_mb and format_size_mb(request.memory_mb),
+        request.gpus and counted(request.gpus, "GPU"),
+    )
     size = ", ".join(str(part) for part in (counted(request.cpus, "core"), memory, gpus) if part)
     where = f" of queue {request.queue}" if request.queue else ""
     if request.nodes > 1:

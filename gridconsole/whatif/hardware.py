@@ -18,14 +18,18 @@ _MOST_CORES_A_NODE = 65_536
 
 def of_source(source: Source, history: History) -> Hardware:
     """Give it all the history there is, since a quiet period shows only part of a machine."""
-    return (source.pool_id and of_pool(source.pool_id)) or inferred(history.attempts, source.cpus, source.nodes, source.gpus)
+    return (source.pool_id and of_pool(source.pool_id)) or inferred(
+        history.attempts, source.cpus, source.nodes, source.gpus
+    )
 
 
 def of_pool(pool_id: int) -> Hardware | None:
     """With every node up and well."""
     nodes = (row.for_scheduler() for row in nodes_of(pool_id).order_by("id"))
     well = tuple(
-        replace(node, online=True, accepting=True, admins_only=False, kept_for=None, withheld_gpus=frozenset(), pause="")
+        replace(
+            node, online=True, accepting=True, admins_only=False, kept_for=None, withheld_gpus=frozenset(), pause=""
+        )
         for node in nodes
     )
     return Hardware(well, "pool") if well else None
@@ -54,7 +58,9 @@ def _groups(
     count = nodes or (cpus // size if is_stated else max(math.ceil(cpus / size), widest))
     with_gpus = math.ceil(gpus / gpus_each) if gpus_each else 0
     if with_gpus and not (nodes or is_stated):
-        with_gpus = max(with_gpus, int(np.nanmax(ran.nodes * (devices > 0))), math.ceil(_peak(ran, cores * (devices > 0)) / size))
+        with_gpus = max(
+            with_gpus, int(np.nanmax(ran.nodes * (devices > 0))), math.ceil(_peak(ran, cores * (devices > 0)) / size)
+        )
         count = max(count, with_gpus)
     if not (1 < size <= _MOST_CORES_A_NODE and max(1, with_gpus) <= count <= MAX_NODES):
         return []

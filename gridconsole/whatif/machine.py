@@ -150,5 +150,9 @@ def _node(number: int, cpus: int, memory_mb: int | None, gpus: int, attributes: 
 
 
 def _amounts(cpus: int, memory_mb: int | None, gpus: int) -> str:
-    parts: Iterable[object] = counted(cpus, "core"), memory_mb and format_size_mb(memory_mb), gpus and counted(gpus, "GPU")
+    parts: Iterable[object] = (
+        counted(cpus, "core"),
+        memory_mb and format_size_mb(memory_mb),
+        gpus and counted(gpus, "GPU"),
+    )
     return ", ".join(str(part) for part in parts if part)
