@@ -42,6 +42,8 @@ app.conf.beat_schedule = {
     "delete unused files": _every(60, "gridconsole.results.tasks.sweep_files", BACKGROUND_QUEUE),
     "expire stored files": _every(600, "gridconsole.results.tasks.expire_files", BACKGROUND_QUEUE),
     "run imports and studies": _every(2, "gridconsole.ledger.tasks.run_chores", BACKGROUND_QUEUE),
+    "copy finished jobs": _every(3, "gridconsole.ledger.tasks.copy_finished_jobs", BACKGROUND_QUEUE),
+    "look for jobs never copied": _every(3600, "gridconsole.ledger.tasks.look_again_at_all_jobs", BACKGROUND_QUEUE),
     "remove old imports and studies": _every(600, "gridconsole.ledger.tasks.remove_old_chores", BACKGROUND_QUEUE),
     "remove what has expired": _every(600, "gridconsole.control.tasks.remove_expired", BACKGROUND_QUEUE),
 }

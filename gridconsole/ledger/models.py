@@ -4,6 +4,7 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 
 from gridconsole.accounts.models import User
+from gridconsole.jobs.models import Job
 from gridconsole.pools.models import Pool
 from gridconsole.storage.models import Blob
 
@@ -14,9 +15,11 @@ class Source(models.Model):
     pool = models.OneToOneField(Pool, models.CASCADE, null=True, related_name="+")
     dataset = models.CharField(max_length=100, blank=True)
     zone = models.CharField(max_length=64, blank=True)  # Of a dataset's clocks, and so of its days.
+    zone_is_fixed = models.BooleanField(default=False)  # Times that named no zone have been read in it.
     cpus = models.IntegerField(null=True)  # These three are the size of a dataset's machine, where it is known.
     nodes = models.IntegerField(null=True)
     gpus = models.IntegerField(null=True)
+    job_count = models.BigIntegerField(default=0)  # A dataset's.
     revision = models.BigIntegerField(default=0)  # It rises whenever its segments change.
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -41,6 +44,22 @@ class Segment(models.Model):
     class Meta:
         ordering = ["first_at", "first_key"]
         indexes = [models.Index(fields=["source", "first_at", "first_key"], name="segments_in_order")]
+
+
+class CopiedJob(models.Model):
+    """How much of a native job is in the ledger. A retry makes it finish again, later."""
+
+    job = models.OneToOneField(Job, models.CASCADE, primary_key=True, related_name="copied")
+    whole_as_of = models.DateTimeField(null=True)  # Its `finished_at` when all of it had last been copied.
+    partly_as_of = models.DateTimeField(null=True)  # With `next_task`, for an array that is being copied.
+    next_task = models.IntegerField(default=0)
+
+
+class Bookmark(models.Model):
+    """The one row that says where to look for jobs to copy. It only saves work: losing it loses nothing."""
+
+    horizon = models.DateTimeField(null=True)  # Those that finished earlier have been copied.
+    taken_at = models.DateTimeField(null=True)  # By the worker that is copying now.
 
 
 class Chore(models.Model):

@@ -2,16 +2,17 @@
 
 import math
 import time
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import compress, groupby
 
 import numpy as np
 from django.db import transaction
 from django.db.models import F, Max, Min, QuerySet, Sum
 
 from gridconsole.formats.accounting.records import Record
-from gridconsole.ledger.folding import REQUEUE_GAP_S, History, fold
+from gridconsole.ledger.folding import REQUEUE_GAP_S, History, beginnings, fold
 from gridconsole.ledger.merging import merged
 from gridconsole.ledger.models import Segment, Source
 from gridconsole.ledger.packing import pack, unpack
@@ -20,40 +21,58 @@ from gridconsole.ui.refusals import Refusal
 
 SEGMENT_ROWS = 8192
 MAX_ROWS_AT_ONCE = 10_000_000
+_REMOVED_AT_ONCE = 16
 _PAUSE_S = 0.02  # SQLite has one writer at a time, and controllers must get their turn.
 
 
-def add(source: Source, records: Sequence[Record]) -> int:
+# Told how many more jobs have been dealt with, and how many of those were new. What it raises undoes their storing.
+Tally = Callable[[int, int], None]
+
+
+def add(source: Source, records: Sequence[Record], tally: Tally = lambda jobs, new: None) -> int:
     """Returns how many attempts were new. It is safe to repeat, to interrupt, and to run twice at once."""
-    table, added = merged(Table.of(records)), 0
-    places = list(zip(table.filed.tolist(), table.key.tolist(), strict=True))
-    done = 0
+    table, added, done = merged(Table.of(records)), 0, 0
+    places, begins = table.places(), beginnings(table)
     while done < len(table):
         revision = Source.objects.values_list("revision", flat=True).get(id=source.id)
         starts = list(source.segments.values_list("first_at", "first_key", "id"))
         at = max(1, bisect_right(starts, (*places[done], math.inf)))
-        stop = bisect_right(places, (starts[at][0], starts[at][1] - 1)) if at < len(starts) else len(table)
+        stop = bisect_left(places, starts[at][:2]) if at < len(starts) else len(table)
         stop = min(stop, done + 2 * SEGMENT_ROWS)
         old = source.segments.filter(id=starts[at - 1][2]).first() if starts else None
-        if (grown := _rewrite(source, revision, old, table.take(slice(done, stop)))) is not None:
-            added, done = added + grown, stop
+        before = [unpack(old.data, details=True)] if old else []
+        after = merged(Table.joined([*before, table.take(slice(done, stop))]))
+        jobs = list(compress(places[done:stop], begins[done:stop]))
+        new = set(jobs).difference(*(each.places() for each in before))
+        if _replace(source, revision, old, after, partial(tally, len(jobs), len(new))):
+            added, done = added + len(after) - sum(map(len, before)), stop
     return added
 
 
-def _rewrite(source: Source, revision: int, old: Segment | None, new: Table) -> int | None:
-    """None if another writer came between."""
-    table = merged(Table.joined([unpack(old.data, details=True), new])) if old else new
+def _replace(source: Source, revision: int, old: Segment | None, table: Table, tell: Callable[[], None]) -> bool:
+    """False if another writer came between."""
     segments = [_segment(source, part) for part in _cut(table)]
-    if old and [each.data for each in segments] == [bytes(old.data)]:
-        return 0
+    is_changed = not old or [each.data for each in segments] != [bytes(old.data)]
     with transaction.atomic():
-        if not Source.objects.filter(id=source.id, revision=revision).update(revision=F("revision") + 1):
-            return None
-        if old:
-            old.delete()
-        Segment.objects.bulk_create(segments)
+        if is_changed:
+            if not Source.objects.filter(id=source.id, revision=revision).update(revision=F("revision") + 1):
+                return False
+            if old:
+                old.delete()
+            Segment.objects.bulk_create(segments)
+        tell()
     time.sleep(_PAUSE_S)
-    return len(table) - (old.count if old else 0)
+    return True
+
+
+def remove(source: Source) -> None:
+    """A few segments at a time."""
+    while ids := list(source.segments.values_list("id", flat=True)[:_REMOVED_AT_ONCE]):
+        with transaction.atomic():
+            Source.objects.filter(id=source.id).update(revision=F("revision") + 1)
+            Segment.objects.filter(id__in=ids).delete()
+        time.sleep(_PAUSE_S)
+    Source.objects.filter(id=source.id).delete()
 
 
 def _cut(table: Table) -> Iterator[Table]:
@@ -85,7 +104,7 @@ def read(
 
     `details` reads ids and names too.
     """
-    segments = _touching(sources, since, until)
+    segments = touching(sources, since, until)
     if (count := segments.aggregate(count=Sum("count", default=0))["count"]) > MAX_ROWS_AT_ONCE:
         raise Refusal(f"That period has {count:,} jobs, and the limit is {MAX_ROWS_AT_ONCE:,}. Choose a shorter one.")
     rows = segments.order_by("source_id", "first_at", "first_key").values_list("source_id", "data")
@@ -99,7 +118,7 @@ def read(
     return History(Table.joined([each.jobs for each in histories]), attempts)
 
 
-def _touching(sources: Iterable[Source], since: float | None, until: float | None) -> QuerySet[Segment]:
+def touching(sources: Iterable[Source], since: float | None, until: float | None) -> QuerySet[Segment]:
     """With a margin, for the attempts before and after those in the period."""
     segments = Segment.objects.filter(source__in=sources)
     if since is not None:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
@@ -64,7 +64,7 @@ class Labels(NamedTuple):
 def key_of(record: Record) -> int:
     """Stands for the id. An array's tasks have consecutive keys, so that they are stored together."""
     digest = hashlib.blake2b(f"{record.pool}\n{record.job}".encode(errors="replace"), digest_size=8).digest()
-    return (int.from_bytes(digest) >> 2) + (0 if record.task is None else record.task + 1)
+    return (int.from_bytes(digest) >> 2) + (0 if record.task is None else record.task % 2**53 + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +124,14 @@ class Table:
         columns = ((each.name, getattr(self, each.name)) for each in fields(self))
         return Table(**{name: column.take(rows) if name in LABELS else column[rows] for name, column in columns})
 
+    def apart(self) -> "Table":
+        """A few rows that were taken from a table, without all of its names."""
+        return replace(self, **{name: getattr(self, name).pruned() for name in LABELS})
+
+    def places(self) -> list[tuple[float, int]]:
+        """What the rows are stored in order of. Attempts that were submitted together share a place."""
+        return list(zip(self.filed.tolist(), self.key.tolist(), strict=True))
+
     @property
     def wait_s(self) -> Numbers:
         return self.started - self.submitted
@@ -142,5 +150,13 @@ class Table:
         columns["outcome"] = list(map(Outcome, self.outcome.tolist()))
         for name in MEASURES:
             kind = int if name in (*COUNTS, "task") else bool if name == "took_default" else float
-            columns[name] = [kind(value) if value == value else None for value in getattr(self, name).tolist()]
+            columns[name] = [kind(value) if value == value else None for value in _as_written(getattr(self, name))]
         return map(Record, *(columns[name] for name in Record.__struct_fields__))
+
+
+def _as_written(values: Numbers) -> list[float]:
+    """Widening 32 bits would make 0.3 into 0.30000001192092896."""
+    wide, is_fraction = values.astype(float), values > np.floor(values)
+    if values.dtype == np.float32:
+        wide[is_fraction] = values[is_fraction].astype(str).astype(float)
+    return list(wide.tolist())

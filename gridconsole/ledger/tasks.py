@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from gridconsole.ledger import chores
+from gridconsole.ledger import chores, copying
 
 
 @shared_task
@@ -11,3 +11,13 @@ def run_chores() -> None:
 @shared_task
 def remove_old_chores() -> None:
     chores.prune()
+
+
+@shared_task
+def copy_finished_jobs() -> None:
+    copying.catch_up()
+
+
+@shared_task
+def look_again_at_all_jobs() -> None:
+    copying.rewind()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from gridconsole.formats.accounting.records import Outcome, Record
-from gridconsole.ledger import store
+from gridconsole.ledger import store, walking
 from gridconsole.ledger.folding import fold
 from gridconsole.ledger.merging import merged
 from gridconsole.ledger.models import Source
@@ -21,7 +21,6 @@ RUNNING = replace(DONE, outcome=Outcome.RUNNING, ended=None, run_s=30.0, cpu_s=9
 @pytest.fixture
 def source(db, monkeypatch):
     monkeypatch.setattr(store, "SEGMENT_ROWS", 16)
-    monkeypatch.setattr(store, "_PAUSE_S", 0)
     return Source.objects.create(dataset="site")
 
 
@@ -71,3 +70,59 @@ def test_reading_a_period_passes_over_the_rest(source):
 
 def test_an_empty_source_has_no_jobs(source):
     assert (len(store.read([source]).jobs), store.span([source]), store.add(source, [])) == (0, None, 0)
+
+
+def test_a_job_cancelled_after_a_requeue_keeps_what_it_held():
+    waited = Record("7", None, Outcome.CANCELLED, False, 261.0, ended=300.0, user="ann")
+    (job,) = jobs_in(replace(DONE, outcome=Outcome.REQUEUED), waited)
+    assert (job.outcome, job.ran, job.cpus, job.run_s, job.attempts) == (Outcome.CANCELLED, True, 4, 100, 1)
+
+
+def test_a_failure_to_start_does_not_outlast_the_run_after_it():
+    unstarted = Record("7", None, Outcome.FAILED, False, 100.0, ended=120.0, user="ann")
+    assert jobs_in(DONE, unstarted) == [DONE]
+
+
+def test_a_job_last_seen_running_and_since_requeued_is_one_job():
+    again = replace(DONE, submitted=50_000.0, started=50_100.0, ended=50_200.0)
+    assert [job.outcome for job in jobs_in(replace(RUNNING, time_limit_s=86400), again)] == [Outcome.COMPLETED]
+
+
+def test_fractions_come_back_as_they_were_written():
+    assert jobs_in(replace(DONE, gpu_busy=0.3, cpu_s=12.345))[0] == replace(DONE, gpu_busy=0.3, cpu_s=12.345)
+
+
+def test_a_tally_counts_jobs_rather_than_attempts_and_can_undo_their_storing(source):
+    def refuse(jobs, new):
+        raise LookupError
+
+    told, again = [], replace(DONE, submitted=261.0, started=400.0)
+    with pytest.raises(LookupError):
+        store.add(source, [DONE], refuse)
+    for records in ([replace(DONE, outcome=Outcome.REQUEUED), again], [again, replace(DONE, job="8")]):
+        store.add(source, records, lambda *counts: told.append(counts))
+    assert told == [(1, 1), (2, 1)]
+
+
+def requeues(seed):
+    chance, outcomes = random.Random(seed), (Outcome.COMPLETED, Outcome.REQUEUED)
+    for at in range(0, 60_000, 300):
+        times = {"submitted": float(at), "started": at + 10.0, "ended": at + chance.choice([20.0, 9000.0])}
+        yield replace(DONE, job=str(chance.randrange(60)), outcome=chance.choice(outcomes), **times)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_walking_gives_the_jobs_that_reading_does_in_order_of_submission(source, seed):
+    store.add(source, list(requeues(seed)))
+    walked = [job for table in walking.jobs(source, details=True) for job in table.records()]
+    read = store.read([source], details=True).jobs.records()
+    assert walked == sorted(read, key=lambda job: job.submitted) and len(walked) < 190
+
+
+def test_walking_neither_repeats_nor_skips_what_is_rewritten_meanwhile(source):
+    records = [replace(DONE, job=str(n), submitted=float(n)) for n in range(120)]
+    store.add(source, records[::3])
+    walk = walking.attempts(source)
+    first = next(walk).submitted.tolist()
+    store.add(source, records)
+    assert [at for table in walk for at in table.submitted] == list(range(int(first[-1]) + 1, 120))
