@@ -1,5 +1,7 @@
 """What every accounting log is read into."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -71,3 +73,18 @@ class BadRow(NamedTuple):
 
 class UnreadableLog(ValueError):
     """The whole file is refused. The message names the cause, and what to do."""
+
+
+@dataclass
+class Log:
+    """Iterating reads on through the file, once."""
+
+    format: str
+    entries: Iterator[Record | BadRow]
+    # What the file says of its site, if anything.
+    zone: str | None = None
+    cpus: int | None = None
+    nodes: int | None = None
+
+    def __iter__(self) -> Iterator[Record | BadRow]:
+        return self.entries
