@@ -1,12 +1,15 @@
 from datetime import datetime
 from typing import Any
 
-from django.http import HttpRequest
-from ninja import Field, Router, Schema
+from django.http import HttpRequest, HttpResponseBase
+from ninja import Field, Query, Router, Schema, Status
 
-from gridconsole.accounts.permissions import signed_in
-from gridconsole.ledger import chores
+from gridconsole.accounts.permissions import Action, require, signed_in
+from gridconsole.ledger import chores, exporting, services, sources
+from gridconsole.ledger.describing import described
 from gridconsole.ledger.models import Chore
+from gridconsole.ledger.requests import DatasetChange, Export, NewImport, PlannedImport
+from gridconsole.ui.rest import Page, Paging
 
 router = Router(tags=["History"])
 
@@ -39,6 +42,72 @@ class ChoreOut(Schema):
     @staticmethod
     def resolve_owner(chore: Chore) -> str | None:
         return chore.owner.username if chore.owner else None
+
+
+class DatasetOut(Schema):
+    name: str
+    jobs: int
+    first_at: datetime | None
+    last_at: datetime | None
+    zone: str
+    zone_is_fixed: bool = Field(description="Times that named no zone have been read in it, so it cannot change.")
+    cpus: int | None = Field(description="With `nodes` and `gpus`, the size of its machine, if that was stated.")
+    nodes: int | None
+    gpus: int | None
+    is_importing: bool
+    created_at: datetime
+
+
+@router.get("/datasets", response=Page[DatasetOut])
+def list_datasets(request: HttpRequest, paging: Query[Paging]) -> dict[str, Any]:
+    require(user := signed_in(request), Action.SEE_DATASETS)
+    page = paging.of(sources.datasets(user))
+    return page | {"items": described(page["items"])}
+
+
+@router.get("/datasets/{name}", response=DatasetOut)
+def get_dataset(request: HttpRequest, name: str) -> dict[str, Any]:
+    return described([sources.dataset(signed_in(request), name)])[0]
+
+
+@router.patch("/datasets/{name}", response=DatasetOut)
+def change_dataset(request: HttpRequest, name: str, body: DatasetChange) -> dict[str, Any]:
+    """A size of null is unknown."""
+    return described([services.change(signed_in(request), name, body)])[0]
+
+
+@router.delete("/datasets/{name}", response={204: None})
+def delete_dataset(request: HttpRequest, name: str) -> None:
+    """With its jobs, imports, replays and recommendations."""
+    services.delete(signed_in(request), name)
+
+
+@router.post("/datasets/{name}/imports", response={202: ChoreOut})
+def start_import(request: HttpRequest, name: str, body: NewImport) -> Status[Chore]:
+    """The first makes the dataset. Follow it at `/chores/{id}`.
+
+    Its result has `jobs`, `new`, `known`, `bad_row_count`, the first `bad_rows`, `format`, `zone` and a `summary`.
+    """
+    return Status(202, services.start_import(signed_in(request), name, body))
+
+
+@router.get("/datasets/{name}/imports", response=Page[ChoreOut])
+def list_imports(request: HttpRequest, name: str, paging: Query[Paging]) -> dict[str, Any]:
+    """Newest first."""
+    user = signed_in(request)
+    return paging.of(services.imports(user).filter(source=sources.dataset(user, name)))
+
+
+@router.post("/history/check", response={204: None})
+def check_import(request: HttpRequest, body: PlannedImport) -> None:
+    """Refuses as an import would, before a large file is uploaded in vain. It changes nothing."""
+    services.check_import(signed_in(request), body)
+
+
+@router.get("/history/export")
+def export_history(request: HttpRequest, wanted: Query[Export]) -> HttpResponseBase:
+    """Of a dataset or a pool. CSV has a row for each attempt, and SWF a line for each job."""
+    return exporting.download(signed_in(request), wanted)
 
 
 @router.get("/chores/{chore_id}", response=ChoreOut)

@@ -27,6 +27,11 @@ def _datasets() -> QuerySet[Source]:
     return Source.objects.filter(pool=None).exclude(is_stillborn())
 
 
+def named(name: str) -> Source | None:
+    """Even a stillborn one."""
+    return Source.objects.filter(pool=None, dataset__iexact=inert(name)).first()
+
+
 def datasets(actor: User) -> list[Source]:
     return list(_datasets()) if allowed(actor, Action.SEE_DATASETS) else []
 

@@ -1,6 +1,8 @@
 from celery import shared_task
 
-from gridconsole.ledger import chores, copying
+from gridconsole.ledger import chores, copying, importing, services, sources
+
+chores.WORK[sources.IMPORT] = importing.run
 
 
 @shared_task
@@ -11,6 +13,7 @@ def run_chores() -> None:
 @shared_task
 def remove_old_chores() -> None:
     chores.prune()
+    services.remove_stillborn()
 
 
 @shared_task

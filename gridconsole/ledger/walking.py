@@ -1,7 +1,7 @@
 """Going through a source in order of submission, with one segment in memory at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from django.db.models import Q
@@ -39,7 +39,8 @@ def jobs(
     source: Source, since: float | None = None, until: float | None = None, *, details: bool = False
 ) -> Iterator[Table]:
     """Folded as `store.read` folds them."""
-    strays = _strays(attempts(source, since, until, details=details))
+    marked = _with_strays(attempts(source, since, until, details=details))
+    strays = Table.joined([table.take(is_stray).apart() for table, is_stray in marked])
     places, folded, last = set(strays.places()), fold(strays).jobs, (-math.inf, 0)
     for table in attempts(source, since, until, details=details):
         is_here, last = _after(folded, *last), (table.filed[-1].item(), table.key[-1].item())
@@ -49,10 +50,18 @@ def jobs(
         yield both.take(np.lexsort((both.key, both.filed)))
 
 
-def _strays(tables: Iterator[Table]) -> Table:
-    """The attempts of the few jobs that may have been submitted again in a later segment."""
-    found, keys = [], np.empty(0, np.int64)
+def count_jobs(source: Source, meanwhile: Callable[[], None]) -> int:
+    count, strays = 0, []
+    for table, is_stray in _with_strays(attempts(source)):
+        count += len(fold(table.take(~is_stray)).jobs)
+        strays.append(table.take(is_stray).apart())
+        meanwhile()
+    return count + len(fold(Table.joined(strays)).jobs)
+
+
+def _with_strays(tables: Iterator[Table]) -> Iterator[tuple[Table, Numbers]]:
+    """Marks the attempts of the few jobs that may have been submitted again in a later segment."""
+    keys = np.empty(0, np.int64)
     for table in tables:
         keys = np.union1d(keys, table.key[returns_by(table) >= table.filed[-1]])
-        found.append(table.take(np.isin(table.key, keys)).apart())
-    return Table.joined(found)
+        yield table, np.isin(table.key, keys)

@@ -117,6 +117,7 @@ def test_walking_gives_the_jobs_that_reading_does_in_order_of_submission(source,
     walked = [job for table in walking.jobs(source, details=True) for job in table.records()]
     read = store.read([source], details=True).jobs.records()
     assert walked == sorted(read, key=lambda job: job.submitted) and len(walked) < 190
+    assert walking.count_jobs(source, lambda: None) == len(walked)
 
 
 def test_walking_neither_repeats_nor_skips_what_is_rewritten_meanwhile(source):

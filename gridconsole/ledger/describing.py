@@ -1,0 +1,28 @@
+"""What pages and REST both tell of a dataset."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from django.db.models import Max, Min
+
+from gridconsole.ledger.models import Chore, Segment, Source
+from gridconsole.ledger.sources import IMPORT
+
+_AS_STORED = ("zone", "zone_is_fixed", "cpus", "nodes", "gpus", "created_at")
+
+
+def described(datasets: Sequence[Source]) -> list[dict[str, Any]]:
+    """Its first and last times are in its own zone."""
+    segments = Segment.objects.filter(source__in=datasets).order_by().values_list("source")
+    spans = {source_id: span for source_id, *span in segments.annotate(Min("first_at"), Max("last_at"))}
+    importing = set(Chore.objects.filter(kind=IMPORT, ended_at=None).values_list("source", flat=True))
+
+    def describe(source: Source) -> dict[str, Any]:
+        zone = ZoneInfo(source.zone or "UTC")
+        first, last = (datetime.fromtimestamp(at, zone) if at else None for at in spans.get(source.id, (0, 0)))
+        facts = {"name": source.dataset, "jobs": source.job_count, "first_at": first, "last_at": last}
+        return facts | {"is_importing": source.id in importing} | {name: getattr(source, name) for name in _AS_STORED}
+
+    return [describe(source) for source in datasets]
