@@ -1,9 +1,11 @@
 """Reading an uploaded log into a dataset, a batch at a time."""
 
 import io
+from collections import Counter
 from collections.abc import Iterator
 from typing import IO, Any
 
+import numpy as np
 from django.db.models import F
 from msgspec import Struct, field, structs
 
@@ -12,6 +14,7 @@ from gridconsole.formats.accounting.records import BadRow, Record, UnreadableLog
 from gridconsole.formats.text import counted, one_line
 from gridconsole.ledger import chores, store, walking
 from gridconsole.ledger.models import Chore, Source
+from gridconsole.ledger.packing import unpack
 from gridconsole.storage.reading import open_blob
 from gridconsole.ui.refusals import Conflict, Refusal
 
@@ -103,6 +106,8 @@ class _Import:
             account.zone_from, account.zone = next(each for each in origins.items() if each[1])
             account.format = self._log.format
             for batch in self._batches():
+                self._check_submit_times(batch)
+                self._settle_home_cluster(batch)
                 store.add(self._source, batch, self._tally)
                 batch.clear()
         except UnreadableLog as error:
@@ -128,6 +133,23 @@ class _Import:
                 batch = []
             batch.append(entry)
         yield batch
+
+    def _check_submit_times(self, batch: list[Record]) -> None:
+        """A job is known by its id and submit time, so a log without them cannot be matched with one that has them."""
+        times = [at for each in batch if (at := each.started or each.ended)]
+        if not times:
+            return
+        stored = self._source.segments.filter(first_at__lte=max(times), last_at__gte=min(times)).first()
+        has_them = any(each.submitted is not None for each in batch)
+        if stored and has_them == np.isnan(unpack(stored.data, details=False).submitted).all():
+            lacking, other = ("The dataset", "this file") if has_them else ("This file", "the dataset")
+            cause = f"{lacking} has no submit times, and {other} has them for the same period"
+            raise Refusal(f"{cause}, so jobs would count twice. Use a new dataset, or logs that all have them.")
+
+    def _settle_home_cluster(self, batch: list[Record]) -> None:
+        if not self._source.home_cluster and (named := Counter(each.pool for each in batch if each.pool)):
+            Source.objects.filter(id=self._source.id, home_cluster="").update(home_cluster=named.most_common(1)[0][0])
+            self._source.refresh_from_db(fields=["home_cluster"])
 
     def _note(self, row: BadRow) -> None:
         self._account.bad_row_count += 1

@@ -13,7 +13,7 @@ _GROWING = ("ended", "run_s", "cpu_s", "units", "exit_code")  # What was true of
 
 def merged(table: Table) -> Table:
     """In stored order. Of rows about one attempt the most advanced counts, and then the last; others fill its gaps."""
-    filed, started = table.filed, np.nan_to_num(table.started, nan=np.inf)
+    filed, started = table.filed, _starts(table)
     is_finished = ~np.isin(table.outcome, UNFINISHED)
     advance = np.where(is_finished, np.inf, np.nan_to_num(table.run_s))
     order = np.lexsort((table.outcome != Outcome.UNKNOWN, advance, started, table.key, filed))
@@ -28,6 +28,23 @@ def merged(table: Table) -> Table:
     is_stale[last_of[is_stale]] = True
     kept = is_last & ~(is_stale & (table.outcome == Outcome.PENDING))
     return _filled(table, last_of, is_finished == is_finished[last_of]).take(kept)
+
+
+def _starts(table: Table) -> Numbers:
+    """What tells a job's attempts apart. It is infinite for one that never ran.
+
+    A run from a log without start times is taken for the one that ended with it, or else for the job's latest.
+    """
+    started = np.nan_to_num(table.started, nan=np.inf)
+    if not (is_vague := table.ran & np.isinf(started)).any():
+        return started
+    places, ends = table.places(), table.ended.tolist()
+    known = [row for row in np.argsort(started).tolist() if np.isfinite(started[row])]
+    by_end = {(places[row], ends[row]): started[row] for row in known}
+    latest = {places[row]: started[row] for row in known}
+    for row in np.flatnonzero(is_vague).tolist():
+        started[row] = by_end.get((places[row], ends[row]), latest.get(places[row], np.inf))
+    return started
 
 
 def _filled(table: Table, last_of: Numbers, is_as_advanced: Numbers) -> Table:

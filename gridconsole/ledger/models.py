@@ -16,6 +16,7 @@ class Source(models.Model):
     dataset = models.CharField(max_length=100, blank=True)
     zone = models.CharField(max_length=64, blank=True)  # Of a dataset's clocks, and so of its days.
     zone_is_fixed = models.BooleanField(default=False)  # Times that named no zone have been read in it.
+    home_cluster = models.TextField(blank=True)  # The first that its logs named. Those that name none are of it.
     cpus = models.IntegerField(null=True)  # These three are the size of a dataset's machine, where it is known.
     nodes = models.IntegerField(null=True)
     gpus = models.IntegerField(null=True)

@@ -31,7 +31,7 @@ Tally = Callable[[int, int], None]
 
 def add(source: Source, records: Sequence[Record], tally: Tally = lambda jobs, new: None) -> int:
     """Returns how many attempts were new. It is safe to repeat, to interrupt, and to run twice at once."""
-    table, added, done = merged(Table.of(records)), 0, 0
+    table, added, done = merged(Table.of(records, source.home_cluster)), 0, 0
     places, begins = table.places(), beginnings(table)
     while done < len(table):
         revision = Source.objects.values_list("revision", flat=True).get(id=source.id)

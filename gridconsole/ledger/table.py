@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import repeat
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
@@ -61,9 +62,13 @@ class Labels(NamedTuple):
         return [self.names[code] for code in self.codes.tolist()]
 
 
-def key_of(record: Record) -> int:
-    """Stands for the id. An array's tasks have consecutive keys, so that they are stored together."""
-    digest = hashlib.blake2b(f"{record.pool}\n{record.job}".encode(errors="replace"), digest_size=8).digest()
+def key_of(record: Record, home: str = "") -> int:
+    """Stands for the id. An array's tasks have consecutive keys, so that they are stored together.
+
+    A job of the pool `home` has the same key whether or not its log names the pool.
+    """
+    pool = "" if record.pool == home else record.pool
+    digest = hashlib.blake2b(f"{pool}\n{record.job}".encode(errors="replace"), digest_size=8).digest()
     return (int.from_bytes(digest) >> 2) + (0 if record.task is None else record.task % 2**53 + 1)
 
 
@@ -101,10 +106,11 @@ class Table:
     name: Labels
 
     @classmethod
-    def of(cls, records: Sequence[Record]) -> Self:
+    def of(cls, records: Sequence[Record], home: str = "") -> Self:
         columns: dict[str, Any] = {name: Labels.of(map(attrgetter(name), records)) for name in LABELS}
         for name, kind in NUMBERS.items():
-            columns[name] = np.array(list(map(key_of if name == "key" else attrgetter(name), records)), kind)
+            values = map(key_of, records, repeat(home)) if name == "key" else map(attrgetter(name), records)
+            columns[name] = np.array(list(values), kind)
         return cls(**columns)
 
     @classmethod

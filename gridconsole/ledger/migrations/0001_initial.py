@@ -49,6 +49,7 @@ class Migration(migrations.Migration):
                 ("dataset", models.CharField(blank=True, max_length=100)),
                 ("zone", models.CharField(blank=True, max_length=64)),
                 ("zone_is_fixed", models.BooleanField(default=False)),
+                ("home_cluster", models.TextField(blank=True)),
                 ("cpus", models.IntegerField(null=True)),
                 ("nodes", models.IntegerField(null=True)),
                 ("gpus", models.IntegerField(null=True)),
