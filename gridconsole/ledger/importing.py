@@ -136,7 +136,7 @@ class _Import:
 
     def _check_submit_times(self, batch: list[Record]) -> None:
         """A job is known by its id and submit time, so a log without them cannot be matched with one that has them."""
-        times = [at for each in batch if (at := each.started or each.ended)]
+        times = [at for each in batch if each.ran and (at := each.started or each.ended)]
         if not times:
             return
         stored = self._source.segments.filter(first_at__lte=max(times), last_at__gte=min(times)).first()
