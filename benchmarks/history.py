@@ -56,7 +56,9 @@ def findings() -> Iterator[Finding]:
         yield Finding(f"  live starts meanwhile, median of {len(waits_ms)}", statistics.median(waits_ms), "ms", 100)
         yield Finding("  99th percentile", statistics.quantiles(waits_ms, n=100, method="inclusive")[-1], "ms", 100)
         yield Finding("  the worker's memory", peak := worker_peak_mib(console), "MiB")
-        yield Finding("The same file again", run_grid(console, "history", "import", str(log), f"--dataset={DATASET}")[0], "s")
+        yield Finding(
+            "The same file again", run_grid(console, "history", "import", str(log), f"--dataset={DATASET}")[0], "s"
+        )
         for format in ("csv", "swf"):
             options = f"--dataset={DATASET}", f"--output={console.folder / f'out.{format}'}"
             yield Finding(f"Export as {format.upper()}", run_grid(console, "history", "export", *options)[0], "s")

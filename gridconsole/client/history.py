@@ -49,10 +49,10 @@ class HistoryCalls(TransferCalls):
         self, path: str | os.PathLike[str], dataset: str, *, tell: Tell | None = None, **options: Any
     ) -> Chore:
         """Uploads a log and starts its import. The options are zone, format, columns, cpus, nodes and gpus."""
-        route = f"/datasets/{segment(dataset)}/imports"
         body = {"file": os.path.basename(path).encode(errors="replace").decode(), **options}
         self._send("POST", "/history/check", {"dataset": dataset, **options})
-        return self._call(Chore, "POST", route, body | {"digest": self.upload(path, tell=tell).digest})
+        body["digest"] = self.upload(path, tell=tell).digest
+        return self._call(Chore, "POST", f"/datasets/{segment(dataset)}/imports", body)
 
     def datasets(self, *, limit: int = 100, offset: int = 0) -> Page[Dataset]:
         return self._call(Page[Dataset], "GET", "/datasets", limit=limit, offset=offset)

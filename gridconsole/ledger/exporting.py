@@ -18,7 +18,7 @@ from gridconsole.ledger import sources, walking
 from gridconsole.ledger.models import Source
 from gridconsole.ledger.requests import Export
 from gridconsole.ledger.table import Table
-from gridconsole.pools.queries import pool_named
+from gridconsole.pools.services import find_pool
 from gridconsole.ui.refusals import Forbidden, Refusal
 
 _LINES_AT_ONCE = 1000
@@ -38,14 +38,16 @@ def download(actor: User, wanted: Export) -> HttpResponseBase:
 def _of_pool(actor: User, name: str) -> Source:
     if not allowed(actor, Action.INSPECT_JOB):
         raise Forbidden("Only an operator may export a pool's history, since it tells of everyone's tasks.")
-    return sources.of_pool(pool_named(name))
+    return sources.of_pool(find_pool(name))
 
 
 def lines(source: Source, format: str, since: float | None, until: float | None) -> Iterator[str]:
     """CSV has a row for each attempt, and SWF a line for each job."""
     walk = walking.attempts if format == "csv" else walking.jobs
     records = _submitted_in(walk(source, since, until, details=True), since, until)
-    return csv_lines(records) if format == "csv" else swf_lines(records)
+    if format == "csv":
+        return csv_lines(records)
+    return swf_lines(records, zone=source.zone or None, cpus=source.cpus, nodes=source.nodes)
 
 
 def _submitted_in(tables: Iterator[Table], since: float | None, until: float | None) -> Iterator[Record]:

@@ -9,8 +9,8 @@ import numpy as np
 from django.db.models import F
 from msgspec import Struct, field, structs
 
-from gridconsole.formats.accounting.reading import Log, read_log
-from gridconsole.formats.accounting.records import BadRow, Record, UnreadableLog
+from gridconsole.formats.accounting.reading import read_log
+from gridconsole.formats.accounting.records import BadRow, Log, Record, UnreadableLog
 from gridconsole.formats.text import counted, one_line
 from gridconsole.ledger import chores, store, walking
 from gridconsole.ledger.models import Chore, Source

@@ -7,6 +7,7 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, StrictStr, model_validator
 
+from gridconsole.formats.accounting.reading import FORMATS
 from gridconsole.formats.text import one_line
 from gridconsole.ui.inputs import Line, Name, Request, matching
 
@@ -51,7 +52,9 @@ class DatasetChange(Request):
 class ImportOptions(DatasetChange):
     """Without `zone`, it is the dataset's, else the file's own, else UTC."""
 
-    format: Line | None = Field(None, description="By default it is told from the contents.")
+    format: Annotated[Line, matching("|".join(FORMATS), f"one of {', '.join(FORMATS)}")] | None = Field(
+        None, description=f"One of {', '.join(FORMATS)}. By default it is told from the contents."
+    )
     columns: Annotated[list[Line], Field(min_length=1, max_length=MAX_COLUMNS)] | None = Field(
         None, description="For a table that has no header."
     )

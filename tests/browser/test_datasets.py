@@ -4,7 +4,11 @@ from tests.ledger.logs import write_sacct
 
 
 def test_logs_are_uploaded_imported_exported_and_deleted(page, unique, tmp_path):
-    name, small, large = unique("site"), write_sacct(tmp_path / "may.sacct", 20), write_sacct(tmp_path / "all.sacct", 30)
+    name, small, large = (
+        unique("site"),
+        write_sacct(tmp_path / "may.sacct", 20),
+        write_sacct(tmp_path / "all.sacct", 30),
+    )
     large.write_text(large.read_text() + "31|cut short\n")
     page.goto("/datasets")
     page.get_by_role("link", name="Import logs").click()

@@ -27,7 +27,11 @@ def _lines(jobs: int) -> Iterator[str]:
         submitted += chance.randrange(120)
         started, run_s = submitted + int(chance.expovariate(1 / 1800)), 1 + int(chance.lognormvariate(6.5, 1.8)) % 86400
         user, cpus, gpus = chance.randrange(400), 2 ** chance.randrange(9), chance.choice((0, 0, 0, 0, 1, 4))
-        nodes, queue, ending = -(-cpus // 64), "gpu" if gpus else chance.choice(("short", "normal")), chance.choice(_ENDINGS)
+        nodes, queue, ending = (
+            -(-cpus // 64),
+            "gpu" if gpus else chance.choice(("short", "normal")),
+            chance.choice(_ENDINGS),
+        )
         held = f"billing={cpus},cpu={cpus},{f'gres/gpu={gpus},' if gpus else ''}mem={2 * cpus}G,node={nodes}"
         times = "|".join([*map(_clock, (submitted, submitted, started, started + run_s)), _span(run_s), "00:00:00"])
         limit, used = _span(3600 * (run_s // 3600 + chance.randint(1, 12))), _span(int(run_s * cpus * chance.random()))
