@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from django.db.models import Max, Min
 
+from gridconsole.formats.text import counted
 from gridconsole.ledger.models import Chore, Segment, Source
 from gridconsole.ledger.sources import IMPORT
 
@@ -23,6 +24,8 @@ def described(datasets: Sequence[Source]) -> list[dict[str, Any]]:
         zone = ZoneInfo(source.zone or "UTC")
         first, last = (datetime.fromtimestamp(at, zone) if at else None for at in spans.get(source.id, (0, 0)))
         facts = {"name": source.dataset, "jobs": source.job_count, "first_at": first, "last_at": last}
+        sizes = (source.cpus, "core"), (source.nodes, "node"), (source.gpus, "GPU")
+        facts["machine"] = ", ".join(counted(count, noun) for count, noun in sizes if count is not None)
         return facts | {"is_importing": source.id in importing} | {name: getattr(source, name) for name in _AS_STORED}
 
     return [describe(source) for source in datasets]

@@ -114,7 +114,7 @@ class _Import:
             raise Refusal(str(error)) from None
         if not account.jobs:
             self._save()
-            first = [" Line {line}: {cause}".format(**row) for row in account.bad_rows[:1]]
+            first = [f" Line {row['line']:,}: {row['cause'].removesuffix('.')}." for row in account.bad_rows[:1]]
             raise Refusal("".join(["The file has no job that can be read.", *first]))
         self._recount()
         return account.result(is_whole=True)
