@@ -15,6 +15,7 @@ _ROUND_S = (1, 10, _MINUTE, 10 * _MINUTE, _HOUR, 6 * _HOUR, _DAY, 7 * _DAY, 30 *
 _STEPS_S = sorted({*_ROUND_S, 2, 5, 30, 120, 300, 1800, 2 * _HOUR, 3 * _HOUR, 12 * _HOUR, 2 * _DAY, 90 * _DAY})
 _LONGEST_LABEL = 24
 _COLOURS = 6
+_BOX = {"lowerfence": "p10", "q1": "p25", "median": "p50", "q3": "p75", "upperfence": "p90"}
 
 
 def label(text: Cell, longest: int = 200) -> str:
@@ -46,11 +47,14 @@ def value_axis(unit: Unit, most: float, *, log: bool = False) -> dict[str, Any]:
 def _name_axis(figure: Figure, count: int) -> tuple[list[Any], dict[str, Any]]:
     """Names are drawn at their places, so that two which are cut alike stay apart."""
     first, names = figure.columns[0], [row[0] for row in figure.rows[:count]]
+    places, every = list(range(len(names))), 1
     if first.unit == "time":
-        return [str(name)[:19] for name in names], {"type": "date", "showgrid": False}
-    words = [label(format_cell(name, first.unit), _LONGEST_LABEL) for name in names]
-    places = list(range(len(names)))
-    return places, {"tickvals": places, "ticktext": words, "showgrid": False}
+        # A date axis has no zone, so it has no room for the hour that comes twice when summer time ends.
+        if len(set(clocks := [str(name)[:19] for name in names])) == len(clocks):
+            return clocks, {"type": "date", "showgrid": False}
+        every = math.ceil(len(names) / 5)
+    words = [label(format_cell(name, first.unit), _LONGEST_LABEL) for name in names[::every]]
+    return places, {"tickvals": places[::every], "ticktext": words, "showgrid": False}
 
 
 def _trace(figure: Figure, key: str, count: int) -> tuple[list[Any], dict[str, Any]]:
@@ -78,6 +82,7 @@ class Bars:
     colours: Sequence[str] = ()
     ceiling: str = ""  # A column that is drawn over upright bars, as a line.
     most: int = 12
+    row_colours: Sequence[str] = ()  # For one key, in place of `colours`.
 
     def plot(self, figure: Figure) -> dict[str, Any]:
         count = len(figure.rows) if self.upright else min(self.most, len(figure.rows))
@@ -86,7 +91,8 @@ class Bars:
         data = []
         for place, key in enumerate(self.keys):
             values, trace = _trace(figure, key, count)
-            marker = {"color": self.colours[place] if self.colours else colour_of(place), "line": {"width": 0}}
+            colour = self.row_colours[:count] or (self.colours[place] if self.colours else colour_of(place))
+            marker = {"color": colour, "line": {"width": 0}}
             bars = {"type": "bar", "orientation": "v" if self.upright else "h", "marker": marker}
             data.append({**trace, **bars, across: places, along: values})
         heights = [[value or 0 for value in trace[along]] for trace in data]
@@ -95,6 +101,7 @@ class Bars:
             values, trace = _trace(figure, self.ceiling, count)
             line = {"color": "--quiet", "width": 1.5, "dash": "dot", "shape": "hvh"}
             data.append({**trace, "mode": "lines", "line": line, "x": places, "y": values})
+            most = max(most, _most(values))
         layout = {
             f"{across}axis": name_axis if self.upright else {**name_axis, "range": [count - 0.5, -0.5]},
             f"{along}axis": value_axis(figure.column(self.keys[0]).unit, most),
@@ -126,3 +133,62 @@ class Lines:
         if most > self.cap:
             axis["range"] = [0, self.cap]
         return {"data": data, "layout": {"xaxis": name_axis, "yaxis": axis, "showlegend": len(data) > 1}, "height": 240}
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """Sideways bars for the first `most` rows, with a scale of its own for each key."""
+
+    keys: Sequence[str]
+    most: int = 12
+
+    def plot(self, figure: Figure) -> dict[str, Any]:
+        count, width = min(self.most, len(figure.rows)), 1 / len(self.keys)
+        places, name_axis = _name_axis(figure, count)
+        data, layout = [], {"yaxis": {**name_axis, "range": [count - 0.5, -0.5]}, "showlegend": False, "bargap": 0.25}
+        for place, key in enumerate(self.keys):
+            values, trace = _trace(figure, key, count)
+            number = place + 1 if place else ""
+            bars = {"type": "bar", "orientation": "h", "marker": {"color": colour_of(place), "line": {"width": 0}}}
+            data.append({**trace, **bars, "x": values, "y": places, "xaxis": f"x{number}"})
+            layout[f"xaxis{number}"] = value_axis(figure.column(key).unit, _most(values)) | {
+                "domain": [place * width, (place + 1) * width - (0.06 if place + 1 < len(self.keys) else 0)],
+                "title": {"text": trace["name"], "standoff": 4, "font": {"size": 11.5}},
+                **({"nticks": 3, "tickangle": 0} if self.keys[1:] else {}),
+            }
+        return {"data": data, "layout": layout, "height": 62 + 24 * count}
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Sideways for the first `most` rows, from the columns `p10`, `p25`, `p50`, `p75` and `p90`."""
+
+    log: bool = False  # Anything under 1 is then drawn at 1.
+    cap: float = math.inf  # What is higher runs off the side.
+    most: int = 12
+
+    def plot(self, figure: Figure) -> dict[str, Any]:
+        count, unit = min(self.most, len(figure.rows)), figure.column("p50").unit
+        places, name_axis = _name_axis(figure, count)
+        columns = {part: figure.values(key)[:count] for part, key in _BOX.items()}
+        places = [place for place in places if columns["median"][place] is not None]
+        parts = {part: [max(int(self.log), values[place]) for place in places] for part, values in columns.items()}
+        hints = [
+            f"<b>{label(figure.rows[place][0])}</b>"
+            + "".join(
+                f"<br>{figure.column(key).title}: {label(format_cell(columns[part][place], unit))}"
+                for part, key in _BOX.items()
+            )
+            for place in places
+        ]
+        look = {"line": {"color": colour_of(0), "width": 1.5}, "fillcolor": f"{colour_of(0)} 0.25", "width": 0.6}
+        boxes = {"type": "box", "orientation": "h", "y": places, **parts, **look, "hoverinfo": "skip"}
+        # A box's own hints would be bare numbers, so they are given by a dot on its median.
+        dots = {"mode": "markers", "x": parts["median"], "y": places, "marker": {"color": colour_of(0), "size": 7}}
+        most = _most(parts["upperfence"])
+        axis = value_axis(unit, min(most, self.cap), log=self.log) | (
+            {"range": [0, self.cap]} if most > self.cap else {}
+        )
+        layout = {"xaxis": axis, "yaxis": {**name_axis, "range": [count - 0.5, -0.5]}, "showlegend": False}
+        data = [boxes, {**dots, "hovertext": hints, "hoverinfo": "text"}]
+        return {"data": data, "layout": layout | {"hovermode": "y"}, "height": 50 + max(28 * count, 60)}

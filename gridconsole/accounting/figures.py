@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gridconsole.client.accounting import Cell, Column, format_cell
+from gridconsole.client.accounting import Cell, Column, Unit, format_cell
 from gridconsole.formats.text import one_line
 from gridconsole.reports.carried import carried
 
@@ -31,6 +31,7 @@ class Figure:
     note: str = ""
     most_shown: int = MOST_ROWS_ON_A_PAGE
     is_wide: bool = False  # Within `.figures`, it takes the whole width.
+    row_units: Sequence[Unit] = ()  # For the columns whose unit is `mixed`.
 
     def column(self, key: str) -> Column:
         return next(each for each in self.columns if each.key == key)
@@ -47,9 +48,10 @@ class Figure:
     @property
     def shown(self) -> Iterator[list[tuple[str, bool]]]:
         """Each cell's text, and whether it is a number."""
-        for row in self.rows[: self.most_shown]:
-            cells = zip(row, self.columns, strict=True)
-            yield [(one_line(format_cell(cell, each.unit)), each.unit not in ("text", "time")) for cell, each in cells]
+        for place, row in enumerate(self.rows[: self.most_shown]):
+            units = (self.row_units[place] if each.unit == "mixed" else each.unit for each in self.columns)
+            cells = zip(row, units, strict=True)
+            yield [(one_line(format_cell(cell, unit)), unit not in ("text", "time")) for cell, unit in cells]
 
 
 def cells(values: Iterable[Any]) -> list[Any]:

@@ -4,12 +4,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from gridconsole.client.transport import Transport
+from gridconsole.client.transport import Transport, segment
 from gridconsole.formats.quantities import format_duration_s, format_units
 
-Unit = Literal["text", "time", "count", "number", "seconds", "share", "change"]
+Unit = Literal["text", "time", "count", "number", "seconds", "share", "change", "mixed"]
 Cell = str | int | float | None
 Topic = Literal["jobs", "usage", "waits", "requests", "geometry", "waste", "compare"]
+Step = Literal["minute", "hour", "day", "week", "month", "year"]
 
 
 def format_cell(value: Cell, unit: Unit) -> str:
@@ -30,7 +31,33 @@ class Column(Struct, frozen=True):
     unit: Unit = "text"
 
 
+# What a report always has the deciles of.
+MEASURES = {
+    each.key: each
+    for each in (
+        Column("wait_s", "Wait", "seconds"),
+        Column("run_s", "Run time", "seconds"),
+        Column("cpus", "Cores", "number"),
+        Column("run_over_requested", "Run time over requested", "share"),
+    )
+}
+
+
+class Headline(Struct):
+    key: str
+    title: str
+    value: int | float | None
+    unit: Unit
+    detail: str
+
+    @property
+    def text(self) -> str:
+        return format_cell(self.value, self.unit)
+
+
 class ReportTable(Struct):
+    """Where a column's unit is `mixed`, each row gives its own as `unit`."""
+
     name: str
     title: str
     note: str
@@ -43,6 +70,7 @@ class ReportSection(Struct):
     name: str
     title: str
     summary: str
+    headlines: list[Headline]
     tables: list[ReportTable]
 
 
@@ -60,16 +88,33 @@ class Report(Struct):
     known: dict[str, int]
     sections: list[ReportSection]
 
+    def table(self, name: str) -> ReportTable:
+        return {each.name: each for section in self.sections for each in section.tables}[name]
+
+
+class DatasetTerms(Struct):
+    fields_of_study: dict[str, str]
+    units_per_core_hour: float | None
+    units_per_gpu_hour: float | None
+
 
 class AccountingCalls(Transport):
     def report(self, *sections: Topic, limit: int | None = None, **scope: Any) -> Report:
         """Of a `dataset`, a `pool`, or all pools together, with every section unless some are named.
 
-        It takes `since`, `until`, `zone`, `queue`, `project` and `user`, and for a comparison `version`, `split`, or
-        `other_since` and `other_until`. Times are ISO 8601 text, in the report's zone unless they give an offset.
+        It takes `since`, `until`, `zone`, `step`, `queue`, `project` and `user`, and for a comparison `version`,
+        `split`, or `other_since` and `other_until`. Times are ISO 8601 text, in the report's zone unless they give an
+        offset. `limit` is the most rows of each table.
         """
         return self._call(Report, "GET", "/reports", sections=",".join(sections) or None, limit=limit, **scope)
 
     def report_csv(self, table: str, **scope: Any) -> str:
         """The whole of one table, such as `usage-by-user`."""
         return self._send("GET", "/reports/csv", table=table, **scope).text
+
+    def dataset_terms(self, name: str) -> DatasetTerms:
+        return self._call(DatasetTerms, "GET", f"/datasets/{segment(name)}/terms")
+
+    def change_dataset_terms(self, name: str, **changes: Any) -> DatasetTerms:
+        """Of `fields_of_study`, by project, and of `units_per_core_hour` and `units_per_gpu_hour`."""
+        return self._call(DatasetTerms, "PATCH", f"/datasets/{segment(name)}/terms", changes)

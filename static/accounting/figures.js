@@ -30,9 +30,10 @@ function draw(element) {
     dragmode: false,
     legend: { orientation: "h", traceorder: "normal", x: 0, xref: "container", y: 1, yanchor: "bottom" },
     ...layout,
-    xaxis: { ...axis, ...layout.xaxis },
-    yaxis: { ...axis, ...layout.yaxis },
   };
+  for (const name of ["xaxis", "yaxis", ...Object.keys(layout)]) {
+    if (/^[xy]axis/.test(name)) themed[name] = { ...axis, ...layout[name] };
+  }
   Plotly.react(element, data, themed, CONFIG);
 }
 

@@ -12,6 +12,7 @@ import pytest
 from gridconsole.api import api
 from gridconsole.client import (
     Client,
+    accounting,
     alerts,
     bookings,
     dashboards,
@@ -73,6 +74,7 @@ def test_every_route_has_a_method():
             node_actions,
             health,
             history,
+            accounting,
             policy,
             projects,
             bookings,

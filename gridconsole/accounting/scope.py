@@ -1,0 +1,96 @@
+"""The history that a request names, read once for all of a report's sections."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from gridconsole.accounting import capacity
+from gridconsole.accounting.periods import LATEST, Period
+from gridconsole.accounting.requests import Filters
+from gridconsole.accounting.runs import Timing
+from gridconsole.accounting.terms import terms_of
+from gridconsole.accounts.models import Project, User
+from gridconsole.accounts.permissions import Action, require
+from gridconsole.ledger import sources, store
+from gridconsole.ledger.folding import History
+from gridconsole.ledger.models import Source
+from gridconsole.ledger.table import GROUPINGS, Labels, Numbers, Table
+from gridconsole.pools.models import Pool
+from gridconsole.pools.services import find_pool
+
+
+class Scope:
+    def __init__(self, actor: User, filters: Filters) -> None:
+        require(actor, Action.SEE_USAGE)
+        self.filters = filters
+        self.dataset = sources.dataset(actor, filters.dataset) if filters.dataset else None
+        self.pools = [] if self.dataset else [find_pool(filters.pool)] if filters.pool else list(Pool.objects.all())
+        self.sources = [self.dataset] if self.dataset else list(Source.objects.filter(pool__in=self.pools))
+        self.terms = terms_of(self.dataset) if self.dataset else None
+        self.zone = ZoneInfo(filters.zone or (self.dataset and self.dataset.zone) or "UTC")
+        self.period = Period.between(filters.since, filters.until, self.zone)
+        # A job of the console's own really has no project; a log may just not say.
+        self.unnamed = "(unknown)" if self.dataset else "(none)"
+
+    def __str__(self) -> str:
+        if self.dataset:
+            return str(self.dataset)
+        return f"pool {self.pools[0].name}" if len(self.pools) == 1 else "all pools"
+
+    @cached_property
+    def span(self) -> Period | None:
+        """From the first time in the history to the last."""
+        first, last = store.span(self.sources) or (0, 0)
+        if not first and last:  # Jobs that have no time at all are filed at zero.
+            filed = self.reading.history.attempts.filed
+            first = float(filed[filed != 0].min(initial=last))
+        first, last = max(0, first), min(last, LATEST)
+        return Period(math.floor(first), max(math.ceil(last), math.floor(first) + 1)) if 0 < last >= first else None
+
+    @cached_property
+    def reading(self) -> "Reading":
+        return Reading(self, self.period)
+
+    def reading_for(self, period: Period) -> "Reading":
+        return self.reading if self.period.covers(period) else Reading(self, period)
+
+    def capacity(self, edges: Numbers) -> capacity.Capacity:
+        if not self.dataset:
+            return capacity.of_pools(self.pools, edges)
+        is_part = self.filters.pool and len(self.reading.history.attempts.pool.names) > 1
+        return capacity.of_dataset(None if is_part else self.dataset, edges)
+
+    def fields_of_study(self, projects: Sequence[str]) -> list[str]:
+        """A dataset's project that has been given none has that of the console's project with its name, if any."""
+        rows = Project.objects.exclude(field_of_study="").values_list("name", "field_of_study")
+        here, given = {name.lower(): field for name, field in rows}, self.terms.fields_of_study if self.terms else {}
+        return [given.get(name) or here.get(name.lower(), "") for name in projects]
+
+
+class Reading:
+    """At least a period's history, and which of its rows the filters choose."""
+
+    def __init__(self, scope: Scope, period: Period) -> None:
+        self.history: History = store.read(scope.sources, *period.ends)
+        names = GROUPINGS if scope.dataset else [name for name in GROUPINGS if name != "pool"]
+        self._wanted = {name: value for name in names if (value := getattr(scope.filters, name))}
+
+    @cached_property
+    def timing(self) -> Timing:
+        return Timing(self.history.attempts)
+
+    def chosen(self, table: Table) -> Numbers:
+        mask = np.ones(len(table), bool)
+        for grouping, name in self._wanted.items():
+            mask &= _named(getattr(table, grouping), name)
+        return mask
+
+
+def _named(labels: Labels, wanted: str) -> Numbers:
+    """In any letter case, unless that would take in more than the very name."""
+    if wanted in labels.names:
+        return labels.equal_to(wanted)
+    return np.array([name.casefold() == wanted.casefold() for name in labels.names], bool)[labels.codes]

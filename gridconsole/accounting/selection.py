@@ -1,0 +1,116 @@
+"""One period's jobs and usage, with the figures that several sections share."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gridconsole.accounting.arithmetic import Distribution, Groups, ratio, total
+from gridconsole.accounting.periods import Period, Steps, steps_of
+from gridconsole.accounting.runs import Runs
+from gridconsole.accounting.scope import Scope
+from gridconsole.formats.accounting.records import UNFINISHED, Outcome
+from gridconsole.ledger.table import Labels, Numbers
+
+
+class Use(NamedTuple):
+    """Of cores or of GPUs, in each step."""
+
+    hours: Numbers
+    capacity: Numbers
+    steps: Steps
+
+    @property
+    def mean_held(self) -> Numbers:
+        return self.hours / self.steps.hours
+
+    @property
+    def utilisation(self) -> Numbers:
+        shares: Numbers = ratio(self.mean_held, self.capacity)
+        return shares
+
+    @property
+    def overall(self) -> float:
+        """Over the steps whose capacity is known."""
+        is_known = self.capacity > 0
+        return float(ratio(total(self.hours[is_known]), (self.capacity * self.steps.hours)[is_known].sum()))
+
+
+class Selection:
+    """Jobs belong to the period in which they were submitted, and usage to the one in which it took place."""
+
+    def __init__(self, scope: Scope, period: Period | None = None) -> None:
+        self.scope, self.period = scope, period or scope.period
+        self._reading = scope.reading_for(self.period)
+        jobs = self._reading.history.jobs
+        chosen = self._reading.chosen(jobs)
+        if not self.period.is_all_time:
+            filed = jobs.filed
+            chosen &= self.period.holds(filed) & (filed != 0)
+        self.jobs = jobs if chosen.all() else jobs.take(chosen)
+        self._groups: dict[str, Groups] = {}
+
+    @cached_property
+    def runs(self) -> Runs:
+        attempts = self._reading.history.attempts
+        return Runs(attempts, self._reading.timing, self._reading.chosen(attempts), self.period, self.scope.terms)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (len(self.jobs) or len(self.runs))
+
+    @cached_property
+    def extent(self) -> Period | None:
+        """The period, with the history's own ends where it has none."""
+        return self.period.closed_by(self.scope.span) if self.scope.span else None
+
+    @cached_property
+    def steps(self) -> Steps:
+        return steps_of(self.extent, self.scope.zone, self.scope.filters.step)
+
+    def jobs_by(self, grouping: str) -> Groups:
+        if grouping not in self._groups:
+            self._groups[grouping] = self._grouped(getattr(self.jobs, grouping))
+        return self._groups[grouping]
+
+    def runs_by(self, grouping: str) -> Groups:
+        """It has the same names as `jobs_by`, in the same places."""
+        return self._grouped(getattr(self._reading.history.attempts, grouping).take(self.runs.rows))
+
+    def _grouped(self, labels: Labels) -> Groups:
+        return Groups(labels.codes, [name or self.scope.unnamed for name in labels.names])
+
+    @cached_property
+    def outcomes(self) -> dict[Outcome, int]:
+        counts = np.bincount(self.jobs.outcome, minlength=len(Outcome)).tolist()
+        return {outcome: counts[outcome] for outcome in sorted(Outcome, key=lambda each: not each) if counts[outcome]}
+
+    @cached_property
+    def wait_s(self) -> Distribution:
+        return Distribution(self.jobs.wait_s)
+
+    @cached_property
+    def run_s(self) -> Distribution:
+        """That of a job which is still running is not yet known."""
+        is_unfinished = np.logical_or.reduce([self.jobs.outcome == each.value for each in UNFINISHED])
+        return Distribution(np.where(is_unfinished, np.nan, self.jobs.run_s))
+
+    @cached_property
+    def cpus(self) -> Distribution:
+        return Distribution(np.where(self.jobs.ran, self.jobs.cpus, np.nan))
+
+    @cached_property
+    def run_over_requested(self) -> Distribution:
+        return Distribution(ratio(self.run_s.values, self.jobs.time_limit_s))
+
+    @cached_property
+    def job_core_hours(self) -> Numbers:
+        """The whole of each finished job's, wherever in time it falls."""
+        return self.run_s.values * self.cpus.values / 3600
+
+    @cached_property
+    def use(self) -> tuple[Use, Use]:
+        """Of cores, and of GPUs."""
+        hours = self.runs.hours_by_step(self.steps.edges, self.runs.column("cpus"), self.runs.column("gpus"))
+        capacity = self.scope.capacity(self.steps.edges)
+        return Use(hours[0], capacity.cpus, self.steps), Use(hours[1], capacity.gpus, self.steps)
