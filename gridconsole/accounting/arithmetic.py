@@ -125,6 +125,15 @@ def commonest(ordered: Numbers) -> tuple[float, int]:
     return float(ordered[firsts[counts.argmax()]]), int(counts.max())
 
 
+def peak(starts: Numbers, ends: Numbers, levels: Numbers) -> float:
+    """The most that spans of time held at once. One that starts as another ends does not overlap it."""
+    held = np.flatnonzero((levels > 0) & (ends > starts))
+    if not len(held):
+        return np.nan
+    order = np.argsort(np.concatenate([ends[held], starts[held]]), kind="stable")
+    return float(np.cumsum(np.concatenate([-levels[held], levels[held]])[order], dtype=float).max())
+
+
 class Overlaps:
     """How spans of time lie across consecutive steps. The cost does not grow with the steps that a span crosses."""
 

@@ -35,9 +35,8 @@ def changes_in(scope: Scope) -> list[Change]:
 def pair_for(chosen: Selection) -> Pair:
     """Unless told otherwise, around the latest policy version that has jobs on both sides, or else in halves."""
     scope, filters = chosen.scope, chosen.scope.filters
-    if filters.other_since or filters.other_until:
-        other = Period.between(filters.other_since, filters.other_until, scope.zone, "other_")
-        return Pair("Two periods.", {"This period": chosen.period, "The other": other})
+    if scope.other_period:
+        return Pair("Two periods.", {"This period": chosen.period, "The other": scope.other_period})
     if filters.split:
         at = _inside(chosen.period, seconds(filters.split, scope.zone), "split")
         return _cut("Before and after the time that was asked for.", chosen.period, at)

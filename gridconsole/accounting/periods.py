@@ -16,7 +16,7 @@ from gridconsole.ui.refusals import Refusal
 
 FIRST_YEAR, LAST_YEAR = 1970, 2199
 LATEST = datetime(LAST_YEAR + 1, 1, 1, tzinfo=UTC).timestamp()
-MAX_STEPS = 10_000
+MAX_STEPS = 5_000
 _MOST_STEPS_UNASKED = 200
 _ABOUT_S: dict[Step, float] = {
     "minute": MINUTE,

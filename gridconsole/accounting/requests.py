@@ -49,19 +49,19 @@ class Filters(Request):
 
 
 class ReportQuery(Filters):
-    sections: Line = Field("", description=f"Some of {', '.join(TOPICS)}, with commas between. By default, all.")
+    sections: Line = Field("", description=f"`all`, or some of {', '.join(TOPICS)}, with commas between.")
     limit: int = Field(1000, ge=0, le=MAX_ROWS, description="The most rows of each table.")
 
     @field_validator("sections")
     @classmethod
     def _are_topics(cls, text: str) -> str:
-        if text and not set(text.split(",")) <= set(TOPICS):
-            raise ValueError(f"must be some of {', '.join(TOPICS)}, with commas between")
+        if text and not set(text.split(",")) <= {*TOPICS, "all"}:
+            raise ValueError(f"must be all, or some of {', '.join(TOPICS)}, with commas between")
         return text
 
     @property
     def topics(self) -> list[Topic]:
-        return [topic for topic in TOPICS if not self.sections or topic in self.sections.split(",")]
+        return [topic for topic in TOPICS if {topic, "all"} & set(self.sections.split(","))]
 
 
 class TableQuery(Filters):

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gridconsole.accounting.arithmetic import Overlaps, known_in, or_zero, ratio
+from gridconsole.accounting.capacity import Resource
 from gridconsole.accounting.models import Terms
 from gridconsole.accounting.periods import Period
 from gridconsole.ledger.table import Numbers, Table
@@ -69,14 +70,10 @@ class Runs:
             priced += self.gpu_hours * self._terms.units_per_gpu_hour
         return np.where(np.isnan(charged), priced, charged)
 
-    def hours_by_step(self, edges: Numbers, *levels: Numbers) -> list[Numbers]:
-        """For each of these amounts that the runs held, such as their cores. Suspended time does not count."""
-        overlaps = Overlaps(or_zero(self._starts), or_zero(self._ends), edges)
-        active = or_zero(ratio(self.column("run_s"), self._ends - self._starts))
-        is_timed = known_in(self._hours + self._starts) > 0
-        return [
-            overlaps.integral(or_zero(level) * active) / HOUR
-            if not len(self) or (is_timed and known_in(level))
-            else np.full(len(edges) - 1, np.nan)
-            for level in levels
-        ]
+    def hours_by_step(self, resource: Resource, edges: Numbers) -> Numbers:
+        """Suspended time does not count."""
+        seconds, lengths = self.column(resource) * self.column("run_s"), self._ends - self._starts
+        if len(self) and not known_in(seconds + lengths):
+            return np.full(len(edges) - 1, np.nan)
+        held = np.flatnonzero((seconds > 0) & (lengths > 0))
+        return Overlaps(self._starts[held], self._ends[held], edges).integral(seconds[held] / lengths[held]) / HOUR

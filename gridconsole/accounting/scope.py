@@ -1,13 +1,15 @@
 """The history that a request names, read once for all of a report's sections."""
 
 import math
+import time
 from collections.abc import Sequence
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from gridconsole.accounting import capacity
+from gridconsole.accounting.arithmetic import peak
+from gridconsole.accounting.capacity import Resource, online
 from gridconsole.accounting.periods import LATEST, Period
 from gridconsole.accounting.requests import Filters
 from gridconsole.accounting.runs import Timing
@@ -32,6 +34,9 @@ class Scope:
         self.terms = terms_of(self.dataset) if self.dataset else None
         self.zone = ZoneInfo(filters.zone or (self.dataset and self.dataset.zone) or "UTC")
         self.period = Period.between(filters.since, filters.until, self.zone)
+        other = Period.between(filters.other_since, filters.other_until, self.zone, "other_")
+        self.other_period = None if other.is_all_time else other
+        self._peaks: dict[Resource, float] = {}
         # A job of the console's own really has no project; a log may just not say.
         self.unnamed = "(unknown)" if self.dataset else "(none)"
 
@@ -42,11 +47,13 @@ class Scope:
 
     @cached_property
     def span(self) -> Period | None:
-        """From the first time in the history to the last."""
+        """From the first time in the history to the last, which for a pool is now."""
         first, last = store.span(self.sources) or (0, 0)
         if not first and last:  # Jobs that have no time at all are filed at zero.
             filed = self.reading.history.attempts.filed
             first = float(filed[filed != 0].min(initial=last))
+        if last and not self.dataset:
+            last = max(last, time.time())
         first, last = max(0, first), min(last, LATEST)
         return Period(math.floor(first), max(math.ceil(last), math.floor(first) + 1)) if 0 < last >= first else None
 
@@ -55,13 +62,32 @@ class Scope:
         return Reading(self, self.period)
 
     def reading_for(self, period: Period) -> "Reading":
-        return self.reading if self.period.covers(period) else Reading(self, period)
+        """Part of the period, or the other one."""
+        return self.reading if self.period.covers(period) else self._other_reading
 
-    def capacity(self, edges: Numbers) -> capacity.Capacity:
+    @cached_property
+    def _other_reading(self) -> "Reading":
+        return Reading(self, self.other_period or self.period)
+
+    def capacity(self, resource: Resource, edges: Numbers) -> Numbers:
+        """The mean in each step, or NaN."""
         if not self.dataset:
-            return capacity.of_pools(self.pools, edges)
-        is_part = self.filters.pool and len(self.reading.history.attempts.pool.names) > 1
-        return capacity.of_dataset(None if is_part else self.dataset, edges)
+            return online(self.pools, resource, edges)
+        if not self.is_inferred(resource):
+            return np.full(len(edges) - 1, float(getattr(self.dataset, resource)))
+        if resource not in self._peaks:
+            periods = filter(None, (self.period, self.other_period))
+            self._peaks[resource] = np.fmax.reduce([self.reading_for(each).peak(resource, each) for each in periods])
+        return np.full(len(edges) - 1, self._peaks[resource])
+
+    def is_inferred(self, resource: Resource) -> bool:
+        """Whether the most that jobs held at once stands in for the machine's size. A stated one is of all clusters."""
+        is_part = bool(self.filters.pool) and len(self.clusters) > 1
+        return self.dataset is not None and (is_part or getattr(self.dataset, resource) is None)
+
+    @property
+    def clusters(self) -> list[str]:
+        return sorted(filter(None, self.reading.history.attempts.pool.names)) if self.dataset else []
 
     def fields_of_study(self, projects: Sequence[str]) -> list[str]:
         """A dataset's project that has been given none has that of the console's project with its name, if any."""
@@ -77,16 +103,24 @@ class Reading:
         self.history: History = store.read(scope.sources, *period.ends)
         names = GROUPINGS if scope.dataset else [name for name in GROUPINGS if name != "pool"]
         self._wanted = {name: value for name in names if (value := getattr(scope.filters, name))}
+        self._unnamed = scope.unnamed
 
     @cached_property
     def timing(self) -> Timing:
         return Timing(self.history.attempts)
 
-    def chosen(self, table: Table) -> Numbers:
+    def chosen(self, table: Table, groupings: Sequence[str] = GROUPINGS) -> Numbers:
         mask = np.ones(len(table), bool)
         for grouping, name in self._wanted.items():
-            mask &= _named(getattr(table, grouping), name)
+            if grouping in groupings:
+                mask &= _named(getattr(table, grouping), "" if name == self._unnamed else name)
         return mask
+
+    def peak(self, resource: Resource, period: Period) -> float:
+        """The most that a cluster's jobs held at once, whoever's they were. A suspended job holds nothing."""
+        attempts, starts = self.history.attempts, self.timing.starts
+        levels = getattr(attempts, resource) * (attempts.ran & self.chosen(attempts, ["pool"]))
+        return peak(np.maximum(starts, period.since), np.minimum(starts + attempts.run_s, period.until), levels)
 
 
 def _named(labels: Labels, wanted: str) -> Numbers:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridconsole.accounting.arithmetic import Distribution, Groups, ratio, total
+from gridconsole.accounting.capacity import Resource
 from gridconsole.accounting.periods import Period, Steps, steps_of
 from gridconsole.accounting.runs import Runs
 from gridconsole.accounting.scope import Scope
@@ -19,6 +20,7 @@ class Use(NamedTuple):
     hours: Numbers
     capacity: Numbers
     steps: Steps
+    is_inferred: bool  # Its capacity is the most that jobs held at once.
 
     @property
     def mean_held(self) -> Numbers:
@@ -109,8 +111,14 @@ class Selection:
         return self.run_s.values * self.cpus.values / 3600
 
     @cached_property
-    def use(self) -> tuple[Use, Use]:
-        """Of cores, and of GPUs."""
-        hours = self.runs.hours_by_step(self.steps.edges, self.runs.column("cpus"), self.runs.column("gpus"))
-        capacity = self.scope.capacity(self.steps.edges)
-        return Use(hours[0], capacity.cpus, self.steps), Use(hours[1], capacity.gpus, self.steps)
+    def core_use(self) -> Use:
+        return self._use("cpus")
+
+    @cached_property
+    def gpu_use(self) -> Use:
+        return self._use("gpus")
+
+    def _use(self, resource: Resource) -> Use:
+        scope, edges = self.scope, self.steps.edges
+        hours = self.runs.hours_by_step(resource, edges)
+        return Use(hours, scope.capacity(resource, edges), self.steps, scope.is_inferred(resource))

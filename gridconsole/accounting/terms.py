@@ -10,11 +10,20 @@ from gridconsole.accounts.permissions import Action, require
 from gridconsole.formats.text import counted
 from gridconsole.ledger import sources
 from gridconsole.ledger.models import Source
+from gridconsole.ledger.packing import unpack
 from gridconsole.ui.refusals import Refusal
+
+_SEGMENTS_SEARCHED = 64
 
 
 def terms_of(source: Source) -> Terms:
     return Terms.objects.filter(source=source).first() or Terms(source=source)
+
+
+def projects_in(source: Source) -> list[str]:
+    """Those of its latest jobs, which bounds the work."""
+    latest = source.segments.reverse().values_list("data", flat=True)[:_SEGMENTS_SEARCHED]
+    return list(dict.fromkeys(name for data in latest for name in unpack(data, details=False).project.names if name))
 
 
 @transaction.atomic

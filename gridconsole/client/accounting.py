@@ -99,8 +99,8 @@ class DatasetTerms(Struct):
 
 
 class AccountingCalls(Transport):
-    def report(self, *sections: Topic, limit: int | None = None, **scope: Any) -> Report:
-        """Of a `dataset`, a `pool`, or all pools together, with every section unless some are named.
+    def report(self, *sections: Topic | Literal["all"], limit: int | None = None, **scope: Any) -> Report:
+        """Of a `dataset`, a `pool`, or all pools together, with the sections that are named.
 
         It takes `since`, `until`, `zone`, `step`, `queue`, `project` and `user`, and for a comparison `version`,
         `split`, or `other_since` and `other_until`. Times are ISO 8601 text, in the report's zone unless they give an

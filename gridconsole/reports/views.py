@@ -46,6 +46,7 @@ _PAGES = (
     "users",
     "projects",
     "share",
+    "reports",
     "tokens",
     "audit",
 )

@@ -43,7 +43,7 @@ _ROWS: dict[str, tuple[Unit, Callable[[Selection], float]]] = {
     "Core-hours a day": ("number", lambda side: total(side.runs.core_hours) / _days(side)),
     "GPU-hours a day": ("number", lambda side: total(side.runs.gpu_hours) / _days(side)),
     "Service units a day": ("number", lambda side: total(side.runs.units) / _days(side)),
-    "Utilisation": ("share", lambda side: side.use[0].overall),
+    "Utilisation": ("share", lambda side: side.core_use.overall),
 }
 _HEADLINES = {
     "median_wait": "Median wait",

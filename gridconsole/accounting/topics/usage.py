@@ -19,13 +19,14 @@ _TOP = 5
 
 
 def section(chosen: Selection) -> Section:
-    runs, (cores, gpus) = chosen.runs, chosen.use
+    runs, cores, gpus = chosen.runs, chosen.core_use, chosen.gpu_use
     headlines = [
         headline(each.key, each.title, total(values), "number", resting_on(known_in(values), len(runs), "run"))
         for each in AMOUNTS
         for values in [getattr(runs, each.key)]
     ]
-    detail = "the machine's size is unknown" if np.isnan(cores.overall) else "of the cores that there were"
+    whole = "the most cores ever held at once" if cores.is_inferred else "the cores that there were"
+    detail = "the machine's size is unknown" if np.isnan(cores.overall) else f"of {whole}"
     headlines.append(headline("utilisation", "Utilisation", cores.overall, "share", detail))
     figures = [_over_time(chosen, cores, "usage-over-time", "core"), _over_time(chosen, gpus, "usage-gpus", "GPU")]
     for grouping in ("project", "user", "field", "queue"):
@@ -33,7 +34,7 @@ def section(chosen: Selection) -> Section:
     summary = "The log does not say how many cores jobs held, or for how long."
     if not np.isnan(core_hours := total(runs.core_hours)):
         summary = f"Jobs held {said(core_hours)} core-hours"
-        summary += "." if np.isnan(cores.overall) else f", which is {said(cores.overall, 'share')} of what there was."
+        summary += "." if np.isnan(cores.overall) else f": on average, {said(cores.overall, 'share')} of {whole}."
     return Section(summary, headlines, figures)
 
 
@@ -49,9 +50,8 @@ def _over_time(chosen: Selection, use: Use, name: str, noun: str) -> Figure:
     }
     note = f"The mean number of {noun}s that jobs held in each {steps.step}."
     if has_capacity := bool((use.capacity > 0).any()):
-        note += " The dotted line is how many there were."
-    elif chosen.scope.dataset and not chosen.scope.filters.pool:
-        note += " Give the machine's size in the dataset's settings to see that as a share of it."
+        inferred = "the most that they held at once, which stands in for the machine's size"
+        note += f" The dotted line is {inferred if use.is_inferred else 'how many there were'}."
     if not chosen.scope.dataset:
         note += " A job counts once it has finished."
     chart = Bars(["held"], upright=True, ceiling="capacity" if has_capacity else "")

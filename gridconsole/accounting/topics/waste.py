@@ -148,7 +148,7 @@ def _held_gpus(chosen: Selection, gpu: Resource) -> Figure:
 
 
 def _idle_gpus(chosen: Selection) -> Figure:
-    use, filters = chosen.use[1], chosen.scope.filters
+    use, filters = chosen.gpu_use, chosen.scope.filters
     is_narrowed = bool(filters.queue or filters.project or filters.user)
     free = np.maximum(use.capacity - use.mean_held, 0) + (np.nan if is_narrowed else 0)
     values = {
@@ -161,6 +161,7 @@ def _idle_gpus(chosen: Selection) -> Figure:
         note = "Other jobs may have held the rest. Clear the queue, project and user to see the GPUs that none held."
     elif known_in(free):
         note = f"{said(total(free * use.steps.hours))} GPU-hours went by with no job on them."
+        note += " That takes the most that jobs held at once to be all that there were." * use.is_inferred
     else:
         note = "It is not known how many GPUs there were, or how many jobs held."
     chart = Bars(["held", "free"], stacked=True, upright=True, colours=_COLOURS)
