@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridconsole.accounting.arithmetic import Overlaps
 from gridconsole.ledger.table import Labels, Numbers, Table
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.scheduler.model import Job, Request, Start
@@ -47,6 +48,21 @@ def bounded_slowdown(wait_s: Numbers, run_s: Numbers) -> Numbers:
     return np.maximum(1.0, (wait_s + run_s) / np.maximum(run_s, SLOWDOWN_FLOOR_S))
 
 
+class Busy(NamedTuple):
+    """When cores were in use, by the jobs that were there when the period began too."""
+
+    started: Numbers
+    run_s: Numbers
+    cores: Numbers
+    capacity: int
+
+    def shares(self, edges: Numbers) -> Numbers:
+        """Of the capacity, between each edge and the next."""
+        ran = ~np.isnan(self.started)
+        used_s = Overlaps(self.started[ran], (self.started + self.run_s)[ran], edges).integral(self.cores[ran])
+        return np.asarray(used_s / np.diff(edges) / self.capacity)
+
+
 @dataclass(frozen=True, eq=False)
 class Simulation:
     """Each column has a place for every row of `workload.jobs`."""
@@ -58,6 +74,7 @@ class Simulation:
     refusals: dict[int, Refused]  # By row.
     utilisation: float  # Of cores, from 0 to 1, between the period's start and its last arrival.
     gpu_utilisation: float | None
+    busy: Busy
 
     @property
     def summary(self) -> Summary:
@@ -92,6 +109,7 @@ def simulate(
         {row: refused for row, refused in refusals.items() if row >= 0},
         utilisation(workload, started, run_s, cores_of(jobs), hardware.cpus),
         utilisation(workload, started, run_s, gpus, hardware.gpus) if hardware.gpus else None,
+        Busy(started, run_s, cores_of(jobs), hardware.cpus),
     )
 
 

@@ -131,7 +131,17 @@ form.addEventListener("input", ({ target }) => {
   if (!pressed) previewAfterPause();
 });
 
+// As one field, since a large policy has more than the console will take.
+function pack({ formData }) {
+  const packed = new URLSearchParams(formData);
+  for (const name of new Set(formData.keys())) formData.delete(name);
+  formData.set("packed", packed);
+  formData.set("csrfmiddlewaretoken", csrfToken());
+}
+
 form.addEventListener("submit", (event) => {
+  // The browser itself sends it to another tab, so the draft stays here.
+  if (event.submitter?.id === "what-if") return form.addEventListener("formdata", pack, { once: true });
   const command = event.submitter?.value ?? "preview";
   event.preventDefault();
   byId("presets").hidePopover();

@@ -1,0 +1,4 @@
+from gridconsole.ledger import chores
+from gridconsole.whatif import services, study
+
+chores.WORK[services.REPLAY] = study.run

@@ -1,0 +1,152 @@
+from datetime import datetime, timedelta
+from typing import Any
+from urllib.parse import parse_qsl
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from gridconsole.accounting.periods import Period, in_words
+from gridconsole.accounts.models import User
+from gridconsole.accounts.pages import button, page
+from gridconsole.accounts.permissions import Action, require
+from gridconsole.formats.limits import ORDERS
+from gridconsole.jobs import advice
+from gridconsole.ledger import store
+from gridconsole.ledger.models import Source
+from gridconsole.policy import changes
+from gridconsole.policy.document import PolicyDocument
+from gridconsole.policy.editor.draft import Draft
+from gridconsole.policy.editor.reading import Reading
+from gridconsole.policy.editor.values import Vocabulary
+from gridconsole.policy.views import open_draft
+from gridconsole.pools.navigation import choose_pool
+from gridconsole.pools.services import pool_for
+from gridconsole.ui.forms import Values, WholeNumber
+from gridconsole.ui.refusals import NotFound, Refusal
+from gridconsole.whatif import figures, periods, services, setups, tiles
+from gridconsole.whatif.forms import ReplayForm, as_text, initial_of, key_of
+from gridconsole.whatif.requests import NewReplay
+
+_REPLAYS_PER_PAGE = 20
+_JOBS_OFFERED = 100_000  # Of a longer history, the form offers only the latest.
+_SECTION = {"section": "what-if"}
+
+
+@page
+def what_if(request: HttpRequest, user: User) -> HttpResponse:
+    sources = services.with_history(user)
+    if request.method == "POST":
+        form = ReplayForm(request.POST, sources=sources)
+
+        def start(values: Values) -> HttpResponse:
+            return redirect("replay", services.start(user, form.wanted(values)).id)
+
+        chosen = _among(sources, request.POST.get("history", ""))
+        return form.attempt(start) or _form_page(request, user, form, chosen)
+    if "again" in request.GET:
+        return _again(request, user, sources)
+    if name := request.GET.get("dataset"):
+        key = key_of(services.source_named(user, name, ""))
+    else:
+        key = f"pool={pool.name}" if (pool := choose_pool(request).pool) else ""
+    return _blank_form(request, user, sources, _among(sources, request.GET.get("history", key)), {})
+
+
+def _among(sources: list[Source], key: str) -> Source | None:
+    return next((each for each in sources if key_of(each) == key), sources[0] if sources else None)
+
+
+def _again(request: HttpRequest, user: User, sources: list[Source]) -> HttpResponse:
+    if not isinstance(replay_id := WholeNumber().to_python(request.GET["again"]), int):
+        raise NotFound("There is no such replay.")
+    chore = services.find(user, replay_id)
+    wanted = NewReplay.checked(**chore.request)
+    initial = {"since": ""} | initial_of(wanted)
+    if wanted.policy.model_fields_set - {"order"}:
+        drafted = setups.drafted_policy(setups.current(chore.source).policy, wanted)
+        initial |= {"base": "file", "file": as_text(drafted)}
+    return _blank_form(request, user, sources, _among(sources, key_of(chore.source)), initial)
+
+
+@button
+def from_editor(request: HttpRequest, user: User) -> HttpResponse:
+    """The form, holding the policy editor's unsaved draft."""
+    require(user, Action.MANAGE_POLICY)
+    pool, packed = pool_for(request.GET.get("pool")), request.POST.get("packed")
+    draft = Draft.posted(request.POST if packed is None else dict(parse_qsl(packed, keep_blank_values=True)))
+    if not (document := draft.document(Reading(Vocabulary(advice.known_attributes(pool.id))))):
+        raise Refusal("The draft has things to fix before it can be replayed. The editor's preview lists them.")
+    sources = services.with_history(user)
+    chosen = _among(sources, f"pool={pool.name}")
+    initial = {"base": "file", "file": as_text(document), "note": draft.note}
+    if chosen:
+        now = setups.current(chosen).policy
+        initial["reroute"] = bool({it.name.lower() for it in document.queues} - {it.name.lower() for it in now.queues})
+    lacks_history = not chosen or chosen.pool_id != pool.id
+    return _blank_form(request, user, sources, chosen, initial, drafted_for=pool, lacks_history=lacks_history)
+
+
+def _blank_form(
+    request: HttpRequest, user: User, sources: list[Source], chosen: Source | None, initial: Values, **context: Any
+) -> HttpResponse:
+    if chosen:
+        since = periods.start_of_latest(chosen, _JOBS_OFFERED)
+        is_sooner = since is not None and since > periods.usual(chosen).since
+        offered = {"history": key_of(chosen), "file": as_text(setups.current(chosen).policy)}
+        initial = offered | ({"since": _day(since, chosen)} if since and is_sooner else {}) | initial
+    return _form_page(request, user, ReplayForm(sources=sources, initial=initial), chosen, **context)
+
+
+def _day(at: float, source: Source, days_later: int = 0) -> str:
+    return str(datetime.fromtimestamp(at, periods.zone_of(source)).date() + timedelta(days_later))
+
+
+def _form_page(
+    request: HttpRequest, user: User, form: ReplayForm, chosen: Source | None, **context: Any
+) -> HttpResponse:
+    context["listed"] = Paginator(services.listed(user), _REPLAYS_PER_PAGE).get_page(request.GET.get("page"))
+    if chosen and (span := store.span([chosen])):
+        form.fields["since"].widget.attrs["placeholder"] = _day(max(span[0], periods.usual(chosen).since), chosen)
+        form.fields["until"].widget.attrs["placeholder"] = _day(span[1], chosen, days_later=1)
+        zone = periods.zone_of(chosen)
+        context |= {
+            "chosen": chosen,
+            "now": setups.current(chosen),
+            "span": in_words(Period(*span), zone),
+            "zone": zone,
+        }
+    return form.page(request, "whatif/new.html", orders=ORDERS, **context | _SECTION)
+
+
+@page
+def replay(request: HttpRequest, user: User, replay_id: int) -> HttpResponse:
+    chore = services.find(user, replay_id)
+    context: dict[str, Any] = {"chore": chore}
+    if chore.result:
+        result = services.result_of(chore)
+        period = Period(result.headline.since.timestamp(), result.headline.until.timestamp())
+        context |= {
+            "result": result,
+            "period": in_words(period, periods.zone_of(chore.source)),
+            "changes": changes.between(
+                *map(PolicyDocument.model_validate, (result.current_policy, result.draft_policy))
+            ),
+            "tiles": tiles.of_result(result),
+            "sections": figures.in_sections(result),
+        }
+    return render(request, "whatif/replay.html", context | _SECTION)
+
+
+@page
+def to_editor(request: HttpRequest, user: User, replay_id: int) -> HttpResponse:
+    """The replayed policy, as an unsaved draft for the pool that the address names."""
+    chore = services.find(user, replay_id)
+    document = PolicyDocument.model_validate(services.result_of(chore).draft_policy)
+    pool = pool_for(request.GET.get("pool"))
+    return open_draft(request, user, pool, document, f"the policy of replay {chore.id}", chore.request["note"])
+
+
+@page
+def table(request: HttpRequest, user: User, replay_id: int, name: str) -> Any:
+    return services.table(user, replay_id, name)
