@@ -1,0 +1,48 @@
+"""A source's latest jobs, cut into the part that is searched and the part that checks what is found."""
+
+from typing import NamedTuple
+
+from gridconsole.ledger import store
+from gridconsole.ledger.models import Source
+from gridconsole.policy.document import PolicyDocument
+from gridconsole.policy.history import Version
+from gridconsole.whatif import baseline, hardware
+from gridconsole.whatif.machine import Hardware
+from gridconsole.whatif.workload import Workload
+
+_ROWS_READ = 200_000  # More than are studied, since a quiet period shows only part of a machine.
+
+
+class Split(NamedTuple):
+    earlier: Workload
+    later: Workload
+    hardware: Hardware
+    policy: PolicyDocument
+    policy_version: int | None
+
+
+def split(source: Source, most_jobs: int) -> Split:
+    """In halves, as nearly as can be without parting jobs that came at the same moment."""
+    history = store.read([source], since := _recent(source), details=True)
+    jobs, version = history.jobs, Version.of(source.pool.policy_versions.first()) if source.pool else None
+    policy = version.document if version else baseline.observed(jobs)
+
+    def between(first: float | None, last: float | None) -> Workload:
+        return Workload.of(jobs, first, last, current=policy, is_native=bool(source.pool))
+
+    everything = between(since, None)
+    times = everything.jobs.submitted[-most_jobs:].tolist() or [0.0]
+    # The moment at the edge is passed over if it is crowded: it may be that of a million tasks.
+    is_crowded = int((everything.jobs.submitted >= times[0]).sum()) > 1.1 * most_jobs
+    times = [each for each in times if each > times[0]] if is_crowded else times
+    first, middle = (times[0], times[len(times) // 2]) if times else (everything.until + 1,) * 2
+    machine = hardware.of_source(source, history)
+    return Split(between(first, middle), between(middle, None), machine, policy, version.number if version else None)
+
+
+def _recent(source: Source) -> float | None:
+    rows = 0
+    for first_at, count in source.segments.reverse().values_list("first_at", "count"):
+        if (rows := rows + count) >= _ROWS_READ:
+            return first_at
+    return None
