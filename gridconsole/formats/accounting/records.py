@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+LAST_MOMENT = 2**33
+
 
 class Outcome(IntEnum):
     """The numbers are stored."""

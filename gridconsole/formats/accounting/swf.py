@@ -6,11 +6,10 @@ from itertools import chain
 from zoneinfo import available_timezones
 
 from gridconsole.formats.accounting.lines import Lines
-from gridconsole.formats.accounting.records import BadRow, Log, Outcome, Record
+from gridconsole.formats.accounting.records import LAST_MOMENT, BadRow, Log, Outcome, Record
+from gridconsole.formats.accounting.values import LARGEST
 
 _FIELDS = 18
-_LARGEST = 1e15
-_LAST_MOMENT = 2**33
 _MOST_REMEMBERED = 100_000
 _COMMENT = re.compile(r";\s*(\w+)\s*:\s*(\S+)\s*(\S*)")
 _NUMBERS = re.compile(rf"\s*(?:-?[0-9.]+[\s,]+){{{_FIELDS - 1}}}-?[0-9.]+[\s,]*")
@@ -93,7 +92,7 @@ class _Trace:
             record.submitted, waiting_since = before.submitted, before.ended
         else:
             raise ValueError("has no submit time")
-        if not 0 <= waiting_since + max(wait, 0) + (record.run_s or 0) < _LAST_MOMENT:
+        if not 0 <= waiting_since + max(wait, 0) + (record.run_s or 0) < LAST_MOMENT:
             raise ValueError("has a time that is out of range")
         if wait >= 0 and record.ran:
             record.started = waiting_since + wait
@@ -138,6 +137,6 @@ def _numbers(cells: list[str]) -> list[float]:
             values.append(float(cell))
         except ValueError:
             raise ValueError(f"field {place} is {cell[:40]!r}, which is not a number") from None
-    if not sum(map(abs, values)) < _LARGEST:
+    if not sum(map(abs, values)) < LARGEST:
         raise ValueError("has a number that is out of range")
     return values
