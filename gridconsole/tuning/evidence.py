@@ -56,7 +56,7 @@ def _crowds(usage: Usage, queue: Queue | None) -> list[_Crowd]:
     members = usage.in_queue(name) & ~usage.gave_no_time
     if (queue and not queue.open) or members.sum() < max(LEAST_AIMED_JOBS, _CROWD * len(usage.jobs)):
         return []
-    longest_s = min(_LONGEST_SHORT_S, (queue and queue.max_time_s or math.inf) / 2)
+    longest_s = min(_LONGEST_SHORT_S, ((queue and queue.max_time_s) or math.inf) / 2)
     for time_s in (each for each in _ROUND_TIMES_S if each <= longest_s):
         for width in (2**power for power in range(max(1, usage.cpus // 4).bit_length())):
             rows = members & (usage.jobs.time_limit_s <= time_s) & (cpus <= width)

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from gridconsole.tuning.adjustments import KINDS, Adjustment, Kind
+from gridconsole.whatif.result import Trust
 
 
 class Pair(BaseModel):
@@ -82,17 +83,6 @@ class Part(BaseModel):
     jobs: int
 
 
-class Trust(BaseModel):
-    """The replay of the current policy on the later part, against what really happened."""
-
-    real_mean_wait_s: float
-    replayed_mean_wait_s: float
-    real_p90_wait_s: float
-    replayed_p90_wait_s: float
-    is_close: bool
-    summary: str
-
-
 class Findings(BaseModel):
     search: int = Field(description="The id of its chore.")
     source: str
@@ -102,6 +92,7 @@ class Findings(BaseModel):
     hardware: str = ""
     earlier: Part | None = Field(None, description="Null if there is too little history.")
     later: Part | None = None
-    trust: Trust | None = None
+    trust: Trust = Field("unknown", description="How near the later part's replay is to what really happened.")
+    trust_summary: str = ""
     recommendations: list[Finding] = Field([], description="Those that hold on the later part, the best first.")
     rejected: list[Finding] = Field([], description="Every other kind, and why.")

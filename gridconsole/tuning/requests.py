@@ -47,7 +47,9 @@ class Bounds(Request):
     )
     min_time_s: DurationS = Field(1800, description="It sets no longest or default time below this.")
     min_cpus: Count = Field(1, description="It limits no queue to fewer cores than this.")
-    orders: Annotated[list[Order], Field(max_length=len(ORDERS))] = Field(list(ORDERS), description="That it may choose.")
+    orders: Annotated[list[Order], Field(max_length=len(ORDERS))] = Field(
+        list(ORDERS), description="That it may choose."
+    )
     min_cpus_per_gpu: Cores = 1
     max_cpus_per_gpu: Cores = Field(8, validate_default=True)
     may_lend: StrictBool = Field(False, description="Whether it may lend reserved cores, whose borrowers get evicted.")

@@ -44,13 +44,8 @@ def searches(actor: User, source: Source) -> QuerySet[Chore]:
     return chores.visible(actor).filter(kind=SEARCH, source=source, owner__isnull=False)
 
 
-def latest_findings(actor: User, source: Source) -> Findings | None:
-    search = searches(actor, source).filter(state=Chore.State.COMPLETED).first()
-    return findings_of(search) if search else None
-
-
-def latest_own_search(actor: User, pool: Pool) -> Chore | None:
-    return chores.visible(actor).filter(kind=SEARCH, source__pool=pool, owner=None).defer("result").first()
+def latest_completed(actor: User, source: Source) -> Chore | None:
+    return searches(actor, source).filter(state=Chore.State.COMPLETED).first()
 
 
 def find_search(actor: User, search_id: int) -> Chore:

@@ -7,22 +7,21 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
 
-import numpy as np
 from django.utils import timezone
 
-from gridconsole.formats.quantities import format_duration_s
 from gridconsole.formats.text import counted
 from gridconsole.ledger.models import Chore
 from gridconsole.ledger.table import Table
 from gridconsole.policy.document import MAX_ENTRIES, PolicyDocument
-from gridconsole.tuning import judging, periods
+from gridconsole.tuning import judging, splitting
 from gridconsole.tuning.adjustments import KINDS, Adjustment, Kind
 from gridconsole.tuning.evidence import FINDERS, Lead
-from gridconsole.tuning.findings import Candidate, Effect, Finding, Findings, Part, Trust
+from gridconsole.tuning.findings import Candidate, Effect, Finding, Findings, Part
 from gridconsole.tuning.reactions import reaction_to, sent
 from gridconsole.tuning.requests import LEAST_JOBS, SearchPlan
 from gridconsole.tuning.usage import Usage
-from gridconsole.whatif.simulation import Simulation, simulate, summarise
+from gridconsole.whatif import trust
+from gridconsole.whatif.simulation import Simulation, simulate
 from gridconsole.whatif.workload import Workload
 
 Progress = Callable[[float, str], None]
@@ -32,8 +31,6 @@ _LEAST_PART = LEAST_JOBS // 4
 _SLOWEST = 20  # A replay is given up at this many times the cost of the current policy's,
 _PATIENCE_S = 30.0  # but not before this much processor time.
 _TOO_SLOW = "Its replay was given up: so many jobs piled up that it took far longer than the current policy's."
-_CLOSE = 2.0
-_CLOSE_S = 60.0
 
 
 class _TooSlow(Exception):
@@ -43,7 +40,7 @@ class _TooSlow(Exception):
 class _Replays:
     """Runs them, and tells how far the search has come."""
 
-    def __init__(self, split: periods.Split, progress: Progress) -> None:
+    def __init__(self, split: splitting.Split, progress: Progress) -> None:
         self.split, self._progress, self.done, self.planned = split, progress, 0, 2 + 2 * len(KINDS)
 
     def run(self, workload: Workload, policy: PolicyDocument, step: str, budget_s: float = math.inf) -> Simulation:
@@ -95,7 +92,7 @@ def _as_placed(jobs: Table, current: Simulation) -> Table:
 def study(chore: Chore, progress: Progress) -> Findings:
     source, plan = chore.source, SearchPlan.model_validate(chore.request)
     progress(0, "Reading the history")
-    split = periods.split(source, plan.jobs)
+    split = splitting.split(source, plan.jobs)
     found = Findings(
         search=chore.id, source=str(source), searched_at=timezone.now(), summary="", policy_version=split.policy_version
     )
@@ -114,7 +111,8 @@ def study(chore: Chore, progress: Progress) -> Findings:
         (found.recommendations if finding.verdict == "recommended" else found.rejected).append(finding)
     found.recommendations.sort(key=lambda each: -_worth(each.effect))
     found.rejected.sort(key=lambda each: ("did_not_hold", "no_gain", "no_evidence").index(each.verdict))
-    found.hardware, found.trust = split.hardware.in_words(), _trust(split.later.jobs, later.current)
+    found.hardware = split.hardware.in_words()
+    found.trust, found.trust_summary = trust.assess(split.later, later.current)
     found.earlier, found.later, found.summary = _part(split.earlier), _part(split.later), _summary(found)
     return found
 
@@ -180,25 +178,4 @@ def _summary(found: Findings) -> str:
         return f"Nothing is recommended: {counted(tried, 'setting')} tried, and none held on the later jobs."
     return (
         f"{counted(count, 'change')} held on the later jobs, of {counted(tried, 'setting')} tried on the earlier ones."
-    )
-
-
-def _trust(jobs: Table, current: Simulation) -> Trust | None:
-    known = ~np.isnan(jobs.wait_s + current.wait_s)
-    if not known.any():
-        return None
-    real, replayed = (summarise(np.maximum(0, each.wait_s[known]), jobs.run_s[known]) for each in (jobs, current))
-    less, more = sorted((real.mean_wait_s, replayed.mean_wait_s))
-    is_close = more <= max(_CLOSE * less, less + _CLOSE_S)
-    advice = "" if is_close else " That is far off, so trust the direction of a gain more than its size."
-    if left := len(current.refusals):
-        advice += f" The replay leaves out {counted(left, 'job')} that the current policy or hardware would not run."
-    return Trust(
-        real_mean_wait_s=real.mean_wait_s,
-        replayed_mean_wait_s=replayed.mean_wait_s,
-        real_p90_wait_s=real.p90_wait_s,
-        replayed_p90_wait_s=replayed.p90_wait_s,
-        is_close=is_close,
-        summary=f"The later jobs really waited {format_duration_s(real.mean_wait_s)} on average, and "
-        f"{format_duration_s(replayed.mean_wait_s)} in the replay of the current policy.{advice}",
     )

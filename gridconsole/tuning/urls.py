@@ -1,3 +1,9 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from gridconsole.tuning import views
+
+urlpatterns = [
+    path("recommendations", views.recommendations, name="recommendations"),
+    path("recommendations/<int:search_id>/<kind>", views.to_editor, name="edit-recommended-policy"),
+    path("self-tuning", views.self_tuning, name="self-tuning"),
+]

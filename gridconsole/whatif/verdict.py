@@ -6,7 +6,7 @@ from gridconsole.client.accounting import format_cell
 from gridconsole.formats.text import counted
 from gridconsole.whatif.comparison import Comparison
 from gridconsole.whatif.measures import share, span
-from gridconsole.whatif.result import ReplayComparisonOut, Verdict, ReplayWaitsOut
+from gridconsole.whatif.result import ReplayComparisonOut, ReplayWaitsOut, Verdict
 
 NOISE = 0.05  # The order of events within a second moves a mean by about half of this.
 _LONGEST_WAIT_NOISE = 0.25

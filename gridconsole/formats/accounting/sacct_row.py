@@ -65,7 +65,7 @@ def job_record(row: Row, clock: Clock) -> Record:
         job="",
         outcome=_first(row, _outcome, "state") or Outcome.UNKNOWN,
         time_limit_s=_first(row, _limit_s, "timelimit") or 60 * (_first(row, _minutes, "timelimitraw") or 0) or None,
-        took_default=row.get("timelimit", row.get("timelimitraw", "")).lower().startswith("partition") or None,
+        took_default=row.get("timelimit", row.get("timelimitraw", "")).strip().lower().startswith("partition") or None,
         pool=row.get("cluster", "").strip(),
         queue=row.get("partition", "").strip(),
         project=row.get("account", "").strip(),

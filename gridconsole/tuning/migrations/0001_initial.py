@@ -5,48 +5,83 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     initial = True
 
     dependencies = [
-        ('ledger', '0001_initial'),
-        ('pools', '0008_staging'),
+        ("ledger", "0001_initial"),
+        ("pools", "0008_staging"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='SelfTuning',
+            name="SelfTuning",
             fields=[
-                ('pool', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='+', serialize=False, to='pools.pool')),
-                ('enabled', models.BooleanField(default=False)),
-                ('stored_bounds', models.JSONField(default=dict)),
-                ('searched_at', models.DateTimeField(null=True)),
-                ('outcome', models.TextField(blank=True)),
-                ('revision', models.BigIntegerField(default=0)),
-                ('search', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to='ledger.chore')),
+                (
+                    "pool",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="pools.pool",
+                    ),
+                ),
+                ("enabled", models.BooleanField(default=False)),
+                ("stored_bounds", models.JSONField(default=dict)),
+                ("searched_at", models.DateTimeField(null=True)),
+                ("outcome", models.TextField(blank=True)),
+                ("revision", models.BigIntegerField(default=0)),
+                (
+                    "search",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="+", to="ledger.chore"
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='Trial',
+            name="Trial",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('state', models.CharField(choices=[('watching', 'Watching'), ('kept', 'Kept'), ('rolled_back', 'Rolled Back'), ('superseded', 'Superseded'), ('stopped', 'Stopped')], default='watching', max_length=12)),
-                ('stored_adjustment', models.JSONField()),
-                ('expected', models.TextField()),
-                ('version', models.IntegerField()),
-                ('undone_in', models.IntegerField(null=True)),
-                ('started_at', models.DateTimeField()),
-                ('due_at', models.DateTimeField()),
-                ('ended_at', models.DateTimeField(null=True)),
-                ('before', models.JSONField()),
-                ('after', models.JSONField(null=True)),
-                ('worsening', models.TextField(blank=True)),
-                ('remark', models.TextField(blank=True)),
-                ('pool', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='trials', to='pools.pool')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("watching", "Watching"),
+                            ("kept", "Kept"),
+                            ("rolled_back", "Rolled Back"),
+                            ("superseded", "Superseded"),
+                            ("stopped", "Stopped"),
+                        ],
+                        default="watching",
+                        max_length=12,
+                    ),
+                ),
+                ("stored_adjustment", models.JSONField()),
+                ("expected", models.TextField()),
+                ("version", models.IntegerField()),
+                ("undone_in", models.IntegerField(null=True)),
+                ("started_at", models.DateTimeField()),
+                ("due_at", models.DateTimeField()),
+                ("ended_at", models.DateTimeField(null=True)),
+                ("before", models.JSONField()),
+                ("after", models.JSONField(null=True)),
+                ("worsening", models.TextField(blank=True)),
+                ("remark", models.TextField(blank=True)),
+                (
+                    "pool",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="trials", to="pools.pool"
+                    ),
+                ),
             ],
             options={
-                'ordering': ['-id'],
-                'constraints': [models.UniqueConstraint(condition=models.Q(('ended_at', None)), fields=('pool',), name='one_open_trial_per_pool')],
+                "ordering": ["-id"],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("ended_at", None)), fields=("pool",), name="one_open_trial_per_pool"
+                    )
+                ],
             },
         ),
     ]

@@ -6,7 +6,7 @@ from gridconsole.ledger import store
 from gridconsole.ledger.models import Source
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.policy.history import Version
-from gridconsole.whatif import baseline, hardware
+from gridconsole.whatif import baseline, hardware, periods
 from gridconsole.whatif.machine import Hardware
 from gridconsole.whatif.workload import Workload
 
@@ -23,7 +23,7 @@ class Split(NamedTuple):
 
 def split(source: Source, most_jobs: int) -> Split:
     """In halves, as nearly as can be without parting jobs that came at the same moment."""
-    history = store.read([source], since := _recent(source), details=True)
+    history = store.read([source], since := periods.start_of_latest(source, _ROWS_READ), details=True)
     jobs, version = history.jobs, Version.of(source.pool.policy_versions.first()) if source.pool else None
     policy = version.document if version else baseline.observed(jobs)
 
@@ -38,11 +38,3 @@ def split(source: Source, most_jobs: int) -> Split:
     first, middle = (times[0], times[len(times) // 2]) if times else (everything.until + 1,) * 2
     machine = hardware.of_source(source, history)
     return Split(between(first, middle), between(middle, None), machine, policy, version.number if version else None)
-
-
-def _recent(source: Source) -> float | None:
-    rows = 0
-    for first_at, count in source.segments.reverse().values_list("first_at", "count"):
-        if (rows := rows + count) >= _ROWS_READ:
-            return first_at
-    return None

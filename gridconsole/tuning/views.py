@@ -1,0 +1,84 @@
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+
+from gridconsole.accounts.models import User
+from gridconsole.accounts.pages import page
+from gridconsole.ledger.models import Source
+from gridconsole.policy.views import open_draft
+from gridconsole.pools.navigation import choose_pool
+from gridconsole.pools.services import pool_for
+from gridconsole.tuning import services
+from gridconsole.tuning.adjustments import KINDS
+from gridconsole.tuning.forms import SearchForm, TuningForm, initial_of
+from gridconsole.tuning.requests import LEAST_JOBS, NewSearch, Studied, TuningChange
+from gridconsole.tuning.showing import shown
+from gridconsole.ui.forms import Values
+from gridconsole.whatif.services import with_history
+
+_TRIALS_PER_PAGE = 20
+_SECTION = {"section": "recommendations"}
+
+
+@page
+def recommendations(request: HttpRequest, user: User) -> HttpResponse:
+    sources = with_history(user)
+    source = _chosen(request, user, sources)
+    named = {"pool": source.pool.name} if source.pool else {"dataset": source.dataset}
+    form = SearchForm.of(request)
+
+    def search(values: Values) -> HttpResponse:
+        services.start_search(user, NewSearch.checked(**named, **{} if values["jobs"] is None else values))
+        return redirect(reverse("recommendations", query=named))
+
+    if started := form.attempt(search):
+        return started
+    context: dict[str, Any] = {
+        "source": source,
+        "sources": sources if source in sources else [source, *sources],
+        "has_history": source in sources,
+        "chore": services.searches(user, source).defer("result").first(),
+        "tuning": source.pool and services.self_tuning(user, source.pool),
+        "kinds": KINDS.values(),
+        "least_jobs": LEAST_JOBS,
+    }
+    if latest := services.latest_completed(user, source):
+        found = services.findings_of(latest)
+        context |= {"found": found, "recommended": [shown(each) for each in found.recommendations]}
+        version = source.pool and source.pool.policy_versions.values_list("number", flat=True).first()
+        context["is_stale"] = (version or None) != found.policy_version
+    return form.page(request, "tuning/recommendations.html", **context | _SECTION)
+
+
+def _chosen(request: HttpRequest, user: User, sources: list[Source]) -> Source:
+    """What the address names, else the pool in view, else the first that has any history."""
+    if dataset := request.GET.get("dataset"):
+        return services.source_of(user, Studied.checked(dataset=dataset))
+    pool = choose_pool(request).pool
+    in_view = services.source_of(user, Studied(pool=pool.name if pool else None))
+    return in_view if in_view in sources or not sources or (pool and "pool" in request.GET) else sources[0]
+
+
+@page
+def to_editor(request: HttpRequest, user: User, search_id: int, kind: str) -> HttpResponse:
+    draft = services.draft(user, search_id, kind, request.GET.get("pool"))
+    title = draft.finding.title
+    return open_draft(request, user, draft.pool, draft.document, f"the recommendation “{title}”", title)
+
+
+@page
+def self_tuning(request: HttpRequest, user: User) -> HttpResponse:
+    pool = choose_pool(request).pool or pool_for(None)
+    tuning = services.self_tuning(user, pool)
+    form = TuningForm.of(request, initial=initial_of(tuning))
+
+    def save(values: Values) -> HttpResponse:
+        services.change_self_tuning(user, pool, TuningChange.checked(**values))
+        return redirect(reverse("self-tuning", query={"pool": pool.name}))
+
+    trials = Paginator(services.trials(user, pool), _TRIALS_PER_PAGE).get_page(request.GET.get("page"))
+    context = {"pool": pool, "tuning": tuning, "trials": trials}
+    return form.attempt(save) or form.page(request, "tuning/self_tuning.html", **context | _SECTION)
