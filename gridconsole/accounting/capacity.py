@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 from django.db.models import F
+from django.db.models.expressions import Combinable
 
 from gridconsole.accounting.arithmetic import Overlaps, or_zero, ratio
 from gridconsole.ledger.table import Numbers
@@ -13,7 +14,10 @@ from gridconsole.pools.models import Pool
 from gridconsole.reports.tally import DAY, TIERS, moment
 
 Resource = Literal["cpus", "gpus"]
-_ONLINE = {"cpus": F("cpus"), "gpus": F("allocated_gpus") + F("reserved_gpus") + F("idle_gpus")}
+_ONLINE: dict[Resource, Combinable] = {
+    "cpus": F("cpus"),
+    "gpus": F("allocated_gpus") + F("reserved_gpus") + F("idle_gpus"),
+}
 
 
 def online(pools: Sequence[Pool], resource: Resource, edges: Numbers) -> Numbers:

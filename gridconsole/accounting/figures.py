@@ -60,7 +60,9 @@ def cells(values: Iterable[Any]) -> list[Any]:
         return list(values)
     if values.dtype.kind != "f":
         return list(values.tolist())
-    return list(np.where(np.isfinite(values), values.astype(float).round(6), None).tolist())
+    rounded = values.astype(float).round(6).astype(object)
+    rounded[~np.isfinite(values)] = None
+    return list(rounded.tolist())
 
 
 def rows_of(*columns: Iterable[Any]) -> list[Row]:

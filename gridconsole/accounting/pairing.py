@@ -27,8 +27,8 @@ def changes_in(scope: Scope) -> list[Change]:
     """The policy versions of its pools, oldest first."""
     versions = PolicyVersion.objects.filter(pool__in=scope.pools).order_by("created_at", "number")
     return [
-        Change(at.timestamp(), *rest)
-        for at, *rest in versions.values_list("created_at", "pool__name", "number", "note")
+        Change(at.timestamp(), pool, number, note)
+        for at, pool, number, note in versions.values_list("created_at", "pool__name", "number", "note")
     ]
 
 

@@ -38,7 +38,7 @@ def reports(request: HttpRequest, user: User) -> HttpResponse:
         pool = choose_pool(request).pool
         asked["pool"] = pool.name if pool else ""
     form = FilterForm(asked)
-    context = {
+    context: dict[str, Any] = {
         "topic": topic,
         "subjects": report.SUBJECTS,
         "dataset": dataset,

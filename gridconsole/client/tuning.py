@@ -29,7 +29,10 @@ class PolicySearch(Struct):
     state: Literal["queued", "running", "completed", "failed", "cancelled"]
     dataset: str | None
     pool: str | None
+    owner: str | None
     problem: str
+    created_at: datetime
+    ended_at: datetime | None
     progress: float
     result: Findings | None
 

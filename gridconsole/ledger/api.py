@@ -14,22 +14,17 @@ from gridconsole.ui.rest import Page, Paging
 router = Router(tags=["History"])
 
 
-class ChoreOut(Schema):
+class ChoreFacts(Schema):
     """Made from a `Chore`."""
 
     id: int
-    kind: str
     state: Chore.State
     dataset: str | None
     pool: str | None
     owner: str | None = Field(description="Null for the console's own.")
-    progress: float = Field(description="From 0 to 1.")
-    step: str
     problem: str = Field(description="Why it failed.")
     created_at: datetime
     ended_at: datetime | None
-    request: dict[str, Any]
-    result: dict[str, Any] | None
 
     @staticmethod
     def resolve_dataset(chore: Chore) -> str | None:
@@ -42,6 +37,14 @@ class ChoreOut(Schema):
     @staticmethod
     def resolve_owner(chore: Chore) -> str | None:
         return chore.owner.username if chore.owner else None
+
+
+class ChoreOut(ChoreFacts):
+    kind: str
+    progress: float = Field(description="From 0 to 1.")
+    step: str
+    request: dict[str, Any]
+    result: dict[str, Any] | None
 
 
 class DatasetOut(Schema):

@@ -78,7 +78,9 @@ def _copy(jobs: Sequence[Row]) -> None:
         tasks, is_last = _next_tasks(job)
         found |= copier.records([job.id], tasks)
         if not is_last:
-            marks[job.id] = CopiedJob(job.id, job.copied__whole_as_of, job.finished_at, tasks.stop)
+            marks[job.id] = CopiedJob(
+                job_id=job.id, whole_as_of=job.copied__whole_as_of, partly_as_of=job.finished_at, next_task=tasks.stop
+            )
     # Tasks that a retry put back in line meanwhile would have been read as cancelled.
     now_finished = Job.objects.filter(id__in=marks).values_list("id", "finished_at")
     steady = sorted(job_id for job_id, _ in {*now_finished} & {(job.id, job.finished_at) for job in jobs})

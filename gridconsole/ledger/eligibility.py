@@ -28,7 +28,7 @@ def _eligible(job: Any, releases: list[datetime], awaited: list[waits.Wait]) -> 
     if len(met) < len(awaited):
         return None
     times = [job.submitted_at, job.start_after, *(sorted(met)[:1] if job.after_any else met)]
-    return max([*filter(None, times), *(at for at in releases if at <= job.started_at)])  # type: ignore[no-any-return]
+    return max([*filter(None, times), *(at for at in releases if at <= job.started_at)])
 
 
 def _met_at(wait: waits.Wait) -> datetime | None:

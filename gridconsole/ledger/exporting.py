@@ -27,7 +27,9 @@ _LINES_AT_ONCE = 1000
 def download(actor: User, wanted: Export) -> HttpResponseBase:
     source = sources.dataset(actor, wanted.dataset) if wanted.dataset else _of_pool(actor, wanted.pool)
     zone = ZoneInfo(source.zone or "UTC")
-    since, until = (at and at.replace(tzinfo=at.tzinfo or zone).timestamp() for at in (wanted.since, wanted.until))
+    since, until = (
+        at.replace(tzinfo=at.tzinfo or zone).timestamp() if at else None for at in (wanted.since, wanted.until)
+    )
     if since is not None and until is not None and until <= since:
         raise Refusal({"until": "must be later than since"})
     response = StreamingHttpResponse(_sent(lines(source, wanted.format, since, until)))

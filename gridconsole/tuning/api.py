@@ -5,7 +5,7 @@ from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema, Status
 
 from gridconsole.accounts.permissions import signed_in
-from gridconsole.ledger.api import ChoreOut
+from gridconsole.ledger.api import ChoreFacts
 from gridconsole.ledger.models import Chore
 from gridconsole.policy import files
 from gridconsole.pools.services import find_pool
@@ -23,19 +23,9 @@ class FindingsOut(Findings):
     pass
 
 
-class PolicySearchOut(Schema):
-    """Made from a `Chore`."""
-
-    id: int
-    state: Chore.State
-    dataset: str | None
-    pool: str | None
-    problem: str = Field(description="Why it failed.")
+class PolicySearchOut(ChoreFacts):
     progress: float = Field(description="From 0 to 1.")
     result: FindingsOut | None = Field(description="Once it has completed.")
-
-    resolve_dataset = staticmethod(ChoreOut.resolve_dataset)
-    resolve_pool = staticmethod(ChoreOut.resolve_pool)
 
 
 class RecommendedPolicyOut(Schema):

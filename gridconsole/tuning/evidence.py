@@ -31,7 +31,8 @@ class Lead(NamedTuple):
 
 
 def _short_queue(usage: Usage) -> Lead:
-    crowds = [crowd for queue in usage.policy.queues or [None] for crowd in _crowds(usage, queue)]
+    queues: Sequence[Queue | None] = [*usage.policy.queues] or [None]
+    crowds = [crowd for queue in queues for crowd in _crowds(usage, queue)]
     if not crowds:
         return Lead([f"No queue has a crowd of short, small jobs: {_CROWD:.0%} of all jobs, using a tenth or less."])
     crowds.sort(key=lambda each: (-each.rows.sum(), each.change.max_time_s, each.change.max_cpus))

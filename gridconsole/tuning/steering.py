@@ -110,7 +110,7 @@ class _Step:
         """The best change that may be tried, and what to say of the search."""
         if search.state != Chore.State.COMPLETED:
             return None, f"The search failed. {search.problem}" if search.problem else "The search was cancelled."
-        found, obstacles = Findings.model_validate(search.result), []
+        found, obstacles = Findings.model_validate(search.result), list[str]()
         if not found.recommendations:
             return None, found.summary
         if found.policy_version != self._current.number:

@@ -1,4 +1,4 @@
-"""The search. Evidence and settings come from the earlier jobs alone, and the later ones then judge one of each kind."""
+"""The search. Evidence and settings come from the earlier jobs alone. The later ones then judge one of each kind."""
 
 import math
 import time

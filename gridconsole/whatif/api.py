@@ -1,11 +1,10 @@
-from datetime import datetime
 from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
-from ninja import Field, Query, Router, Schema, Status
+from ninja import Field, Query, Router, Status
 
 from gridconsole.accounts.permissions import signed_in
-from gridconsole.ledger.api import ChoreOut
+from gridconsole.ledger.api import ChoreFacts
 from gridconsole.ledger.models import Chore
 from gridconsole.ui.inputs import Line
 from gridconsole.ui.rest import Page, Paging
@@ -16,23 +15,9 @@ from gridconsole.whatif.result import ReplayHeadlineOut, ReplayResultOut
 router = Router(tags=["Replays"])
 
 
-class ReplayRowOut(Schema):
-    """Made from a `Chore`."""
-
-    id: int
-    state: Chore.State
-    dataset: str | None
-    pool: str | None
-    owner: str | None
+class ReplayRowOut(ChoreFacts):
     note: str
-    problem: str = Field(description="Why it failed.")
-    created_at: datetime
-    ended_at: datetime | None
     headline: ReplayHeadlineOut | None
-
-    resolve_dataset = staticmethod(ChoreOut.resolve_dataset)
-    resolve_pool = staticmethod(ChoreOut.resolve_pool)
-    resolve_owner = staticmethod(ChoreOut.resolve_owner)
 
     @staticmethod
     def resolve_note(chore: Chore) -> str:

@@ -61,7 +61,7 @@ def caveats(source: Source, workload: Workload, current: Setup, draft: Setup, re
     if not source.pool_id:
         yield "A log does not hold its site's policy. The current one is taken to be the queues seen in it, under easy."
     elif saved := _versions_since(source.pool_id, workload.since):
-        yield f"The policy has been saved {counted(saved, 'time')} since the period began, and is replayed as it is now."
+        yield f"The policy has been saved {counted(saved, 'time')} since the period began. Its latest is replayed."
     if current.hardware.origin == "inferred":
         remedy = "" if source.pool_id else " State it in the dataset's settings for a closer replay."
         yield f"The machine's size is inferred from its jobs.{remedy}"

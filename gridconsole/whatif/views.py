@@ -79,7 +79,7 @@ def from_editor(request: HttpRequest, user: User) -> HttpResponse:
         raise Refusal("The draft has things to fix before it can be replayed. The editor's preview lists them.")
     sources = services.with_history(user)
     chosen = _among(sources, f"pool={pool.name}")
-    initial = {"base": "file", "file": as_text(document), "note": draft.note}
+    initial: Values = {"base": "file", "file": as_text(document), "note": draft.note}
     if chosen:
         now = setups.current(chosen).policy
         initial["reroute"] = bool({it.name.lower() for it in document.queues} - {it.name.lower() for it in now.queues})

@@ -47,7 +47,7 @@ class NodeGroup(click.ParamType):
             if not (key and text):
                 self.fail(f"{part!r} is not KEY=VALUE. A group is like count=4,cpus=64,memory=256G,gpus=2.")
             if key in ("count", "cpus", "gpus"):
-                group[key] = click.INT.convert(text, param, ctx)
+                group[key] = click.INT(text, param, ctx)
             elif key == "memory":
                 group["memory_mb"] = text
             else:

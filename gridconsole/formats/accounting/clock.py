@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -15,6 +16,7 @@ _SLASHED = re.compile(r"(?<![0-9/-])([0-9]{1,2})[/-]([0-9]{1,2})[/-](?:[0-9]{2})
 _SPELT = re.compile(
     r"(.{6,30}?)[ t,-]+([0-9]{1,2}):([0-9]{2})(:[0-9]{2}(?:\.[0-9]+)?)? ?([ap]m)? ?(z|utc|[-+][0-9]{2}:?[0-9]{2})?"
 )
+_SECONDS = {f":{each:02}": each for each in range(60)}
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _NO_SECONDS = "which has no seconds. A spreadsheet may have dropped them: save times as YYYY-MM-DD hh:mm:ss"
 
@@ -35,9 +37,16 @@ def puts_day_first(lines: Iterable[str]) -> bool | None:
 class Clock:
     def __init__(self, zone: str | None, day_first: bool | None = None) -> None:
         self._zone, self._day_first = ZoneInfo(zone or "UTC"), day_first
+        self._of_minute = lru_cache(8192)(self._read)
 
     def readings(self, text: str) -> tuple[float, ...]:
         """In seconds since the epoch. There are two in the hour that comes twice when summer time ends."""
+        if len(text) == len("2030-01-31T14:00:00") and (seconds := _SECONDS.get(text[16:])):
+            with suppress(ValueError):  # A log has far fewer minutes than times.
+                return tuple([each + seconds for each in self._of_minute(text[:16] + ":00")])
+        return self._read(text)
+
+    def _read(self, text: str) -> tuple[float, ...]:
         try:
             moment = datetime.fromisoformat(text) if text[16:17] == ":" and text[4] == "-" else self._spelt(text)
         except (ValueError, OverflowError) as error:

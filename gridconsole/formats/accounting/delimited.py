@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -22,7 +22,7 @@ _SETTING = re.compile(r"([\w/:.-]+)=\S*")
 class Kind:
     """Names are in lower case, without spaces or punctuation."""
 
-    mark: str  # Every header has it in a name.
+    mark: re.Pattern[str]  # Every header has it, so most lines need no closer look.
     is_header: Callable[[Sequence[str]], bool]
     check: Callable[[Sequence[str]], None] = lambda names: None
     essential: Sequence[str] = ()  # A row may stop short of other columns.
@@ -42,7 +42,7 @@ def plain(name: str) -> str:
 
 
 def header_of(line: str, kind: Kind) -> Layout | None:
-    if kind.mark not in line.lower():
+    if not kind.mark.search(line.lower()):
         return None
     for separator in _SEPARATORS:
         padding = line[-1] if line[-1] in _SEPARATORS.replace(separator, "") else ""
@@ -166,7 +166,7 @@ class Table:
         return [",".join(parts) for parts in whole]
 
 
-def read_cell(row: Row, name: str, parse: Callable[[str], T], blanks: Sequence[str] = ("",)) -> T | None:
+def read_cell(row: Row, name: str, parse: Callable[[str], T], blanks: Container[str] = ("",)) -> T | None:
     if (text := row.get(name, "").strip()).lower() in blanks:
         return None
     try:

@@ -1,5 +1,6 @@
 """The CSV that `writing` exports."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,7 +14,9 @@ from gridconsole.formats.accounting.writing import CSV_COLUMNS, MOMENTS
 _TEXTS = ("job", "pool", "queue", "project", "user", "name")
 _WORDS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 _ESSENTIAL = ("job", "outcome", "submitted")
-KIND = delimited.Kind("outcome", lambda names: all(name in names for name in _ESSENTIAL), essential=_ESSENTIAL)
+KIND = delimited.Kind(
+    re.compile("outcome"), lambda names: all(name in names for name in _ESSENTIAL), essential=_ESSENTIAL
+)
 
 
 def _one_of(choices: dict[str, Any]) -> Callable[[str], Any]:
@@ -44,7 +47,8 @@ def read(lines: Lines, clock: Clock) -> Log:
         known: dict[str, Any] = {name: value for name, value in found.items() if value is not None}
         if known.keys().isdisjoint(MOMENTS):
             raise ValueError("has no submit, start or end time")
-        return Record(**{"ran": "started" in known or "run_s" in known} | known)
+        known.setdefault("ran", "started" in known or "run_s" in known)
+        return Record(**known)
 
     def entries() -> Iterator[Record | BadRow]:
         for entry in delimited.Table(lines, KIND):

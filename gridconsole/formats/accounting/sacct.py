@@ -22,6 +22,7 @@ FIELDS = (
 MAX_TASKS = 4_000_001  # The most that Slurm allows in an array.
 _IDS, _TIMES = ("jobid", "jobidraw"), ("submit", "start", "end")
 _FREE_TEXT = ("jobname", "submitline", "comment", "constraints", "workdir", "admincomment", "systemcomment", "extra")
+_ESSENTIAL = (*_IDS, *_TIMES, "state", "elapsed", "ncpus", "alloccpus")
 _ONLY_JOBS_HAVE = ("user", "partition", "timelimit")
 _ID = re.compile(r"([0-9]{1,12}(?:\+[0-9]{1,6})?)(?:_([0-9]{1,10})|_\[([-0-9,:]+)(?:%[0-9]+)?\])?([.,][\w+.-]+)?")
 
@@ -44,7 +45,7 @@ def is_header(names: Sequence[str]) -> bool:
     return any(name in names for name in _IDS) and len({*names} & {*FIELDS.lower().split(",")}) > 1
 
 
-KIND = delimited.Kind("job", is_header, _check, (*_IDS, *_TIMES, "state", "elapsed", "ncpus", "alloccpus"), _FREE_TEXT)
+KIND = delimited.Kind(re.compile("job[ _-]?id"), is_header, _check, _ESSENTIAL, _FREE_TEXT)
 
 
 def read(lines: Lines, clock: Clock, layout: Layout | None = None) -> Log:

@@ -10,7 +10,7 @@ from gridconsole.formats.accounting.clock import Clock
 from gridconsole.formats.accounting.delimited import Row, T, read_cell
 from gridconsole.formats.accounting.records import UNFINISHED, Outcome, Record
 
-_BLANKS = ("", "unknown", "none", "n/a", "na", "null", "nan", "-", "invalid", "unlimited", "partition_limit")
+_BLANKS = {"", "unknown", "none", "n/a", "na", "null", "nan", "-", "invalid", "unlimited", "partition_limit"}
 _STATES = {
     word: outcome
     for outcome, words in {
@@ -29,18 +29,17 @@ _STATES = {
 }
 _NO_RESOURCES = tres.Resources()
 _cpu_time_s = partial(values.span_s, may_omit_hours=True)
-_limit_s = lru_cache(1024)(values.span_s)
 
 
-def _first(row: Row, parse: Callable[[str], T], *names: str) -> T | None:
+def _first(row: Row, parse: Callable[[str], T | None], *names: str) -> T | None:
     for name in names:
-        if name in row and (value := read_cell(row, name, parse, _BLANKS)) is not None:
+        if row.get(name) and (value := read_cell(row, name, parse, _BLANKS)) is not None:
             return value
     return None
 
 
-def _known(*candidates: T | None) -> T | None:
-    return next((each for each in candidates if each is not None), None)
+def _known(one: T | None, other: T | None) -> T | None:
+    return other if one is None else one
 
 
 @lru_cache(1024)
@@ -64,7 +63,9 @@ def job_record(row: Row, clock: Clock) -> Record:
     record = Record(
         job="",
         outcome=_first(row, _outcome, "state") or Outcome.UNKNOWN,
-        time_limit_s=_first(row, _limit_s, "timelimit") or 60 * (_first(row, _minutes, "timelimitraw") or 0) or None,
+        time_limit_s=_first(row, values.span_s, "timelimit")
+        or 60 * (_first(row, _minutes, "timelimitraw") or 0)
+        or None,
         took_default=row.get("timelimit", row.get("timelimitraw", "")).strip().lower().startswith("partition") or None,
         pool=row.get("cluster", "").strip(),
         queue=row.get("partition", "").strip(),

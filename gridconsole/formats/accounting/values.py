@@ -43,6 +43,7 @@ def amount(text: str) -> float:
     return number
 
 
+@lru_cache(4096)
 def span_s(text: str, *, may_omit_hours: bool = False) -> float:
     """`1-02:03:04` or `26:03:04`."""
     found = _SPAN.fullmatch(text.lower())
