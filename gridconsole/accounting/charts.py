@@ -156,7 +156,7 @@ class SideBySide:
                 "title": {"text": trace["name"], "standoff": 4, "font": {"size": 11.5}},
                 **({"nticks": 3, "tickangle": 0} if self.keys[1:] else {}),
             }
-        return {"data": data, "layout": layout, "height": 62 + 24 * count}
+        return {"data": data, "layout": layout, "height": 62 + max(24 * count, 72)}
 
 
 @dataclass(frozen=True)

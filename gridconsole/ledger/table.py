@@ -118,7 +118,8 @@ class Table:
         if len(parts) < 2:
             return parts[0] if parts else cls.of([])
         columns: dict[str, Any] = {name: Labels.joined([getattr(part, name) for part in parts]) for name in LABELS}
-        return cls(**columns | {name: np.concatenate([getattr(part, name) for part in parts]) for name in NUMBERS})
+        columns |= {name: np.concatenate([getattr(part, name) for part in parts]) for name in NUMBERS}
+        return cls(**columns)
 
     def __len__(self) -> int:
         return len(self.key)

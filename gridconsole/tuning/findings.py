@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from gridconsole.client.accounting import format_cell
 from gridconsole.tuning.adjustments import KINDS, Adjustment, Kind
 from gridconsole.whatif.result import Trust
 
@@ -22,7 +23,7 @@ class Pair(BaseModel):
     def change(self) -> str:
         if not self.before:
             return "up from 0" if self.after else "0%"
-        return f"{-self.gain:+,.0%}".replace("-", "\N{MINUS SIGN}") if abs(self.gain) >= 0.005 else "0%"
+        return format_cell(-self.gain, "change")
 
 
 class Loser(BaseModel):

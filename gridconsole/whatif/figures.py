@@ -136,7 +136,7 @@ _BLANKS = (
 _WHEN_EMPTY = {"gains": "No user would wait less.", "losses": "No user would wait more, or lose a job."}
 _SECTIONS = {
     "refused": ("refusals", "refused-jobs"),
-    "waits": ("by-size", "by-length", "by-queue", "by-project", "waits", "utilisation"),
+    "waits": ("by-size", "by-length", "waits", "utilisation", "by-queue", "by-project"),
     "people": ("gains", "losses"),
     "trust": ("overall", "real-waits", "deciles"),
 }

@@ -13,7 +13,7 @@ from gridconsole.whatif.measures import real_waits, share, span, waits, waits_am
 from gridconsole.whatif.result import Trust
 from gridconsole.whatif.setups import Setup
 from gridconsole.whatif.simulation import Simulation
-from gridconsole.whatif.workload import Workload
+from gridconsole.whatif.workload import NEVER_RAN, TOOK_NO_TIME, Workload
 
 ENOUGH_JOBS = 30
 _SLACK_S = 60  # Added to both sides of a ratio, since real schedulers take a while to start a job on an idle node.
@@ -34,7 +34,8 @@ def _factor(one: Numbers | float, other: Numbers | float) -> Numbers:
 def assess(workload: Workload, current: Simulation) -> tuple[Trust, str]:
     real_s = real_waits(workload)
     known = ~np.isnan(real_s + current.wait_s)
-    absent = len(current.refusals) + sum(count for why, count in workload.left_out.items() if why != "never ran")
+    unusable = sum(count for why, count in workload.left_out.items() if why not in (NEVER_RAN, TOOK_NO_TIME))
+    absent = len(current.refusals) + unusable
     missing = absent / (absent + len(real_s) - len(current.refusals))
     lack = f" It lacks {share(missing)} of the jobs that really ran." if missing > _LEVELS["close"][2] else ""
     if known.sum() < ENOUGH_JOBS:

@@ -13,6 +13,7 @@ from gridconsole.ui.refusals import Refusal
 
 MAX_JOBS = 500_000
 UNNAMED_QUEUE = "default"
+NEVER_RAN, TOOK_NO_TIME = "never ran", "took no time"  # Such jobs kept no other waiting.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +78,9 @@ def _gaps(jobs: Table, is_native: bool) -> dict[str, Numbers]:
     has_limit = jobs.time_limit_s > 0
     expects_limits = not is_native and 2 * np.count_nonzero(has_limit & jobs.ran) >= np.count_nonzero(jobs.ran)
     return {
-        "never ran": ~jobs.ran,
+        NEVER_RAN: ~jobs.ran,
         "no submit time": ~(jobs.submitted >= 0),
+        TOOK_NO_TIME: jobs.run_s == 0,
         "no run time": ~(jobs.run_s > 0),
         "no number of cores": ~(cores_of(jobs) > 0),
         "no time limit": ~has_limit & (jobs.took_default != 1) & expects_limits,

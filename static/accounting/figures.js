@@ -28,7 +28,7 @@ function draw(element) {
     hovermode: "closest",
     hoverlabel: { bgcolor: colour("panel"), bordercolor: colour("edge"), font: { family, size: 12, color: colour("ink") } },
     dragmode: false,
-    legend: { orientation: "h", traceorder: "normal", x: 0, xref: "container", y: 1, yanchor: "bottom" },
+    legend: { orientation: "h", traceorder: "normal", x: 0, y: 1, yanchor: "bottom" },
     ...layout,
   };
   for (const name of ["xaxis", "yaxis", ...Object.keys(layout)]) {
