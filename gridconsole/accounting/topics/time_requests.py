@@ -23,8 +23,14 @@ def section(chosen: Selection) -> Section:
         headline("median", "Median share of request used", used.at(50), "share", resting_on(used.known, count)),
         headline("under_a_tenth", "Used a tenth or less", used.share_up_to(0.1), "share"),
         headline("overran", "Ran past their request", 1 - used.share_up_to(1), "share"),
-        headline("took_default", "Took the default", default, "share", resting_on(told, count)),
-        headline("at_commonest", "Have their queue's commonest limit", usual, "share"),
+        headline(
+            "took_default",
+            "Took the default",
+            default,
+            "share",
+            "at least, " * (0 < told < count) + resting_on(told, count),
+        ),
+        headline("at_commonest", "Have the commonest limit", usual, "share", "of their queue"),
     ]
     summary = "No job has both a run time and a time limit."
     if used.known:
@@ -36,7 +42,8 @@ def section(chosen: Selection) -> Section:
 
 
 def default_share(chosen: Selection) -> float:
-    return float(ratio(total(chosen.jobs.took_default), known_in(chosen.jobs.took_default)))
+    """Of all jobs, so it is only a floor where some are unknown: a log may mark just a few of those that took it."""
+    return float(ratio(total(chosen.jobs.took_default), len(chosen.jobs)))
 
 
 def _histogram(chosen: Selection) -> Figure:
@@ -61,7 +68,7 @@ def _deciles(chosen: Selection) -> Figure:
 
 def _defaults_in(chosen: Selection, groups: Groups) -> Numbers:
     took = chosen.jobs.took_default
-    shares: Numbers = ratio(groups.count(took == 1), groups.count(~np.isnan(took)))
+    shares: Numbers = ratio(groups.total(took), groups.sizes)
     return shares
 
 
@@ -90,9 +97,9 @@ def _by_queue(chosen: Selection) -> tuple[Figure, float]:
         _USUAL: ratio(counts, limits.known),
     }
     keys, note = [_DEFAULT.key, _USUAL.key], "Where most jobs take the default, a lower one tightens most requests."
-    if not known_in(defaults):
-        keys = [_USUAL.key]
-        note = "It is not recorded which jobs took the default. A limit that most of a queue's jobs have is likely it."
+    if known_in(chosen.jobs.took_default) < len(chosen.jobs):
+        keys = keys if known_in(defaults) else [_USUAL.key]
+        note = "A log seldom says which jobs took the default. A limit that most of a queue's jobs have is likely it."
     table, chart = tabulate(values, groups.ranked()), Bars(keys) if limits.known.any() else None
     figure = Figure("requests-defaults", "Jobs that just take the default", *table, chart, note)
     return figure, float(ratio(counts.sum(), limits.known.sum()))
