@@ -18,15 +18,18 @@ _RULE = re.compile(r"[-=+|:,;\"\s]*")
 _SETTING = re.compile(r"([\w/:.-]+)=\S*")
 
 
+def plain(name: str) -> str:
+    return re.sub("[^a-z0-9]", "", name.lower().partition("%")[0])
+
+
 @dataclass(frozen=True)
 class Kind:
-    """Names are in lower case, without spaces or punctuation."""
-
     mark: re.Pattern[str]  # Every header has it, so most lines need no closer look.
     is_header: Callable[[Sequence[str]], bool]
     check: Callable[[Sequence[str]], None] = lambda names: None
     essential: Sequence[str] = ()  # A row may stop short of other columns.
     free_text: Sequence[str] = ()  # These may hold the separator, unquoted.
+    spelling: Callable[[str], str] = plain  # Of a heading, as a name.
 
 
 @dataclass
@@ -37,18 +40,14 @@ class Layout:
     places: list[slice] = field(default_factory=list)
 
 
-def plain(name: str) -> str:
-    return re.sub("[^a-z0-9]", "", name.lower().partition("%")[0])
-
-
 def header_of(line: str, kind: Kind) -> Layout | None:
     if not kind.mark.search(line.lower()):
         return None
     for separator in _SEPARATORS:
         padding = line[-1] if line[-1] in _SEPARATORS.replace(separator, "") else ""
-        if kind.is_header(names := [plain(cell) for cell in line.split(separator)]):
+        if kind.is_header(names := [kind.spelling(cell) for cell in line.split(separator)]):
             return Layout(names, separator, padding)
-    return Layout(names, "") if kind.is_header(names := [plain(word) for word in line.split()]) else None
+    return Layout(names, "") if kind.is_header(names := [kind.spelling(word) for word in line.split()]) else None
 
 
 def layout_for(columns: Sequence[str], lines: Sequence[str]) -> Layout:

@@ -15,7 +15,10 @@ _TEXTS = ("job", "pool", "queue", "project", "user", "name")
 _WORDS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 _ESSENTIAL = ("job", "outcome", "submitted")
 KIND = delimited.Kind(
-    re.compile("outcome"), lambda names: all(name in names for name in _ESSENTIAL), essential=_ESSENTIAL
+    re.compile("outcome"),
+    lambda names: all(name in names for name in _ESSENTIAL),
+    essential=_ESSENTIAL,
+    spelling=lambda heading: "_".join(re.findall("[a-z]+", heading.lower())),  # `cpu_s` is not `cpus`.
 )
 
 
@@ -37,12 +40,11 @@ def read(lines: Lines, clock: Clock) -> Log:
         "outcome": _one_of({each.word: each for each in Outcome}),
         "exit_code": values.signed,
     }
-    columns = [(name, delimited.plain(name), parse) for name, parse in parsers.items()]
 
     def record_of(row: delimited.Row) -> Record:
         if not row["job"].strip():
             raise ValueError("has no job id")
-        found = {name: delimited.read_cell(row, column, parse) for name, column, parse in columns}
+        found = {name: delimited.read_cell(row, name, parse) for name, parse in parsers.items()}
         found |= {name: unguarded(row.get(name, "")) for name in _TEXTS}
         known: dict[str, Any] = {name: value for name, value in found.items() if value is not None}
         if known.keys().isdisjoint(MOMENTS):
