@@ -43,3 +43,7 @@ def amounts(cpus: int | None, memory_mb: int | None, gpus: int | None) -> str:
         "" if gpus is None else counted(gpus, "GPU"),
     ]
     return ", ".join(filter(None, parts))
+
+
+# How an agent begins the reason for an attempt that it ended.
+OUT_OF_TIME, OUT_OF_MEMORY = "Ended at its time limit", "Ended at its memory limit"

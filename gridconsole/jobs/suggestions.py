@@ -9,6 +9,7 @@ from django.db.models import Q
 from pydantic import Field, StrictInt
 
 from gridconsole.accounts.models import User
+from gridconsole.formats.limits import OUT_OF_MEMORY, OUT_OF_TIME
 from gridconsole.formats.quantities import exact_duration_s, exact_size_mb, format_duration_s, format_size_mb
 from gridconsole.formats.text import counted
 from gridconsole.jobs.models import Attempt, Job, summarise
@@ -23,7 +24,6 @@ MARGIN = 1.25
 _MINUTES = (1, 2, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 240, 360, 480, 720, 1080)
 _MEGABYTES = (64, 128, 256, 512, 768, 1024, 1536)
 # How agents begin an attempt's reason.
-_OUT_OF_TIME, _OUT_OF_MEMORY = "Ended at its time limit", "Ended at its memory limit"
 
 
 class JobSketch(Request):
@@ -90,7 +90,7 @@ def _numberless(text: str) -> str:
 def _tasks_of(job: _Earlier) -> Iterator[_Used]:
     """Those that completed or met a limit. One that failed otherwise says nothing of what the work needs."""
     ended = Attempt.objects.filter(job_id=job.id, current=True, started_at__isnull=False, ended_at__isnull=False)
-    at_limit = Q(reason__startswith=_OUT_OF_TIME) | Q(reason__startswith=_OUT_OF_MEMORY)
+    at_limit = Q(reason__startswith=OUT_OF_TIME) | Q(reason__startswith=OUT_OF_MEMORY)
     for rows in (ended.filter(state=Attempt.State.COMPLETED), ended.filter(at_limit, state=Attempt.State.FAILED)):
         columns = rows.order_by("-task_index").values_list("started_at", "ended_at", "peak_memory_mb", "reason")
         for started, finished, peak_mb, reason in columns[:TASKS_USED]:
@@ -100,7 +100,7 @@ def _tasks_of(job: _Earlier) -> Iterator[_Used]:
 
 def _covering(used: list[_Used], likeness: str) -> Suggestion:
     job_ids = tuple(dict.fromkeys(each.job.id for each in used))
-    whole = [each for each in used if not each.reason.startswith((_OUT_OF_TIME, _OUT_OF_MEMORY))]
+    whole = [each for each in used if not each.reason.startswith((OUT_OF_TIME, OUT_OF_MEMORY))]
     longest_s = max((each.run_s for each in whole), default=0)
     peak_mb = max((each.peak_mb or 0 for each in whole), default=0)
     sentences = [f"It goes by {counted(len(used), 'task')} in {counted(len(job_ids), 'job')} of yours with {likeness}."]
@@ -109,11 +109,11 @@ def _covering(used: list[_Used], likeness: str) -> Suggestion:
         sentences.append(f"Those that completed ran for at most {format_duration_s(longest_s)}{memory}.")
     need_s, need_mb = MARGIN * longest_s, MARGIN * peak_mb
     # A task that was ended at a limit needs an unknown amount more, unless one has since completed past that limit.
-    timed_out = (each.job.time_limit_s or round(each.run_s) for each in used if each.reason.startswith(_OUT_OF_TIME))
+    timed_out = (each.job.time_limit_s or round(each.run_s) for each in used if each.reason.startswith(OUT_OF_TIME))
     if (cut_s := max(timed_out, default=0)) > longest_s:
         need_s = 2 * cut_s
         sentences.append(f"One ran out of time at {exact_duration_s(cut_s)}, so this is at least double.")
-    overran = (each.peak_mb or 0 for each in used if each.reason.startswith(_OUT_OF_MEMORY))
+    overran = (each.peak_mb or 0 for each in used if each.reason.startswith(OUT_OF_MEMORY))
     if (cut_mb := max(overran, default=0)) > peak_mb:
         need_mb = 2 * cut_mb
         sentences.append(f"One ran out of memory at {exact_size_mb(cut_mb)}, so this is at least double.")

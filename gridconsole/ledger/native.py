@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gridconsole.formats.accounting.records import Outcome, Record
+from gridconsole.formats.limits import OUT_OF_MEMORY, OUT_OF_TIME
 from gridconsole.jobs.models import Attempt, TaskRange
 from gridconsole.jobs.queue_limits import time_limit_in
 from gridconsole.ledger.eligibility import eligible_times
@@ -37,7 +38,7 @@ _OUTCOMES = {
     "evicted": Outcome.PREEMPTED,
 }
 # An agent says which limit it enforced only in these words.
-_LIMITS = {"Ended at its time limit": Outcome.TIMEOUT, "Ended at its memory limit": Outcome.OUT_OF_MEMORY}
+_LIMITS = {OUT_OF_TIME: Outcome.TIMEOUT, OUT_OF_MEMORY: Outcome.OUT_OF_MEMORY}
 _NO_QUEUE = Queue(name="none")
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from django.db.models import Exists, F, OuterRef, Q
 
+from gridconsole.formats.limits import OUT_OF_TIME
 from gridconsole.formats.quantities import format_duration_s
 from gridconsole.formats.text import counted
 from gridconsole.jobs.models import Attempt, Dependency, Job
@@ -13,7 +14,6 @@ from gridconsole.pools.models import Pool
 LEAST_JOBS = 20
 _NOTICEABLE_S = 1.0
 _NOTICEABLE_LONGEST_S = 600.0
-_TIME_LIMIT_REASON = "Ended at its time limit"
 
 
 class Waits(NamedTuple):
@@ -41,7 +41,7 @@ def measure(pool: Pool, since: datetime, until: datetime) -> Waits:
         waits.append(max(0.0, (min(left or until, until) - max(submitted, not_before or since, since)).total_seconds()))
         still_waiting += left is None or left > until
     failed = Attempt.objects.filter(job=OuterRef("id"), state=Attempt.State.FAILED, ended_at__range=(since, until))
-    killed = failed.filter(reason__startswith=_TIME_LIMIT_REASON)
+    killed = failed.filter(reason__startswith=OUT_OF_TIME)
     timed_out = lively.filter(Exists(killed)).count()
     return Waits(len(waits), sum(waits) / (len(waits) or 1), max(waits, default=0.0), still_waiting, timed_out)
 

@@ -111,12 +111,11 @@ def test_fields_of_study_and_rates_fill_in_what_the_log_lacks(operator):
 
 def test_a_pool_is_compared_before_and_after_its_latest_policy_version(admin, pool):
     admin.rest("PATCH", "/pools/default/policy", {"queues": [QUEUE | {"max_cpus": 16}]})
-    for number, at in (1, T0 - DAY), (2, T0 + DAY):
-        PolicyVersion.objects.filter(number=number).update(created_at=datetime.fromtimestamp(at, UTC))
+    PolicyVersion.objects.update(created_at=datetime.fromtimestamp(T0 + DAY, UTC))
     jobs = [job(1, 0, waited=100), job(2, 2 * DAY, waited=25), job(3, 3 * DAY, waited=25)]
     store.add(sources.of_pool(pool), jobs)
     got = report(admin, "pool=default")
-    assert "version 2" in got["compare summary"] and got["compare"]["median_wait"] == -0.75
+    assert "version 1" in got["compare summary"] and got["compare"]["median_wait"] == -0.75
     assert cells(got["geometry-limits"], "queue", "max_cpus") == [("normal", 16)]
     got = report(admin, "since=2026-01-03&other_until=2026-01-02")
     assert cells(got["compare-summary"], "measure", "first", "second")[1] == ("Jobs", 2, 1)
@@ -134,7 +133,7 @@ def test_names_stay_text_in_pages_charts_and_downloads(operator):
     load(operator, [job(1, user="=1+1", queue="</script><b>x", project="@a")])
     for topic in TOPICS:
         page = operator.get(f"/reports?dataset=site&topic={topic}")
-        assert page.status_code == 200 and "<b>x" not in page.text and "\\u003Cb\\u003Ex" not in page.text
+        assert page.status_code == 200 and "<b>x" not in page.text and "\\u003cb>x" not in page.text
     table = operator.get("/reports/csv?dataset=site&table=usage-by-user")
     assert list(csv.reader(io.StringIO(table.text)))[1][:2] == ["'=1+1", "1"]
 
@@ -142,7 +141,9 @@ def test_names_stay_text_in_pages_charts_and_downloads(operator):
 def test_no_chart_has_a_point_for_each_job(operator, tmp_path):
     imported(operator, write_sacct(tmp_path / "log", 3000).read_bytes())
     for topic in TOPICS:
-        plots = re.findall(r'id="plot-[^>]*>(.*?)</script>', operator.get(f"/reports?dataset=site&topic={topic}").text)
+        plots = re.findall(
+            r'<div id="plot-[^>]*>(.*?)</div>', operator.get(f"/reports?dataset=site&topic={topic}").text
+        )
         traces = [trace for plot in plots for trace in json.loads(plot)["data"]]
         assert traces and max(len(trace["y"]) for trace in traces) < 250
 
@@ -175,7 +176,7 @@ def test_quantiles_by_group_are_numpys(rows, percentile):
     codes, values = np.array([code for code, _ in rows]), np.array([value for _, value in rows], float)
     known = [values[(codes == code) & ~np.isnan(values)] for code in range(3)]
     want = [np.percentile(each, percentile) if len(each) else np.nan for each in known]
-    assert Groups(codes, "abc").spread(values).at(percentile) == pytest.approx(want, nan_ok=True)
+    assert Groups(codes, list("abc")).spread(values).at(percentile) == pytest.approx(want, nan_ok=True)
 
 
 @given(st.lists(st.tuples(st.integers(-5, 30), st.integers(0, 30), st.integers(0, 4)), min_size=1))

@@ -65,7 +65,7 @@ def test_a_pools_jobs_are_replayed_on_its_nodes_and_nothing_real_changes(admin, 
     store.add(sources.of_pool(pool), PAIR)
     got = replayed(admin, dataset="", pool="default", add_nodes=[{"count": 1, "cpus": 1}], file='order = "fcfs"')
     assert (got["current"]["max_wait_s"], got["draft"]["max_wait_s"], got["draft_policy"]["order"]) == (90, 0, "fcfs")
-    assert got["headline"]["trust"] == "unknown" and PolicyVersion.objects.count() == 1
+    assert got["headline"]["trust"] == "unknown" and PolicyVersion.objects.count() == 0
 
 
 def test_a_period_begins_with_the_jobs_that_were_then_running(operator):

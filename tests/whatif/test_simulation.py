@@ -25,8 +25,8 @@ def test_ties_go_by_job_number_and_runs_end_at_the_limit():
 
 def test_jobs_that_lack_data_are_counted_by_reason():
     jobs = [job(1), job(2, ran=False), job(3, run_s=0), job(4, cpus=None), job(5, limit=None), job(6, submitted=None)]
-    found = Workload.of(Table.of(jobs))
-    gaps = "never ran", "no run time", "no number of cores", "no time limit", "no submit time"
+    found = Workload.of(Table.of([*jobs, job(7, run_s=None)]))
+    gaps = "never ran", "took no time", "no run time", "no number of cores", "no time limit", "no submit time"
     assert (len(found.jobs), found.left_out) == (1, dict.fromkeys(gaps, 1))
 
 

@@ -12,6 +12,7 @@ import psutil
 
 from gridagent.journal import GRACE_S, Ended
 from gridagent.runner.capture import Capture
+from gridconsole.formats.limits import OUT_OF_TIME
 from gridconsole.formats.quantities import exact_duration_s, format_duration_s
 from gridconsole.protocol import Outcome, Task
 
@@ -21,7 +22,7 @@ _SHELL_CODES = {126: "could not be run", 127: "was not found"}
 
 
 def time_limit_reason(limit_s: int, ran_s: float) -> str:
-    return f"Ended at its time limit of {exact_duration_s(limit_s)}, after running for {format_duration_s(ran_s)}."
+    return f"{OUT_OF_TIME} of {exact_duration_s(limit_s)}, after running for {format_duration_s(ran_s)}."
 
 
 class Execution:

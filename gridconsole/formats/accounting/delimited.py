@@ -37,6 +37,7 @@ class Layout:
     names: list[str]
     separator: str  # Empty if the columns are aligned with spaces.
     padding: str = ""  # What a spreadsheet added to each line, having taken it for the separator.
+    is_spaced: bool = False
     places: list[slice] = field(default_factory=list)
 
 
@@ -45,8 +46,9 @@ def header_of(line: str, kind: Kind) -> Layout | None:
         return None
     for separator in _SEPARATORS:
         padding = line[-1] if line[-1] in _SEPARATORS.replace(separator, "") else ""
-        if kind.is_header(names := [kind.spelling(cell) for cell in line.split(separator)]):
-            return Layout(names, separator, padding)
+        names = [kind.spelling(cell) for cell in line.split(separator)]
+        if kind.is_header(names) and not any(map(str.isdigit, names)):
+            return Layout(names, separator, padding, is_spaced=f"{separator} " in line or f" {separator}" in line)
     return Layout(names, "") if kind.is_header(names := [kind.spelling(word) for word in line.split()]) else None
 
 
@@ -128,15 +130,18 @@ class Table:
     def _row(self, cells: list[str]) -> Row:
         names, separator = self._layout.names, self._layout.separator
         if self._least <= len(cells) <= len(names):
-            return dict(zip(names, cells, strict=False))
+            return self._named(cells)
         cause = f"has {len(cells)} values for {len(names)} columns"
         if len(cells) < len(names):
             raise ValueError(cause)
         cells = self._with_lists_whole(cells) if separator == "," else cells
         for mended in self._mendings(cells):
-            if self._makes_sense(row := dict(zip(names, mended, strict=False))):
+            if self._makes_sense(row := self._named(mended)):
                 return row
         raise ValueError(f"{cause}. A column's name may be missing, or a value may hold the separator")
+
+    def _named(self, cells: list[str]) -> Row:
+        return dict(zip(self._layout.names, map(str.strip, cells) if self._layout.is_spaced else cells, strict=False))
 
     def _mendings(self, cells: list[str]) -> Iterator[list[str]]:
         names, separator = self._layout.names, self._layout.separator or " "
@@ -148,13 +153,13 @@ class Table:
                 yield [*cells[:at], separator.join(cells[at : at + surplus + 1]), *cells[at + surplus + 1 :]]
 
     def _with_lists_whole(self, cells: list[str]) -> list[str]:
-        """Commas also come inside `7_[1,3]` and `cpu=2,node=1`. A key that returns begins the next list."""
+        """Commas also come inside `7_[1,3]` and `cpu=2,node=1`. `billing`, or a key that returns, begins a list."""
         whole: list[list[str]] = []
         keys: set[str] = set()
         depth, surplus = 0, len(cells) - len(self._layout.names)
         for cell in cells:
             key = found[1] if (found := _SETTING.fullmatch(cell)) else None
-            if surplus and (depth > 0 or (key and keys and key not in keys)):
+            if surplus and (depth > 0 or (key and keys and key not in keys and key != "billing")):
                 whole[-1].append(cell)
                 surplus -= 1
             else:

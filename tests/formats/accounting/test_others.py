@@ -14,10 +14,25 @@ from tests.ledger.test_importing import shared
 
 T = 1_700_000_000
 AD = {
-    **{"ClusterId": 7, "ProcId": 2, "Owner": "ann", "JobBatchName": 'a "{b', "AcctGroup": "physics", "JobStatus": 4},
-    **{"QDate": T, "JobStartDate": T + 60, "CompletionDate": T + 900, "ExitCode": 0, "NumJobStarts": 2},
-    **{"RemoteWallClockTime": 700.0, "CumulativeSuspensionTime": 100, "RequestCpus": 4, "RequestGPUs": 2},
-    **{"GPUsAverageUsage": 0.5, "RemoteUserCpu": 30.0, "RemoteSysCpu": 2.0, "GlobalJobId": "ap1#7.2#1"},
+    "ClusterId": 7,
+    "ProcId": 2,
+    "Owner": "ann",
+    "JobBatchName": 'a "{b',
+    "AcctGroup": "physics",
+    "JobStatus": 4,
+    "QDate": T,
+    "JobStartDate": T + 60,
+    "CompletionDate": T + 900,
+    "ExitCode": 0,
+    "NumJobStarts": 2,
+    "RemoteWallClockTime": 700.0,
+    "CumulativeSuspensionTime": 100,
+    "RequestCpus": 4,
+    "RequestGPUs": 2,
+    "GPUsAverageUsage": 0.5,
+    "RemoteUserCpu": 30.0,
+    "RemoteSysCpu": 2.0,
+    "GlobalJobId": "ap1#7.2#1",
 }
 ADS = [AD, AD | {"ProcId": 3, "Stats": {"Files": 1}}]
 QUEUED = (

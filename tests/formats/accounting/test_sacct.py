@@ -3,6 +3,7 @@ import gzip
 import io
 import re
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -18,7 +19,7 @@ JobID|JobName|User|Partition|State|ExitCode|Submit|Start|End|Elapsed|Timelimit|N
 9|fit|ann|gpu|FAILED|3:0|2024-03-13T09:00:05|2024-03-13T10:00:00|2024-03-13T13:00:00|03:00:00|1-00:00:00|4|cpu=2,mem=8G|billing=9,cpu=4,gres/gpu=1,gres/gpu:a100=1,node=1|
 9.0|py|||FAILED|3:0|2024-03-13T10:00:00|2024-03-13T10:00:00|2024-03-13T13:00:00|03:00:00||4||cpu=4,node=1|2048K
 10_[1,3-4%2]|many|bo|cpu|PENDING|0:0|2024-03-04T09:30:00|Unknown|Unknown|00:00:00|00:10:00|1|cpu=1,mem=1G||
-"""  # noqa: E501
+"""
 ROWS = [line.split("|") for line in LOG.splitlines()]
 XDMOD = """jobid jobidraw cluster partition qos account group gid user uid submit eligible start end elapsed exitcode
 state nnodes ncpus reqcpus reqmem reqtres alloctres timelimit nodelist jobname""".split()  # noqa: SIM905
@@ -186,9 +187,9 @@ def test_no_damage_makes_it_crash(place, cut, text):
         assert str(error)
 
 
-def test_the_page_and_the_manual_ask_for_the_same_fields(settings):
+def test_the_page_and_the_manual_ask_for_the_same_fields():
     for name in ("templates/ledger/import.html", "docs/accounting-logs.md"):
-        assert sacct.FIELDS in (settings.BASE_DIR / name).read_text()
+        assert sacct.FIELDS in (Path(__file__).parents[3] / name).read_text()
 
 
 def test_real_dumps():
