@@ -1,4 +1,4 @@
-"""Importing a Slurm log into a real console on SQLite, while it runs jobs: `.venv/bin/python -m benchmarks.history`.
+"""Importing a Slurm log while jobs run, and reporting on it, on SQLite: `.venv/bin/python -m benchmarks.history`.
 
 Each job in the log has a step, so there are two rows for each. Memory is the highest RSS of any of the worker's
 processes, as Linux records it. Run it on an otherwise idle machine. It exits 1 if a target is missed.
@@ -9,9 +9,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import get_args
 
 from benchmarks.findings import Finding, report
 from benchmarks.transfers import peak_mib, run_grid
+from gridconsole.client.accounting import Topic
 from tests.ledger.logs import write_sacct
 from tests.rig import Console, until
 
@@ -48,6 +50,23 @@ def worker_peak_mib(console: Console) -> float:
     return max(peak_mib(each.pid) for each in console.child("launcher worker").children())
 
 
+def report_findings(console: Console) -> Iterator[Finding]:
+    """Each is the whole page, under the slowest of these filters."""
+    filters = "", "&queue=gpu", "&step=day&zone=Europe/Berlin&since=2023-12-01"
+    with console.http() as http:
+        http.get(console.sign_in_link)
+
+        def timed(address: str) -> tuple[float, int]:
+            began = time.perf_counter()
+            size = len(http.get(address).raise_for_status().content)
+            return time.perf_counter() - began, size
+
+        for topic in get_args(Topic):
+            runs = [timed(f"/reports?dataset={DATASET}&topic={topic}{more}") for more in filters]
+            yield Finding(f"  report on {topic} ({max(size for _, size in runs) // 1024} KiB)", max(runs)[0], "s", 2)
+        yield Finding("  `grid report --json`, as a request", timed(f"/api/v1/reports?dataset={DATASET}")[0], "s", 2)
+
+
 def findings() -> Iterator[Finding]:
     with Console() as console:
         log = write_sacct(console.folder / "jobs.sacct", JOBS)
@@ -70,6 +89,7 @@ def findings() -> Iterator[Finding]:
         yield Finding(f"  live starts meanwhile, 99th percentile of {len(waits_ms)}", slow_ms, "ms", 100)
         yield Finding("  the worker's memory", worker_peak_mib(console), "MiB")
         yield Finding(f"  over that for {JOBS:,}", worker_peak_mib(console) / peak, "times", at_most=1.2)
+        yield from report_findings(console)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from gridagent.claim import Claim
 from gridagent.journal import GRACE_S
 from gridagent.platforms import platform
 from gridagent.runner.execution import time_limit_reason
+from gridconsole.formats.limits import OUT_OF_MEMORY
 from gridconsole.formats.quantities import exact_size_mb
 from gridconsole.protocol import Outcome
 
@@ -89,7 +90,7 @@ async def _sample(claims: list[Claim]) -> float:
             continue  # What was measured may already be the next task.
         peak_mb = attempt.peak_memory_mb = max(used_mb[pid], attempt.peak_memory_mb or 0)
         if used_mb[pid] > (limit_mb := claim.setup.work.memory_mb):
-            claim.end(attempt, f"Ended at its memory limit of {exact_size_mb(limit_mb)}; its peak was {peak_mb} MiB.")
+            claim.end(attempt, f"{OUT_OF_MEMORY} of {exact_size_mb(limit_mb)}; its peak was {peak_mb} MiB.")
             processes.kill_all(trees[pid])
     return cost_s
 
