@@ -52,7 +52,7 @@ def effect_of(reaction: Reaction, current: Simulation, changed: Simulation) -> E
         users=len(np.unique(jobs.user.codes[ran])),
         users_losing=len(losers),
         losers=losers[:_LOSERS_NAMED],
-        lost=int((~np.isnan(before) & ~(changed.run_s >= current.run_s)).sum()) + reaction.lost_earlier,
+        lost=int((~np.isnan(before) & ~(changed.run_s >= current.run_s)).sum()) + changed.earlier_dropped(current),
         moved=reaction.moved,
         cut_short=reaction.cut_short,
     )

@@ -19,8 +19,6 @@ class Reaction(NamedTuple):
     moved: int = 0
     cut_short: int = 0
     cautions: tuple[str, ...] = ()
-    homeless: int = 0  # Jobs that no queue would take any more.
-    lost_earlier: int = 0  # The same, of those that came before the period.
 
 
 def reaction_to(change: Adjustment, usage: Usage) -> Reaction:
@@ -78,7 +76,7 @@ def _to_development_limits(change: adjustments.DevelopmentLimits, usage: Usage) 
         "to another queue. A job that asks this one for too much will be refused.",
         *_must_ask(caught),
     )
-    return Reaction(jobs, staying, "development jobs", moved, int(caught.sum()), cautions, int(leaving.sum()))
+    return Reaction(jobs, staying, "development jobs", moved, int(caught.sum()), cautions)
 
 
 def _to_default_time(change: adjustments.DefaultTime, usage: Usage, everyone: Reaction) -> Reaction:

@@ -71,7 +71,7 @@ class _Bench:
     def effect_of(self, change: Adjustment) -> Effect | None:
         """None if the replay was too slow."""
         reaction = reaction_to(change, self.usage)
-        # Those that were there when the part began must keep their load too, or dropping it would pass for a gain.
+        # Those that were there when the part began react too, or they would count as refused.
         before = reaction_to(change, replace(self.usage, jobs=self._workload.earlier))
         workload = replace(self._workload, jobs=reaction.jobs, earlier=before.jobs)
         step = f"Trying on the {self._name} jobs: {change.title}"
@@ -79,7 +79,7 @@ class _Bench:
             changed = self._replays.run(workload, change.applied_to(self.usage.policy), step, self._budget_s)
         except _TooSlow:
             return None
-        return judging.effect_of(reaction._replace(lost_earlier=before.homeless), self.current, changed)
+        return judging.effect_of(reaction, self.current, changed)
 
 
 def _as_placed(jobs: Table, current: Simulation) -> Table:

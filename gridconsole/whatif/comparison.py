@@ -38,7 +38,7 @@ class Comparison:
 
     @property
     def drops_work(self) -> bool:
-        return bool(self.newly_refused.any() or self.newly_cut.any())
+        return bool(self.newly_refused.any() or self.newly_cut.any() or self.draft.earlier_dropped(self.current))
 
     @property
     def dropped_share(self) -> float:
@@ -49,7 +49,10 @@ class Comparison:
     def same_work(self) -> Workload:
         """Only what the draft lets run. Turning jobs away shortens the others' waits under any policy."""
         jobs = replace(self.workload.jobs, run_s=self.draft.run_s)
-        return replace(self.workload, jobs=jobs.take(~np.isnan(self.draft.wait_s)))
+        earlier = replace(self.workload.earlier, run_s=self.draft.earlier_run_s)
+        return replace(
+            self.workload, jobs=jobs.take(~np.isnan(jobs.run_s)), earlier=earlier.take(~np.isnan(earlier.run_s))
+        )
 
     def figures(self, on_same_work: Simulation | None) -> ReplayComparisonOut:
         kept = self.in_both[~np.isnan(self.draft.wait_s)]

@@ -75,6 +75,11 @@ class Simulation:
     utilisation: float  # Of cores, from 0 to 1, between the period's start and its last arrival.
     gpu_utilisation: float | None
     busy: Busy
+    earlier_run_s: Numbers  # For each row of `workload.earlier`, with what it had run by then. NaN if it was refused.
+
+    def earlier_dropped(self, current: "Simulation") -> int:
+        """Of the jobs from before the period, how many run under `current`, and here less or not at all."""
+        return int((~np.isnan(current.earlier_run_s) & ~(self.earlier_run_s >= current.earlier_run_s)).sum())
 
     @property
     def summary(self) -> Summary:
@@ -110,6 +115,7 @@ def simulate(
         utilisation(workload, started, run_s, cores_of(jobs), hardware.cpus),
         utilisation(workload, started, run_s, gpus, hardware.gpus) if hardware.gpus else None,
         Busy(started, run_s, cores_of(jobs), hardware.cpus),
+        run_s[:first] + np.fmax(workload.since - workload.earlier.started, 0),
     )
 
 

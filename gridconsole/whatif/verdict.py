@@ -46,7 +46,11 @@ def _trends(before: ReplayWaitsOut, after: ReplayWaitsOut) -> set[int]:
 def _dropped(comparison: Comparison) -> str:
     counts = {"refuses": int(comparison.newly_refused.sum()), "cuts short": int(comparison.newly_cut.sum())}
     deeds = " and ".join(f"{verb} {counted(count, 'job')}" for verb, count in counts.items() if count)
-    return f"The draft {deeds}, which leaves {share(comparison.dropped_share)} of the core-hours undone."
+    undone = deeds and f"The draft {deeds}, which leaves {share(comparison.dropped_share)} of the core-hours undone."
+    if not (earlier := comparison.draft.earlier_dropped(comparison.current)):
+        return undone
+    subject = f"{undone} It also" if undone else "The draft"
+    return f"{subject} refuses or cuts short {counted(earlier, 'job')} from before the period began."
 
 
 def _for_the_rest(compared: ReplayComparisonOut) -> str:

@@ -75,6 +75,17 @@ def test_a_period_begins_with_the_jobs_that_were_then_running(operator):
     assert "No job of dataset site was submitted" in replayed(operator, since="2027-01-01")["problem"]
 
 
+@pytest.mark.parametrize(
+    "draft", [{"cpus": 1}, {"policy": {"queues": [{"name": "main", "max_time_s": 60}]}}], ids=["too wide", "too long"]
+)
+def test_turning_away_a_job_from_before_the_period_is_no_gain(operator, draft):
+    load(operator, PAIR, cpus=2)
+    got = replayed(operator, since="2026-01-01T00:00:05", **draft)
+    assert [got["compared"][side]["mean_wait_s"] for side in ("current", "same_work", "draft")] == [90, 0, 0]
+    assert got["headline"]["verdict"] == "refuses"
+    assert got["headline"]["summary"].startswith("The draft refuses or cuts short 1 job from before the period began.")
+
+
 def test_it_shows_progress_and_stops_when_it_is_cancelled(operator, monkeypatch):
     load(operator, pairs(990), cpus=2)
     monkeypatch.setattr(chores, "_REPORT_EVERY_S", 0)
