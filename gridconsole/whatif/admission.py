@@ -108,9 +108,13 @@ def _in_queue(request: Request, queue: Queue, follows_default: bool) -> Request:
     return as_admitted(request._replace(time_limit_s=None) if has_default else request, queue)
 
 
+def follows_clock(policy: PolicyDocument) -> bool:
+    return any(each.reads_clock or each.reads & _CLOCK for each in policy.compiled().asked_of_jobs)
+
+
 def _at_any_hour(policy: PolicyDocument) -> PolicyDocument:
     """A job that a node would not start at one hour has only to wait."""
-    if not any(each.reads_clock or each.reads & _CLOCK for each in policy.compiled().asked_of_jobs):
+    if not follows_clock(policy):
         return policy
     groups = [group.model_copy(update={"start": ""}) for group in policy.groups]
     return policy.model_copy(update={"start": "true", "groups": groups})

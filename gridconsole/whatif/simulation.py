@@ -13,7 +13,7 @@ from gridconsole.policy.document import PolicyDocument
 from gridconsole.scheduler.model import Job, Request, Start
 from gridconsole.scheduler.ranges import Range, WaitingTasks
 from gridconsole.scheduler.replay import SLOWDOWN_FLOOR_S, Replay
-from gridconsole.whatif.admission import NEVER_STARTS, Admission, Refused, Wish
+from gridconsole.whatif.admission import NEVER_STARTS, Admission, Refused, Wish, follows_clock
 from gridconsole.whatif.machine import Hardware, Size
 from gridconsole.whatif.workload import Workload, cores_of
 
@@ -21,6 +21,8 @@ OnProgress = Callable[[float], None]  # From 0 to 1. It is called very often, an
 
 _UNSERVED = Refused(NEVER_STARTS, "it would be accepted, but a cap or a rule on the nodes would keep it waiting")
 _UNDECIDED = Request()
+_TICK_S = 900  # Where the policy reads the clock, since its opening hours are no job's arrival or end.
+_TICKING_S = 8 * 86400  # After the last of those. By then every hour of the week has come round.
 
 
 class Summary(NamedTuple):
@@ -144,6 +146,7 @@ class _Replay(Replay):
         self.run_s: list[float] = table.run_s.tolist()
         self.started_at, self.queues = [math.nan] * len(table), [""] * len(table)
         self.refusals: dict[int, Refused] = {}
+        self._follows_clock, self._stirred_at = follows_clock(policy), workload.since
 
     def play(self) -> None:
         for job in self._jobs(list(self._ran_s)):
@@ -159,8 +162,12 @@ class _Replay(Replay):
             yield Job(at, user, _UNDECIDED, WaitingTasks([Range(0, 1)]), submitted_at=submitted)
 
     def _step(self) -> None:
-        self._done += 1
+        self._done, self._stirred_at = self._done + 1, self.now
         self._progress(self._done / (2 * len(self.run_s)))
+
+    def _next_moment(self, arrival: Job | None) -> float:
+        ticks = self._follows_clock and self.now < self._stirred_at + _TICKING_S
+        return min(super()._next_moment(arrival), (self.now // _TICK_S + 1) * _TICK_S if ticks else math.inf)
 
     def arrive(self, job: Job) -> None:
         self._step()

@@ -16,6 +16,18 @@ def test_easy_lets_a_short_job_overtake_and_fcfs_does_not():
     assert replayed(jobs, Hardware.bag(4), order="fcfs").wait_s.tolist() == [0, 99, 198]
 
 
+@pytest.mark.parametrize(
+    ("start", "waits"),
+    [("ClockMin >= 18 * 60", [18 * 3600, 0]), ("ClockDay == 3", [6 * 86400, 6 * 86400 - 19 * 3600])],
+)
+def test_a_job_starts_when_the_policys_hours_begin(start, waits):
+    assert replayed([job(1), job(2, 19 * 3600)], nodes(1, 2), start=start).wait_s.tolist() == waits
+
+
+def test_hours_that_never_come_end_the_replay():
+    assert reasons(replayed([job(1)], nodes(1, 2), start="ClockDay == 9")) == {0: "never starts"}
+
+
 def test_ties_go_by_job_number_and_runs_end_at_the_limit():
     found = replayed([job(10, run_s=7), job(9, run_s=500, limit=60)], Hardware.bag(1))
     assert (found.wait_s.tolist(), found.run_s.tolist(), found.cut_short.any()) == ([0, 60], [60, 7], False)
