@@ -2,7 +2,9 @@
 
 import math
 import re
+import shlex
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Annotated, NamedTuple
 
 from django.db.models import Q
@@ -23,7 +25,6 @@ LEAST_TASKS = 3
 MARGIN = 1.25
 _MINUTES = (1, 2, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 240, 360, 480, 720, 1080)
 _MEGABYTES = (64, 128, 256, 512, 768, 1024, 1536)
-# How agents begin an attempt's reason.
 
 
 class JobSketch(Request):
@@ -65,7 +66,7 @@ def suggest(owner: User, sketch: JobSketch) -> Suggestion:
     rows = alike.filter(Q(completed__gt=0) | Q(failed__gt=0)).values_list(*_Earlier._fields)
     earlier = [_Earlier(*row) for row in rows]
     for likeness, is_like in _likenesses(sketch):
-        used = [each for job in list(filter(is_like, earlier))[:JOBS_USED] for each in _tasks_of(job)]
+        used = [each for job in islice(filter(is_like, earlier), JOBS_USED) for each in _tasks_of(job)]
         if len(used) >= LEAST_TASKS:
             return _covering(used, likeness)
     return Suggestion()
@@ -73,14 +74,29 @@ def suggest(owner: User, sketch: JobSketch) -> Suggestion:
 
 def _likenesses(sketch: JobSketch) -> Iterator[tuple[str, Callable[[_Earlier], bool]]]:
     """The closest first."""
+    text = _text(sketch.command or [], sketch.script or "")
     if summary := summarise(sketch.command or [], sketch.script or ""):
-        yield "this command", lambda job: job.summary == summary
+        yield "this command", lambda job: job.summary == summary and _text_of(job) == text
     if sketch.name:
         yield "this name", lambda job: job.name == sketch.name
     if summary:
-        yield "this command but for its numbers", lambda job: _numberless(job.summary) == _numberless(summary)
+        start, whole = _numberless(summary), _numberless(text)
+        yield (
+            "this command but for its numbers",
+            lambda job: _numberless(job.summary) == start and _numberless(_text_of(job)) == whole,
+        )
     if sketch.name:
         yield "this name but for its numbers", lambda job: _numberless(job.name) == _numberless(sketch.name)
+
+
+def _text_of(job: _Earlier) -> str:
+    """A summary is only the start, which scripts that load the same modules share. Few are read, as they are large."""
+    return _text(*Job.objects.filter(id=job.id).values_list("command", "script").first() or ([], ""))
+
+
+def _text(command: list[str], script: str) -> str:
+    lines = [line for line in map(str.strip, script.splitlines()) if line and not line.startswith("#")]
+    return "\n".join(lines) or shlex.join(command)
 
 
 def _numberless(text: str) -> str:

@@ -44,6 +44,13 @@ def test_the_closest_likeness_with_enough_tasks_counts(ran, alice):
     assert suggested(alice, script="./fit 3", name="sweep-1")[0] == suggested(alice, name="sweep-2")[0] == 8 * 3600
 
 
+def test_scripts_that_only_begin_alike_are_not_the_same_command(ran, alice):
+    modules = "module load compilers\n" * 25
+    ran(60, 100, script=f"{modules}./check"), ran(3000, 100, script=f"{modules}./fit 1")
+    limits = [suggested(alice, script=modules + last)[0] for last in ("./check", "./fit 1", "./fit 2", "./train")]
+    assert limits == [120, 5400, 5400, None]
+
+
 def test_a_limit_that_ended_a_task_is_doubled_until_one_completes_past_it(ran, alice):
     ran(100, 100), ran(3601, 100, time_limit_reason(3600, 3601), time_limit_s=3600)
     assert suggested(alice) == (7200, 128)
