@@ -54,8 +54,10 @@ def _to_short_queue(change: adjustments.ShortQueue, usage: Usage) -> Reaction:
         "A small job that names no queue and gives no time limit will go there too, and be ended at its longest time.",
         *_must_ask(caught),
     )
-    jobs = sent(jobs, rows, change.name_in(usage.policy))
-    return Reaction(jobs, rows, "short, small jobs", int(rows.sum()), int(caught.sum()), cautions)
+    # Where there were no queues, it surely named none. It then competes with the jobs that the queue is for.
+    moved = rows | (is_narrow & usage.gave_no_time & ~caught & (usage.is_pool and not usage.policy.queues))
+    jobs = sent(jobs, moved, change.name_in(usage.policy))
+    return Reaction(jobs, rows, "short, small jobs", int(moved.sum()), int(caught.sum()), cautions)
 
 
 def _to_development_limits(change: adjustments.DevelopmentLimits, usage: Usage) -> Reaction:

@@ -99,7 +99,8 @@ class _Step:
     def _act_on(self, search: Chore) -> None:
         if not search.is_over:
             return
-        before = watching.measure(self._pool, self._now - timedelta(seconds=self._bounds.trial_s), self._now)
+        compared = self._now - timedelta(seconds=self._bounds.trial_s), self._now
+        before = watching.measure(self._pool, *compared, compared)
         chosen, outcome = self._choice(search, before)
         with self._writing():
             self._tuning.search, self._tuning.outcome = None, outcome
@@ -128,7 +129,8 @@ class _Step:
         assert finding.adjustment and finding.effect
         if not self._plan().allows(finding.adjustment):
             return "it is outside the bounds, or was tried before"
-        if finding.effect.cut_short:
+        earlier = (each.effect for each in finding.tried if each.title == finding.title)
+        if any(each and each.cut_short for each in (finding.effect, *earlier)):
             return "it would kill jobs whose owners have not been told to ask for their time"
         unsure = "there was no time to check every waiting job against it"
         return stranding.danger(self._pool, finding.adjustment.applied_to(self._current.document), if_unsure=unsure)
@@ -152,7 +154,8 @@ class _Step:
             with self._writing():
                 end(trial, State.SUPERSEDED, remark, self._now)
             return
-        before, after = Waits(**trial.before), watching.measure(self._pool, trial.started_at, self._now)
+        compared = trial.started_at - (trial.due_at - trial.started_at), trial.started_at
+        before, after = Waits(**trial.before), watching.measure(self._pool, trial.started_at, self._now, compared)
         is_due, has_enough = self._now >= trial.due_at, after.jobs >= watching.LEAST_JOBS
         trial.after, shortens_time = after._asdict(), trial.adjustment.kind in _SHORTEN_TIME
         if worse := trial.worsening or watching.worsening(

@@ -174,8 +174,12 @@ def _part(workload: Workload) -> Part:
 
 def _summary(found: Findings) -> str:
     tried = sum(len(each.tried) for each in (*found.recommendations, *found.rejected))
+    if not tried:
+        return "Nothing is recommended: there was nothing to try."
     if not (count := len(found.recommendations)):
-        return f"Nothing is recommended: {counted(tried, 'setting')} tried, and none held on the later jobs."
+        was_checked = any(each.verdict == "did_not_hold" for each in found.rejected)
+        failing = "held on the later jobs" if was_checked else "was good enough on the earlier jobs"
+        return f"Nothing is recommended: {counted(tried, 'setting')} tried, and none {failing}."
     return (
         f"{counted(count, 'change')} held on the later jobs, of {counted(tried, 'setting')} tried on the earlier ones."
     )

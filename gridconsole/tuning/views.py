@@ -48,8 +48,9 @@ def recommendations(request: HttpRequest, user: User) -> HttpResponse:
     if latest := services.latest_completed(user, source):
         found = services.findings_of(latest)
         context |= {"found": found, "recommended": [shown(each) for each in found.recommendations]}
-        version = source.pool and source.pool.policy_versions.values_list("number", flat=True).first()
-        context["is_stale"] = (version or None) != found.policy_version
+        context["is_stale"] = (
+            source.pool and source.pool.policy_versions.filter(number__gt=found.policy_version).exists()
+        )
     return form.page(request, "tuning/recommendations.html", **context | _SECTION)
 
 

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from django.db.models import Exists, F, OuterRef, Q
 
+from gridconsole.accounts.models import AuditEvent
 from gridconsole.formats.limits import OUT_OF_TIME
 from gridconsole.formats.quantities import format_duration_s
 from gridconsole.formats.text import counted
 from gridconsole.jobs.models import Attempt, Dependency, Job
+from gridconsole.jobs.services import PAST_TENSE
 from gridconsole.pools.models import Pool
 
 LEAST_JOBS = 20
@@ -26,19 +28,28 @@ class Waits(NamedTuple):
     timed_out: int
 
 
-def measure(pool: Pool, since: datetime, until: datetime) -> Waits:
-    """An array counts once, until its first task starts. Jobs that are held, or depend on others, are left out."""
+def measure(pool: Pool, since: datetime, until: datetime, compared: tuple[datetime, datetime]) -> Waits:
+    """An array counts once, until its first task starts. Jobs that are or were held, or depend on others, are left out.
+
+    So are those that waited all through `compared`, the period before the trial: one job that can never run would be
+    the longest wait and most of the mean on both sides, and so hide what the change did.
+    """
     lively = Job.objects.filter(Q(finished_at=None) | Q(finished_at__gte=since), pool=pool, submitted_at__lte=until)
     in_line = (
         lively.filter(Q(started_at=None) | Q(started_at__gte=since), Q(start_after=None) | Q(start_after__lte=until))
         .filter(~Exists(Dependency.objects.filter(job=OuterRef("id"))))
         .exclude(Q(state=Job.State.HELD) | Q(started_at=None, finished_at=None, parked__gte=F("queued")))
     )
-    times = in_line.order_by().values_list("submitted_at", "start_after", "started_at", "finished_at")
+    times = in_line.order_by().values_list("id", "submitted_at", "start_after", "moved_at", "started_at", "finished_at")
+    releases = AuditEvent.objects.filter(kind="job", action=PAST_TENSE["release"], at__gte=since)
+    released = set(releases.order_by().values_list("target", flat=True))
     waits, still_waiting = [], 0
-    for submitted, not_before, started, finished in times.iterator():
+    for job_id, submitted, not_before, moved, started, finished in times.iterator():
+        came = max(submitted, not_before or submitted, moved or submitted)
         left = started or finished  # One that was cancelled in line waited until then.
-        waits.append(max(0.0, (min(left or until, until) - max(submitted, not_before or since, since)).total_seconds()))
+        if str(job_id) in released or (came <= compared[0] and (left is None or left >= compared[1])):
+            continue
+        waits.append(max(0.0, (min(left or until, until) - max(came, since)).total_seconds()))
         still_waiting += left is None or left > until
     failed = Attempt.objects.filter(job=OuterRef("id"), state=Attempt.State.FAILED, ended_at__range=(since, until))
     killed = failed.filter(reason__startswith=OUT_OF_TIME)

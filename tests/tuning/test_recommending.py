@@ -1,5 +1,6 @@
 import pytest
 
+from gridconsole.ledger import sources, store
 from gridconsole.policy import files
 from gridconsole.policy.models import PolicyVersion
 from gridconsole.tuning import judging
@@ -7,6 +8,7 @@ from gridconsole.tuning.findings import Effect
 from tests.accounting.test_reports import load
 from tests.tuning import sites
 from tests.tuning.sites import crowd, searched, set_up
+from tests.whatif.histories import job
 
 
 def of_kind(findings, kind):
@@ -60,6 +62,25 @@ def test_too_little_history_is_said_to_be_so(admin):
     assert "no finished jobs in pool default" in admin.get("/recommendations").text
     assert "too little history" in searched(admin)["summary"]
     assert "too little history" in admin.get("/recommendations").text
+
+
+def test_a_search_is_out_of_date_only_once_the_policy_has_been_saved(admin):
+    searched(admin)
+    assert "has been saved since" not in admin.get("/recommendations").text
+    admin.rest("PATCH", "/pools/default/policy", {"order": "easy"})
+    assert "has been saved since" in admin.get("/recommendations").text
+
+
+def test_changes_that_never_reached_the_later_jobs_are_not_said_to_have_failed_there(admin):
+    load(admin, crowd(every_s=10**6), cpus=8)
+    assert searched(admin, dataset="site")["summary"].endswith("and none was good enough on the earlier jobs.")
+
+
+def test_a_small_job_that_gives_no_time_is_replayed_in_the_short_queue_that_would_get_it(admin, bench):
+    set_up(admin, bench, sites.short_queue)
+    store.add(sources.of_pool(bench.pool), [job(9000 + each, 240_000, run_s=30, limit=None) for each in range(4)])
+    found = of_kind(searched(admin)["recommendations"], "short_queue")["effect"]
+    assert (found["moved"] - found["aimed_jobs"], found["cut_short"], found["lost"]) == (4, 0, 0)
 
 
 def effect(**changes):

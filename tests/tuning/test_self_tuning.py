@@ -4,12 +4,13 @@ import pytest
 from django.utils import timezone
 
 from gridconsole.jobs.models import Job
-from gridconsole.ledger import tasks
+from gridconsole.ledger import sources, store, tasks
 from gridconsole.policy.history import Version
 from gridconsole.tuning import steering
 from gridconsole.tuning.tasks import tune_pools
 from gridconsole.tuning.watching import LEAST_JOBS
 from tests.tuning import sites
+from tests.whatif.histories import job
 
 HOUR = timedelta(hours=1)
 
@@ -94,16 +95,45 @@ def test_a_job_that_starves_counts_before_it_starts(site):
     assert site.trials == [("rolled_back", 2, 3)]
 
 
+def test_a_job_that_was_stuck_already_does_not_hide_worse_waits(site):
+    Job.objects.filter(id=site.admin.submit(cpus=64)).update(submitted_at=site.now - 2 * HOUR)
+    site.allow(kinds=["order"])
+    site.jobs_waited(70)
+    site.step(1)
+    assert site.trials == [("rolled_back", 2, 3)]
+    assert "mean wait rose from 1m to 1m 10s" in site.version.note
+
+
+def test_time_on_hold_or_in_another_pool_is_no_wait_to_compare_with(site):
+    held, moved = site.admin.submit(), site.admin.submit()
+    for action in ("hold", "release"):
+        assert site.admin.rest("POST", f"/jobs/{held}/{action}").status_code == 200
+        site.bench.step()
+    Job.objects.filter(id__in=(held, moved)).update(submitted_at=site.now - HOUR / 2, started_at=site.now)
+    Job.objects.filter(id=moved).update(moved_at=site.now - HOUR / 60)
+    site.allow(kinds=["order"])
+    before = site.bench.pool.trials.get().before
+    assert (before["jobs"], before["mean_wait_s"]) == (LEAST_JOBS + 1, 60)
+
+
+@pytest.mark.parametrize("at", [1000, 240_000], ids=["earlier", "later"])
+def test_it_passes_over_a_queue_that_would_have_killed_a_job(site, at):
+    store.add(sources.of_pool(site.bench.pool), [job(9000, at, run_s=15_000, limit=None)])
+    site.allow(kinds=["short_queue"])
+    assert site.trials == []
+    assert "it would kill jobs" in site.admin.rest("GET", "/pools/default/self-tuning").json()["outcome"]
+
+
 def test_a_rolled_back_queue_is_closed_until_its_jobs_are_done(site):
     site.allow(kinds=["short_queue"])
-    job = site.admin.submit(queue="short")
+    job_id = site.admin.submit(queue="short")
     site.step(0.5)
     assert [(each.name, each.open) for each in site.version.document.queues] == [("normal", True), ("short", False)]
     site.step()
     assert site.version.number == 3
     site.bench.run_to_the_end()
     site.step()
-    assert Job.objects.get(id=job).state == "completed"
+    assert Job.objects.get(id=job_id).state == "completed"
     assert [each.name for each in site.version.document.queues] == ["normal"]
 
 
@@ -113,7 +143,10 @@ def test_a_rolled_back_queue_is_closed_until_its_jobs_are_done(site):
 def test_it_keeps_within_its_bounds(site, bounds):
     site.allow(**bounds)
     assert (site.version.number, site.trials) == (1, [])
-    assert "Nothing is recommended" in site.admin.rest("GET", "/pools/default/self-tuning").json()["outcome"]
+    assert (
+        "Nothing is recommended: there was nothing to try."
+        in site.admin.rest("GET", "/pools/default/self-tuning").json()["outcome"]
+    )
 
 
 def test_an_admins_edit_ends_a_trial_and_is_never_overwritten(site):
