@@ -1,4 +1,4 @@
-"""HTCondor's ads as `-long`, `-json` and `-jsonl` print them. Names are in lower case, and expressions are left out."""
+"""HTCondor's ads as `-long`, `-json` and `-jsonl` print them. Names are in lower case, and an expression is None."""
 
 import re
 from collections.abc import Container, Iterator
@@ -46,7 +46,7 @@ def from_json(lines: Lines, wanted: Container[str]) -> Ads:
                 yield entry
                 continue
             pairs = ((name.lower(), value) for name, value in msgspec.json.decode(entry[1]).items())
-            yield entry[0], {name: value for name, value in pairs if name in wanted and not _is_expression(value)}
+            yield entry[0], {name: None if _is_expression(value) else value for name, value in pairs if name in wanted}
         except (msgspec.DecodeError, RecursionError) as error:
             yield BadRow(entry[0], f"begins a job that is not valid JSON ({error})")
 

@@ -16,6 +16,7 @@ _SLASHED = re.compile(r"(?<![0-9/-])([0-9]{1,2})[/-]([0-9]{1,2})[/-](?:[0-9]{2})
 _SPELT = re.compile(
     r"(.{6,30}?)[ t,-]+([0-9]{1,2}):([0-9]{2})(:[0-9]{2}(?:\.[0-9]+)?)? ?([ap]m)? ?(z|utc|[-+][0-9]{2}:?[0-9]{2})?"
 )
+_EXACT_SERIAL = re.compile(r"(?<![0-9.])[0-9]{5}\.[0-9]{5}|(?:^|[;|\t\"])[0-9]{5},[0-9]{5,}(?:$|[;|\t\"])")
 _SECONDS = {f":{each:02}": each for each in range(60)}
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _NO_SECONDS = "which has no seconds. A spreadsheet may have dropped them: save times as YYYY-MM-DD hh:mm:ss"
@@ -23,6 +24,11 @@ _NO_SECONDS = "which has no seconds. A spreadsheet may have dropped them: save t
 
 def has_slashed_dates(lines: Iterable[str]) -> bool:
     return any(map(_SLASHED.search, lines))
+
+
+def has_exact_serials(lines: Iterable[str]) -> bool:
+    """Whether a spreadsheet's dates kept enough decimals for seconds. If so, `45364.5` is noon and was not rounded."""
+    return any(map(_EXACT_SERIAL.search, lines))
 
 
 def puts_day_first(lines: Iterable[str]) -> bool | None:
@@ -35,8 +41,9 @@ def puts_day_first(lines: Iterable[str]) -> bool | None:
 
 
 class Clock:
-    def __init__(self, zone: str | None, day_first: bool | None = None) -> None:
+    def __init__(self, zone: str | None, day_first: bool | None = None, *, has_exact_serials: bool = False) -> None:
         self._zone, self._day_first = ZoneInfo(zone or "UTC"), day_first
+        self._serial = re.compile("[0-9]{5}(?:[.,][0-9]+)?" if has_exact_serials else "[0-9]{5}[.,][0-9]{5,}")
         self._of_minute = lru_cache(8192)(self._read)
 
     def readings(self, text: str) -> tuple[float, ...]:
@@ -63,7 +70,7 @@ class Clock:
     def _spelt(self, text: str) -> datetime:
         if re.fullmatch("[0-9]{9,10}", text) and int(text) < LAST_MOMENT:
             return datetime.fromtimestamp(int(text), self._zone)
-        if re.fullmatch("[0-9]{5}(?:[.,][0-9]{5,})", text):
+        if self._serial.fullmatch(text):
             return _SPREADSHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
         if not (found := _SPELT.fullmatch(" ".join(text.lower().split()))):
             raise ValueError

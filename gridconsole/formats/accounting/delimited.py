@@ -5,6 +5,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import TypeVar
 
 from gridconsole.formats.accounting.lines import Lines
@@ -15,6 +16,7 @@ Row = dict[str, str]
 _SEPARATORS = "|\t;,"
 _MOST_LINES_IN_A_CELL = 20
 _RULE = re.compile(r"[-=+|:,;\"\s]*")
+_TIME = re.compile(r"[0-9]:[0-9]{2}|[0-9]{5}")  # Every job's row has one, whatever its name or comment mentions.
 _SETTING = re.compile(r"([\w/:.-]+)=\S*")
 
 
@@ -42,7 +44,7 @@ class Layout:
 
 
 def header_of(line: str, kind: Kind) -> Layout | None:
-    if not kind.mark.search(line.lower()):
+    if not kind.mark.search(line.lower()) or _TIME.search(line):
         return None
     for separator in _SEPARATORS:
         padding = line[-1] if line[-1] in _SEPARATORS.replace(separator, "") else ""
@@ -78,6 +80,7 @@ class Table:
     def _adopt(self, layout: Layout) -> None:
         self._kind.check(layout.names)
         self._layout, self._has_header = layout, True
+        self._spare: int | None = None
         self._least = max((at + 1 for at, name in enumerate(layout.names) if name in self._kind.essential), default=1)
 
     def __iter__(self) -> Iterator[tuple[int, Row] | BadRow]:
@@ -91,6 +94,8 @@ class Table:
             elif self._has_header:
                 try:
                     yield number, self._row(self._cells(line))
+                except UnreadableLog:  # Met while reading ahead.
+                    raise
                 except ValueError as error:
                     yield BadRow(number, str(error))
 
@@ -130,6 +135,8 @@ class Table:
     def _row(self, cells: list[str]) -> Row:
         names, separator = self._layout.names, self._layout.separator
         if self._least <= len(cells) <= len(names):
+            if len(cells) == len(names):
+                self._spare = 0
             return self._named(cells)
         cause = f"has {len(cells)} values for {len(names)} columns"
         if len(cells) < len(names):
@@ -145,12 +152,26 @@ class Table:
 
     def _mendings(self, cells: list[str]) -> Iterator[list[str]]:
         names, separator = self._layout.names, self._layout.separator or " "
-        if not any(cells[len(names) :]):
+        # A separator in a name also leaves an empty cell over, if the row ends in one. Other rows tell the two apart.
+        spare = self._spare_cells(len(cells) - len(names))
+        if spare and not any(cells[-spare:]):
+            cells = cells[:-spare]
+        if not (surplus := len(cells) - len(names)):
             yield cells
-        surplus = len(cells) - len(names)
         for at, name in enumerate(names):
             if name in self._kind.free_text:
                 yield [*cells[:at], separator.join(cells[at : at + surplus + 1]), *cells[at + surplus + 1 :]]
+        if not any(cells[len(names) :]):
+            yield cells
+
+    def _spare_cells(self, surplus: int) -> int:
+        """How many more than the columns every row has, as those of `sacct -p` do under a header that was typed."""
+        if self._spare is None:
+            self._ahead.extend(islice(self._lines, _MOST_LINES_IN_A_CELL))
+            widths = (line.count(self._layout.separator) + 1 for _, line in self._ahead if _TIME.search(line))
+            surpluses = (width - len(self._layout.names) for width in widths)
+            self._spare = min((each for each in surpluses if each >= 0), default=surplus)
+        return min(self._spare, surplus)
 
     def _with_lists_whole(self, cells: list[str]) -> list[str]:
         """Commas also come inside `7_[1,3]` and `cpu=2,node=1`. `billing`, or a key that returns, begins a list."""

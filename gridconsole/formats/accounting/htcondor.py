@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gridconsole.formats.accounting import ads
 from gridconsole.formats.accounting.lines import Lines
-from gridconsole.formats.accounting.records import LAST_MOMENT, UNFINISHED, BadRow, Log, Outcome, Record
+from gridconsole.formats.accounting.records import LAST_MOMENT, UNFINISHED, BadRow, Log, Outcome, Record, check_run_time
 from gridconsole.formats.accounting.values import LARGEST
 
 _WANTED = frozenset(
@@ -66,6 +66,8 @@ class _Job:
             self._number("requestmemory", "memoryprovisioned"),
             self._number("gpusprovisioned", "requestgpus"),
         )
+        if gpus is None and cpus is not None and "requestgpus" not in self._ad:  # Few ads mention GPUs at all.
+            gpus = 0
         started, starts = self._moment("jobstartdate", "jobcurrentstartdate"), self._count("numjobstarts")
         record = Record(
             job=str(cluster),
@@ -76,7 +78,7 @@ class _Job:
             time_limit_s=self._number("allowedexecuteduration", "allowedjobduration", "maxruntime") or None,
             requested_cpus=cpus and cpus * hosts,
             nodes=hosts,
-            gpus=(None if cpus is None else 0) if gpus is None else gpus * hosts,  # Few ads mention GPUs at all.
+            gpus=gpus and gpus * hosts,
             memory_mb=memory * hosts if memory else None,
             attempts=starts or 1,
             pool=self._text("globaljobid").partition("#")[0],
@@ -109,6 +111,7 @@ class _Job:
         record.cpus = cpus and cpus * hosts
         if (wall := self._number("remotewallclocktime")) is not None and (wall or record.outcome not in UNFINISHED):
             record.run_s = max(0, wall - (self._number("cumulativesuspensiontime") or 0))
+        check_run_time(record.run_s, record.submitted, record.ended)
         if (user := self._number("cumulativeremoteusercpu", "remoteusercpu")) is not None:
             record.cpu_s = user + (self._number("cumulativeremotesyscpu", "remotesyscpu") or 0)
         resident_kb = self._number("residentsetsize_raw", "residentsetsize")

@@ -7,7 +7,7 @@ from typing import Any
 from gridconsole.formats.accounting import delimited, values
 from gridconsole.formats.accounting.clock import Clock
 from gridconsole.formats.accounting.lines import Lines
-from gridconsole.formats.accounting.records import BadRow, Log, Outcome, Record, UnreadableLog
+from gridconsole.formats.accounting.records import BadRow, Log, Outcome, Record, UnreadableLog, check_run_time
 from gridconsole.formats.accounting.spreadsheet import unguarded
 from gridconsole.formats.accounting.writing import CSV_COLUMNS, MOMENTS
 
@@ -49,6 +49,8 @@ def read(lines: Lines, clock: Clock) -> Log:
         known: dict[str, Any] = {name: value for name, value in found.items() if value is not None}
         if known.keys().isdisjoint(MOMENTS):
             raise ValueError("has no submit, start or end time")
+        # Not against its end, since a log that was exported may have had a start before its submission.
+        check_run_time(known.get("run_s"), known.get("started") or known.get("submitted"), None)
         known.setdefault("ran", "started" in known or "run_s" in known)
         return Record(**known)
 

@@ -8,7 +8,7 @@ from functools import partial
 from gridconsole.formats.accounting import values
 from gridconsole.formats.accounting.delimited import Row, read_cell
 from gridconsole.formats.accounting.lines import Lines
-from gridconsole.formats.accounting.records import LAST_MOMENT, BadRow, Log, Outcome, Record
+from gridconsole.formats.accounting.records import LAST_MOMENT, BadRow, Log, Outcome, Record, check_run_time
 
 _EVENT = re.compile(r"\s*[0-9][0-9/.-]{5,9} [0-9:]{4,8};([A-Za-z]);([^;]*);(.*)")
 _SETTING = re.compile(r"""(?<!\S)([^\s=]+)=(?:"([^"]*)"|'([^']*)'|(\S*))""")
@@ -134,6 +134,7 @@ def _add_usage(record: Record, row: Row) -> None:
     record.run_s = cell("resources_used.walltime", _span_s)
     if record.run_s is None and record.started and record.ended:
         record.run_s = max(0, record.ended - record.started)
+    check_run_time(record.run_s, record.submitted, record.ended)
     record.cpu_s = cell("resources_used.cput", _span_s)
     record.peak_memory_mb = cell("resources_used.mem", values.size_mb) or None
     record.exit_code = cell("exit_status", values.signed)

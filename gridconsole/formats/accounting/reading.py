@@ -44,10 +44,11 @@ def read_log(
         day_first = clock.puts_day_first(line for _, line in lines)
         file.seek(0)
         lines = numbered_lines(file)
+    times = clock.Clock(zone, day_first, has_exact_serials=clock.has_exact_serials(texts))
     if format == "csv":
-        return own_csv.read(lines, clock.Clock(zone, day_first))
+        return own_csv.read(lines, times)
     layout = delimited.layout_for(columns, texts) if columns and format != seen else None
-    return sacct.read(lines, clock.Clock(zone, day_first), layout)
+    return sacct.read(lines, times, layout, iter(head))
 
 
 def _head(lines: Lines) -> list[tuple[int, str]]:

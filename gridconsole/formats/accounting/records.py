@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 LAST_MOMENT = 2**33
+_CLOCKS_AGREE_TO_S = 86400
 
 
 class Outcome(IntEnum):
@@ -66,6 +67,12 @@ class Record(Struct, gc=False):
     project: str = ""
     user: str = ""
     name: str = ""
+
+
+def check_run_time(run_s: float | None, since: float | None, until: float | None) -> None:
+    """Schedulers now and then log a negative time as a huge one, which would outweigh every other job."""
+    if run_s and run_s > (until or LAST_MOMENT) - (since or 0) + _CLOCKS_AGREE_TO_S:
+        raise ValueError(f"has a run time of {run_s / 86400:,.0f} days, which is more than its dates allow")
 
 
 class BadRow(NamedTuple):

@@ -23,7 +23,8 @@ MAX_TASKS = 4_000_001  # The most that Slurm allows in an array.
 _IDS, _TIMES = ("jobid", "jobidraw"), ("submit", "start", "end")
 _FREE_TEXT = ("jobname", "submitline", "comment", "constraints", "workdir", "admincomment", "systemcomment", "extra")
 _ESSENTIAL = (*_IDS, *_TIMES, "state", "elapsed", "ncpus", "alloccpus")
-_ONLY_JOBS_HAVE = ("user", "partition", "timelimit")
+_EVERY_JOB_HAS = ("partition", "timelimit")  # A job whose account is gone may have no user.
+_ONLY_JOBS_HAVE = ("user", *_EVERY_JOB_HAS)
 _ID = re.compile(r"([0-9]{1,12}(?:\+[0-9]{1,6})?)(?:_([0-9]{1,10})|_\[([-0-9,:]+)(?:%[0-9]+)?\])?([.,][\w+.-]+)?")
 
 
@@ -48,16 +49,20 @@ def is_header(names: Sequence[str]) -> bool:
 KIND = delimited.Kind(re.compile("job[ _-]?id"), is_header, _check, _ESSENTIAL, _FREE_TEXT)
 
 
-def read(lines: Lines, clock: Clock, layout: Layout | None = None) -> Log:
+def read(lines: Lines, clock: Clock, layout: Layout | None, head: Lines) -> Log:
+    """`head` is a copy of the first lines."""
+
     def makes_sense(row: Row) -> bool:
         with suppress(ValueError):
             return bool(_identity(row) and job_record(row, clock))
         return False
 
-    return Log("sacct", _entries(delimited.Table(lines, KIND, layout, makes_sense), clock))
+    first_rows = [entry[1] for entry in delimited.Table(head, KIND, layout) if not isinstance(entry, BadRow)]
+    filled = [name for name in _EVERY_JOB_HAS if any(row.get(name) for row in first_rows)]
+    return Log("sacct", _entries(delimited.Table(lines, KIND, layout, makes_sense), clock, filled))
 
 
-def _entries(table: delimited.Table, clock: Clock) -> Iterator[Record | BadRow]:
+def _entries(table: delimited.Table, clock: Clock, filled: Sequence[str]) -> Iterator[Record | BadRow]:
     """A job is held back until its steps have gone by."""
     held: tuple[_Id, Row, Record] | None = None
     for entry in table:
@@ -68,7 +73,7 @@ def _entries(table: delimited.Table, clock: Clock) -> Iterator[Record | BadRow]:
         try:
             identity = _identity(row)
             is_of_held = held is not None and identity[:3] == held[0][:3]
-            if identity.step or (held and is_of_held and _is_step_zero(row, held[1])):
+            if identity.step or _is_stray_step(row, filled) or (held and is_of_held and _is_step_zero(row, held[1])):
                 if held and is_of_held and held[2].ran:
                     add_step(held[2], row)
                 continue
@@ -101,6 +106,11 @@ def _identity(row: Row) -> _Id:
     if text.endswith(("+", "...]", "...")):
         raise ValueError(f"the job id {text[:80]!r} is cut short. Use --parsable2, with SLURM_BITSTR_LEN=0 set")
     raise ValueError(f"{text[:60]!r} is not a job id")
+
+
+def _is_stray_step(row: Row, filled: Sequence[str]) -> bool:
+    """One that has lost both its `.0` and its place. `filled` are the columns that this file's jobs fill."""
+    return not any(map(row.get, _ONLY_JOBS_HAVE)) and any(name in row for name in filled)
 
 
 def _is_step_zero(row: Row, job: Row) -> bool:

@@ -8,7 +8,7 @@ from itertools import product
 from gridconsole.formats.accounting import tres, values
 from gridconsole.formats.accounting.clock import Clock
 from gridconsole.formats.accounting.delimited import Row, T, read_cell
-from gridconsole.formats.accounting.records import UNFINISHED, Outcome, Record
+from gridconsole.formats.accounting.records import UNFINISHED, Outcome, Record, check_run_time
 
 _BLANKS = {"", "unknown", "none", "n/a", "na", "null", "nan", "-", "invalid", "unlimited", "partition_limit"}
 _STATES = {
@@ -98,6 +98,9 @@ def _add_times(record: Record, row: Row, clock: Clock) -> None:
     if submitted is None and started is None and ended is None:
         raise ValueError("has no submit, start or end time")
     record.submitted, record.eligible, record.ended = submitted, eligibles[0], ended
+    if record.outcome is Outcome.UNKNOWN and row.get("end", "").strip().lower() == "unknown":
+        is_waiting = started is None and not elapsed
+        record.outcome = Outcome.PENDING if is_waiting else Outcome.RUNNING
     if record.outcome in UNFINISHED:
         record.ended = None
     record.ran = _ran(record.outcome, row, started, ended, elapsed)
@@ -107,6 +110,7 @@ def _add_times(record: Record, row: Row, clock: Clock) -> None:
         if ended < started:
             raise ValueError("ends before it starts")
         elapsed = max(0, ended - started - suspended) if elapsed is None else elapsed
+    check_run_time(elapsed, started or submitted, ended)
     # With --truncate, or after a requeue, sacct may print a start that is before the submission.
     record.started, record.run_s = started if started is None else max(started, submitted or 0), elapsed
 
@@ -128,7 +132,8 @@ def _ran(outcome: Outcome, row: Row, started: float | None, ended: float | None,
         return False
     # Slurm before 22.05 gives a job that was cancelled while it waited a start that equals its end.
     took_no_time = elapsed == 0 if started is None or ended is None else started == ended
-    return bool(nodes) or not (took_no_time and outcome in (Outcome.CANCELLED, Outcome.TIMEOUT))
+    was_refused = outcome is Outcome.FAILED and row.get("alloctres") == ""
+    return bool(nodes) or not (took_no_time and (was_refused or outcome in (Outcome.CANCELLED, Outcome.TIMEOUT)))
 
 
 def _add_resources(record: Record, row: Row) -> None:

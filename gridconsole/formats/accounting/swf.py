@@ -11,7 +11,7 @@ from gridconsole.formats.accounting.values import LARGEST
 
 _FIELDS = 18
 _MOST_REMEMBERED = 100_000
-_COMMENT = re.compile(r";\s*(\w+)\s*:\s*(\S+)\s*(\S*)")
+_COMMENT = re.compile(r";\s*(\w+)\s*:\s*(\S+)\s*(.{0,100})")
 _NUMBERS = re.compile(rf"\s*(?:-?[0-9.]+[\s,]+){{{_FIELDS - 1}}}-?[0-9.]+[\s,]*")
 _TO_BE_CONTINUED, _PARTS = 2, (2, 3, 4)
 _OUTCOMES: dict[float, Outcome] = {

@@ -151,3 +151,42 @@ def test_exported_csv_reads_back_even_with_other_headings():
 def test_a_file_that_is_no_log_is_refused_with_the_cause(data, cause):
     with pytest.raises(UnreadableLog, match=cause):
         entries(data)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pbs(f"E;1.s;{RAN} resources_used.walltime={T}"),
+        long(AD | {"RemoteWallClockTime": T}),
+        long(AD | {"JobStatus": 2, "RemoteWallClockTime": 1e14}),
+        "job,outcome,submitted,run_s\n1,completed,2024-03-01T10:00:00Z,1e14\n",
+        "JobID|State|Start|Elapsed\n1|RUNNING|2024-03-01T10:00:00|999999999:00:00\n",
+        "JobID|Start|End|Elapsed\n1|2024-03-01T10:00:00|2024-03-01T10:00:00|49710-06:28:06\n",
+    ],
+)
+def test_a_run_time_that_cannot_be_true_is_listed_and_not_charged(text):
+    (row,) = bad_rows(text)
+    assert "run time" in row.cause
+
+
+@pytest.mark.parametrize(
+    ("text", "gpus"),
+    [
+        (long(AD).replace("RequestGPUs = 2", "RequestGPUs = ifThenElse(x, 1, 2)"), None),
+        (json.dumps(AD | {"RequestGPUs": "/Expr(ifThenElse(x, 1, 2))/"}), None),
+        (long(AD).replace("RequestGPUs = 2\n", ""), 0),
+    ],
+)
+def test_gpus_that_an_expression_asks_for_are_unknown(text, gpus):
+    assert [each.gpus for each in records(text)] == [gpus]
+
+
+def test_a_traces_queues_stay_apart_when_their_names_begin_alike():
+    header = "; Version: 2.2\n; Queue: 1 batch short\n; Queue: 2 batch long  \n"
+    jobs = "".join(f"{each} 0 0 9 1 -1 -1 1 9 -1 1 1 1 1 {each} -1 -1 -1\n" for each in (1, 2))
+    assert [each.queue for each in records(header + jobs)] == ["batch short", "batch long"]
+
+
+def test_a_name_that_lists_the_columns_is_no_header_of_exported_csv():
+    jobs = [Record("1", submitted=T, name="a,job,outcome,submitted,b"), Record("2", submitted=T)]
+    assert records("".join(csv_lines(jobs))) == jobs

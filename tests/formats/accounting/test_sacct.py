@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gridconsole.formats.accounting import sacct
+from gridconsole.formats.accounting import delimited, sacct
 from gridconsole.formats.accounting.records import Outcome, UnreadableLog
 from tests.formats.accounting.logs import at, bad_rows, entries, records
 from tests.ledger.test_importing import shared
@@ -158,6 +158,7 @@ def test_a_name_may_hold_anything(name):
         ({"State": "CANCELLED by 7", "End": "2024-03-01T10:05:00"}, {"ran": False, "started": None, "run_s": None}),
         ({"State": "CANCELLED", "End": "2024-03-01T10:05:00", "NodeList": "n1"}, {"ran": True, "run_s": 0}),
         ({"State": "FAILED", "End": "2024-03-01T10:05:00", "ExitCode": "0:11"}, {"ran": True, "exit_code": 139}),
+        ({"State": "FAILED", "End": "2024-03-01T10:05:00", "AllocTRES": ""}, {"ran": False, "started": None}),
         ({"State": "RUNNING", "End": "Unknown", "ExitCode": "0:0"}, {"run_s": None, "exit_code": None}),
     ],
 )
@@ -203,3 +204,47 @@ def test_real_dumps():
     assert Counter(each.ran for each in found) == {True: 11285, False: 419}
     with pytest.raises(UnreadableLog, match=r"no Submit, Start or End column.*--format JobID"):
         entries(shared("accounting/sacct-default.txt"))
+
+
+def test_a_step_that_lost_its_suffix_is_no_job_wherever_sorting_puts_it():
+    header, first, step, tasks = LOG.replace("9.0|", "9|").splitlines()
+    for rows in (first, tasks, step), (step, first, tasks):
+        assert Counter(each.job for each in records("\n".join([header, *rows]))) == {"9": 1, "10": 3}
+
+
+def test_jobs_are_not_taken_for_steps_because_a_column_was_emptied():
+    log = "JobID|User|Partition|Submit|Start\n" + "".join(f"{id}|||2024-03-01T10:00:00|Unknown\n" for id in (1, 2))
+    assert [each.job for each in records(log)] == ["1", "2"]
+
+
+@pytest.mark.parametrize("name", ['{"a": 1, "job_id": 2, "user": 3}', "sacct -o Start,JobID,User,State"])
+def test_a_row_that_mentions_columns_is_no_header(name):
+    assert [each.name for each in records(LOG.replace("|fit|", f"|{name}|"))] == [name, *["many"] * 3]
+
+
+@pytest.mark.parametrize("end", ["", "|"])
+@pytest.mark.parametrize("has_header", [True, False])
+def test_a_separator_in_a_name_moves_no_text_into_the_next_column(end, has_header):
+    columns = ["JobID", "Submit", "JobName", "User", "Account", "MaxRSS"]
+    rows = [f"{id}|2024-03-01T10:00:00|{name}|ann|physics|" for id, name in enumerate(["a|b", "c", "d"])]
+    found = records(f"{'|'.join(columns)}\n" * has_header + "".join(f"{line}{end}\n" for line in rows), columns=columns)
+    assert [(each.name, each.user, each.project) for each in found] == [
+        (name, "ann", "physics") for name in ("a|b", "c", "d")
+    ]
+
+
+@pytest.mark.parametrize("point", ".,")
+def test_serial_dates_at_round_times_are_read_if_the_file_kept_its_decimals(point):
+    log = "JobID;Submit;Start;End\n1;45364;45364.5;45364.5025\n".replace(".", point)
+    assert len(bad_rows(log)) == 1
+    first, _ = records(log + "2;45364.37505787;45364.5;45365\n".replace(".", point))
+    assert (first.submitted, first.started, first.run_s) == (at("2024-03-13T00:00Z"), at("2024-03-13T12:00Z"), 216)
+
+
+def test_a_file_that_turns_out_cut_short_while_reading_ahead_is_refused():
+    def lines():
+        yield from enumerate(["JobID,Submit,JobName", '1,2024-03-01T10:00:00,"open'], 1)
+        raise UnreadableLog("cut short")
+
+    with pytest.raises(UnreadableLog, match="cut short"):
+        list(delimited.Table(lines(), sacct.KIND))
