@@ -147,7 +147,8 @@ class _Import:
             raise Refusal(f"{cause}, so jobs would count twice. Use a new dataset, or logs that all have them.")
 
     def _settle_home_cluster(self, batch: list[Record]) -> None:
-        if not self._source.home_cluster and (named := Counter(each.pool for each in batch if each.pool)):
+        names = (each.pool for each in batch if each.pool and "\0" not in each.pool)  # PostgreSQL stores no NUL.
+        if not self._source.home_cluster and (named := Counter(names)):
             Source.objects.filter(id=self._source.id, home_cluster="").update(home_cluster=named.most_common(1)[0][0])
             self._source.refresh_from_db(fields=["home_cluster"])
 

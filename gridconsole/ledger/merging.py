@@ -8,12 +8,13 @@ import numpy as np
 from gridconsole.formats.accounting.records import UNFINISHED, Outcome
 from gridconsole.ledger.table import LABELS, MEASURES, Labels, Numbers, Table
 
+_REPEATED_S = 3600
 _GROWING = ("ended", "run_s", "cpu_s", "units", "exit_code")  # What was true of a running job is not of a finished one.
 
 
 def merged(table: Table) -> Table:
     """In stored order. Of rows about one attempt the most advanced counts, and then the last; others fill its gaps."""
-    filed, started = table.filed, _starts(table)
+    filed, started = table.filed, _settled(table, _starts(table))
     is_finished = ~np.isin(table.outcome, UNFINISHED)
     advance = np.where(is_finished, np.inf, np.nan_to_num(table.run_s))
     order = np.lexsort((table.outcome != Outcome.UNKNOWN, advance, started, table.key, filed))
@@ -45,6 +46,19 @@ def _starts(table: Table) -> Numbers:
     for row in np.flatnonzero(is_vague).tolist():
         started[row] = by_end.get((places[row], ends[row]), latest.get(places[row], np.inf))
     return started
+
+
+def _settled(table: Table, started: Numbers) -> Numbers:
+    """A start in the hour that comes twice is read as the first until the job has ended, and may be the second."""
+    is_running = table.outcome == Outcome.RUNNING
+    if not is_running.any():
+        return started
+    places, ends = table.places(), np.flatnonzero(~is_running & np.isin(table.key, table.key[is_running])).tolist()
+    known, settled = {(places[row], started[row]) for row in ends}, started.copy()
+    for row in np.flatnonzero(is_running).tolist():
+        if (places[row], started[row] + _REPEATED_S) in known:
+            settled[row] += _REPEATED_S
+    return settled
 
 
 def _filled(table: Table, last_of: Numbers, is_as_advanced: Numbers) -> Table:

@@ -141,7 +141,8 @@ class Table:
 
     @property
     def wait_s(self) -> Numbers:
-        return self.started - self.submitted
+        """Two machines' clocks may put a start just before its submission."""
+        return np.maximum(self.started - self.submitted, 0)
 
     @property
     def filed(self) -> Numbers:

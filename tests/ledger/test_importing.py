@@ -212,3 +212,25 @@ def test_a_published_trace_gives_its_known_figures_with_its_own_zone_and_size(op
     jobs = store.read([source := sources.named("site")]).jobs
     assert np.nanpercentile(jobs.wait_s, range(0, 101, 10)) == pytest.approx(wanted["wait"]["deciles"])
     assert source.cpus == 100
+
+
+def test_a_job_seen_running_in_the_repeated_hour_is_charged_once(operator):
+    times = "2024-10-27T01:00:00|2024-10-27T02:30:00"
+    dumps = (
+        sacct(f"1|alpha|ann|RUNNING|{times}|Unknown|02:00:00|4"),
+        sacct(f"1|alpha|ann|COMPLETED|{times}|2024-10-27T07:30:00|05:00:00|4"),
+    )
+    for name, order in ("a", dumps), ("b", dumps[::-1]):
+        assert [imported(operator, each, name, zone="Europe/Berlin")["problem"] for each in order] == ["", ""]
+        assert totals(name) == {"outcomes": {"completed": 1}, "attempts": 1, "core_minutes": 1200, "wait_minutes": 150}
+
+
+def test_an_older_dump_without_states_does_not_undo_a_newer_one(operator):
+    for each in DONE, row(1, "RUNNING", "10:00", "10:05", None, 9), row(1, "PENDING", "10:00"):
+        imported(operator, sacct(each, without=["State"]))
+    assert totals("site") == {"outcomes": {"unknown": 1}, "attempts": 1, "core_minutes": 120, "wait_minutes": 5}
+
+
+def test_a_cluster_whose_name_no_database_column_can_hold_is_imported(operator):
+    assert imported(operator, sacct(DONE, *REQUEUED).replace(b"\n", b"\n" * 200).replace(b"lp", b"\0"))["result"]["new"]
+    assert "\0" not in sources.named("site").home_cluster
