@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from itertools import count
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -64,6 +64,11 @@ class Period(NamedTuple):
 
 def seconds(moment: datetime, zone: ZoneInfo) -> float:
     return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
+
+
+def whole_days(period: Period, zone: ZoneInfo) -> Period:
+    first, last = (datetime.fromtimestamp(at, zone).date() for at in (period.since, period.until - 1))
+    return Period(*(datetime.combine(day, time(), zone).timestamp() for day in (first, last + timedelta(days=1))))
 
 
 def iso(at: float, zone: ZoneInfo) -> str:

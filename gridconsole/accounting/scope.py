@@ -10,7 +10,7 @@ import numpy as np
 
 from gridconsole.accounting.arithmetic import peak
 from gridconsole.accounting.capacity import Resource, online
-from gridconsole.accounting.periods import LATEST, Period
+from gridconsole.accounting.periods import LATEST, Period, whole_days
 from gridconsole.accounting.requests import Filters
 from gridconsole.accounting.runs import Timing
 from gridconsole.accounting.terms import terms_of
@@ -58,6 +58,13 @@ class Scope:
         return Period(math.floor(first), max(math.ceil(last), math.floor(first) + 1)) if 0 < last >= first else None
 
     @cached_property
+    def reach(self) -> Period:
+        """What the history can tell of. A log says nothing of the days before its first job, or after its last."""
+        if not self.span:
+            return Period()
+        return whole_days(self.span, self.zone) if self.dataset else Period(until=self.span.until)
+
+    @cached_property
     def reading(self) -> "Reading":
         return Reading(self, self.period)
 
@@ -103,7 +110,7 @@ class Reading:
         self.history: History = store.read(scope.sources, *period.ends)
         names = GROUPINGS if scope.dataset else [name for name in GROUPINGS if name != "pool"]
         self._wanted = {name: value for name in names if (value := getattr(scope.filters, name))}
-        self._unnamed = scope.unnamed
+        self._unnamed, self._home = scope.unnamed, scope.dataset.home_cluster if scope.dataset else ""
 
     @cached_property
     def timing(self) -> Timing:
@@ -113,7 +120,10 @@ class Reading:
         mask = np.ones(len(table), bool)
         for grouping, name in self._wanted.items():
             if grouping in groupings:
-                mask &= _named(getattr(table, grouping), "" if name == self._unnamed else name)
+                labels = getattr(table, grouping)
+                if grouping == "pool" and self._home:  # Jobs whose log named no cluster are of the first.
+                    labels = Labels(labels.codes, [each or self._home for each in labels.names])
+                mask &= _named(labels, "" if name == self._unnamed else name)
         return mask
 
     def peak(self, resource: Resource, period: Period) -> float:
@@ -125,6 +135,5 @@ class Reading:
 
 def _named(labels: Labels, wanted: str) -> Numbers:
     """In any letter case, unless that would take in more than the very name."""
-    if wanted in labels.names:
-        return labels.equal_to(wanted)
-    return np.array([name.casefold() == wanted.casefold() for name in labels.names], bool)[labels.codes]
+    spelt = str if wanted in labels.names else str.casefold
+    return np.array([spelt(name) == spelt(wanted) for name in labels.names], bool)[labels.codes]

@@ -20,11 +20,12 @@ class Use(NamedTuple):
     hours: Numbers
     capacity: Numbers
     steps: Steps
+    known_hours: Numbers  # How much of each step the history reaches. NaN if none.
     is_inferred: bool  # Its capacity is the most that jobs held at once.
 
     @property
     def mean_held(self) -> Numbers:
-        return self.hours / self.steps.hours
+        return self.hours / self.known_hours
 
     @property
     def utilisation(self) -> Numbers:
@@ -34,8 +35,8 @@ class Use(NamedTuple):
     @property
     def overall(self) -> float:
         """Over the steps whose capacity is known."""
-        is_known = self.capacity > 0
-        return float(ratio(total(self.hours[is_known]), (self.capacity * self.steps.hours)[is_known].sum()))
+        is_known = self.capacity * self.known_hours > 0
+        return float(ratio(total(self.hours[is_known]), (self.capacity * self.known_hours)[is_known].sum()))
 
 
 class Selection:
@@ -120,5 +121,7 @@ class Selection:
 
     def _use(self, resource: Resource) -> Use:
         scope, edges = self.scope, self.steps.edges
+        known_hours = np.diff(np.clip(edges, *scope.reach)) / 3600
         hours = self.runs.hours_by_step(resource, edges)
-        return Use(hours, scope.capacity(resource, edges), self.steps, scope.is_inferred(resource))
+        hours, known_hours = (np.where(known_hours > 0, each, np.nan) for each in (hours, known_hours))
+        return Use(hours, scope.capacity(resource, edges), self.steps, known_hours, scope.is_inferred(resource))

@@ -185,3 +185,34 @@ def test_usage_in_each_step_is_the_sum_of_overlaps(runs):
     steps = [(0, 7), (7, 8), (8, 25)]
     want = [sum(level * max(0, min(at + s, end) - max(at, begin)) for at, s, level in runs) for begin, end in steps]
     assert Overlaps(starts, starts + lengths, np.array([0.0, 7, 8, 25])).integral(levels) == pytest.approx(want)
+
+
+def test_days_that_a_log_does_not_reach_are_unknown_and_not_idle(operator):
+    load(operator, [job(1, 0, 2 * DAY, 2, None, gpus=1)], cpus=4, gpus=2)
+    got = report(operator, "dataset=site&since=2025-12-31&until=2026-01-05&step=day&split=2026-01-02")
+    assert cells(got["usage-over-time"], "core_hours", "utilisation") == [
+        (None, None),
+        *[(48, 0.5)] * 2,
+        *[(None, None)] * 2,
+    ]
+    assert [each["free_gpu_hours"] for each in got["waste-idle-gpus"]] == [None, 24, 24, None, None]
+    assert ("Core-hours a day", 48, 48) in cells(got["compare-summary"], "measure", "first", "second")
+    got = report(operator, "dataset=site&since=2025-01-01&until=2027-01-01&step=year")
+    assert (got["usage"]["utilisation"], got["usage-over-time"][1]["utilisation"]) == (0.5, 0.5)
+    assert report(operator, "dataset=site&since=2027-01-01&until=2027-02-01")["usage"]["utilisation"] is None
+
+
+def test_jobs_whose_log_named_no_cluster_are_reported_with_the_first_cluster(operator):
+    load(operator, [job(1)])
+    load(operator, [job(2, pool="alpha")])
+    load(operator, [job(3, pool="beta")])
+    assert [report(operator, f"dataset=site&pool={name}")["job_count"] for name in ("alpha", "ALPHA", "beta")] == [
+        2,
+        2,
+        1,
+    ]
+
+
+def test_clocks_that_disagree_make_no_wait_negative(operator):
+    load(operator, [job(1, waited=-30)])
+    assert report(operator)["wait_s"][0] == 0

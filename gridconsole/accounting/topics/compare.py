@@ -24,7 +24,9 @@ _FEW_JOBS = 100
 
 
 def _days(side: Selection) -> float:
-    return (side.extent.until - side.extent.since) / DAY if side.extent else np.nan
+    """Those that the history reaches."""
+    since, until = np.clip(side.extent or (0, 0), *side.scope.reach)
+    return float(until - since) / DAY or np.nan
 
 
 _ROWS: dict[str, tuple[Unit, Callable[[Selection], float]]] = {

@@ -155,12 +155,12 @@ def _idle_gpus(chosen: Selection) -> Figure:
         Column("from", "From", "time"): np.array(use.steps.names, object),
         Column("held", "Held by jobs", "number"): use.mean_held,
         Column("free", "Held by none", "number"): free,
-        Column("free_gpu_hours", "GPU-hours held by none", "number"): free * use.steps.hours,
+        Column("free_gpu_hours", "GPU-hours held by none", "number"): free * use.known_hours,
     }
     if is_narrowed:
         note = "Other jobs may have held the rest. Clear the queue, project and user to see the GPUs that none held."
     elif known_in(free):
-        note = f"{said(total(free * use.steps.hours))} GPU-hours went by with no job on them."
+        note = f"{said(total(free * use.known_hours))} GPU-hours went by with no job on them."
         note += " That takes the most that jobs held at once to be all that there were." * use.is_inferred
     else:
         note = "It is not known how many GPUs there were, or how many jobs held."
