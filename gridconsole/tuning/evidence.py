@@ -106,7 +106,8 @@ def _default_time(usage: Usage) -> Lead:
         f"Half of them ran for at most {format_duration_s(np.median(run_s))}, "
         f"and 99% for at most {format_duration_s(nearly_all_s)}.",
     ]
-    times_s = _round_times(1.2 * nearly_all_s, default_s)
+    if not (times_s := _round_times(1.2 * nearly_all_s, default_s)):
+        return Lead([f"The jobs that take the default time of queue {queue.name} need too much of it to lower it."])
     return Lead(evidence, [adjustments.DefaultTime(queue=queue, default_time_s=each) for each in times_s])
 
 

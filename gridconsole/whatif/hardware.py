@@ -54,6 +54,8 @@ def _groups(
     spread = np.where(ran.nodes > 0, ran.nodes, np.inf)
     size = max(math.ceil(cpus / nodes) if nodes else 0, math.ceil((cores / spread).max()))
     gpus_each = min(gpus, MAX_GPUS, math.ceil((devices / spread).max()))
+    if nodes and gpus_each:  # The stated nodes hold them all, even if no job ever had all of one's.
+        gpus_each = min(MAX_GPUS, max(gpus_each, math.ceil(gpus / nodes)))
     widest = int(np.nanmax(ran.nodes))
     count = nodes or (cpus // size if is_stated else max(math.ceil(cpus / size), widest))
     with_gpus = math.ceil(gpus / gpus_each) if gpus_each else 0

@@ -70,6 +70,8 @@ def caveats(source: Source, workload: Workload, current: Setup, draft: Setup, re
         yield "The pool's nodes are those that it has now."
     if draft.hardware.is_bag and not current.hardware.is_bag:
         yield "The draft's cores are not split among nodes, which by itself shortens waits. To compare, give nodes."
+    if _queue_count(current) != _queue_count(draft):
+        yield "Room is held for the first waiting job of each queue, so more or fewer queues alone moves waits."
     if current.policy.overflow_pool or draft.policy.overflow_pool:
         yield "No job moves to the overflow pool."
     if draft.hardware.is_bag:
@@ -77,6 +79,10 @@ def caveats(source: Source, workload: Workload, current: Setup, draft: Setup, re
     yield "Every node is up throughout: failures, maintenance and bookings are not replayed."
     yield "Jobs' own requirements, priorities and licences are not kept in the history, so they have no effect."
     yield "Jobs arrive when they did and run as long as they did, up to their limit. Real users adapt to a policy."
+
+
+def _queue_count(setup: Setup) -> int:
+    return max(1, len(setup.policy.queues))
 
 
 def _versions_since(pool_id: int, since: float) -> int:

@@ -83,6 +83,12 @@ def test_a_small_job_that_gives_no_time_is_replayed_in_the_short_queue_that_woul
     assert (found["moved"] - found["aimed_jobs"], found["cut_short"], found["lost"]) == (4, 0, 0)
 
 
+def test_a_default_time_that_jobs_need_is_said_to_be_needed(admin):
+    load(admin, [job(each, each * 1000, run_s=900, queue="main") for each in range(400)], cpus=8)
+    (why,) = of_kind(searched(admin, dataset="site")["rejected"], "default_time")["evidence"]
+    assert why == "The jobs that take the default time of queue main need too much of it to lower it."
+
+
 def effect(**changes):
     better, same = {"before": 1000, "after": 500}, {"before": 1000, "after": 1000}
     pairs = {name: same for name in Effect.model_fields if name.endswith(("_s", "slowdown"))}

@@ -86,6 +86,12 @@ def test_turning_away_a_job_from_before_the_period_is_no_gain(operator, draft):
     assert got["headline"]["summary"].startswith("The draft refuses or cuts short 1 job from before the period began.")
 
 
+def test_a_draft_with_fewer_queues_is_told_that_this_alone_moves_waits(operator):
+    load(operator, [*PAIR, job(3, at=20, queue="other")], cpus=2)
+    told = ["fewer queues" in " ".join(replayed(operator, base=base)["caveats"]) for base in ("current", "default")]
+    assert told == [False, True]
+
+
 def test_it_shows_progress_and_stops_when_it_is_cancelled(operator, monkeypatch):
     load(operator, pairs(990), cpus=2)
     monkeypatch.setattr(chores, "_REPORT_EVERY_S", 0)

@@ -177,3 +177,8 @@ def test_a_datasets_policy_is_made_from_its_queues_and_takes_all_its_jobs():
     assert found == [("big_q", 7200, 3600, 8, True), ("dev", 60, None, 1, False)]
     same = replayed(jobs, hardware.inferred(Table.of(jobs)), current=policy, **policy.model_dump())
     assert (same.refusals, same.cut_short.any()) == ({}, False)
+
+
+def test_stated_nodes_hold_the_stated_gpus_though_each_job_took_one():
+    jobs = Table.of([job(1, cpus=2, nodes=1, gpus=1), job(2, cpus=4, nodes=1)])
+    assert hardware.inferred(jobs, cpus=32, nodes=2, gpus=4).in_words() == "2 nodes of 16 cores, 2 GPUs"
