@@ -1,6 +1,7 @@
 """A period's jobs, put through admission and the real scheduler under some policy and hardware."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -147,11 +148,17 @@ class _Replay(Replay):
         self.started_at, self.queues = [math.nan] * len(table), [""] * len(table)
         self.refusals: dict[int, Refused] = {}
         self._follows_clock, self._stirred_at = follows_clock(policy), workload.since
+        # A pass costs as much as there are jobs in line, so those that could not overtake are kept out of it.
+        self._is_single_file = hardware.is_bag and _lets_none_overtake(policy)
+        self._behind: deque[Job] = deque()
+        self._at_head: Job | None = None
 
     def play(self) -> None:
         for job in self._jobs(list(self._ran_s)):
             self.arrive(job)
         self.settle()
+        # One that was running and now has to wait is in line already, perhaps ahead of its turn.
+        self._is_single_file &= len(self.first_starts) + len(self.refusals) == len(self._ran_s)
         for run in self.run(self._jobs([at for at in range(len(self.table)) if at not in self._ran_s])):
             self.started_at[run.job.id] = run.started_at
             self._step()
@@ -181,11 +188,28 @@ class _Replay(Replay):
         if job.id in self._ran_s:
             self._admission.started(job)
             job.request = job.request._replace(time_limit_s=limit_s and max(1, math.ceil(limit_s - ran_s)))
-        super().arrive(job)
+        if self._is_single_file and job.id not in self._ran_s:
+            self._behind.append(job)
+        else:
+            super().arrive(job)
+
+    def settle(self) -> None:
+        super().settle()
+        while self._behind and not (self._at_head and self._at_head.wants_claim):
+            self._at_head = self._behind.popleft()
+            super().arrive(self._at_head)
+            super().settle()
 
     def is_running(self, start: Start, ends_at: float) -> None:
         self._admission.started(start.claim.job)
         super().is_running(start, ends_at)
+
+
+def _lets_none_overtake(policy: PolicyDocument) -> bool:
+    """On one node. Any rule at all may hold one job back and not the next."""
+    queues = {(each.priority, each.max_running_per_user) for each in policy.queues}
+    is_level = len(queues) <= 1 and not any(limit for _, limit in queues)
+    return is_level and policy.model_copy(update={"queues": []}) == PolicyDocument(order="fcfs")
 
 
 def _wishes(jobs: Table, usual_limits: dict[str, int], with_memory: bool) -> list[Wish]:

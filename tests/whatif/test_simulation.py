@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from gridconsole.ledger.table import Table
 from gridconsole.policy.document import PolicyDocument
@@ -8,6 +10,26 @@ from gridconsole.whatif.machine import Hardware, NodeGroup, Size
 from gridconsole.whatif.simulation import simulate
 from gridconsole.whatif.workload import Workload
 from tests.whatif.histories import T0, job, nodes, reasons, replayed
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 60), st.integers(1, 50), st.integers(1, 5), st.integers(0, 2), st.sampled_from("ab"))
+    ),
+    st.integers(0, 30),
+)
+@example([(0, 20, 4, 0, "a"), (0, 2, 4, 0, "a"), (0, 2, 4, 0, "a"), (1, 20, 4, 0, "a"), (5, 2, 4, 0, "a")], 4)
+def test_keeping_jobs_out_of_an_fcfs_pass_changes_no_start(rows, since):
+    jobs = [
+        job(number, at, run_s, cpus, waited=number % 3 * 9, gpus=gpus, queue=name, user=name)
+        for number, (at, run_s, cpus, gpus, name) in enumerate(rows)
+    ]
+    policy = {"order": "fcfs", "queues": [{"name": "a"}, {"name": "b", "max_queued_per_user": 3}]}
+    # Fair share plays no part under fcfs, but any setting turns the short cut off.
+    short, long = (
+        replayed(jobs, Hardware.bag(4, 2), since=T0 + since, **policy, **more) for more in ({}, {"half_life_s": 99})
+    )
+    assert short.wait_s == pytest.approx(long.wait_s, nan_ok=True)
 
 
 def test_easy_lets_a_short_job_overtake_and_fcfs_does_not():
