@@ -25,8 +25,17 @@ async def kill_group(process: asyncio.subprocess.Process) -> None:
     if process.returncode is None:
         with contextlib.suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(process.wait(), _DEATH_PATIENCE_S)
+        try:
+            await _ended(process)
+        except asyncio.CancelledError:
+            # As the agent stops, a duty is cancelled twice: by `asyncio.run`, and then by its own task group.
+            await _ended(process)
+            raise
+
+
+async def _ended(process: asyncio.subprocess.Process) -> None:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(process.wait(), _DEATH_PATIENCE_S)
 
 
 def describe_exit(code: int) -> str:

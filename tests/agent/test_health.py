@@ -1,10 +1,12 @@
 """What a real agent tells the console about its health, and when."""
 
+import asyncio
 import contextlib
 import signal
 
 import psutil
 
+from gridagent.children import kill_group
 from gridconsole.protocol import Benchmark, Check, Close, Outcome, Report, Resync, State
 from tests.agent.scripted_console import assign
 from tests.rig import is_alive, until
@@ -60,6 +62,17 @@ def test_a_fresh_reading_is_sent_before_a_failure_on_a_gpu(scripted, install_gpu
     agent.order(Close(1, []), assign(2, "false", [gpu]))
     assert agent.result(2).outcome is Outcome.FAILED
     assert agent.program.stop() == 0 and "Traceback" not in agent.program.output
+
+
+def test_a_child_is_waited_for_although_its_clean_up_is_cancelled():
+    async def cancelled_while_killing():
+        process = await asyncio.create_subprocess_exec("sleep", "600", start_new_session=True)
+        killing = asyncio.create_task(kill_group(process))
+        asyncio.get_running_loop().call_soon(killing.cancel)
+        await asyncio.wait([killing])
+        return killing.cancelled(), process.returncode
+
+    assert asyncio.run(cancelled_while_killing()) == (True, -signal.SIGKILL)
 
 
 def test_a_tasks_daemon_is_no_outsider_even_to_the_next_agent(scripted, install_gpus, unique, workspace):
