@@ -46,7 +46,6 @@ _PAGES = (
     "users",
     "projects",
     "share",
-    "reports",
     "tokens",
     "audit",
 )
