@@ -119,6 +119,7 @@ class Lines:
     keys: Sequence[str]
     log: bool = False  # Anything under 1 is then drawn at 1.
     cap: float = math.inf  # What is higher runs off the top.
+    colours: Sequence[str] = ()
 
     def plot(self, figure: Figure) -> dict[str, Any]:
         places, name_axis = _name_axis(figure, len(figure.rows))
@@ -127,7 +128,8 @@ class Lines:
             values, trace = _trace(figure, key, len(places))
             heights = [max(1, value) if self.log and value is not None else value for value in values]
             look = {"mode": "lines+markers" if len(places) < 40 else "lines", "marker": {"size": 5}}
-            data.append({**trace, **look, "line": {"color": colour_of(place), "width": 2}, "x": places, "y": heights})
+            line = {"color": self.colours[place] if self.colours else colour_of(place), "width": 2}
+            data.append({**trace, **look, "line": line, "x": places, "y": heights})
         most = max(_most(trace["y"]) for trace in data)
         axis = value_axis(figure.column(self.keys[0]).unit, min(most, self.cap), log=self.log)
         if most > self.cap:

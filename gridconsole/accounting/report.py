@@ -80,5 +80,9 @@ def download(actor: User, query: TableQuery) -> HttpResponseBase:
     figures = {figure.name: figure for figure in subject.section(Selection(scope)).figures}
     if not (figure := figures.get(query.table)):
         raise Refusal({"table": f"must be one of {', '.join(figures)}"})
+    return as_csv(figure, str(scope).replace(" ", "-"))
+
+
+def as_csv(figure: Figure, stem: str) -> HttpResponseBase:
     response = HttpResponse("".join(map(csv_line, [[column.key for column in figure.columns], *figure.rows])))
-    return as_attachment(response, f"{str(scope).replace(' ', '-')}-{figure.name}.csv", "text/csv; charset=utf-8")
+    return as_attachment(response, f"{stem}-{figure.name}.csv", "text/csv; charset=utf-8")

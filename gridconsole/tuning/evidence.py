@@ -197,5 +197,5 @@ def _waited(usage: Usage, rows: Numbers, who: str) -> list[str]:
     rows = rows & ~np.isnan(usage.jobs.wait_s)
     if not rows.any():
         return []
-    wait, run = (format_duration_s(max(0, each[rows].mean())) for each in (usage.jobs.wait_s, usage.jobs.run_s))
+    wait, run = (format_duration_s(each[rows].mean()) for each in (usage.jobs.wait_s, usage.jobs.run_s))
     return [f"{who} waited {wait} on average, to run for {run}."]

@@ -9,7 +9,7 @@ from django.utils import timezone
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
-from gridconsole.ledger import chores, sources
+from gridconsole.ledger import chores
 from gridconsole.ledger.models import Chore, Source
 from gridconsole.policy import history
 from gridconsole.policy.document import PolicyDocument
@@ -22,11 +22,11 @@ from gridconsole.tuning.models import SelfTuning, Trial
 from gridconsole.tuning.requests import Bounds, NewSearch, SearchPlan, Studied, TuningChange
 from gridconsole.tuning.steering import SEARCH
 from gridconsole.ui.refusals import Conflict, NotFound
+from gridconsole.whatif.services import source_named
 
 
 def source_of(actor: User, request: Studied) -> Source:
-    require(actor, Action.STUDY_HISTORY)
-    return sources.dataset(actor, request.dataset) if request.dataset else sources.of_pool(pool_for(request.pool))
+    return source_named(actor, request.dataset, request.pool)
 
 
 @transaction.atomic

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from gridconsole.accounting.charts import Bars
 from gridconsole.accounting.figures import Figure
-from gridconsole.client.accounting import Column, Unit, format_cell
+from gridconsole.client.accounting import Column, Unit
 from gridconsole.tuning.findings import Effect, Finding, Pair
-from gridconsole.whatif.tiles import Tile
-from gridconsole.whatif.verdict import trend
+from gridconsole.whatif.tiles import Tile, judged
 
 _FIFTHS = ("1st fifth", "2nd", "3rd", "4th", "Last")
 _SIDES = Column("current", "Current", "seconds"), Column("changed", "With the change", "seconds")
@@ -30,13 +29,8 @@ def shown(finding: Finding) -> Shown:
         ("Longest wait", effect.max_wait_s, "seconds"),
         ("Mean slowdown", effect.mean_bounded_slowdown, "number"),
     ]
-    tiles = {title: _tile(title, pair, unit) for title, pair, unit in pairs}
+    tiles = {title: judged(title, pair.before, pair.after, unit, pair.change) for title, pair, unit in pairs}
     rows = [(name, each.before, each.after) for name, each in zip(_FIFTHS, effect.periods, strict=True)]
     chart = Bars([each.key for each in _SIDES], upright=True, colours=("--quiet", "--name-0"))
     title, columns = f"Mean wait of {effect.aimed_at}, through the later jobs", (Column("part", "Part"), *_SIDES)
     return Shown(finding, effect, list(tiles.values()), Figure(finding.kind, title, columns, rows, chart))
-
-
-def _tile(title: str, pair: Pair, unit: Unit) -> Tile:
-    moved, amounts = trend(pair.before, pair.after), (format_cell(pair.after, unit), format_cell(pair.before, unit))
-    return Tile(title, *amounts, pair.change, "better" if moved < 0 else "worse" if moved else "")

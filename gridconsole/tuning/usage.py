@@ -7,6 +7,7 @@ import numpy as np
 from gridconsole.jobs.queue_limits import time_limit_in
 from gridconsole.ledger.table import Numbers, Table
 from gridconsole.policy.document import PolicyDocument, Queue
+from gridconsole.whatif.workload import cores_of
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Usage:
 
     @property
     def asked_cpus(self) -> Numbers:
-        return np.where(self.jobs.requested_cpus > 0, self.jobs.requested_cpus, self.jobs.cpus)
+        return cores_of(self.jobs)
 
     @property
     def core_s(self) -> Numbers:

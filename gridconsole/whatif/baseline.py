@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from gridconsole.ledger.models import Source
 from gridconsole.ledger.table import Numbers, Table
-from gridconsole.policy.current import policy_of
 from gridconsole.policy.document import MAX_ENTRIES, PolicyDocument, Queue
 from gridconsole.ui.inputs import MAX_DURATION_S
 from gridconsole.whatif.machine import MAX_CPUS
@@ -14,10 +12,6 @@ _ENOUGH_JOBS = 20
 _DEFAULT_SHARE = 0.25  # Of a queue's jobs, with one limit, for that to be taken as its default.
 _WHOLE_SHARE = 0.95
 _ROUNDED_UP_SHARE = 0.1
-
-
-def of_source(source: Source, jobs: Table) -> PolicyDocument:
-    return policy_of(source.pool_id) if source.pool_id else observed(jobs)
 
 
 def observed(jobs: Table) -> PolicyDocument:

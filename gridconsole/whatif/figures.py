@@ -1,8 +1,6 @@
 """A replay's tables, and how each is drawn."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 from gridconsole.accounting.charts import Bars, Lines
 from gridconsole.accounting.figures import Figure
@@ -10,20 +8,6 @@ from gridconsole.client.accounting import Column
 from gridconsole.ui.refusals import NotFound
 from gridconsole.whatif.breakdowns import MOST_JOBS_LISTED
 from gridconsole.whatif.result import ReplayResultOut, Rows
-
-
-@dataclass(frozen=True)
-class _Runs(Lines):
-    """Each run has one colour throughout the page."""
-
-    colours: Sequence[str] = ()
-
-    def plot(self, figure: Figure) -> dict[str, Any]:
-        drawn = super().plot(figure)
-        for trace, colour in zip(drawn["data"], self.colours, strict=True):
-            trace["line"]["color"] = colour
-        return drawn
-
 
 _CURRENT, _DRAFT, _REAL = "--quiet", "--name-0", "--name-3"
 _JOBS, _REFUSED = Column("jobs", "Jobs", "count"), Column("refused", "Refused", "count")
@@ -39,7 +23,7 @@ _TAILS = (
 _SAVED = Column("saved_s", "Waiting saved", "seconds")
 _AGAINST_REAL = Column("real", "Real", "seconds"), Column("current", "Current, replayed", "seconds")
 _PAIRED = Bars([each.key for each in _MEANS], colours=(_CURRENT, _DRAFT), most=8)
-_BOTH_LINES = _Runs(["current", "draft"], colours=(_CURRENT, _DRAFT))
+_BOTH_LINES = Lines(["current", "draft"], colours=(_CURRENT, _DRAFT))
 
 
 def _by(name: str, title: str, first: str, note: str = "") -> Figure:
@@ -123,14 +107,14 @@ _BLANKS = (
         "Mean wait, real and replayed",
         (_TIME, *_AGAINST_REAL),
         [],
-        _Runs(["real", "current"], colours=(_REAL, _CURRENT)),
+        Lines(["real", "current"], colours=(_REAL, _CURRENT)),
     ),
     Figure(
         "deciles",
         "Deciles of wait, real and replayed",
         (Column("share", "Of jobs", "share"), *_AGAINST_REAL),
         [],
-        _Runs(["real", "current"], log=True, colours=(_REAL, _CURRENT)),
+        Lines(["real", "current"], log=True, colours=(_REAL, _CURRENT)),
     ),
 )
 _WHEN_EMPTY = {"gains": "No user would wait less.", "losses": "No user would wait more, or lose a job."}

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gridconsole.accounting.arithmetic import peak
 from gridconsole.jobs.snapshot import nodes_of
 from gridconsole.ledger.folding import History
 from gridconsole.ledger.models import Source
@@ -71,8 +72,4 @@ def _groups(
 
 
 def _peak(ran: Table, amounts: Numbers) -> int:
-    timed = ~np.isnan(ran.started + ran.run_s) & (amounts > 0)
-    began, held = ran.started[timed], amounts[timed].astype(float)
-    # Ends come first, so that a job which starts as another ends does not overlap it.
-    order = np.argsort(np.concatenate([began + ran.run_s[timed], began]), kind="stable")
-    return int(max(np.cumsum(np.concatenate([-held, held])[order]).max(initial=0), amounts.max(initial=0)))
+    return int(np.fmax(peak(ran.started, ran.started + ran.run_s, amounts), amounts.max(initial=0)))

@@ -30,7 +30,7 @@ def run_of(simulation: Simulation) -> ReplayRunOut:
 
 def real_waits(workload: Workload) -> Numbers:
     """From when each was free to start, as in a replay. NaN where the log does not say."""
-    return np.maximum(workload.jobs.wait_s, 0)
+    return workload.jobs.wait_s
 
 
 def real_run(workload: Workload, cpus: int, gpus: int) -> ReplayRunOut:

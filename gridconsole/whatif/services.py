@@ -2,13 +2,12 @@
 
 from django.db import transaction
 from django.db.models import Exists, F, OuterRef, QuerySet, Sum
-from django.http import HttpResponse, HttpResponseBase
+from django.http import HttpResponseBase
 
+from gridconsole.accounting.report import as_csv
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
-from gridconsole.formats.accounting.spreadsheet import csv_line
-from gridconsole.jobs.download import as_attachment
 from gridconsole.ledger import chores, sources, store
 from gridconsole.ledger.models import Chore, Segment, Source
 from gridconsole.policy import files
@@ -25,7 +24,7 @@ from gridconsole.whatif.workload import MAX_JOBS, check_count
 REPLAY = "replay"  # A kind of chore.
 
 
-def source_named(actor: User, dataset: str, pool: str) -> Source:
+def source_named(actor: User, dataset: str | None, pool: str | None) -> Source:
     require(actor, Action.STUDY_HISTORY)
     return sources.dataset(actor, dataset) if dataset else sources.of_pool(pool_for(pool))
 
@@ -101,5 +100,4 @@ def result_of(chore: Chore) -> ReplayResultOut:
 
 def table(actor: User, replay_id: int, name: str) -> HttpResponseBase:
     figure = figures.named(result_of(find(actor, replay_id)), name)
-    response = HttpResponse("".join(map(csv_line, [[column.key for column in figure.columns], *figure.rows])))
-    return as_attachment(response, f"replay-{replay_id}-{name}.csv", "text/csv; charset=utf-8")
+    return as_csv(figure, f"replay-{replay_id}")

@@ -23,13 +23,18 @@ class Tile(NamedTuple):
     judged: Literal["better", "worse", ""] = ""
 
 
+def judged(title: str, before: float | None, after: float | None, unit: Unit, change_in_words: str) -> Tile:
+    """For a figure that is better when it is lower."""
+    moved, amounts = trend(before, after), (format_cell(after, unit), format_cell(before, unit))
+    return Tile(title, *amounts, change_in_words, "better" if moved < 0 else "worse" if moved else "")
+
+
 def of_result(result: ReplayResultOut) -> list[Tile]:
     tiles = []
     for key, (title, unit) in _WAITS.items():
         before, after = getattr(result.compared.current, key), getattr(result.compared.draft, key)
-        moved, by = trend(before, after), change(before, after)
-        amounts = format_cell(after, unit), format_cell(before, unit), format_cell(by, "change") if by else ""
-        tiles.append(Tile(title, *amounts, "better" if moved < 0 else "worse" if moved else ""))
+        by = change(before, after)
+        tiles.append(judged(title, before, after, unit, format_cell(by, "change") if by else ""))
     for title, key in (("Cores busy", "utilisation"), ("GPUs busy", "gpu_utilisation")):
         if any(shares := [getattr(run, key) for run in (result.draft, result.current)]):
             tiles.append(Tile(title, format_cell(shares[0], "share"), format_cell(shares[1], "share")))
