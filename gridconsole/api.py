@@ -13,6 +13,7 @@ from ninja.parser import Parser
 from gridconsole.accounting import api as accounting
 from gridconsole.accounts import api as accounts
 from gridconsole.alerts import api as alerts
+from gridconsole.bridges import api as bridges
 from gridconsole.elastic import api as elastic
 from gridconsole.health import api as health
 from gridconsole.jobfiles import api as job_files
@@ -72,6 +73,7 @@ for _app in (
     node_actions,
     health,
     elastic,
+    bridges,
     policy,
     bookings,
     reports,

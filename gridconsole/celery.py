@@ -45,6 +45,7 @@ app.conf.beat_schedule = {
     "copy finished jobs": _every(3, "gridconsole.ledger.tasks.copy_finished_jobs", BACKGROUND_QUEUE),
     "look for jobs never copied": _every(3600, "gridconsole.ledger.tasks.look_again_at_all_jobs", BACKGROUND_QUEUE),
     "remove old imports and studies": _every(600, "gridconsole.ledger.tasks.remove_old_chores", BACKGROUND_QUEUE),
+    "remove old bridged jobs": _every(600, "gridconsole.bridges.tasks.remove_old_mirrors", BACKGROUND_QUEUE),
     "let pools tune themselves": _every(30, "gridconsole.tuning.tasks.tune_pools", BACKGROUND_QUEUE),
     "remove what has expired": _every(600, "gridconsole.control.tasks.remove_expired", BACKGROUND_QUEUE),
 }

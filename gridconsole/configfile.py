@@ -16,7 +16,7 @@ from django.conf import settings
 
 from gridconsole.ui.refusals import Refusal
 
-SECTIONS = ("provisioners",)
+SECTIONS = ("provisioners", "pilots")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 log = logging.getLogger(__name__)
 

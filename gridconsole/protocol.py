@@ -18,6 +18,7 @@ BLOBS_PATH = "agent/blobs"
 BUNDLES_PATH = "agent/bundles"
 HANDED_PATH = "agent/handed"
 PACKAGES_PATH = "agent/packages"
+BRIDGE_PATH = "agent/bridge"
 
 HEARTBEAT_S = 5.0
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024

@@ -77,6 +77,7 @@ INSTALLED_APPS = [
     "gridconsole.elastic",
     "gridconsole.alerts",
     "gridconsole.ledger",
+    "gridconsole.bridges",
     "gridconsole.accounting",
     "gridconsole.whatif",
     "gridconsole.tuning",

@@ -25,6 +25,7 @@ urlpatterns = [
     path("", include("gridconsole.upgrades.urls")),
     path("", include("gridconsole.health.urls")),
     path("", include("gridconsole.elastic.urls")),
+    path("", include("gridconsole.bridges.urls")),
     path("", include("gridconsole.accounts.urls")),
     path("", include("gridconsole.reports.urls")),
     path("", include("gridconsole.alerts.urls")),

@@ -10,6 +10,7 @@ from django.test import Client as DjangoClient
 from hypothesis import HealthCheck, settings
 
 from tests.gpu_driver import StandInDriver
+from tests.peers import why_absent
 from tests.rig import Console
 
 settings.register_profile(
@@ -30,6 +31,15 @@ def need():
         return found
 
     return find
+
+
+@pytest.fixture(scope="session")
+def need_peer():
+    def check(kind):
+        if why := why_absent(kind):
+            (pytest.fail if os.environ.get("GRIDCONSOLE_TESTS_NEED_TOOLS") and os.geteuid() == 0 else pytest.skip)(why)
+
+    return check
 
 
 @pytest.fixture(scope="session")

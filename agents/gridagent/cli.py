@@ -7,9 +7,11 @@ import logging
 import os
 import re
 import resource
+import signal
 import socket
 import ssl
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ import platformdirs
 from gridagent import __version__
 from gridagent.attributes import parse_attributes
 from gridagent.checks import DEFAULT_FOLDER
-from gridagent.config import EXIT_REFUSED, Config, Fatal, Refused, Spool
+from gridagent.config import EXIT_REFUSED, BridgeConfig, Config, Fatal, Membership, Refused, Spool
 from gridagent.console import Console
 from gridagent.enrol import enrol
 from gridagent.forkserver import ForkServer
@@ -27,7 +29,7 @@ from gridagent.gpus import offer
 from gridagent.node import Node
 from gridagent.upgrades import rehearsal, succession
 from gridconsole.formats.quantities import parse_size_mb
-from gridconsole.protocol import MAX_GPUS, Gpu
+from gridconsole.protocol import BRIDGE_PATH, MAX_GPUS, Gpu
 
 _TOKEN_FLAG = "--join-token"
 _TOKEN_VARIABLE = "GRID_JOIN_TOKEN"
@@ -56,19 +58,34 @@ def _url(text: str) -> str:
 @click.group()
 @click.version_option(__version__)
 def main() -> None:
-    """Makes this machine a node of a gridconsole pool."""
+    """Makes this machine a node of a gridconsole pool, or a bridge to another scheduler."""
+
+
+_FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
+_token_option = click.option(
+    _TOKEN_FLAG, envvar=_TOKEN_VARIABLE, show_envvar=True, help="Needed only until it has joined."
+)
+_name_option = click.option("--name", default=socket.gethostname(), help="The name to join under.")
+_ca_option = click.option(
+    "--ca-file",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True),
+    envvar="GRID_CA_FILE",
+    show_envvar=True,
+    help="Trust this authority or certificate for the console.",
+)
+_quiet_option = click.option("--quiet", is_flag=True, help="Log only warnings and errors.")
 
 
 @main.command(context_settings={"show_default": True})
 @click.option("--url", required=True, type=_url, metavar="URL", help="The console's address.")
-@click.option(_TOKEN_FLAG, envvar=_TOKEN_VARIABLE, show_envvar=True, help="Needed only until the node has joined.")
+@_token_option
 @click.option(
     "--state-dir",
-    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    type=_FOLDER,
     default=platformdirs.user_state_dir("gridagent"),
     help="Where the node's credential and spool are kept.",
 )
-@click.option("--name", default=socket.gethostname(), help="The name to join under.")
+@_name_option
 @click.option("--cpus", type=click.IntRange(1, 65_536), help="Cores to offer.  [default: all]")
 @click.option("--memory-mb", type=_memory_mb, metavar="SIZE", help="Memory to offer: 8192, 8G.  [default: all]")
 @click.option("--attr", multiple=True, metavar="KEY=EXPR", help="An attribute for expressions to match. Repeatable.")
@@ -112,21 +129,15 @@ def main() -> None:
     help="Where a root agent takes uids for users who are not mapped to an account.",
 )
 @click.option(
-    "--ca-file",
-    type=click.Path(exists=True, dir_okay=False, resolve_path=True),
-    envvar="GRID_CA_FILE",
-    show_envvar=True,
-    help="Trust this authority or certificate for the console.",
+    "--leave-after", type=click.IntRange(1), metavar="SECONDS", help="Stop once it has had no task for this long."
 )
+@_ca_option
 @click.option("--allow-upgrades", is_flag=True, help="Let the console replace this agent with the build it serves.")
 @click.option(rehearsal.FLAG, "is_rehearsal", is_flag=True, hidden=True)
-@click.option("--quiet", is_flag=True, help="Log only warnings and errors.")
+@_quiet_option
 def run(join_token: str | None, quiet: bool, is_rehearsal: bool, attr: tuple[str, ...], **options: Any) -> None:
     """Join if need be, then run jobs until stopped."""
-    _hide_token_from_ps(join_token)
-    level = logging.WARNING if quiet else logging.INFO
-    logging.basicConfig(format="%(asctime)s agent: %(message)s", datefmt="%H:%M:%S", level=level)
-    try:
+    with _running(join_token, quiet):
         config = Config(attributes=parse_attributes(attr), **options)
         if is_rehearsal:
             click.echo(rehearsal.rehearse(config))
@@ -135,6 +146,53 @@ def run(join_token: str | None, quiet: bool, is_rehearsal: bool, attr: tuple[str
         os.environ.pop(_TOKEN_VARIABLE, None)  # Neither pip nor the next build has any use for it.
         with succession.handing_over(config.state_dir):
             _serve(config, join_token)
+
+
+@main.command(context_settings={"show_default": True})
+@click.argument("scheduler", type=click.Choice(["htcondor", "slurm"]))
+@click.option("--url", type=_url, metavar="URL", help="The console's address.")
+@_token_option
+@click.option("--state-dir", type=_FOLDER, help="Where its credential is kept.  [default: one for each scheduler]")
+@_name_option
+@click.option("--allow-control", is_flag=True, help="Let the console act, once an admin has switched that on too.")
+@click.option("--check", "only_checks", is_flag=True, help="Say what it can do here and what it lacks, and exit.")
+@click.option(
+    "--poll-every", type=click.FloatRange(0.5, 3600), default=10, metavar="SECONDS", help="The rest between polls."
+)
+@click.option(
+    "--timeout", type=click.FloatRange(1, 3600), default=180, metavar="SECONDS", help="For the scheduler to answer."
+)
+@click.option("--history-days", type=click.IntRange(0, 3660), default=30, help="How far back to fill the reports.")
+@_ca_option
+@_quiet_option
+def bridge(scheduler: str, join_token: str | None, only_checks: bool, quiet: bool, **options: Any) -> None:
+    """On a front end of HTCondor or Slurm: show it in the console, until stopped."""
+    from gridagent.bridges.bridge import Bridge, adapter_for  # A node has no need of these.
+
+    with _running(join_token, quiet):
+        os.environ.pop(_TOKEN_VARIABLE, None)
+        adapter = adapter_for(scheduler, options["timeout"])
+        if only_checks:
+            for each in (checks := adapter.check()):
+                click.echo(f"{'ok     ' if each.passed else 'MISSING'}  {each.name}: {each.text}")
+            sys.exit(not all(each.passed for each in checks))
+        if not options["url"]:
+            raise click.UsageError("Missing option '--url'.")
+        options["state_dir"] = options["state_dir"] or platformdirs.user_state_path(f"gridbridge-{scheduler}")
+        config = BridgeConfig(**options)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with _alone_in(config) as console, contextlib.suppress(KeyboardInterrupt):
+            enrol(config, console, join_token, f"{BRIDGE_PATH}/join/{scheduler}")
+            Bridge(config, console, adapter).run()
+
+
+@contextlib.contextmanager
+def _running(join_token: str | None, quiet: bool) -> Iterator[None]:
+    _hide_token_from_ps(join_token)
+    level = logging.WARNING if quiet else logging.INFO
+    logging.basicConfig(format="%(asctime)s agent: %(message)s", datefmt="%H:%M:%S", level=level)
+    try:
+        yield
     except (Fatal, OSError) as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(EXIT_REFUSED if isinstance(error, Refused) else 1)
@@ -156,7 +214,8 @@ def _gpus(config: Config, name: str, spool: Spool) -> contextlib.AbstractContext
     return contextlib.nullcontext(offer.installed()) if config.monitor_only else offer.real(spool.scratch)
 
 
-def _serve(config: Config, join_token: str | None) -> None:
+@contextlib.contextmanager
+def _alone_in(config: Membership) -> Iterator[Console]:
     os.umask(0o077)
     config.state_dir.mkdir(parents=True, exist_ok=True)
     os.chdir(config.state_dir)
@@ -171,6 +230,11 @@ def _serve(config: Config, join_token: str | None) -> None:
             console = Console(config)
         except ssl.SSLError:
             raise Fatal(f"{config.ca_file} does not hold a PEM certificate.") from None
+        yield console
+
+
+def _serve(config: Config, join_token: str | None) -> None:
+    with _alone_in(config) as console:
         spool = Spool(config)
         with contextlib.closing(ForkServer(spool.claims)) as forks:
             name = enrol(config, console, join_token)

@@ -39,6 +39,22 @@ class Config:
     check_time_limit: int
     cache_dir: Path | None = None
     cache_mb: int | None = None
+    leave_after: int | None = None
+
+
+@dataclass(frozen=True)
+class BridgeConfig:
+    url: str
+    state_dir: Path
+    name: str
+    ca_file: str | None
+    allow_control: bool
+    poll_every: float
+    timeout: float
+    history_days: int
+
+
+Membership = Config | BridgeConfig  # Either can join a console.
 
 
 def remembered(path: Path, fresh_value: str) -> str:

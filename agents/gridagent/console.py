@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, cast
 
-from gridagent.config import Config
+from gridagent.config import Membership
 from gridconsole import protocol
 from gridconsole.client.tls import tls_context
 
@@ -26,7 +26,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 class Console:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Membership) -> None:
         self.url = config.url.rstrip("/")
         self.tls = tls_context(self.url, config.ca_file)
         self.credential = ""

@@ -9,7 +9,7 @@ import secrets
 import time
 from http import HTTPStatus
 
-from gridagent.config import CREDENTIAL_FILE, Config, Refused, remembered, write_durably
+from gridagent.config import CREDENTIAL_FILE, Membership, Refused, remembered, write_durably
 from gridagent.console import Console, Unreachable
 from gridconsole import protocol
 
@@ -17,13 +17,13 @@ _POLL_S = 2.0
 log = logging.getLogger(__name__)
 
 
-def enrol(config: Config, console: Console, join_token: str | None) -> str:
+def enrol(config: Membership, console: Console, join_token: str | None, path: str = protocol.JOIN_PATH) -> str:
     """Gives `console` a credential, and returns the node's name. With a token, a revoked node asks to join again."""
     joined = config.state_dir / CREDENTIAL_FILE
     if joined.exists():
         saved = json.loads(joined.read_text())
         console.credential = saved["credential"]
-        if not (join_token and _is_revoked(console, saved["name"])):
+        if not (join_token and _is_revoked(console, path, saved["name"])):
             # A service brings the same token to every start, which is nothing to warn of.
             if join_token and saved.get("token_digest") != _digest_of(join_token):
                 log.warning(
@@ -37,7 +37,7 @@ def enrol(config: Config, console: Console, join_token: str | None) -> str:
     # The node invents its credential and saves it before asking, so a join that is cut short can simply be repeated.
     proposed = config.state_dir / "proposed-credential"
     console.credential = remembered(proposed, secrets.token_urlsafe(32))
-    _join(console, config.name, join_token)
+    _join(console, path, config.name, join_token)
     saved = {"name": config.name, "credential": console.credential, "token_digest": _digest_of(join_token)}
     write_durably(joined, json.dumps(saved))
     proposed.unlink()
@@ -48,24 +48,24 @@ def _digest_of(token: str) -> str:
     return hashlib.sha256(os.fsencode(token)).hexdigest()
 
 
-def _ask(console: Console, name: str, token: str) -> tuple[int, str]:
+def _ask(console: Console, path: str, name: str, token: str) -> tuple[int, str]:
     body = json.dumps({"name": name, "token": token}).encode()
-    status, answer = console.post(protocol.JOIN_PATH, body, "application/json")
+    status, answer = console.post(path, body, "application/json")
     return status, str(answer.get("detail"))
 
 
-def _is_revoked(console: Console, name: str) -> bool:
+def _is_revoked(console: Console, path: str, name: str) -> bool:
     try:
-        return _ask(console, name, token="")[0] == HTTPStatus.FORBIDDEN
+        return _ask(console, path, name, token="")[0] == HTTPStatus.FORBIDDEN
     except Unreachable:
         return False
 
 
-def _join(console: Console, name: str, token: str) -> None:
+def _join(console: Console, path: str, name: str, token: str) -> None:
     last_said = ""
     while True:
         try:
-            status, detail = _ask(console, name, token)
+            status, detail = _ask(console, path, name, token)
         except Unreachable as error:
             status, detail = HTTPStatus.ACCEPTED, f"Cannot reach {console.url} ({error}); still trying."
         if status == HTTPStatus.OK:

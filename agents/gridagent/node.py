@@ -89,12 +89,25 @@ class Node:
             self._scratch_watch.run(),
             self._depot.prefetcher.run(),
             self._upgrader.run(),
+            self._leave_when_idle(),
         )
         done, _ = await asyncio.wait([link, stop, *map(asyncio.create_task, duties)], return_when="FIRST_COMPLETED")
         if done <= {link, stop}:
             await self._stop()
         for task in done:
             task.result()
+
+    async def _leave_when_idle(self) -> None:
+        """A claim may come and go between two looks, so each one that has been closed counts too."""
+        closed, idle_since = None, time.monotonic()
+        while (patience_s := self._config.leave_after) and time.monotonic() - idle_since < patience_s:
+            await asyncio.sleep(1)
+            if self._claims or closed != (closed := next(reversed(self._closed), None)):
+                idle_since = time.monotonic()
+        if patience_s:
+            log.info("Leaving, after %s s without a task.", patience_s)
+            self._stopping.set()
+        await asyncio.Event().wait()
 
     def _on_signal(self, number: int) -> None:
         self._is_hurried |= self._stopping.is_set() and number == signal.SIGINT

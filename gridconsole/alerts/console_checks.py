@@ -16,7 +16,7 @@ from gridconsole.alerts.kinds import Kind
 from gridconsole.alerts.models import Canary
 from gridconsole.alerts.troubles import Findings, Trouble
 from gridconsole.celery import BACKGROUND_QUEUE, CONTROL_QUEUE
-from gridconsole.pools.models import Intent, Lease
+from gridconsole.pools.models import Intent, Lease, Pool
 
 _RESTARTS_IN_A_LOOP = 3
 _CONSOLE_DISK = "the console"
@@ -38,12 +38,14 @@ def controllers_down(remembered: dict[str, Any], now: datetime) -> tuple[Finding
     # A retry of very many tasks rightly stays in the inbox for many steps.
     inbox = dict(Intent.objects.exclude(action=Intent.Action.RETRY).values_list("pool_id").annotate(Min("id")))
     horizon = (now - timing.crash_loop_span()).timestamp()
-    for pool_id, name, epoch in Lease.objects.values_list("pool_id", "pool__name", "epoch"):
+    for pool_id, name, kind, epoch in Lease.objects.values_list("pool_id", "pool__name", "pool__kind", "epoch"):
         last = earlier.get(pool_id, Sighting(epoch, None, []))
         restarts = [at for at in last.restarts if at > horizon] + [now.timestamp()] * (epoch != last.epoch)
         seen = sightings[str(pool_id)] = Sighting(epoch, inbox.get(pool_id), restarts)
         if len(restarts) >= _RESTARTS_IN_A_LOOP:
             text = f"The controller of pool {name} keeps failing and starting again. The control worker's log says why."
+        elif pool_id not in leased and kind != Pool.Kind.NATIVE:
+            text = f"No controller is running for pool {name}, so the agents that monitor its nodes go unheard."
         elif pool_id not in leased:
             text = f"No controller is running for pool {name}, so nothing new starts. Jobs can still be submitted."
         elif seen.oldest_intent is not None and seen.oldest_intent == last.oldest_intent:

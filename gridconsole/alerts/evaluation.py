@@ -7,7 +7,7 @@ from functools import partial
 
 from django.db import transaction
 
-from gridconsole.alerts import console_checks, fleet_checks, node_checks, spells, stalls, timing
+from gridconsole.alerts import bridge_checks, console_checks, fleet_checks, node_checks, spells, stalls, timing
 from gridconsole.alerts.kinds import Kind
 from gridconsole.alerts.models import Alert, Watch
 from gridconsole.alerts.troubles import Findings
@@ -50,11 +50,16 @@ def _checks(
     pools = set(Pool.objects.values_list("id", flat=True))
     unheard = pools if redis.troubles else {each.pool_id for each in controllers.troubles}
     yield partial(console_checks.workers_stalled, now, is_explained=unheard == pools)
-    yield partial(node_checks.nodes_lost, now, unheard)
+    stale, drifted = bridge_checks.of_bridged_pools()
+    yield from (lambda: stale, lambda: drifted, partial(node_checks.nodes_lost, now, unheard))
     yield from (node_checks.gpus_sick, node_checks.nodes_quarantined, node_checks.checks_failing, _disks_full)
     yield from (fleet_checks.elastic_failing, fleet_checks.upgrades_halted)
     if is_slow_round:
-        yield from (partial(stalls.queues_stalled, now, unheard), node_checks.gpu_warnings, node_checks.nodes_slow)
+        yield from (
+            partial(stalls.queues_stalled, now, unheard | {each.pool_id for each in stale.troubles}),
+            node_checks.gpu_warnings,
+            node_checks.nodes_slow,
+        )
 
 
 def _findings_of(checks: Iterator[Callable[[], Findings]]) -> Iterator[Findings]:

@@ -13,6 +13,7 @@ class Severity(models.TextChoices):
 class Kind(models.TextChoices):
     CONTROLLER_DOWN = "controller_down", "Controller down"
     REDIS_DOWN = "redis_down", "Redis down"
+    SCHEDULER_STALE = "scheduler_stale", "Bridged pool stale"
     QUEUE_STALLED = "queue_stalled", "Queue stalled"
     NODE_LOST = "node_lost", "Node lost"
     GPU_SICK = "gpu_sick", "GPU sick"
@@ -22,6 +23,7 @@ class Kind(models.TextChoices):
     CHECK_FAILING = "check_failing", "Check failing"
     ELASTIC_FAILING = "elastic_failing", "Start or stop failing"
     UPGRADE_HALTED = "upgrade_halted", "Upgrade halted"
+    POLICY_DRIFT = "policy_drift", "Policy drifted"
     GPU_WARNING = "gpu_warning", "GPU warning"
     NODE_SLOW = "node_slow", "Node slow"
 
@@ -51,6 +53,7 @@ class _Traits(NamedTuple):
 _TRAITS = {
     Kind.CONTROLLER_DOWN: _Traits(Severity.CRITICAL, "controllers down"),
     Kind.REDIS_DOWN: _Traits(Severity.CRITICAL, "Redis outages"),
+    Kind.SCHEDULER_STALE: _Traits(Severity.CRITICAL, "bridged pools stale"),
     Kind.QUEUE_STALLED: _Traits(Severity.CRITICAL, "queues stalled"),
     Kind.NODE_LOST: _Traits(Severity.CRITICAL, "nodes lost"),
     Kind.GPU_SICK: _Traits(Severity.CRITICAL, "GPUs sick"),
@@ -60,6 +63,7 @@ _TRAITS = {
     Kind.CHECK_FAILING: _Traits(Severity.WARNING, "nodes failing a check"),
     Kind.ELASTIC_FAILING: _Traits(Severity.WARNING, "starts or stops failing"),
     Kind.UPGRADE_HALTED: _Traits(Severity.WARNING, "upgrades halted"),
+    Kind.POLICY_DRIFT: _Traits(Severity.WARNING, "policies drifted"),
     Kind.GPU_WARNING: _Traits(Severity.WARNING, "GPUs with warnings"),
     Kind.NODE_SLOW: _Traits(Severity.WARNING, "nodes slow"),
 }

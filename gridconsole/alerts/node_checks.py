@@ -37,9 +37,12 @@ def nodes_lost(now: datetime, unheard_pools: Collection[int | None]) -> Findings
         booking__user=None, booking__project=None, booking__starts_at__lte=now, booking__ends_at__gt=now
     )
     silent = _meant_to_be_up().filter(online=False).exclude(id__in=in_maintenance.values("node_id"))
+    rows = silent.values_list("name", "pool_id", "last_seen_at", "outside_name", "drain_reason")
     troubles = [
-        _about(name, pool_id, f"Node {name} has stopped reporting." if seen else f"Node {name} has never reported.")
-        for name, pool_id, seen in silent.values_list("name", "pool_id", "last_seen_at")
+        _about(name, pool_id, f"Node {name} is down, as its scheduler sees it. {sentence(reason)}")
+        if is_mirrored
+        else _about(name, pool_id, f"Node {name} has {'stopped reporting' if seen else 'never reported'}.")
+        for name, pool_id, seen, is_mirrored, reason in rows
     ]
     return Findings(Kind.NODE_LOST, troubles, unheard_pools)
 

@@ -1,7 +1,7 @@
 """HTCondor's ClassAd expression language, with limits that make anyone's expression safe to evaluate."""
 
 from gridconsole.classad.analysis import ANYTHING, Comparison, Reference
-from gridconsole.classad.expression import EMPTY, Ad, Expression, parse
+from gridconsole.classad.expression import EMPTY, Ad, Expression, in_old_syntax, parse
 from gridconsole.classad.functions import FUNCTION_NAMES
 from gridconsole.classad.lexer import ExpressionError, is_attribute_name
 from gridconsole.classad.limits import MAX_LENGTH
@@ -24,6 +24,7 @@ __all__ = [
     "Value",
     "as_rank",
     "describe",
+    "in_old_syntax",
     "is_attribute_name",
     "is_true",
     "literal",

@@ -87,6 +87,23 @@ def parse(text: str, *, old_syntax: bool = False) -> Expression:
         raise ExpressionError("this expression is nested too deeply", 1) from None
 
 
+def in_old_syntax(text: str) -> str:
+    """As one line of a submit or configuration file, in which a `$` would begin a macro. Raises `ValueError`."""
+    parse(text)
+    pieces, copied_to = [], 0
+    for token in tokenize(text):
+        piece = text[token.start : token.end]
+        if token.kind == "string":
+            if not token.text.isprintable() or token.text.endswith("\\") or '\\"' in token.text:
+                raise ValueError(f"HTCondor's files have no way to write the string {quoted(token.text[:60])}")
+            piece = '"' + token.text.replace('"', '\\"') + '"'
+        elif not piece.isprintable():
+            raise ValueError(f"HTCondor's files have no way to write the name {piece[:60]!r}")
+        pieces += [" " * (token.start > copied_to), piece]
+        copied_to = token.end
+    return "".join(pieces).strip().replace("$", "$(DOLLAR)")
+
+
 def _in_new_syntax(text: str) -> str:
     parse_tree(text, old_syntax=True)  # So that an error's column is one of the text as it was typed.
     pieces, copied_to = [], 0

@@ -10,6 +10,7 @@ from gridconsole.client import records
 from gridconsole.client.accounting import AccountingCalls
 from gridconsole.client.alerts import AlertCalls
 from gridconsole.client.bookings import BookingCalls, with_zone
+from gridconsole.client.bridges import BridgeCalls
 from gridconsole.client.dashboards import DashboardCalls
 from gridconsole.client.elastic import ElasticCalls
 from gridconsole.client.health import HealthCalls
@@ -51,6 +52,7 @@ def _zoned(fields: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 class Client(
+    BridgeCalls,
     DashboardCalls,
     HistoryCalls,
     AccountingCalls,
@@ -179,8 +181,8 @@ class Client(
     def pools(self, *, limit: int = 100, offset: int = 0) -> Page[records.Pool]:
         return self._call(Page[records.Pool], "GET", "/pools", limit=limit, offset=offset)
 
-    def add_pool(self, name: str) -> records.Pool:
-        return self._call(records.Pool, "POST", "/pools", {"name": name})
+    def add_pool(self, name: str, *, kind: str = "native") -> records.Pool:
+        return self._call(records.Pool, "POST", "/pools", {"name": name, "kind": kind})
 
     def remove_pool(self, name: str) -> None:
         self._send("DELETE", f"/pools/{segment(name)}")

@@ -111,7 +111,12 @@ class Page(Struct, Generic[T]):
         return iter(self.items)
 
 
-class JobRow(Struct):
+class _InBridgedPool(Struct, kw_only=True):
+    account: str | None = None
+    outside_id: str | None = None
+
+
+class JobRow(_InBridgedPool):
     id: int
     url: str
     name: str
@@ -228,6 +233,7 @@ class Reason(Struct):
     lasting: bool
     nodes: list[str]
     slots: list[str]
+    more_nodes: int = 0
 
 
 class Suggestion(Struct):
@@ -357,6 +363,10 @@ class Node(Struct):
     agent_build: str = ""
     can_upgrade: bool = False
     can_benchmark: bool = False
+    only_for: str = ""
+    outside_name: str = ""
+    outside_state: str = ""
+    unavailable: str = ""
 
 
 class NodePage(Page[Node]):

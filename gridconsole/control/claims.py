@@ -64,6 +64,7 @@ def retire(state: PoolState, claim: LiveClaim) -> None:
 
 def _may_continue(claim: LiveClaim) -> bool:
     is_admitted = claim.job.request.from_admin or not claim.node.admins_only
+    is_admitted = is_admitted and claim.node.only_for in ("", claim.job.request.owner_name)
     has_parked = claim.job.parking and any(claim.job.parking.at(each.index) for each in claim.attempts.values())
     return claim.node.accepting and is_admitted and not (claim.job.paused or has_parked)
 

@@ -50,7 +50,7 @@ def _take(state: PoolState, row: Node) -> None:
     known = state.nodes.get(row.id)
     replaced = known is not None and known.credential_digest != row.credential_digest
     node = state.take_node(row)
-    if row.retired_at:  # The next machine to have its name is another.
+    if row.retired_at or (replaced and node.is_mirrored):  # The next machine to have its name is another.
         node.gpu_statuses, node.checks, node.scores = [], [], None
         state.pardoned.add(node)
     if replaced or row.revoked:

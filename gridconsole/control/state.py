@@ -25,7 +25,6 @@ from gridconsole.scheduler.core import Scheduler
 from gridconsole.scheduler.ranges import History, Range, WaitingTasks
 
 FIRST_AVOIDED_S = 60.0  # How long a job keeps off a node that could not start it. It doubles with each loss.
-_IDS_PER_BLOCK = 100_000
 
 
 class PoolState:
@@ -52,6 +51,9 @@ class PoolState:
         self.heard_from: set[LiveNode] = set()
         self._ids: Iterator[int] = iter(())
         self.reread_pool()
+        # In a bridged pool it only hears from agents that monitor, each of which it reads when that first speaks.
+        if not Pool.objects.filter(id=pool_id, kind=Pool.Kind.NATIVE).exists():
+            return
         for row in Node.objects.filter(pool=pool_id):
             self.take_node(row)
         self.fetch_jobs(Job.objects.filter(pool=pool_id, finished_at=None).values_list("id", flat=True))
@@ -62,8 +64,7 @@ class PoolState:
 
     def next_id(self) -> int:
         while (number := next(self._ids, None)) is None:
-            block = IdBlock.objects.create().id
-            self._ids = iter(range(block * _IDS_PER_BLOCK, (block + 1) * _IDS_PER_BLOCK))
+            self._ids = iter(IdBlock.reserve())
         return number
 
     def reread_pool(self) -> None:
@@ -99,7 +100,7 @@ class PoolState:
         if row.kept_for_job_id and node.kept_for is None:
             node.kept_for = row.kept_for_job_id
             self.kept.add(node)
-        node.labels, node.is_elastic = row.labels, row.is_elastic
+        node.labels, node.is_elastic, node.only_for = row.labels, row.is_elastic, row.only_for
         node.credential_digest, node.is_held_back = row.credential_digest, row.draining or row.stopped
         if node.quarantined and not row.quarantined:
             self.pardoned.add(node)
@@ -174,6 +175,8 @@ class PoolState:
 
 def _live_node(row: Node, now: float) -> LiveNode:
     """With what the last controller knew of it, which counts until its agent is heard from."""
+    if row.outside_name:  # The GPUs that its scheduler lists are not an agent's, and cannot go missing from it.
+        row.devices = []
     return LiveNode(
         row.id,
         row.name,
@@ -184,6 +187,7 @@ def _live_node(row: Node, now: float) -> LiveNode:
         power=scheduling.Power(measured_w=None if row.busy_power_w is not None else row.power_w, measured_at=now),
         heard_at=now,
         incarnation=row.incarnation,
+        is_mirrored=bool(row.outside_name),
         epoch_offset=row.epoch_offset,
         busy_at=_seconds(row.busy_at),
         gpu_statuses=row.gpu_statuses,

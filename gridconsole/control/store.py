@@ -17,6 +17,20 @@ from gridconsole.pools.models import Intent, Node
 from gridconsole.scheduler.power import draw_w
 
 Row = dict[str, Any]
+_MONITORED = (
+    *(
+        "cpu_percent",
+        "memory_used_mb",
+        "disk_mb",
+        "disk_free_mb",
+        "cpu_model",
+        "last_seen_at",
+        "power_w",
+        "cpu_power_w",
+    ),
+    *("agent_version", "agent_build", "can_upgrade", "failed_upgrade", "upgrade_note"),
+    *("gpu_status", "gpus_sick", "checks", "failing_check"),
+)
 Statement = Callable[[str, tuple[str, ...]], str]
 
 
@@ -79,9 +93,10 @@ def write(batch: Batch, heard_from: set[LiveNode]) -> None:
     for job_id, changes in batch.job_edits.items():
         Job.objects.filter(id=job_id).update(**changes)
 
-    _run(_update, Node, map(_presence, batch.nodes))
-    _run(_update, Node, map(_readings, heard_from))
-    _run(_update, Node, map(_vitals, batch.nodes | heard_from))
+    _run(_update, Node, (_presence(node) for node in batch.nodes if not node.is_mirrored))
+    _run(_update, Node, (_readings(node) for node in heard_from if not node.is_mirrored))
+    _run(_update, Node, (_vitals(node) for node in batch.nodes | heard_from if not node.is_mirrored))
+    _run(_update, Node, (_monitoring(node) for node in heard_from if node.is_mirrored and node.connection))
     for other_write in batch.writes:
         other_write()
 
@@ -222,6 +237,12 @@ def _vitals(node: LiveNode) -> Row:
         "benchmark_answered": node.benchmark_answered,
         "id": node.id,
     }
+
+
+def _monitoring(node: LiveNode) -> Row:
+    """What an agent adds to a node that another scheduler runs."""
+    known = _readings(node) | _vitals(node)
+    return {name: known[name] for name in (*_MONITORED, "id")}
 
 
 def _json(value: object) -> str:

@@ -101,7 +101,7 @@ def _status_of(group: Group) -> status.GroupStatus:
 def list_provisioners(request: HttpRequest) -> dict[str, Any]:
     """From the server's configuration file, without their commands."""
     require(signed_in(request), Action.MANAGE_NODES)
-    entries, problems = provisioners.configured()
+    entries, problems = provisioners.offered()
     found = [
         ProvisionerOut(
             name=name, time_limit_s=each.time_limit, come_up_within_s=each.come_up_within, at_once=each.at_once

@@ -20,9 +20,9 @@ from django.db.models import Count, OuterRef, Subquery
 from django.utils import timezone
 
 from gridconsole import configfile
-from gridconsole.elastic import membership, provisioners
+from gridconsole.elastic import membership, pilots, provisioners
 from gridconsole.elastic.models import ACTOR, Group, Run
-from gridconsole.elastic.provisioners import Provisioner
+from gridconsole.elastic.provisioners import Pilots, Provisioner
 from gridconsole.formats.quantities import format_duration_s
 from gridconsole.formats.text import as_displayed
 from gridconsole.pools.enrolment import issue_join_token
@@ -47,7 +47,7 @@ def launch_queued() -> None:
         threading.Thread(target=_in_thread, args=[run, provisioner], name=name, daemon=True).start()
 
 
-def _in_thread(run: Run, provisioner: Provisioner) -> None:
+def _in_thread(run: Run, provisioner: Provisioner | Pilots) -> None:
     try:
         perform(run, provisioner)
         launch_queued()
@@ -57,7 +57,7 @@ def _in_thread(run: Run, provisioner: Provisioner) -> None:
         connection.close()
 
 
-def take_queued() -> list[tuple[Run, Provisioner]]:
+def take_queued() -> list[tuple[Run, Provisioner | Pilots]]:
     """The oldest that there is room for, each given to one caller only. Stops never wait behind starts."""
     unfinished, taken, now = Run.objects.filter(ended_at=None).order_by(), [], timezone.now()
     if not unfinished.exists():
@@ -66,7 +66,7 @@ def take_queued() -> list[tuple[Run, Provisioner]]:
         unfinished.filter(due_at__lt=now).update(ended_at=now, is_lost=True)
         lines = unfinished.values_list("provisioner", "kind").annotate(running=Count("began_at"))
         for name, kind, running in list(lines):
-            if (provisioner := provisioners.configured().entries.get(name)) is None:
+            if (provisioner := provisioners.named(name)) is None:
                 of_group = Subquery(Group.objects.filter(id=OuterRef("group")).order_by().values("provisioner"))
                 stranded = unfinished.filter(provisioner=name, began_at=None).exclude(group__provisioner=name)
                 stranded.update(provisioner=of_group)  # It may have been renamed.
@@ -79,7 +79,19 @@ def take_queued() -> list[tuple[Run, Provisioner]]:
     return taken
 
 
-def perform(run: Run, provisioner: Provisioner) -> None:
+def perform(run: Run, provisioner: Provisioner | Pilots) -> None:
+    if isinstance(provisioner, Provisioner):
+        failure, output = _run_command(run, provisioner)
+    elif run.kind == Run.Kind.START:
+        pilots.prepare(run)
+        failure, output = pilots.start(run, provisioner, _for_joining(run, provisioner)["GRID_JOIN_TOKEN"])
+    else:
+        failure, output = pilots.stop(run)
+    Run.objects.filter(id=run.id, ended_at=None).update(ended_at=timezone.now(), failure=failure, output=output)
+    live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+
+
+def _run_command(run: Run, provisioner: Provisioner) -> tuple[str, str]:
     names = {"node": run.node_name, "pool": run.group.pool.name, "group": run.group.name}
     command = provisioner.start if run.kind == Run.Kind.START else provisioner.stop
     arguments = [_PLACEHOLDER.sub(lambda found: names[found[1]], each) for each in command]
@@ -92,9 +104,7 @@ def perform(run: Run, provisioner: Provisioner) -> None:
     with tempfile.TemporaryFile() as capture:  # Not a pipe, which anything that it leaves running would hold open.
         failure = _execute(arguments, env, capture, provisioner.time_limit)
         output = _tail(capture, (value for name, value in env.items() if _SECRET_NAME.search(name)))
-    failure = failure and f"The {run.kind} command {failure}."
-    Run.objects.filter(id=run.id, ended_at=None).update(ended_at=timezone.now(), failure=failure, output=output)
-    live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+    return failure and f"The {run.kind} command {failure}.", output
 
 
 def _inherited(provisioner: Provisioner) -> dict[str, str]:
@@ -106,7 +116,7 @@ def _inherited(provisioner: Provisioner) -> dict[str, str]:
     }
 
 
-def _for_joining(run: Run, provisioner: Provisioner) -> dict[str, str]:
+def _for_joining(run: Run, provisioner: Provisioner | Pilots) -> dict[str, str]:
     membership.withdraw_tokens([run.node_name])
     life_s = min(provisioner.time_limit + provisioner.come_up_within + _REPORT_WITHIN_S, MAX_DURATION_S)
     wanted = NewJoinLines(node_name=run.node_name, expires_in_s=life_s)

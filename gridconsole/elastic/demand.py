@@ -1,5 +1,6 @@
 """Which stopped nodes the waiting work needs: it is seated first on room that is free or on its way, then on those."""
 
+import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,8 @@ from typing import NamedTuple
 from django.db.models import Count, F, Min, OuterRef, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce, Greatest, Least
 
+from gridconsole.accounts.mapping import account_of
+from gridconsole.accounts.models import User
 from gridconsole.elastic.roster import Entry
 from gridconsole.jobs import snapshot
 from gridconsole.jobs.budget import within
@@ -107,9 +110,15 @@ class Demand:
 
 
 def demand_in(
-    pool_id: int, entries: list[Entry], startable: list[Entry], allowance: Allowance, from_job: int
+    pool_id: int,
+    entries: list[Entry],
+    startable: list[Entry],
+    allowance: Allowance,
+    from_job: int,
+    personal: frozenset[int] = frozenset(),
 ) -> Demand:
-    planner = _Planner(pool_id, entries, startable, allowance)
+    """`personal` are the groups whose nodes run as, and serve only, the user that they are started for."""
+    planner = _Planner(pool_id, entries, startable, allowance, personal)
     # After the survey, so that a task which starts between the two is missed rather than counted twice.
     backlogs = _backlogs(pool_id, from_job)
     has_time, demand = within(_ONE_ROUND_S), planner.demand
@@ -143,7 +152,11 @@ class _Choices:
 
 
 class _Planner:
-    def __init__(self, pool_id: int, entries: list[Entry], startable: list[Entry], allowance: Allowance) -> None:
+    def __init__(
+        self, pool_id: int, entries: list[Entry], startable: list[Entry], allowance: Allowance, personal: frozenset[int]
+    ) -> None:
+        self._personal, self._opened_for = personal, dict[int, int]()
+        self._has_account = functools.cache(lambda user_id: bool(account_of(User.objects.get(id=user_id))))
         self.demand = Demand(allowance)
         self._survey = snapshot.survey_of(pool_id)
         self._may_match = within(_ONE_KIND_S)
@@ -154,7 +167,7 @@ class _Planner:
         working = [node for node in self._survey.nodes if self._will_take_work(node)]
         self._open = [node.id for node in working if node.kept_for is None]
         self._kept = [node for node in working if node.kept_for is not None]
-        self._choices: dict[Shape, _Choices] = {}
+        self._choices: dict[tuple[Shape, int], _Choices] = {}
 
     def _will_take_work(self, node: scheduling.Node) -> bool:
         return entry.will_take_work if (entry := self._members.get(node.id)) else node.accepting
@@ -164,7 +177,9 @@ class _Planner:
             return
         self._may_match = within(_ONE_KIND_S)
         try:
-            forms = {form: self._choices_for(form) for form in self._survey.shapes.of(backlog.job).forms}
+            forms = {
+                form: self._choices_for(form, backlog.job.owner) for form in self._survey.shapes.of(backlog.job).forms
+            }
         except OutOfTime:
             return
         left, fate = backlog.tasks, Fate.SEATED
@@ -178,10 +193,16 @@ class _Planner:
         for group_id in set().union(*(choices.group_ids for choices in forms.values())):
             self.demand.fates[group_id] = max(fate, self.demand.fates.get(group_id, Fate.UNSUITED))
 
-    def _choices_for(self, form: Shape) -> _Choices:
-        if form not in self._choices:
-            self._choices[form] = _Choices(self._seating.offers_for(form), self._members, self._stopped)
-        return self._choices[form]
+    def _choices_for(self, form: Shape, owner: int) -> _Choices:
+        if (key := (form, owner if self._personal else 0)) not in self._choices:
+            offers = self._seating.offers_for(form)
+            if self._personal and not self._has_account(owner):
+                offers = [each for each in offers if not self._is_personal(each[0].node.id)]
+            self._choices[key] = _Choices(offers, self._members, self._stopped)
+        return self._choices[key]
+
+    def _is_personal(self, node_id: int) -> bool:
+        return node_id in self._members and self._members[node_id].group_id in self._personal
 
     def _find_seat(self, job: scheduling.Job, forms: dict[Shape, _Choices]) -> tuple[list[Offer], Allowance | None]:
         """With what would be left of the allowance, if it takes stopped nodes."""
@@ -197,7 +218,8 @@ class _Planner:
 
     def _open_offers(self, job: scheduling.Job, choices: _Choices) -> Iterator[Offer]:
         if choices.opened < len(self._open):
-            choices.open += (offer for at in self._open[choices.opened :] for offer in choices.by_node.get(at, ()))
+            usable = (at for at in self._open[choices.opened :] if self._opened_for.get(at, job.owner) == job.owner)
+            choices.open += (offer for at in usable for offer in choices.by_node.get(at, ()))
             choices.open.sort(key=lambda offer: offer[1].preference, reverse=True)
             choices.opened = len(self._open)
         is_kept_for = job.id in self._survey.kept_for
@@ -244,3 +266,5 @@ class _Planner:
             if entry := self._stopped.pop(slot.node.id, None):
                 self.demand.starts[entry] = backlog
                 self._open.append(entry.id)
+                if entry.group_id in self._personal:
+                    self._opened_for[entry.id] = backlog.job.owner

@@ -18,7 +18,9 @@ class BudgetForm(Form):
 
 class GroupForm(Form):
     name = text("Name", "Letters, digits and . _ -", required=True, autofocus=True, placeholder="cloud")
-    provisioner = forms.ChoiceField(help_text="Its commands are in the server's configuration file.")
+    provisioner = forms.ChoiceField(
+        help_text="Commands from the server's configuration file, or jobs in a bridged pool."
+    )
     nodes = text(
         "Nodes",
         "A host range. Nodes that have joined are taken over as they are; other names become new, stopped nodes.",
@@ -45,7 +47,7 @@ class GroupForm(Form):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        names = {*provisioners.configured().entries, self.initial.get("provisioner", "")} - {""}
+        names = {*provisioners.offered().entries, self.initial.get("provisioner", "")} - {""}
         self.fields["provisioner"].choices = [(name, name) for name in sorted(names)]  # type: ignore[attr-defined]
         if self.initial:
             del self.fields["name"]

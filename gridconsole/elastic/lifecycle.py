@@ -54,6 +54,8 @@ class _Follower:
         )
         self._claimed = set(claimed.values_list("node", flat=True))
         self._booked = booked_nodes(step.pool, step.now)
+        spent = Member.objects.filter(group__in=list(step.groups), pilot__finished_at__isnull=False)
+        self._spent_pilots = dict(spent.values_list("node", "pilot"))
 
     def follow(self, member: Member) -> None:
         is_commanded = member.run is not None and member.run.ended_at is None
@@ -100,6 +102,10 @@ class _Follower:
             step.withdraw_token(member)
         elif run and run.failure:
             self._give_up_start(member, run, run.failure)
+        elif run and run.ended_at and member.node_id in self._spent_pilots:
+            failure = f"Its job, {self._spent_pilots[member.node_id]}, ended before its agent connected."
+            step.fail(run, failure)
+            self._give_up_start(member, run, failure)
         elif run and run.ended_at and self._now >= run.ended_at + (allowed := self._come_up_time(member)):
             failure = f"Its agent did not connect within {format_duration_s(allowed.total_seconds())}."
             step.fail(run, failure)
@@ -128,6 +134,8 @@ class _Follower:
             step.enter(node.id, Phase.LEAVING, reason="it was taken out of the group", must_go=True)
         elif node.revoked:
             step.enter(node.id, Phase.LEAVING, reason=_REVOKED, must_go=True)
+        elif node.id in self._spent_pilots and not node.online:
+            step.enter(node.id, Phase.LEAVING, reason=f"its job, {self._spent_pilots[node.id]}, ended", must_go=True)
         elif node.online or member.silent_since is None:
             step.change(node.id, silent_since=None if node.online else self._now)
         elif may_stop and self._now >= member.silent_since + patience:

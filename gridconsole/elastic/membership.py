@@ -4,18 +4,18 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
-from gridconsole.accounts.secrets import digest_of, new_secret
 from gridconsole.elastic.models import ACTOR, Group, Member
 from gridconsole.formats.attributes import KEPT_FROM_NODES, checked_attributes, overlaid
 from gridconsole.pools import enrolment, inbox
 from gridconsole.pools.models import Intent, JoinToken, Node
 from gridconsole.pools.node_actions import nodes_moving
 from gridconsole.pools.selection import in_brief
+from gridconsole.pools.services import unheld_credential
 from gridconsole.protocol import Gpu
 from gridconsole.ui.refusals import Conflict, Refusal
 
@@ -28,11 +28,6 @@ def reread(pool_id: int, node_ids: Collection[int]) -> None:
         inbox.post(pool_id, Intent.Action.REREAD_NODES, node_ids=sorted(node_ids))
 
 
-def _unheld_credential() -> str:
-    """A node with none counts as revoked. Nobody has this one, and the machine replaces it on joining."""
-    return digest_of(new_secret("node"))
-
-
 def set_members(group: Group, names: list[str], old_labels: Mapping[str, str]) -> None:
     """Makes rows for the names that no node has, so that they can be matched, labelled and booked while stopped."""
     known = {node.name: node for node in Node.objects.filter(name__in=names).defer("gpu_status", "checks", "devices")}
@@ -43,11 +38,7 @@ def set_members(group: Group, names: list[str], old_labels: Mapping[str, str]) -
     group.members.filter(node__name__in=names).update(released=False)
 
     made = Node.objects.bulk_create(
-        [
-            Node(name=name, pool=group.pool, credential_digest=_unheld_credential())
-            for name in names
-            if name not in known
-        ]
+        [Node(name=name, pool=group.pool, credential_digest=unheld_credential()) for name in names if name not in known]
     )
     own = {*made, *_revive([node for node in newcomers if node.retired_at])}
     # Like any that arrive in the pool, they come under its maintenance windows.
@@ -70,9 +61,15 @@ def _revive(retired: list[Node]) -> list[Node]:
     fields = enrolment.as_new() | {field: getattr(blank, field) for field in _OF_THE_LAST_MACHINE}
     Node.objects.filter(id__in=[node.id for node in retired]).update(**fields)
     for node in retired:
-        node.labels, node.credential_digest = {}, _unheld_credential()
+        node.labels, node.credential_digest = {}, unheld_credential()
     Node.objects.bulk_update(retired, ["credential_digest"], _BATCH)
     return retired
+
+
+def forget_machine(group: Group, nodes: QuerySet[Node]) -> None:
+    """For nodes that are another machine each time, and are taken to be as the group describes them."""
+    blank = Node()
+    nodes.update(**{field: getattr(blank, field) for field in _OF_THE_LAST_MACHINE} | _as_described(group))
 
 
 def _check_free(group: Group, nodes: list[Node]) -> None:

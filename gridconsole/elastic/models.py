@@ -4,6 +4,8 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from gridconsole.accounts.models import User
+from gridconsole.jobs.models import Job
 from gridconsole.pools.join_inputs import SCALER
 from gridconsole.pools.models import Node, Pool
 
@@ -79,6 +81,7 @@ class Run(models.Model):
     kind = models.CharField(max_length=5, choices=Kind)
     provisioner = models.CharField(max_length=100)
     reason = models.TextField()
+    user = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")  # Whose work a start is for.
     decided_at = models.DateTimeField(default=timezone.now)
     began_at = models.DateTimeField(null=True)  # Whoever sets it runs the command.
     due_at = models.DateTimeField(null=True)  # If it has not ended by then, whoever ran it is gone.
@@ -126,6 +129,7 @@ class Member(models.Model):
     must_go = models.BooleanField(default=False)  # It is leaving for a reason that work on it does not undo.
     started_with = models.CharField(max_length=100, blank=True)  # The provisioner that is to stop it too.
     run = models.ForeignKey(Run, models.SET_NULL, null=True, related_name="members")
+    pilot = models.ForeignKey(Job, models.SET_NULL, null=True, related_name="+")  # The job that its agent runs as.
     silent_since = models.DateTimeField(null=True)
     idle_power_w = models.FloatField(null=True)  # What it drew before it was last stopped.
 

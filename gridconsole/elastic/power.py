@@ -11,6 +11,7 @@ from gridconsole.accounts.permissions import Action, require
 from gridconsole.elastic.requests import PowerBudget
 from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent, Pool
+from gridconsole.pools.outside import Ability
 from gridconsole.pools.services import find_pool
 
 DECLARED = Q(busy_power_w__isnull=False)
@@ -45,6 +46,7 @@ def power_of(pool: Pool) -> Power:
 def set_budget(actor: User, pool_name: str, request: PowerBudget) -> Power:
     require(actor, Action.MANAGE_POOLS)
     pool = find_pool(pool_name)
+    pool.require(Ability.ELASTIC)
     if pool.power_budget_w != request.budget_w:
         pool.power_budget_w = request.budget_w
         pool.save(update_fields=["power_budget_w"])

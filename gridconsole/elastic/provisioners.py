@@ -1,13 +1,15 @@
-"""The pairs of commands that the configuration file offers for starting and stopping nodes."""
+"""The ways to start and stop nodes: pairs of commands from the configuration file, and jobs in bridged pools."""
 
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
 from gridconsole import configfile
-from gridconsole.ui.inputs import DurationS, Request, Text, matching
+from gridconsole.pools.models import Pool
+from gridconsole.ui.inputs import DurationS, Line, Name, Request, Text, matching
 
 DEFAULT_COME_UP_S = 600
+_OF_A_POOL = "pool."
 
 
 def _as_list(value: object) -> object:
@@ -36,10 +38,37 @@ class Provisioner(Request):
     inherit: list[Text] = []  # Patterns for the names of the console's own variables that its commands get.
 
 
+class Pilots(Request):
+    """Each node is a job in a bridged pool."""
+
+    pool: Name
+    queue: Line | None = None
+    project: Line | None = None
+    job_time_limit: DurationS | None = None
+    agent: Text = ""  # The path of a `grid-agent` on that pool's nodes. Without one, each job installs its own.
+    env: dict[VariableName, Text] = {}
+    time_limit: DurationS = 300
+    come_up_within: DurationS = 86_400  # A job may wait long in that pool's queue.
+    at_once: StrictInt = Field(4, ge=1, le=256)
+
+
 def configured() -> configfile.Section[Provisioner]:
     return configfile.section("provisioners", Provisioner)
 
 
+def offered() -> configfile.Section[Provisioner | Pilots]:
+    """Each bridged pool offers one, even if the file does not mention it."""
+    bridged = Pool.objects.exclude(kind=Pool.Kind.NATIVE).values_list("name", flat=True)
+    commands, pilots = configured(), configfile.section("pilots", Pilots)
+    entries = {f"{_OF_A_POOL}{name}": Pilots(pool=name) for name in bridged} | pilots.entries | commands.entries
+    return configfile.Section(entries, list(dict.fromkeys([*commands.problems, *pilots.problems])))
+
+
+def named(name: str) -> Provisioner | Pilots | None:
+    found = configured().entries.get(name) or configfile.section("pilots", Pilots).entries.get(name)
+    return found or (offered().entries.get(name) if name.startswith(_OF_A_POOL) else None)
+
+
 def come_up_s(name: str) -> int:
-    provisioner = configured().entries.get(name)
+    provisioner = named(name)
     return provisioner.come_up_within if provisioner else DEFAULT_COME_UP_S

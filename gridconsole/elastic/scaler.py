@@ -47,7 +47,7 @@ def inability(group: Group) -> str:
         return "it is being removed"
     if group.paused:
         return "it is paused"
-    return "" if group.provisioner in provisioners.configured().entries else "its provisioner is not configured"
+    return "" if provisioners.named(group.provisioner) else "its provisioner is not configured"
 
 
 def _record(step: Step, group: Group, decision: str, holdback: str = "") -> None:
@@ -75,13 +75,21 @@ class _Round:
         demand = Demand(self._allowance())
         is_active = any(not inability(group) for group in self._step.groups.values())
         if self._work_waits and is_active and not (self._power and self._power.at_budget):
-            demand = demand_in(self._step.pool.id, self._entries, self._startable, demand.allowance, from_job)
+            demand = demand_in(
+                self._step.pool.id, self._entries, self._startable, demand.allowance, from_job, self._personal_groups()
+            )
         for group in self._step.groups.values():
             if cause := inability(group):
                 _record(self._step, group, f"It starts and stops nothing by itself, because {cause}.")
             else:
                 self._decide_for(group, [each for each in self._entries if each.group_id == group.id], demand)
         return demand.from_job if self._step.commit() else from_job
+
+    def _personal_groups(self) -> frozenset[int]:
+        groups = self._step.groups.values()
+        return frozenset(
+            each.id for each in groups if isinstance(provisioners.named(each.provisioner), provisioners.Pilots)
+        )
 
     def _allowance(self) -> Allowance:
         places = Counter({group_id: group.ceiling for group_id, group in self._step.groups.items()})
@@ -105,7 +113,7 @@ class _Round:
             cooldown = f"it is within its cooldown of {format_duration_s(group.cooldown_s)}"
             _record(step, group, f"It {wish}, but {cooldown}.", cooldown if starts else holdback)
         elif starts or stops:
-            self._act(group, starts, stops, holdback)
+            self._act(group, starts, stops, holdback, {entry: each.job.owner for entry, each in demand.starts.items()})
         elif holdback:
             _record(step, group, f"It would start more nodes, but {holdback}.", holdback)
         elif group.scaled_at != group.decided_at or not group.scaled_at or self._now >= group.scaled_at + _NEWS_LASTS:
@@ -121,10 +129,12 @@ class _Round:
     def _is_power_short(self) -> bool:
         return self._work_waits and self._power is not None and self._power.at_budget
 
-    def _act(self, group: Group, starts: dict[Entry, str], stops: dict[Entry, str], holdback: str) -> None:
+    def _act(
+        self, group: Group, starts: dict[Entry, str], stops: dict[Entry, str], holdback: str, owners: dict[Entry, int]
+    ) -> None:
         step, sentences = self._step, []
         for entry, reason in starts.items():
-            step.start(group, entry.id, entry.name, reason)
+            step.start(group, entry.id, entry.name, reason, owners.get(entry))
         for entry, reason in stops.items():
             step.enter(entry.id, Phase.LEAVING, reason=reason, must_go=entry.holds_claim)
         for verb, reasons in (("Starting", starts), ("Stopping", stops)):

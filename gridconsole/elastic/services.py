@@ -14,6 +14,7 @@ from gridconsole.elastic.models import MAX_MEMBERS, Group, Member, Run
 from gridconsole.elastic.requests import GroupChange, NewGroup
 from gridconsole.pools import selection
 from gridconsole.pools.models import Node
+from gridconsole.pools.outside import Ability
 from gridconsole.pools.requests import Join
 from gridconsole.pools.services import find_pool
 from gridconsole.scheduler.survey import listed
@@ -45,6 +46,7 @@ def _changing(pool_name: str, name: str) -> Iterator[Group]:
 def add_group(actor: User, pool_name: str, request: NewGroup) -> Group:
     require(actor, Action.MANAGE_POOLS)
     group = Group(pool=find_pool(pool_name), **request.model_dump(exclude={"nodes"}))
+    group.pool.require(Ability.ELASTIC)
     names = _expanded(request.nodes)
     _check_provisioner(group.provisioner)
     _check_counts(group, len(names))
@@ -56,6 +58,7 @@ def add_group(actor: User, pool_name: str, request: NewGroup) -> Group:
         except IntegrityError:
             raise Conflict({"name": f"pool {pool_name} already has an elastic group named {group.name!r}"}) from None
         membership.set_members(group, names, {})
+        _check_pilots(group)
         audit.record(actor, "added", "elastic group", group, _described(pool_name, request))
     return group
 
@@ -75,6 +78,7 @@ def change_group(actor: User, pool_name: str, name: str, request: GroupChange) -
         _check_counts(group, len(names))
         group.save()
         membership.set_members(group, names, old_labels)
+        _check_pilots(group)
         _call_off_starts(group, released=True)
         if changes := changes | ({"nodes": selection.in_brief(names)} if {*names} != {*old_names} else {}):
             audit.record(actor, "changed", "elastic group", group, audit.describe({"pool": pool_name, **changes}))
@@ -148,11 +152,22 @@ def _expanded(host_range: str) -> list[str]:
 
 
 def _check_provisioner(name: str) -> None:
-    if name not in (offered := provisioners.configured().entries):
+    if name not in (offered := provisioners.offered().entries):
         known = listed(sorted(offered), 20) or "none"
         raise Refusal(
             {"provisioner": f"the configuration file has no usable one named {name!r} (provisioners: {known})"}
         )
+
+
+def _check_pilots(group: Group) -> None:
+    if not isinstance(provisioners.named(group.provisioner), provisioners.Pilots):
+        return
+    if group.least:
+        raise Refusal({"least": "must be 0, since each node is started as the user whose work waits"})
+    if missing := [field for field in ("cpus", "memory_mb") if getattr(group, field) is None]:
+        raise Refusal(dict.fromkeys(missing, "is required: it is what each node's job asks for"))
+    if machines := group.members.filter(was_made=False, released=False).values_list("node__name", flat=True):
+        raise Refusal({"nodes": f"must be new names, since each will be a job. Taken: {selection.in_brief(machines)}"})
 
 
 def _check_counts(group: Group, node_count: int) -> None:

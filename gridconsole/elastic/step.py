@@ -46,13 +46,14 @@ class Step:
     def mark_stopped(self, node_id: int, stopped: bool) -> None:
         self._stopped[node_id] = stopped
 
-    def start(self, group: Group, node_id: int, name: str, reason: str) -> None:
+    def start(self, group: Group, node_id: int, name: str, reason: str, user_id: int | None = None) -> None:
         self.enter(node_id, Phase.STARTING, reason=reason, started_with=group.provisioner, must_go=False)
         self._queue(group, node_id, name, Run.Kind.START, group.provisioner, reason)
+        self._runs[node_id].user_id = user_id
 
     def stop(self, member: Member, reason: str) -> None:
         group = self.groups[member.group_id]
-        provisioner = member.started_with if member.started_with in provisioners.configured().entries else ""
+        provisioner = member.started_with if provisioners.named(member.started_with) else ""
         if member.phase != Phase.STOPPING:
             self.enter(member.node_id, Phase.STOPPING, reason=reason)
         self._queue(group, member.node_id, member.node.name, Run.Kind.STOP, provisioner or group.provisioner, reason)

@@ -28,7 +28,7 @@ def troubles(pool: Pool | None = None) -> list[Trouble]:
     stops = list(members.filter(stop_failures__gt=0).values_list("group", "node__name", "stop_trouble"))
     found = []
     for group in groups.values():
-        if group.provisioner not in provisioners.configured().entries:
+        if provisioners.named(group.provisioner) is None:
             text = (
                 f"Elastic group {group} can neither start nor stop nodes: provisioner {group.provisioner} is missing "
                 "from the configuration file, or has a mistake in it."

@@ -28,7 +28,8 @@ _LONGEST_LINKED_RANGE = 2000
 
 @page
 def pool(request: HttpRequest, user: User, name: str) -> HttpResponse:
-    found = find_pool(name)
+    if (found := find_pool(name)).is_bridged:
+        return redirect("bridge", name)
     groups = status.statuses(found, list(found.elastic_groups.all()))
     most_runs = _MOST_ROWS if "runs" in request.GET else _RUNS_SHOWN
     recent = list(status.runs_in(user, found)[: most_runs + 1]) if allowed(user, Action.MANAGE_NODES) else []
@@ -39,7 +40,7 @@ def pool(request: HttpRequest, user: User, name: str) -> HttpResponse:
         "groups": [_panel(each, is_unfolded=each.group.name == request.GET.get("all")) for each in groups],
         "runs": recent[:most_runs],
         "has_more_runs": len(recent) > most_runs and most_runs < _MOST_ROWS,
-        "configured": provisioners.configured(),
+        "configured": provisioners.offered(),
         "config_file": configfile.path(),
         **_figures(found),
         **_power_panel(found),
@@ -106,7 +107,7 @@ def power_budget(request: HttpRequest, user: User, name: str) -> HttpResponse:
 
 
 def _group_page(request: HttpRequest, form: forms.GroupForm, pool: Pool, **context: Any) -> HttpResponse:
-    configuration = {"configured": provisioners.configured(), "config_file": configfile.path()}
+    configuration = {"configured": provisioners.offered(), "config_file": configfile.path()}
     return form.page(request, "elastic/group_form.html", pool=pool, section="pools", **configuration, **context)
 
 

@@ -1,7 +1,7 @@
 """What is known only once a task runs, written into its paths and arguments as `%{task}`, or `%{task:4}` for 0007."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 PLACEHOLDERS = {
     "job": "The job's id, or that of the job that it is part of",
@@ -33,3 +33,19 @@ def fill(text: str, values: Mapping[str, object]) -> str:
         return str(value).zfill(int(found[2] or 0)) if isinstance(value, int) else str(value)
 
     return _PLACEHOLDER.sub(value_of, text) if "%{" in text else text
+
+
+def translate(
+    text: str, values: Mapping[str, object], literal: Callable[[str], str], later: Callable[[str, int], str]
+) -> str:
+    """Into another language. `literal` writes what is known now, and `later` a placeholder's name and width."""
+    written, known, position = [], "", 0
+    for found in _PLACEHOLDER.finditer(text):
+        known, position = known + text[position : found.start()], found.end()
+        if found[1] == "%" or found[1] in values:
+            known += fill(found[0], values)
+        else:
+            written += [literal(known) if known else "", later(found[1], int(found[2] or 0))]
+            known = ""
+    known += text[position:]
+    return "".join(written) + (literal(known) if known else "")

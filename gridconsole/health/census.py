@@ -7,14 +7,14 @@ from typing import Literal, NamedTuple
 
 import msgspec
 from django.db.models import F, Q, QuerySet, TextField
-from django.db.models.functions import Cast
+from django.db.models.functions import Cast, Coalesce
 
 from gridconsole.health.reuse import Reused
 from gridconsole.jobs.models import Claim
 from gridconsole.policy.booking_queries import holder_of
 from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools.gpu_status import Fault, GpuStatus
-from gridconsole.pools.models import Node
+from gridconsole.pools.models import Node, Pool
 from gridconsole.protocol import Gpu, GpuReading, Outsider
 
 IDLE_AFTER_S = 300
@@ -89,6 +89,9 @@ def _read_pool(pool_id: int) -> list[Device]:
 reusable = Reused(_read_pool)
 
 
+_SHORT_UUID = len("GPU-0a1b2c3d")  # As HTCondor names a GPU.
+
+
 def _read(nodes: QuerySet[Node]) -> list[Device]:
     """JSON comes as text, which msgspec reads several times as fast as the ORM would."""
     now = time.time()
@@ -111,7 +114,7 @@ def _read(nodes: QuerySet[Node]) -> list[Device]:
                 status.gpu,
                 status.faults,
                 status.reading if is_current else None,
-                holders.get(key),
+                holders.get(key) or holders.get((node.id, status.gpu.uuid[:_SHORT_UUID])),
                 whole or bookings.get(key),
             )
             device.health = _health(device)
@@ -144,6 +147,8 @@ def _state(device: Device) -> GpuState:
         return "outside"
     if device.node_state is not Node.State.ONLINE:
         return "stopped" if device.node.stopped else "monitoring" if device.node.monitor_only else "down"
+    if device.reading and device.node.outside_gpus and device.node.pool.kind == Pool.Kind.SLURM:
+        return "monitoring"  # Slurm has allocated some of this node's GPUs, and does not say which.
     return "reserved" if device.booking else "free"
 
 
@@ -158,8 +163,9 @@ def _idle_s(device: Device, idle_since: float, now: float) -> float | None:
 
 def _holders(nodes: QuerySet[Node]) -> dict[tuple[int, str], Holder]:
     claims = Claim.objects.filter(node__in=nodes.values("id"), gpus__gt=0)
-    columns = "node_id", "gpu_uuids", "job_id", "job__owner__username", "since", "borrowed", "eviction"
-    return {(row[0], uuid): Holder(*row[2:]) for row in claims.values_list(*columns) for uuid in row[1].split(",")}
+    owner = Coalesce("job__owner__username", "job__account")
+    rows = claims.values_list("node_id", "gpu_uuids", "job_id", owner, "since", "borrowed", "eviction")
+    return {(row[0], uuid): Holder(*row[2:]) for row in rows for uuid in row[1].split(",")}
 
 
 def _bookings(nodes: QuerySet[Node], now: datetime) -> dict[tuple[int, str], Booked]:

@@ -16,7 +16,7 @@ from gridconsole.jobs.standby import standby_in
 from gridconsole.jobs.standby_advice import with_standby
 from gridconsole.policy import allocations
 from gridconsole.policy.document import PolicyDocument
-from gridconsole.pools.models import Node
+from gridconsole.pools.models import Node, Pool
 from gridconsole.scheduler import model as scheduling
 from gridconsole.scheduler import showing
 from gridconsole.scheduler.causes import describe_stop
@@ -41,8 +41,11 @@ def _plainly(sentence: str, *, needs_action: bool = False, is_limit: bool = Fals
 
 def explain_jobs(jobs: Sequence[Job]) -> dict[int, Explanation]:
     """By id."""
-    adviser = _Adviser(jobs)
-    return {job.id: adviser.why(job) for job in jobs}
+    adviser = _Adviser(native := [job for job in jobs if not job.account])
+    answers = {job.id: adviser.why(job) for job in native}
+    for pool in Pool.objects.filter(id__in={job.pool_id for job in jobs if job.account}):
+        answers |= pool.outside.explain([job for job in jobs if job.pool_id == pool.id]) if pool.outside else {}
+    return answers
 
 
 class _Adviser:
@@ -99,6 +102,8 @@ def _note_held_projects(survey: Survey) -> None:
 
 
 def submission_warnings(row: Job) -> list[str]:
+    if row.pool.outside:
+        return row.pool.outside.warnings(row)
     survey, job, has_time = snapshot.survey_of(row.pool_id), snapshot.for_scheduler(row), within(_ONE_JOB_S)
     warnings, suiting = [], []
     try:
@@ -129,9 +134,9 @@ def _least_of(row: Job) -> Use:
     return Use(row.cpus, row.memory_mb or 0, 0 if row.gpus_optional else row.gpus)
 
 
-def preview_policy(pool_id: int, document: PolicyDocument) -> Preview:
+def preview_policy(pool_id: int, document: PolicyDocument, *, with_jobs: bool = True) -> Preview:
     before = snapshot.survey_of(pool_id)
-    waiting, names = snapshot.waiting_jobs(pool_id), snapshot.job_attribute_names(pool_id)
+    waiting, names = snapshot.waiting_jobs(pool_id) if with_jobs else [], snapshot.job_attribute_names(pool_id)
     return preview(before, _under(document, before), waiting, names, within(_ONE_REQUEST_S))
 
 
@@ -151,4 +156,6 @@ def known_attributes(pool_id: int) -> list[KnownAttribute]:
 
 
 def slots_of(node: Node) -> list[SlotState]:
+    if node.pool.outside:
+        return node.pool.outside.slots(node)
     return showing.slot_states(snapshot.survey_of_nodes(node.pool_id, Node.objects.filter(id=node.id, cpus__gt=0)))

@@ -11,7 +11,7 @@ from gridconsole.jobs.advice import submission_warnings
 from gridconsole.jobs.download import download
 from gridconsole.jobs.estimates import Outlook, outlooks
 from gridconsole.jobs.models import Attempt, Dependency, Job, TaskState
-from gridconsole.jobs.output import Output
+from gridconsole.jobs.output import output_of
 from gridconsole.jobs.queries import find_job, search_jobs
 from gridconsole.jobs.requests import BulkAction, JobEdit, JobFilter, JobRequest, TaskChoice
 from gridconsole.jobs.suggestions import JobSketch, suggest
@@ -32,7 +32,9 @@ class JobRowOut(Schema):
     id: int
     url: str = Field(description="Its page.")
     name: str
-    owner: str
+    owner: str = Field(description="For a bridged job that is nobody's here, its Unix account.")
+    account: str | None = Field(description="In a bridged pool, the Unix account that it runs as.")
+    outside_id: str | None = Field(description="Its id there, once it has one.")
     pool: str = Field(description="Where it is now.")
     pools: list[str] | None = Field(description="Where it may run, if it gave a list.")
     former_pools: list[str] = Field(description="Those that it has moved from, in order.")
@@ -153,6 +155,7 @@ class ReasonOut(Schema):
     lasting: bool = Field(description="If false, waiting will overcome it.")
     nodes: list[str] = Field(validation_alias="places.nodes", description="Those that it rules out entirely.")
     slots: list[str] = Field(validation_alias="places.slots", description="Fixed slots of other nodes, as slot2@node.")
+    more_nodes: int = Field(validation_alias="places.unnamed", description="Beyond those named, in a bridged pool.")
 
 
 class WhyOut(Schema):
@@ -195,8 +198,9 @@ def _shown(request: HttpRequest, job: Job, schema: type[JobRowOut] = JobOut) -> 
     """The fields that a schema requires are public; those that it lets be absent are private."""
     may_inspect = allowed(request.user, Action.INSPECT_JOB, job.owner_id)
     fields = [name for name, field in schema.model_fields.items() if may_inspect or field.is_required()]
-    names = {"owner": job.owner.username, "pool": job.pool.name, "project": job.project and job.project.name}
+    names = {"owner": job.owner_name, "pool": job.pool.name, "project": job.project and job.project.name}
     derived: dict[str, Any] = {**names, "queue": job.queue or None, "part_of": job.part_of_id}
+    derived |= {"account": job.account or None, "outside_id": job.outside_id or None}
     if schema is not JobRowOut:
         after = job.dependencies.order_by("id").values_list("upstream_id", "when", "by_task", "task")
         derived["after"] = [dict(zip(AfterOut.model_fields, each, strict=True)) for each in after]
@@ -325,6 +329,7 @@ def task_output(
     request: HttpRequest, job_id: int, index: int, stream: StreamName, attempt: int | None = None
 ) -> HttpResponseBase:
     """The bytes so far of the latest attempt, or of the one numbered. Supports `Range`."""
-    chosen = find_task(_inspected(request, job_id), index).attempt(attempt)
-    output = Output(chosen, stream) if chosen else None
+    job = _inspected(request, job_id)
+    chosen = find_task(job, index).attempt(attempt)
+    output = output_of(job, chosen, stream, may_wait=True) if chosen else None
     return download(output, request.headers.get("Range", ""), f"job-{job_id}-task-{index}-{stream}.txt")

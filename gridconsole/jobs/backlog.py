@@ -11,9 +11,9 @@ from gridconsole.pools.models import Intent
 _COUNTED = (Intent.Action.CANCEL, Intent.Action.RETRY, Intent.Action.EDIT, Intent.Action.MOVE)
 
 
-def take_turn(owner_id: int) -> None:
+def take_turn(owner_id: int | None) -> None:
     """Until this transaction ends, nothing else is admitted for this user. SQLite has one writer anyway."""
-    list(User.objects.filter(id=owner_id).select_for_update(no_key=True).values_list("id"))
+    list(User.objects.filter(id=owner_id or 0).select_for_update(no_key=True).values_list("id"))
 
 
 def waiting_beside(job: Job) -> Counter[str]:

@@ -54,12 +54,14 @@ class Outlook:
 
 
 def outlooks(jobs: list[Job]) -> dict[int, Outlook]:
-    """By id."""
+    """By id. Nothing is foretold of a bridged job."""
     wanted = defaultdict(set)
-    for job in (each for each in jobs if not each.finished_at):
+    for job in (each for each in jobs if not (each.finished_at or each.account)):
         wanted[job.pool_id].add(job.id)
     forecasts = {pool_id: _forecast_for(pool_id, job_ids) for pool_id, job_ids in wanted.items()}
-    return {job.id: Outlook() if job.finished_at else _outlook(job, forecasts[job.pool_id]) for job in jobs}
+    return {
+        job.id: Outlook() if job.finished_at or job.account else _outlook(job, forecasts[job.pool_id]) for job in jobs
+    }
 
 
 def _outlook(job: Job, found: Forecast) -> Outlook:

@@ -25,5 +25,5 @@ def why_node_lacks_inputs(node: Node) -> str:
 
 def require_inputs(job: Job) -> None:
     """Call it in the transaction that posts a retry. They then cannot expire before the job has finished again."""
-    if job.is_staged and (files := lock_files(job.id, job.owner_id)).inputs_gone_at:
+    if job.is_staged and (files := lock_files(job.id, job.submitter.id)).inputs_gone_at:
         raise Conflict(_gone(files))

@@ -1,4 +1,4 @@
-"""Services create a job and its first range. From then on only the pool's controller writes to these tables."""
+"""Services create a job and its first range. From then on only the pool's controller, or its mirror, writes here."""
 
 import shlex
 from functools import cached_property
@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 from django.conf import settings
 from django.db import models
-from django.db.models import Case, F, OuterRef, Q, Subquery, When
+from django.db.models import Case, F, OuterRef, Q, Subquery, Value, When
+from django.db.models.functions import Coalesce, NullIf
 from django.utils import timezone
 
 from gridconsole import protocol
@@ -19,10 +20,12 @@ from gridconsole.scheduler import model as scheduling
 from gridconsole.storage.models import Blob
 
 _SUMMARY_LENGTH = 200
+_IDS_PER_BLOCK = 100_000
 # For the sums of tasks that wait for room, and of those that wait for a release, another job or a time.
 IN_LINE = Case(When(state="held", then=0), default=F("queued") - F("parked"))
 SET_ASIDE = F("queued") - IN_LINE
 _LARGE = ("command", "script", "env", "cwd", "staging", "indices")
+OWNER_NAME = Coalesce("owner__username", "account")
 ROAMING = Q(pools__isnull=False) | Q(moved_at__isnull=False)
 
 
@@ -37,7 +40,8 @@ class TaskState(models.TextChoices):
 class JobQuerySet(models.QuerySet["Job"]):
     def for_display(self) -> "JobQuerySet":
         pending = Intent.objects.filter(job_id=OuterRef("id")).exclude(action=Intent.Action.SUBMIT).order_by("-id")
-        return self.select_related("owner", "pool").annotate(pending_action=Subquery(pending.values("action")[:1]))
+        action = Coalesce(Subquery(pending.values("action")[:1]), NullIf("outside_action", Value("")))
+        return self.select_related("owner", "pool").annotate(pending_action=action)
 
     def as_rows(self) -> "JobQuerySet":
         return self.for_display().select_related("project").defer(*_LARGE)
@@ -56,7 +60,7 @@ class Job(models.Model):
         CANCELLED = "cancelled"
 
     pool = models.ForeignKey(Pool, models.PROTECT, related_name="jobs")
-    owner = models.ForeignKey(User, models.PROTECT, related_name="jobs")
+    owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="jobs")  # Only a bridged job may have none.
     name = models.CharField(max_length=200, blank=True)
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
     queued = models.IntegerField(default=0)
@@ -106,6 +110,14 @@ class Job(models.Model):
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
 
+    # In a bridged pool. `outside_id` is empty until the scheduler has given one.
+    account = models.CharField(max_length=100, blank=True)
+    outside_source = models.CharField(max_length=200, blank=True)
+    outside_id = models.CharField(max_length=100, blank=True)
+    outside_action = models.CharField(max_length=20, blank=True)  # What has been asked of it, and not yet answered.
+    is_imported = models.BooleanField(default=False)  # It was submitted there, and not here.
+    diagnosis = models.CharField(max_length=100, blank=True)  # The key of why it waits.
+
     # Only those who may inspect the job see these. The large ones come last, where reading a row can stop short.
     summary = models.CharField(max_length=_SUMMARY_LENGTH, blank=True)
     cwd_fallback = models.BooleanField(default=False)
@@ -137,6 +149,9 @@ class Job(models.Model):
             ),
             models.Index(fields=["pool"], condition=Q(finished_at__isnull=True) & ROAMING, name="roaming_jobs"),
             models.Index(fields=["id"], condition=Q(needs_notice=True), name="jobs_to_announce"),
+            models.Index(
+                fields=["outside_id", "pool", "outside_source"], condition=Q(outside_id__gt=""), name="outside_jobs"
+            ),
         ]
         constraints = [
             models.UniqueConstraint(
@@ -147,6 +162,16 @@ class Job(models.Model):
     @property
     def url(self) -> str:
         return f"{settings.PUBLIC_URL}/jobs/{self.id}"
+
+    @property
+    def submitter(self) -> User:
+        """Of a job that was submitted here."""
+        assert self.owner
+        return self.owner
+
+    @property
+    def owner_name(self) -> str:
+        return self.owner.username if self.owner else self.account
 
     @property
     def first_pool(self) -> str:
@@ -197,6 +222,8 @@ class TaskRange(models.Model):
         BLOCKED = 1  # By a dependency, or by `start_after`.
         HELD = 2
         CANCELLED = 3  # On their own. Cancelling a whole job leaves its ranges as they are.
+        FAILED = 4  # These two are for a bridged job's tasks that ended with no run on record.
+        COMPLETED = 5
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="ranges", db_index=False)
     first = models.IntegerField()
@@ -266,6 +293,11 @@ class Dependency(models.Model):
 class IdBlock(models.Model):
     """Each row reserves a block of ids for claims and attempts, so a controller can number them before writing."""
 
+    @classmethod
+    def reserve(cls) -> range:
+        block = cls.objects.create().id
+        return range(block * _IDS_PER_BLOCK, (block + 1) * _IDS_PER_BLOCK)
+
 
 class Claim(models.Model):
     """Resources held on a node for one job. The row lasts only as long as they are held."""
@@ -329,6 +361,7 @@ class Attempt(models.Model):
     # Each stream's length, and its last bytes. What comes before those is in chunks.
     stdout_size = models.IntegerField(db_default=0)
     stderr_size = models.IntegerField(db_default=0)
+    output_paths = models.JSONField(null=True)  # Of a bridged job's two files, percent-encoded.
     stdout = models.BinaryField(null=True)
     stderr = models.BinaryField(null=True)
 

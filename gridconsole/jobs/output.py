@@ -13,7 +13,7 @@ from django.db.models import F
 from redis import RedisError
 
 from gridconsole import bus
-from gridconsole.jobs.models import Attempt, OutputChunk
+from gridconsole.jobs.models import Attempt, Job, OutputChunk
 from gridconsole.pools.models import Node
 from gridconsole.protocol import StreamName, Tail
 from gridconsole.storage import quotas
@@ -116,3 +116,9 @@ class Output:
     def last(self, most: int) -> bytes:
         """For showing."""
         return self.loss.encode() or b"".join(self.read(max(0, self.size - most), self.size))
+
+
+def output_of(job: Job, attempt: Attempt, stream: StreamName, *, may_wait: bool) -> Output:
+    """A bridged job's comes from its front end. Unless it `may_wait` for that, it is the last copy, if there is one."""
+    outside = job.pool.outside
+    return cast(Output, outside.output(job, attempt, stream, may_wait=may_wait)) if outside else Output(attempt, stream)

@@ -110,7 +110,7 @@ def move_waiting_jobs() -> None:
             if row.owner_id not in slow_owners and (move := mover.decide(row, snapshot.for_scheduler(row))):
                 _post(row, move)
         except OutOfTime:
-            slow_owners.add(row.owner_id)
+            slow_owners.add(row.submitter.id)
 
 
 def _post(job: Job, move: Move) -> None:
@@ -127,7 +127,7 @@ class _Mover:
     """It reads each pool once, and remembers what room it has given away."""
 
     def __init__(self) -> None:
-        self._pools = {pool.name: pool for pool in Pool.objects.all()}
+        self._pools = {pool.name: pool for pool in Pool.objects.filter(kind=Pool.Kind.NATIVE)}
         self._has_time = within(_ONE_JOB_S)
         self._vacancy = functools.cache(lambda pool: Vacancy(pool.id, lambda: self._has_time()))
         self._overflow_of = functools.cache(lambda pool: self._pools.get(policy_of(pool.id).overflow_pool))

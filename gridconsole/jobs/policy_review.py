@@ -29,7 +29,7 @@ class QueueState(NamedTuple):
 
 
 def preview(pool: Pool, document: PolicyDocument) -> Preview:
-    found = advice.preview_policy(pool.id, document)
+    found = advice.preview_policy(pool.id, document, with_jobs=not pool.is_bridged)
     # With no nodes yet, or no time left to look at them, that a queue has none says nothing.
     reaches = found.queues if found.node_count and found.is_complete else []
     return replace(found, warnings=_together(pool, document, found.warnings, reaches))
@@ -63,6 +63,8 @@ def queue_states(pool: Pool, document: PolicyDocument) -> list[QueueState]:
 def _together(pool: Pool, document: PolicyDocument, schedulers: list[Lint], reaches: list[Reach]) -> list[Lint]:
     """What would strand jobs comes first."""
     about_queues = _about_queues(document.queues, reaches)
+    if pool.outside:  # It has attributes, accounts and jobs that ours knows nothing of.
+        return [*pool.outside.unsupported(document), *about_queues]
     return [*_about_waiting_jobs(pool, document), *schedulers, *about_queues, *references.warnings(pool, document)]
 
 

@@ -29,7 +29,7 @@ def search_jobs(user: User, wanted: JobFilter) -> JobQuerySet:
     if wanted.mine:
         jobs = jobs.filter(owner=user)
     if wanted.owner:
-        jobs = jobs.filter(owner__username=wanted.owner)
+        jobs = jobs.filter(Q(owner__username=wanted.owner) | Q(owner=None, account=wanted.owner))
     if wanted.pool:
         jobs = jobs.filter(pool=pool_for(wanted.pool))
     if wanted.queue:
@@ -45,10 +45,10 @@ def search_jobs(user: User, wanted: JobFilter) -> JobQuerySet:
     if wanted.was or wanted.since or wanted.until:
         jobs = jobs.filter(_during(wanted.was, wanted.since or _LONG_AGO, wanted.until or timezone.now()))
     if text := wanted.q:
-        matches = Q(name__icontains=text) | Q(owner__username__icontains=text)
+        matches = Q(name__icontains=text) | Q(owner__username__icontains=text) | Q(account__icontains=text)
         # Otherwise a search would reveal, letter by letter, a command that the user may not see.
         matches |= Q(summary__icontains=text) & permitted(user, Action.INSPECT_JOB)
-        jobs = jobs.filter(matches | Q(id=int(text)) if text.isdecimal() else matches)
+        jobs = jobs.filter(matches | Q(id=int(text)) | Q(outside_id=text) if text.isdecimal() else matches)
     return jobs
 
 

@@ -16,6 +16,7 @@ from gridconsole.jobs.queries import search_jobs
 from gridconsole.jobs.requests import BulkAction, JobFilter
 from gridconsole.jobs.tables import JobTable
 from gridconsole.pools.navigation import Navigation, choose_pool
+from gridconsole.pools.outside import Ability
 from gridconsole.ui.refusals import Refusal
 
 _IN_URL = JobFilter.model_fields.keys() - {"mine", "pool"}
@@ -35,6 +36,7 @@ def queue(request: HttpRequest, user: User) -> HttpResponse:
     navigation = choose_pool(request)
     wanted = _filter_in_url(request, user, navigation)
     hidden = {"pool": bool(navigation.pool) or len(navigation.pools) == 1, "owner": wanted.mine}
+    hidden["tick"] = bool(navigation.pool and Ability.ACT.name in navigation.pool.cannot)
     jobs = search_jobs(user, wanted).as_rows()
     table = JobTable.paged(request, jobs, viewer=user, exclude=[name for name in hidden if hidden[name]])
     table.explain_waiting()

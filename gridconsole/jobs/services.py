@@ -22,7 +22,7 @@ from gridconsole.formats.resources import format_resources
 from gridconsole.jobs import backlog, dependencies, overflow, staging
 from gridconsole.jobs.columns import GPU_FIELDS, as_columns, as_details
 from gridconsole.jobs.inputs import require_inputs
-from gridconsole.jobs.models import Job, JobQuerySet, TaskRange
+from gridconsole.jobs.models import Dependency, Job, JobQuerySet, TaskRange
 from gridconsole.jobs.queries import find_job, search_jobs
 from gridconsole.jobs.queue_limits import LIMITED
 from gridconsole.jobs.requests import MAX_TASKS, BulkAction, JobAction, JobEdit, JobFilter, JobRequest, TaskChoice
@@ -30,6 +30,7 @@ from gridconsole.jobs.routing import Admission
 from gridconsole.policy.current import policy_of
 from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent, Pool
+from gridconsole.pools.outside import Ability
 from gridconsole.pools.services import pool_for
 from gridconsole.ui.refusals import Conflict, Refusal
 
@@ -66,7 +67,7 @@ def submit(user: User, request: JobRequest, idempotency_key: str = "") -> Job:
     require(user, Action.SUBMIT)
     digest = _digest(request) if idempotency_key else ""
     try:
-        return _accept(request, owner=user, idempotency_key=idempotency_key, request_digest=digest)
+        job, order_id = _accept(request, owner=user, idempotency_key=idempotency_key, request_digest=digest)
     except (IntegrityError, Refusal):  # A repeat may be refused where the first was not: it may have filled its queue.
         earlier = Job.objects.for_display().filter(owner=user, idempotency_key=idempotency_key, idempotency_key__gt="")
         if not idempotency_key or (first := earlier.first()) is None:
@@ -74,6 +75,15 @@ def submit(user: User, request: JobRequest, idempotency_key: str = "") -> Job:
         if first.request_digest != digest:
             raise Conflict({"Idempotency-Key": f"was already used for job {first.id}, with another body"}) from None
         return first
+    return _confirmed(user, job, order_id)
+
+
+def _confirmed(user: User, job: Job, order_id: int) -> Job:
+    """In a bridged pool, as it stands once its scheduler has answered, unless that is slow."""
+    if job.pool.outside is None:
+        return job
+    job.pool.outside.confirm(order_id)
+    return find_job(user, job.id)
 
 
 def _digest(request: JobRequest) -> str:
@@ -81,7 +91,8 @@ def _digest(request: JobRequest) -> str:
     return digest_of(json.dumps(request.model_dump(exclude=unused), sort_keys=True, default=datetime.timestamp))
 
 
-def _accept(request: JobRequest, **origin: Any) -> Job:
+def _accept(request: JobRequest, **origin: Any) -> tuple[Job, int]:
+    """With the id of the order that takes it to another scheduler, if it goes to one."""
     fields = as_columns(request.model_dump(exclude=_NOT_COLUMNS)) | _index_columns(request)
     _check_retries(request.retries, request.rerunnable)
     pools = _pools_for(request)
@@ -93,25 +104,38 @@ def _accept(request: JobRequest, **origin: Any) -> Job:
     job.queued, job.parked = job.task_count, job.task_count if standing else 0
     job.state = Job.State.HELD if request.hold else Job.State.QUEUED
     job.part_of_id = _whole_of(job, request.part_of)
+    if outside := pools[0].outside:
+        job.pool = pools[0]
+        job.pool.require(Ability.SUBMIT)
+        job.project = job.submitter.projects.filter(name=request.project).first()  # The scheduler judges the name.
+        outside.admit(job, waits, staged.variants)
+        with transaction.atomic():
+            _save(job, standing, staged, waits)
+            audit.record(job.submitter, "submitted", "job", job.id)
+            return job, outside.submit(job, request.project or "")
     if request.project:
-        job.project = project_of(job.owner, request.project)
+        job.project = project_of(job.submitter, request.project)
     admission, why_moved = overflow.admit_new(job, pools)
     job = admission.job
     with transaction.atomic():
         admission.enter()
-        job.save()
-        TaskRange.objects.bulk_create(
-            TaskRange(job=job, first=run.start, stop=run.stop, standing=standing, reason="") for run in job.runs
-        )
-        staged.save(job)
-        dependencies.save(job, waits)
-        audit.record(job.owner, "submitted", "job", job.id, "" if why_moved else _chosen_for(job, request))
+        _save(job, standing, staged, waits)
+        audit.record(job.submitter, "submitted", "job", job.id, "" if why_moved else _chosen_for(job, request))
         if why_moved:
             new_limit_s = None if request.time_limit_s else job.time_limit_s
             detail = overflow.describe_move(why_moved, job.pool.name, job.queue, new_limit_s)
             audit.record(overflow.CONSOLE, "moved", "job", job.id, detail)
         inbox.post(job.pool_id, Intent.Action.SUBMIT, job.id)
-    return job
+    return job, 0
+
+
+def _save(job: Job, standing: int, staged: staging.Staged, waits: list[Dependency]) -> None:
+    job.save()
+    TaskRange.objects.bulk_create(
+        TaskRange(job=job, first=run.start, stop=run.stop, standing=standing, reason="") for run in job.runs
+    )
+    staged.save(job)
+    dependencies.save(job, waits)
 
 
 def _index_columns(request: JobRequest) -> dict[str, Any]:
@@ -139,9 +163,12 @@ def _pools_for(request: JobRequest) -> list[Pool]:
     if request.pool:
         raise Refusal({"pools": "give pool or pools, not both"})
     try:
-        return [pool_for(name) for name in dict.fromkeys(request.pools)]
+        pools = [pool_for(name) for name in dict.fromkeys(request.pools)]
     except Refusal as refusal:
         raise Refusal({"pools": refusal.problems["pool"]}) from None
+    if bridged := next((pool for pool in pools if pool.is_bridged), None):
+        raise Refusal({"pools": f"jobs do not move to or from {bridged}, which is bridged. Give it alone, as pool"})
+    return pools
 
 
 def _chosen_for(job: Job, request: JobRequest) -> str:
@@ -168,6 +195,7 @@ def act(user: User, job_id: int, action: JobAction) -> Job:
         if action == "cancel":
             return job
         raise Conflict(f"Job {job.id} was cancelled. Submit it again instead.")
+    job.pool.require(Ability.EDIT if action == "retry" else Ability.ACT)
     if action == "retry" and not job.failed:
         raise Conflict(f"Job {job.id} has no failed tasks.")
     if action != "retry" and job.finished_at and job.pending_action != "retry":
@@ -176,9 +204,9 @@ def act(user: User, job_id: int, action: JobAction) -> Job:
         if action == "retry":
             require_inputs(job)
             _admit_retry(job)
-        _post(user, action, [(job.id, job.pool_id)])
+        order_id = _post(user, action, [(job.id, job.pool_id)])
     job.pending_action = action
-    return job
+    return _confirmed(user, job, order_id)
 
 
 def cancel_tasks(user: User, job_id: int, choice: TaskChoice) -> Job:
@@ -186,11 +214,16 @@ def cancel_tasks(user: User, job_id: int, choice: TaskChoice) -> Job:
     job = find_job(user, job_id, Action.MANAGE_JOB)
     if (missing := first_missing(parse_indices(choice.indices), job.runs)) is not None:
         raise Refusal({"indices": f"job {job.id} has no task {missing}"})
+    job.pool.require(Ability.ACT)
     with transaction.atomic():
-        inbox.post(job.pool_id, Intent.Action.CANCEL_TASKS, job.id, indices=choice.indices)
+        if outside := job.pool.outside:
+            order_id = outside.act(user, "cancel", [job.id], choice.indices if job.task_count > 1 else "")
+        else:
+            order_id = 0
+            inbox.post(job.pool_id, Intent.Action.CANCEL_TASKS, job.id, indices=choice.indices)
         audit.record(user, "cancelled tasks of", "job", job.id, choice.indices[:200])
     job.pending_action = Intent.Action.CANCEL_TASKS
-    return job
+    return _confirmed(user, job, order_id)
 
 
 def _admit_retry(job: Job) -> None:
@@ -209,6 +242,9 @@ def bulk_targets(user: User, request: BulkAction) -> JobQuerySet:
     jobs = search_jobs(user, request.filter or JobFilter())
     if request.ids is not None:
         jobs = jobs.filter(id__in=request.ids)
+    ability = Ability.EDIT if request.action == "retry" else Ability.ACT
+    if unable := [pool for pool in _bridged_pools() if ability.name in pool.cannot]:
+        jobs = jobs.exclude(pool__in=unable)
     return jobs.filter(permitted(user, Action.MANAGE_JOB), _APPLIES_TO[request.action])
 
 
@@ -238,19 +274,30 @@ def _retry_each(user: User, job_ids: list[int]) -> int:
     return retried
 
 
-def _post(user: User, action: JobAction, targets: list[tuple[int, int]]) -> None:
-    intents = [Intent(pool_id=pool_id, action=action, job_id=job_id) for job_id, pool_id in targets]
+def _bridged_pools() -> list[Pool]:
+    return list(Pool.objects.exclude(kind=Pool.Kind.NATIVE))
+
+
+def _post(user: User, action: JobAction, targets: list[tuple[int, int]]) -> int:
+    """Returns the id of the last order for a bridge, if there is one."""
+    outsides, order_id = {pool.id: pool.outside for pool in _bridged_pools() if pool.outside}, 0
+    intents = [Intent(pool_id=pool, action=action, job_id=job_id) for job_id, pool in targets if pool not in outsides]
     entries = [audit.entry(user, PAST_TENSE[action], "job", job_id) for job_id, _ in targets]
     with transaction.atomic():
         Intent.objects.bulk_create(intents)
         AuditEvent.objects.bulk_create(entries)
         for pool_id in {pool_id for _, pool_id in targets}:
-            inbox.wake(pool_id)
+            if outside := outsides.get(pool_id):
+                order_id = outside.act(user, action, [job_id for job_id, pool in targets if pool == pool_id])
+            else:
+                inbox.wake(pool_id)
+    return order_id
 
 
 def edit(user: User, job_id: int, request: JobEdit) -> Job:
     """Changes apply to tasks that have not started, except the time limit, which also reaches running ones."""
     job = find_job(user, job_id, Action.MANAGE_JOB)
+    job.pool.require(Ability.EDIT)
     columns = as_columns(request.given(), job)
     if "project" in columns:
         columns["project_id"] = _project_id(job, columns.pop("project"))
@@ -304,7 +351,7 @@ def _project_id(job: Job, name: str | None) -> int | None:
     if not name:
         return None
     # A job stays in a project that its owner has since left.
-    return job.project_id if job.project and job.project.name == name else project_of(job.owner, name).id
+    return job.project_id if job.project and job.project.name == name else project_of(job.submitter, name).id
 
 
 def _field_of(column: str) -> str:

@@ -62,9 +62,10 @@ def request_of(job: Any, owner: User, project: str | None) -> scheduling.Request
 
 
 def for_scheduler(job: Job) -> scheduling.Job:
-    request = request_of(job, job.owner, job.project.name if job.project else None)
+    owner = job.owner or User(id=0, username=job.account)
+    request = request_of(job, owner, job.project.name if job.project else None)
     submitted_at = job.submitted_at.timestamp()
-    return scheduling.Job(job.id, job.owner_id, request, priority=job.priority, submitted_at=submitted_at)
+    return scheduling.Job(job.id, owner.id, request, priority=job.priority, submitted_at=submitted_at)
 
 
 def nodes_of(pool_id: int) -> QuerySet[Node]:

@@ -33,6 +33,10 @@ class Staged:
         self._groups = [(each.pop("count"), _variant(position, each)) for position, each in enumerate(groups)]
 
     @property
+    def variants(self) -> list[dict[str, Any]]:
+        return [variant for _, variant in self._groups]
+
+    @property
     def columns(self) -> dict[str, Any]:
         staging = self._staging
         sizes = {each.digest: each.size for each in staging.inputs} | {p.digest: p.size for p in staging.packages}

@@ -23,7 +23,8 @@ class JobTable(Table):
     tick = tables.Column(_TICK_ALL, orderable=False, empty_values=(), attrs={"cell": {"class": "tick"}})
     id = tables.Column("Job", linkify=lambda record: reverse("job", args=[record.id]), attrs=NUMBER)
     name = tables.Column(empty_values=(), attrs=WIDE)
-    owner = tables.Column(order_by="owner__username")
+    outside_id = tables.Column("Id there", orderable=False, default="", attrs=NUMBER)
+    owner = tables.Column(accessor="owner_name", verbose_name="Owner", order_by=("owner__username", "account"))
     pool = tables.Column(order_by="pool__name")
     queue = tables.Column(
         linkify=lambda value: reverse("jobs", query={"scope": "all", "queue": value}) if value else None
@@ -36,12 +37,15 @@ class JobTable(Table):
 
     def __init__(self, rows: Iterable[Job], viewer: User, **options: Any) -> None:
         super().__init__(rows, **options)
+        self.columns.hide("outside_id")
         self.viewer = viewer
         self._explanations: dict[int, Explanation] = {}
         self._outlooks: dict[int, Outlook] = {}
 
     def explain_waiting(self) -> None:
         jobs = [row.record for row in self.paginated_rows]
+        if any(job.outside_id for job in jobs):
+            self.columns.show("outside_id")
         self._explanations = explain_each_to(self.viewer, jobs)
         self._outlooks = outlooks([job for job in jobs if job.id in self._explanations or job.deadline])
 

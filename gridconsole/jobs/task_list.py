@@ -11,7 +11,12 @@ from typing import overload
 from gridconsole.jobs.models import Attempt, Job, TaskRange, TaskState
 from gridconsole.ui.refusals import NotFound
 
-_SET_ASIDE = TaskRange.Standing.HELD, TaskRange.Standing.CANCELLED
+_ENDED_AS: dict[int, TaskState] = {
+    TaskRange.Standing.CANCELLED: TaskState.CANCELLED,
+    TaskRange.Standing.FAILED: TaskState.FAILED,
+    TaskRange.Standing.COMPLETED: TaskState.COMPLETED,
+}
+_SET_ASIDE = TaskRange.Standing.HELD, *_ENDED_AS
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,7 @@ def _read(job: Job, indices: Sequence[int]) -> list[Task]:
         if attempt.state != Attempt.State.QUEUED:
             attempts[attempt.task_index].append(attempt)
     set_aside = job.ranges.filter(standing__in=_SET_ASIDE, stop__gt=min(indices), first__lte=max(indices))
-    spans = list(set_aside.order_by("stop")) if job.cancelled or job.parked else []
+    spans = list(set_aside.order_by("stop")) if job.cancelled or job.parked or job.account else []
     return [_task(job, index, attempts[index], spans) for index in indices]
 
 
@@ -76,8 +81,7 @@ def _task(job: Job, index: int, attempts: list[Attempt], spans: list[TaskRange])
     position = bisect_right(spans, index, key=lambda span: span.stop)
     if position == len(spans) or index < (span := spans[position]).first:
         return Task(job.id, index, _waiting_state(job), attempts)
-    state = TaskState.CANCELLED if span.standing == TaskRange.Standing.CANCELLED else _waiting_state(job)
-    return Task(job.id, index, state, attempts, span.reason)
+    return Task(job.id, index, _ENDED_AS.get(span.standing, _waiting_state(job)), attempts, span.reason)
 
 
 def find_task(job: Job, index: int) -> Task:
@@ -112,12 +116,12 @@ class TaskList(Sequence[Task]):
             return islice(_skipping(((run.start, run.stop) for run in self._job.runs), start), stop - start)
         current = self._job.attempts.filter(state=self._state, current=True).order_by("task_index")
         indices = current.values_list("task_index", flat=True)
-        if self._state not in (TaskState.QUEUED, TaskState.CANCELLED):
+        if self._state not in (TaskState.QUEUED, TaskState.CANCELLED) and not self._job.account:
             return indices[start:stop]
-        ranges = self._job.ranges.order_by("stop").values_list("first", "stop")
-        if self._job.state != Job.State.CANCELLED:
-            choose = ranges.filter if self._state == TaskState.CANCELLED else ranges.exclude
-            ranges = choose(standing=TaskRange.Standing.CANCELLED)
+        standings = [
+            each for each in TaskRange.Standing if _ENDED_AS.get(each, _waiting_state(self._job)) == self._state
+        ]
+        ranges = self._job.ranges.filter(standing__in=standings).order_by("stop").values_list("first", "stop")
         spans = heapq.merge(((index, index + 1) for index in indices[:stop]), ranges[:stop])
         return islice(_skipping(spans, start), stop - start)
 

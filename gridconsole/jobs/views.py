@@ -23,7 +23,7 @@ from gridconsole.jobs.attribute_lines import format_attribute_lines
 from gridconsole.jobs.estimates import outlooks
 from gridconsole.jobs.forms import JobForm
 from gridconsole.jobs.models import Attempt, Job, TaskState
-from gridconsole.jobs.output import Output
+from gridconsole.jobs.output import output_of
 from gridconsole.jobs.page_parts import neighbours, staging_of
 from gridconsole.jobs.queries import find_job
 from gridconsole.jobs.requests import JobAction, JobEdit, JobRequest, TaskChoice
@@ -33,6 +33,7 @@ from gridconsole.jobs.waiting import explain_to, is_waiting
 from gridconsole.jobs.why_panel import why_panel
 from gridconsole.policy.booking_zone import viewer_zone
 from gridconsole.pools.navigation import choose_pool
+from gridconsole.pools.outside import Ability
 from gridconsole.protocol import STREAMS, StreamName
 from gridconsole.storage.services import store
 from gridconsole.ui.forms import Values
@@ -49,6 +50,7 @@ class Tail(NamedTuple):
     text: str
     size: int
     is_cut: bool
+    problem: str
 
 
 def _number_in_url(request: HttpRequest, name: str) -> int | None:
@@ -70,6 +72,7 @@ def job(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
         "panel": why and why_panel(why),
         "outlook": outlooks([found])[found.id],
         "may_manage": allowed(user, Action.MANAGE_JOB, found.owner_id),
+        "fresh": found.pool.outside and not found.finished_at and found.pool.outside.freshness(found),
         **neighbours(found),
     }
     if allowed(user, Action.INSPECT_JOB, found.owner_id):
@@ -92,7 +95,7 @@ def _inspection(request: HttpRequest, job: Job) -> dict[str, Any]:
         **staging_of(job, task.index),
         "attempt": attempt,
         "is_plain_exit": attempt and attempt.reason == f"Exited with code {attempt.exit_code}.",
-        "tails": [_tail(attempt, stream) for stream in STREAMS] if attempt else [],
+        "tails": [_tail(job, attempt, stream) for stream in STREAMS] if attempt else [],
         "tasks": tasks.get_page(request.GET.get("page")) if job.task_count > 1 else None,
         "task_state": state,
         "timeline": timeline(job),
@@ -103,11 +106,11 @@ def _inspection(request: HttpRequest, job: Job) -> dict[str, Any]:
     }
 
 
-def _tail(attempt: Attempt, stream: StreamName) -> Tail:
-    output = Output(attempt, stream)
+def _tail(job: Job, attempt: Attempt, stream: StreamName) -> Tail:
+    output = output_of(job, attempt, stream, may_wait=False)
     lines = as_displayed(output.last(_TAIL_BYTES)).removesuffix("\n").split("\n")
     is_cut = output.size > _TAIL_BYTES or len(lines) > _TAIL_LINES
-    return Tail(stream, "\n".join(lines[-_TAIL_LINES:]), output.size, is_cut)
+    return Tail(stream, "\n".join(lines[-_TAIL_LINES:]), output.size, is_cut, "" if output.size else output.loss)
 
 
 @button
@@ -167,7 +170,8 @@ def _as_input(user: User, file: UploadedFile) -> Values:
 @page
 def edit(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
     found = find_job(user, job_id, Action.MANAGE_JOB)
-    form = JobForm.of(request, owner=found.owner, like=found, zone=viewer_zone(request))
+    found.pool.require(Ability.EDIT)
+    form = JobForm.of(request, owner=found.submitter, like=found, zone=viewer_zone(request))
     form.offer_queues([found.pool])
     for name in form.fields.keys() - JobEdit.model_fields.keys():
         del form.fields[name]

@@ -62,7 +62,7 @@ def _ruled_out(reason: Reason, node_count: int) -> Finding:
 
 
 def _where(places: Places, node_count: int) -> tuple[str, str, list[Place], int]:
-    nodes, slots = len(places.nodes), len(places.slots)
+    nodes, slots = len(places.nodes) + places.unnamed, len(places.slots)
     counts = [f"{nodes:,} of {counted(node_count, 'node')}" if nodes else "", counted(slots, "slot") if slots else ""]
     extent = " and ".join(filter(None, counts))
     names = islice(chain(places.nodes, places.slots), MOST_PLACES_NAMED)

@@ -56,6 +56,7 @@ def _due(horizon: datetime | None) -> list[Row]:
     finished = Job.objects.filter(Q(finished_at__gte=horizon) if horizon else Q(finished_at__isnull=False))
     as_of = "copied__whole_as_of"
     uncopied = Q(**{as_of: None}) | Q(finished_at__gt=F(as_of)) | Q(finished_at__lt=F(as_of))
+    uncopied &= Q(account="")  # A bridge sends its scheduler's own records.
     return list(
         finished.filter(uncopied).order_by("finished_at").values_list(*JOB_COLUMNS, named=True)[:JOBS_PER_ROUND]
     )

@@ -92,11 +92,13 @@ def _notice(
     subject: Job | Workflow, end: End, ended_at: datetime, recipient: Recipient | None, cancellation: AuditEvent | None
 ) -> Notice:
     recipient = recipient or Recipient()
-    notice = Notice(user=subject.owner, name=subject.name, end=end, ended_at=ended_at, made_at=timezone.now())
-    was_own_doing = cancellation is not None and cancellation.actor == subject.owner.username
+    owner = subject.owner
+    assert owner  # A job that was submitted elsewhere is never marked.
+    notice = Notice(user=owner, name=subject.name, end=end, ended_at=ended_at, made_at=timezone.now())
+    was_own_doing = cancellation is not None and cancellation.actor == owner.username
     notice.is_read = was_own_doing or end not in recipient.unread_on
     if end in (recipient.mail_on if subject.notify is None else subject.notify):
-        if recipient.can_be_mailed and subject.owner.is_active:
+        if recipient.can_be_mailed and owner.is_active:
             notice.mail = Notice.Mail.WAITING
         elif subject.notify is not None:
             notice.mail = Notice.Mail.UNSENT

@@ -19,6 +19,7 @@ from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools import inbox
 from gridconsole.pools.enrolment import node_admitted
 from gridconsole.pools.models import Intent, Node, Pool
+from gridconsole.pools.outside import Ability
 from gridconsole.ui import live
 from gridconsole.ui.inputs import MAX_DURATION_S
 from gridconsole.ui.refusals import Conflict, Refusal
@@ -28,12 +29,20 @@ _LONGEST = timedelta(seconds=MAX_DURATION_S)
 _FURTHEST_AHEAD = timedelta(days=2 * 366)
 
 
-@transaction.atomic
 def book(actor: User, request: NewBooking) -> Booking:
+    booking, order_id = _book(actor, request)
+    if booking.pool.outside:
+        booking.pool.outside.confirm(order_id)
+    return booking
+
+
+@transaction.atomic
+def _book(actor: User, request: NewBooking) -> tuple[Booking, int]:
     require(actor, Action.MANAGE_BOOKINGS)
     user, project = _holder(request)
     starts_at, ends_at = _period(request)
     pool, parts = _extent(request)
+    pool.require(Ability.BOOK)
     booking = Booking(
         pool=pool,
         whole_pool=bool(request.whole_pool),
@@ -53,17 +62,20 @@ def book(actor: User, request: NewBooking) -> Booking:
     BookedPart.objects.bulk_create(parts)
     booking = find_booking(actor, booking.id)
     _announce(actor, "made", booking)
-    return booking
+    return booking, pool.outside.book(actor, booking) if pool.outside else 0
 
 
 @transaction.atomic
 def cancel(actor: User, booking_id: int) -> None:
     require(actor, Action.MANAGE_BOOKINGS)
-    _locked_pool(find_booking(actor, booking_id).pool_id)
+    pool = _locked_pool(find_booking(actor, booking_id).pool_id)
+    pool.require(Ability.BOOK)
     booking = find_booking(actor, booking_id)  # Someone else may have cancelled it while this waited.
     if state_of(booking) == "ended":
         raise Conflict(f"Booking {booking_id} has already ended.")
     _announce(actor, "cancelled", booking)
+    if pool.outside:
+        pool.outside.unbook(actor, booking)
     booking.delete()
 
 
@@ -88,7 +100,8 @@ def _extent(request: NewBooking) -> tuple[Pool, list[BookedPart]]:
     if not (named := Pool.objects.filter(name=request.whole_pool).first()):
         raise Refusal({"whole_pool": f"there is no pool named {request.whole_pool!r}"})
     pool = _locked_pool(named.id)
-    return pool, [BookedPart(node_id=node_id) for node_id in pool.nodes.values_list("id", flat=True)]
+    nodes = pool.nodes.filter(retired_at=None) if pool.is_bridged else pool.nodes.all()
+    return pool, [BookedPart(node_id=node_id) for node_id in nodes.values_list("id", flat=True)]
 
 
 def _locked_pool(pool_id: int) -> Pool:

@@ -104,6 +104,11 @@ def _save_document(
         messages.info(request, "That is the policy already in force, so no version was made.")
     else:
         messages.success(request, f"Saved version {services.replace(user, pool, document, saving).number}.")
+        if pool.outside:
+            messages.info(
+                request,
+                f"{pool.outside.name} does not have it until it is applied, on the tab “In {pool.outside.name}”.",
+            )
     # A script that followed a redirect would use up the message.
     return HttpResponse(status=HTTPStatus.NO_CONTENT) if "packed" in request.POST else _go_to("policy", pool)
 

@@ -38,24 +38,29 @@ def standing(claim: Holding) -> str:
 
 def cores_meter(node: Node, claims: Iterable[Holding], slots: Sequence[SlotState] = ()) -> Meter:
     reserved = sum(slot.reserved_cpus for slot in slots)
-    return _meter("Cores", node.cpus, _by_job(claims, lambda claim: claim.cpus), reserved, "core")
+    return _meter("Cores", node.cpus, _by_job(claims, lambda claim: claim.cpus, node.outside_cpus), reserved, "core")
 
 
 def memory_meter(node: Node, claims: Iterable[Holding], slots: Sequence[SlotState] = ()) -> Meter:
     reserved = sum(slot.reserved_memory_mb for slot in slots)
-    return _meter("Memory", node.memory_mb, _by_job(claims, lambda claim: claim.memory_mb), reserved, None)
+    held = _by_job(claims, lambda claim: claim.memory_mb, node.outside_memory_mb)
+    return _meter("Memory", node.memory_mb, held, reserved, None)
 
 
 def gpus_meter(node: Node, claims: Sequence[Holding], slots: Sequence[SlotState] = ()) -> Meter:
     booked = {uuid for slot in slots for uuid in slot.booked_gpu_uuids}
     idle = booked.difference(*(claim.gpu_uuids.split(",") for claim in claims))
-    return _meter("GPUs", node.gpus, _by_job(claims, lambda claim: claim.gpus), len(idle), "GPU", node.gpus_withheld)
+    held = _by_job(claims, lambda claim: claim.gpus, node.outside_gpus)
+    return _meter("GPUs", node.gpus, held, len(idle), "GPU", node.gpus_withheld)
 
 
-def _by_job(claims: Iterable[Holding], amount: Callable[[Holding], int]) -> Counter[tuple[int, str]]:
+def _by_job(claims: Iterable[Holding], amount: Callable[[Holding], int], in_use: int) -> Counter[tuple[int, str]]:
+    """What another scheduler says is `in_use` beyond those claims goes under job 0."""
     held: Counter[tuple[int, str]] = Counter()
     for claim in claims:
         held[claim.job_id, standing(claim)] += amount(claim)
+    if in_use > held.total():
+        held[0, "running"] = in_use - held.total()
     return held
 
 
@@ -71,7 +76,7 @@ def _meter(
         return counted(amount, noun) if noun else size(amount)
 
     segments = [
-        Segment(amount, state, f"Job {job}, {state}: {phrase(amount)}", str(job))
+        Segment(amount, state, f"{f'Job {job}' if job else 'Other work'}, {state}: {phrase(amount)}", str(job or ""))
         for (job, state), amount in sorted(held.items(), key=lambda each: (_STANDINGS.index(each[0][1]), each[0]))
     ]
     segments.append(Segment(reserved, "reserved", f"Reserved and idle: {phrase(reserved)}"))

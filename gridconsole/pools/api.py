@@ -87,6 +87,10 @@ class NodeOut(Schema):
     agent_build: str
     can_upgrade: bool
     can_benchmark: bool
+    only_for: str = Field(description="The one user whose jobs it takes, if it runs as a job of theirs.")
+    outside_name: str = Field(description="In a bridged pool, its name there.")
+    outside_state: str = Field(description="Its state, in that scheduler's words.")
+    unavailable: str = Field(description="Why that scheduler gives it no work, other than being down or drained.")
 
     @staticmethod
     def resolve_moving_to(node: Node) -> str | None:
@@ -120,7 +124,7 @@ def add_pool(request: HttpRequest, body: NewPool) -> Pool:
 
 @router.delete("/pools/{name}", response={204: None})
 def remove_pool(request: HttpRequest, name: str) -> None:
-    """Only a pool that has never had a job, and has no nodes but retired ones."""
+    """A native pool that has never had a job, and has no nodes but retired ones, or a bridged one with no bridge."""
     services.remove_pool(signed_in(request), name)
 
 

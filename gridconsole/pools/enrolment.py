@@ -6,7 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -90,20 +90,43 @@ def authenticate_node(authorization: str) -> Node:
     )
 
 
+def proposed_digest(credential: str) -> str:
+    if len(credential) < _SHORTEST_CREDENTIAL:
+        raise Refusal({"Authorization": "must carry the credential that the node proposes"})
+    return digest_of(credential)
+
+
+def live_token(secret: str) -> JoinToken | None:
+    return JoinToken.objects.filter(digest=digest_of(secret), expires_at__gt=timezone.now()).first()
+
+
+def _mirrored_name(pool: Pool, name: str) -> str:
+    """An agent in a bridged pool monitors one of the scheduler's nodes, which may know its machine by another name."""
+    listed, short = pool.nodes.filter(retired_at=None), name.partition(".")[0]
+    exact = Q(name=name) | Q(outside_name__iexact=name) | Q(outside_host__iexact=name)
+    nearly = Q(outside_name__iexact=short) | Q(outside_host__iexact=short) | Q(outside_name__istartswith=f"{name}.")
+    for condition in (exact, nearly):
+        if len(found := listed.filter(condition).values_list("name", flat=True)[:2]) == 1:
+            return found[0]
+    raise Conflict(
+        f"{pool.get_kind_display()} runs pool {pool}, so an agent can only monitor one of the nodes that it lists, and "
+        f"{name} is not one. Give the node's name with --name. For the front end, use `grid-agent bridge {pool.kind}`."
+    )
+
+
 @transaction.atomic
 def join(request: Join, credential: str, address: str) -> bool:
     """True once the credential belongs to the named node; false while that waits for an operator. Safe to repeat."""
-    if len(credential) < _SHORTEST_CREDENTIAL:
-        raise Refusal({"Authorization": "must carry the credential that the node proposes"})
-    digest = digest_of(credential)
+    digest, token = proposed_digest(credential), live_token(request.token)
+    if token and token.pool.is_bridged:
+        request = Join(name=_mirrored_name(token.pool, request.name), token=request.token)
     # Locked first, so that an approval cannot fall between the questions below.
     node = Node.objects.select_for_update().filter(name=request.name).first()
     if known := Node.objects.filter(credential_digest=digest).first():
-        if known.name != request.name:
+        if known.name != request.name and not known.outside_name:
             raise Conflict(f"This agent has already joined as {known}. Start it with --name {known}.")
         return True
 
-    token = JoinToken.objects.filter(digest=digest_of(request.token), expires_at__gt=timezone.now()).first()
     asked = JoinRequest.objects.filter(credential_digest=digest, node__name=request.name, node__retired_at=None).first()
     if asked and not (token and token.node_name):
         if asked.denied:
@@ -114,7 +137,7 @@ def join(request: Join, credential: str, address: str) -> bool:
         raise Forbidden("The join token is wrong or has expired. Copy a new join line from the console's Nodes page.")
     _check_token_covers(token, request.name, node)
     JoinRequest.objects.filter(credential_digest=digest).delete()
-    if node is None or token.node_name or node.retired_at:
+    if node is None or token.node_name or node.retired_at or (node.outside_name and not node.joined_through_id):
         _admit(token, request.name, node, digest, address)
     elif _may_readmit(token, node):
         update_node(address, node, "rejoined as", f"with a token from {token.created_by}", **_handed_to(digest))
@@ -136,6 +159,8 @@ def _check_token_covers(token: JoinToken, name: str, node: Node | None) -> None:
         raise Forbidden(f"The node {name} was retired after this join token was made. To join again, make a new line.")
     if node.pool_id == token.pool_id:
         return
+    if node.outside_name:
+        raise Conflict(f"{name} is a node of pool {node.pool}. To monitor it, make a join line for that pool.")
     if token.node_name or node.retired_at:
         # It moves to the token's pool. Its old controller must have let go, since a node is in one pool at a time.
         is_covered = node.revoked and _is_vacant(node)

@@ -12,6 +12,16 @@ def pool_field() -> forms.ChoiceField:
 
 class PoolForm(Form):
     name = text("Name", "Letters, digits and . _ -", required=True, autofocus=True)
+    kind = forms.ChoiceField(
+        label="Scheduler",
+        required=False,
+        help_text="For HTCondor or Slurm, you then run one line on its front end, and it goes on scheduling.",
+        choices=[
+            ("native", "gridconsole's own"),
+            ("htcondor", "An existing HTCondor pool"),
+            ("slurm", "An existing Slurm cluster"),
+        ],
+    )
 
 
 class LabelsForm(Form):

@@ -44,6 +44,10 @@ def join_lines(token: str, wanted: NewJoinLines) -> JoinLines:
     )
 
 
+def bridge_line(token: str, scheduler: str) -> str:
+    return f"{fetch_command('bridge')} | GRID_JOIN_TOKEN={token} sh -s -- {scheduler}"
+
+
 def _agent_options(wanted: NewJoinLines) -> str:
     options = {
         f" --name {wanted.node_name}": wanted.node_name,

@@ -10,7 +10,7 @@ urlpatterns = [
     path("join-requests", join_views.join_requests, name="join-requests"),
     path("join-requests/answer", join_views.answer_join_requests, name="answer-join-requests"),
     path("join-requests/<int:request_id>", join_views.answer_join_request, name="answer-join-request"),
-    re_path(r"^install/(?P<program>agent|service|grid)$", join_views.installer, name="installer"),
+    re_path(r"^install/(?P<program>agent|service|grid|bridge)$", join_views.installer, name="installer"),
     path(f"install/{WHEEL_NAME}", join_views.light_wheel),
     path(WHEEL_PATH, join_views.light_wheel),
 ]

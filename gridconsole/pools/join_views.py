@@ -33,7 +33,9 @@ def join(request: HttpRequest, user: User) -> HttpResponse:
 
     def make_line(values: Values) -> HttpResponse:
         wanted = NewJoinLines.checked(**{name: value for name, value in values.items() if value and name != "pool"})
-        token, secret = enrolment.create_join_token(user, services.pool_for(values["pool"]).name, wanted)
+        pool = services.pool_for(values["pool"])
+        wanted.monitor_only |= pool.is_bridged
+        token, secret = enrolment.create_join_token(user, pool.name, wanted)
         return show(token=token, lines=join_lines(secret, wanted))
 
     chosen = choose_pool(request).pool_name

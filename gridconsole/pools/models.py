@@ -4,20 +4,24 @@ from functools import cached_property
 import msgspec
 from django.db import models
 from django.db.models import Case, F, Q, Sum, Value, When
-from django.db.models.functions import Coalesce, Now
+from django.db.models.functions import Coalesce, Greatest, Now
 from django.utils import timezone
 
 from gridconsole.formats.attributes import overlaid
 from gridconsole.pools.gpu_status import GpuStatus
+from gridconsole.pools.outside import Ability, Outside, providers
 from gridconsole.pools.scores import score_attributes
 from gridconsole.protocol import Check, Gpu, Scores
 from gridconsole.scheduler import ads
 from gridconsole.scheduler import model as scheduling
+from gridconsole.ui.refusals import Conflict
 
 
 class Pool(models.Model):
     class Kind(models.TextChoices):
         NATIVE = "native"
+        HTCONDOR = "htcondor", "HTCondor"
+        SLURM = "slurm"
 
     name = models.CharField(max_length=100, unique=True)
     kind = models.CharField(max_length=10, choices=Kind, default=Kind.NATIVE)
@@ -30,6 +34,25 @@ class Pool(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def is_bridged(self) -> bool:
+        return self.kind != self.Kind.NATIVE
+
+    @cached_property
+    def outside(self) -> Outside | None:
+        """The scheduler that runs it, unless that is ours."""
+        return providers[0](self) if self.is_bridged else None
+
+    @cached_property
+    def cannot(self) -> dict[str, str]:
+        """By the name of each `Ability` that it lacks now, why."""
+        reasons = {each.name: self.outside.why_not(each) for each in Ability} if self.outside else {}
+        return {name: why for name, why in reasons.items() if why}
+
+    def require(self, ability: Ability) -> None:
+        if self.outside and (why := self.outside.why_not(ability)):
+            raise Conflict(why)
 
 
 class LeaseQuerySet(models.QuerySet["Lease"]):
@@ -84,9 +107,9 @@ _BENCHMARKING = Q(can_benchmark=True) & BENCHMARK_IS_PENDING
 class NodeQuerySet(models.QuerySet["Node"]):
     def with_allocation(self) -> "NodeQuerySet":
         return self.select_related("pool").annotate(
-            allocated_cpus=Coalesce(Sum("claims__cpus"), 0),
-            allocated_memory_mb=Coalesce(Sum("claims__memory_mb"), 0),
-            allocated_gpus=Coalesce(Sum("claims__gpus"), 0),
+            allocated_cpus=Greatest(Coalesce(Sum("claims__cpus"), 0), "outside_cpus"),
+            allocated_memory_mb=Greatest(Coalesce(Sum("claims__memory_mb"), 0), "outside_memory_mb"),
+            allocated_gpus=Greatest(Coalesce(Sum("claims__gpus"), 0), "outside_gpus"),
         )
 
     def with_state(self) -> "NodeQuerySet":
@@ -106,6 +129,7 @@ class NodeQuerySet(models.QuerySet["Node"]):
             state.BENCHMARKING: _BENCHMARKING,
             state.DRAINING: Q(draining=True, allocated_cpus__gt=0),
             state.DRAINED: Q(draining=True),
+            state.UNAVAILABLE: ~Q(unavailable=""),
         }
         cases = (When(condition, then=Value(name.value)) for name, condition in conditions.items())
         return self.annotate(standing=Case(*cases, default=Value(state.ONLINE.value)))
@@ -117,7 +141,7 @@ class NodeQuerySet(models.QuerySet["Node"]):
         """Filters as `Node.accepting` reads."""
         held_back = Q(monitor_only=True) | Q(stopped=True) | Q(quarantined=True) | Q(draining=True) | _BENCHMARKING
         fit = self.filter(credential_digest__isnull=False, online=True, failing_check="", moving_to=None)
-        return fit.exclude(held_back)
+        return fit.filter(unavailable="").exclude(held_back)
 
 
 class Node(models.Model):
@@ -125,6 +149,7 @@ class Node(models.Model):
         ONLINE = "online"
         DRAINING = "draining"
         DRAINED = "drained"
+        UNAVAILABLE = "unavailable"
         BENCHMARKING = "benchmarking"
         MOVING = "moving"
         UNHEALTHY = "unhealthy"
@@ -155,6 +180,17 @@ class Node(models.Model):
     benchmark_request = models.BigIntegerField(default=0)  # While it is ahead of the answer, the node takes no work.
     idle_power_w = models.IntegerField(null=True)  # Declared, and then used in place of what is measured.
     busy_power_w = models.IntegerField(null=True)
+
+    only_for = models.CharField(max_length=100, blank=True)  # The one user whose jobs it takes.
+
+    # In a bridged pool, these and its size and state are as its scheduler lists them. An agent there only monitors.
+    outside_name = models.CharField(max_length=200, blank=True)
+    outside_host = models.CharField(max_length=200, blank=True)
+    outside_state = models.CharField(max_length=100, blank=True)
+    unavailable = models.CharField(max_length=200, blank=True)  # It completes "It is ...".
+    outside_cpus = models.IntegerField(default=0)  # In use, perhaps by jobs that no queue shows.
+    outside_memory_mb = models.IntegerField(default=0)
+    outside_gpus = models.IntegerField(default=0)
 
     # Set by one of them and cleared by the other.
     moving_to = models.ForeignKey(Pool, models.SET_NULL, null=True, related_name="+")  # Once its tasks have ended.
@@ -213,6 +249,7 @@ class Node(models.Model):
 
     class Meta:
         ordering = ["name"]
+        indexes = [models.Index(fields=["pool", "outside_name"], name="nodes_by_outside_name")]
 
     def __str__(self) -> str:
         return self.name
@@ -253,6 +290,7 @@ class Node(models.Model):
             self.State.MOVING: self.moving_to_id is not None,
             self.State.BENCHMARKING: self.can_benchmark and self.benchmark_request > self.benchmark_answered,
             self.State.DRAINED: self.draining,
+            self.State.UNAVAILABLE: bool(self.unavailable),
         }
         return next((state for state, holds in conditions.items() if holds), self.State.ONLINE)
 
@@ -298,6 +336,7 @@ class Node(models.Model):
             _PAUSES.get(self._idle_state, ""),
             can_stage=self.can_stage,
             scratch_used_mb=self.scratch_used_mb,
+            only_for=self.only_for,
         )
 
 
@@ -309,6 +348,7 @@ _PAUSES = {
     Node.State.MONITORING: "only being monitored",
     Node.State.QUARANTINED: "quarantined",
     Node.State.UNHEALTHY: "failing a health check",
+    Node.State.UNAVAILABLE: "unavailable",
     Node.State.MOVING: "leaving for another pool",
 }
 

@@ -30,6 +30,11 @@ class Navigation:
         name = self._request.GET.get("pool") or self._request.session.get("pool")
         return next((pool for pool in self.pools if pool.name == name), None)
 
+    @cached_property
+    def bridged(self) -> list[Pool]:
+        """Of those in view."""
+        return [pool for pool in ([self.pool] if self.pool else self.pools) if pool.is_bridged]
+
     @property
     def pool_name(self) -> str:
         return self.pool.name if self.pool else ALL_POOLS

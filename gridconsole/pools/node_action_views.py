@@ -128,7 +128,7 @@ def _tailor(form: Form, nodes: NodeQuerySet) -> None:
     """Offers the choices that make sense for these nodes."""
     if isinstance(form, forms.MoveForm):
         homes = set(nodes.values_list("pool", flat=True))
-        form.offer([pool.name for pool in Pool.objects.all() if homes != {pool.id}])
+        form.offer([pool.name for pool in Pool.objects.filter(kind=Pool.Kind.NATIVE) if homes != {pool.id}])
     elif isinstance(form, forms.RelabelForm):
         present: dict[str, str] = {}
         for labels in nodes.values_list("labels", flat=True):

@@ -19,6 +19,7 @@ from gridconsole.formats.attributes import KEPT_FROM_NODES, checked_attributes, 
 from gridconsole.formats.text import counted
 from gridconsole.pools import inbox, requests, selection
 from gridconsole.pools.models import BENCHMARK_IS_PENDING, Intent, Lease, Node, NodeQuerySet, Pool
+from gridconsole.pools.outside import Ability, Outside
 from gridconsole.pools.services import RESUMED, pool_for
 from gridconsole.ui import live
 from gridconsole.ui.refusals import Refusal
@@ -85,8 +86,10 @@ def plan(actor: User, action: str, nodes: NodeQuerySet, request: requests.OnNode
     require(actor, Action.MANAGE_NODES)
     planned = Plan(dict(nodes.values_list("id", "name")))
     planned.skip(Q(retired_at__isnull=False), "retired")
+    _plan_for_bridges(planned, action)
     if action == "resume":
         held_back = Q(draining=True) | Q(quarantined=True) | Q(moving_to__isnull=False) | BENCHMARK_IS_PENDING
+        held_back |= Q(outside_name__gt="", online=False)
         planned.skip(~held_back, "not drained, quarantined, moving or waiting for a benchmark")
     elif action == "benchmark":
         planned.skip(Q(credential_digest=None), "revoked")
@@ -105,6 +108,18 @@ def plan(actor: User, action: str, nodes: NodeQuerySet, request: requests.OnNode
     )
     planned.running_tasks, planned.unrerunnable_tasks = counts["running"], counts["kept"]
     return planned
+
+
+def _plan_for_bridges(planned: Plan, action: str) -> None:
+    ability = Ability.DRAIN if action in ("drain", "resume") else Ability.MANAGE_AGENTS
+    for pool in Pool.objects.exclude(kind=Pool.Kind.NATIVE).filter(id__in=planned.rows.values("pool")):
+        assert pool.outside
+        if action == "retire":
+            planned.skip(Q(pool=pool, detail__unlisted_since=None), f"{pool.outside.name} still lists them")
+        elif action != "power" and (why := pool.outside.why_not(ability)):
+            planned.skip(Q(pool=pool), why.removesuffix("."))
+        elif action == "drain":
+            planned.warnings.append(f"In pool {pool}: {pool.outside.drain_effect}")
 
 
 def _booked(planned: Plan) -> dict[int, set[int]]:
@@ -128,6 +143,7 @@ def _in_words(booking_ids: Sequence[int]) -> str:
 
 def _plan_move(planned: Plan, target: Pool | None) -> None:
     if target:
+        target.require(Ability.MANAGE_AGENTS)
         planned.skip(Q(pool=target, moving_to=None), f"already in pool {target}")
         planned.skip(Q(pool=target), f"on the way out of pool {target}; resuming calls that off")
     # A booking belongs to one pool, so a move would silently break the promise.
@@ -239,6 +255,8 @@ def act(actor: User, request: requests.OnNodes, *, dry_run: bool = False) -> Pla
     require(actor, Action.MANAGE_NODES)
     planned = plan(actor, request.action, _selected(request), request)
     change, ids = _change_for(actor, request), [] if dry_run else list(planned.name_by_id)
+    asked = _ask_outside(actor, planned, change, request) if ids else {}
+    ids = [each for each in ids if each not in asked]
     for start in range(0, len(ids), _NODES_PER_TRANSACTION):
         time.sleep(_PAUSE_S if start else 0)
         batch = ids[start : start + _NODES_PER_TRANSACTION]
@@ -246,7 +264,24 @@ def act(actor: User, request: requests.OnNodes, *, dry_run: bool = False) -> Pla
         _apply(change, batch, events)
     if ids:
         live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+    for outside, order_id in set(asked.values()):
+        outside.confirm(order_id)
     return planned
+
+
+@transaction.atomic
+def _ask_outside(
+    actor: User, planned: Plan, change: _Change, request: requests.OnNodes
+) -> dict[int, tuple[Outside, int]]:
+    """Other schedulers drain and resume their own nodes. Returns the order for each of those, by node id."""
+    asked: dict[int, tuple[Outside, int]] = {}
+    for pool in Pool.objects.exclude(kind=Pool.Kind.NATIVE) if request.action in ("drain", "resume") else ():
+        if pool.outside and (ids := list(planned.rows.filter(pool=pool).values_list("id", flat=True))):
+            order_id = pool.outside.set_draining(actor, ids, change.detail if request.action == "drain" else None)
+            asked |= dict.fromkeys(ids, (pool.outside, order_id))
+    events = (audit.entry(actor, change.done, "node", planned.name_by_id[each], change.detail) for each in asked)
+    AuditEvent.objects.bulk_create(events)
+    return asked
 
 
 @transaction.atomic

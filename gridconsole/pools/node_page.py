@@ -122,8 +122,10 @@ def attribute_rows(node: Node, slots: Sequence[SlotState]) -> list[AttributeRow]
             remark = f"Overrides the agent's {overridden}" if overridden else ""
             custom.append(AttributeRow(name, text, "console", remark, lacks_quotes))
         elif name.lower() in from_agent and _is_custom(name):
-            custom.append(AttributeRow(name, text, "agent", "", lacks_quotes))
-        else:
+            custom.append(
+                AttributeRow(name, text, node.pool.outside.name if node.pool.outside else "agent", "", lacks_quotes)
+            )
+        elif not node.outside_name:  # Another scheduler's jobs never see ours.
             meaning = NODE_ATTRIBUTES.get(name) or SCORE_ATTRIBUTES.get(name, "")
             ours.append(AttributeRow(name, _in_slots(name, slots) or text, "gridconsole", meaning))
     return sorted(custom, key=lambda row: row.name.lower()) + ours

@@ -9,9 +9,11 @@ from django.db.models import F, ProtectedError
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.secrets import digest_of, new_secret
 from gridconsole.formats.text import counted
 from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent, Lease, Node, Pool
+from gridconsole.pools.outside import Ability
 from gridconsole.pools.requests import Drain, NewPool, NodeChange
 from gridconsole.ui.refusals import Conflict, NotFound, Refusal
 
@@ -24,6 +26,11 @@ RESUMED = {
     "moving_to": None,
     "benchmark_request": F("benchmark_answered"),
 }
+
+
+def unheld_credential() -> str:
+    """A node with none counts as revoked. Nobody has this one, and a machine replaces it on joining."""
+    return digest_of(new_secret("node"))
 
 
 def find_pool(name: str) -> Pool:
@@ -59,6 +66,8 @@ def remove_pool(actor: User, name: str) -> None:
     pool = find_pool(name)
     if (heir := Pool.objects.exclude(id=pool.id).first()) is None:
         raise Conflict("The only pool cannot be removed.")
+    if pool.outside:
+        pool.outside.clear()
     if count := pool.nodes.filter(retired_at=None).count():
         raise Conflict(f"Pool {name} has {counted(count, 'node')}, so it cannot be removed. Move or retire them first.")
     if count := Node.objects.filter(moving_to=pool).count():
@@ -80,18 +89,45 @@ def find_node(name: str) -> Node:
 def drain(actor: User, name: str, request: Drain) -> Node:
     """Running tasks finish; nothing new starts."""
     require(actor, Action.MANAGE_NODES)
-    return update_node(actor, find_node(name), "drained", request.reason, draining=True, drain_reason=request.reason)
+    if (node := find_node(name)).pool.outside:
+        return _ask_outside(actor, node, request.reason)
+    return update_node(actor, node, "drained", request.reason, draining=True, drain_reason=request.reason)
 
 
 def resume(actor: User, name: str) -> Node:
     require(actor, Action.MANAGE_NODES)
-    return update_node(actor, find_node(name), "resumed", "", **RESUMED)
+    if (node := find_node(name)).pool.outside:
+        return _ask_outside(actor, node, None)
+    return update_node(actor, node, "resumed", "", **RESUMED)
+
+
+def _ask_outside(actor: User, node: Node, reason: str | None) -> Node:
+    """The node changes once its scheduler says that it has."""
+    node.pool.require(Ability.DRAIN)
+    if not (outside := node.pool.outside) or (reason is None and node.online and not node.draining):
+        return node
+    with transaction.atomic():
+        order_id = outside.set_draining(actor, [node.id], reason)
+        audit.record(actor, "resumed" if reason is None else "drained", "node", node, reason or "")
+    outside.confirm(order_id)
+    return find_node(node.name)
 
 
 def revoke(actor: User, name: str) -> Node:
     """The node's credential stops working, and its tasks are treated as lost."""
     require(actor, Action.MANAGE_NODES)
-    return update_node(actor, find_node(name), "revoked", credential_digest=None)
+    if (node := find_node(name)).outside_name and not node.retired_at:  # It stays listed, without its monitor.
+        unwatched: dict[str, Any] = {
+            "gpu_status": [],
+            "gpus_sick": 0,
+            "checks": [],
+            "failing_check": "",
+            "agent_version": "",
+        }
+        return update_node(
+            actor, node, "revoked", credential_digest=unheld_credential(), joined_through=None, **unwatched
+        )
+    return update_node(actor, node, "revoked", credential_digest=None)
 
 
 def change_node(actor: User, name: str, request: NodeChange) -> Node:
@@ -100,6 +136,7 @@ def change_node(actor: User, name: str, request: NodeChange) -> Node:
     node = find_node(name)
     if not changes:
         return node
+    node.pool.require(Ability.MANAGE_AGENTS)
     shown = {"open_to_all": request.open_to_all} if "open_to_all" in changes else {}
     relabelled = _differences(node.labels, request.labels) if "labels" in changes else {}
     return update_node(actor, node, "changed", audit.describe(shown | relabelled), **changes)

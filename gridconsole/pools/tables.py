@@ -84,6 +84,8 @@ class NodeTable(Table):
             record.moving_to and f"moving to pool {record.moving_to}",
             record.drain_reason or (record.draining and not record.state.startswith("drain") and "drained"),
             record.online and record.gpus_withheld > record.gpus_sick and "GPU in use outside the grid",
+            record.unavailable,
+            record.only_for and f"only for {record.only_for}",
             self._booked.get(record.id),
         )
         traits = (

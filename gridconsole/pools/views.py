@@ -24,7 +24,7 @@ from gridconsole.pools.navigation import choose_pool
 from gridconsole.pools.requests import Drain, NewPool, NodeChange, NodeFilter
 from gridconsole.pools.tables import UNLISTED, NodeTable
 from gridconsole.ui.forms import Values
-from gridconsole.ui.refusals import Refusal
+from gridconsole.ui.refusals import Conflict, Refusal
 
 _RECENT = 10
 _MOST_REQUESTS_SHOWN = 3
@@ -81,7 +81,9 @@ def node(request: HttpRequest, user: User, name: str) -> HttpResponse:
     context = {
         "node": found,
         **node_page.panels(found, claims, slots_of(found)),
-        "owner": node_page.owning_project(found, policy_of(found.pool_id).compiled(), time.time()),
+        "owner": ""
+        if found.outside_name
+        else node_page.owning_project(found, policy_of(found.pool_id).compiled(), time.time()),
         "claim_count": len(claims),
         "holdings": [(job, summary_for(user, job)) for job in holdings.order_by("id")],
         "ended": ended[:_RECENT] if allowed(user, Action.INSPECT_JOB) else (),
@@ -104,7 +106,10 @@ def drain(request: HttpRequest, user: User, name: str) -> HttpResponse:
 
 @button
 def resume(request: HttpRequest, user: User, name: str) -> HttpResponse:
-    services.resume(user, name)
+    try:
+        services.resume(user, name)
+    except Conflict as conflict:
+        messages.warning(request, str(conflict))
     return redirect("node", name)
 
 
@@ -155,7 +160,9 @@ def add_pool(request: HttpRequest, user: User) -> HttpResponse:
     require(user, Action.MANAGE_POOLS)
 
     def add(values: Values) -> HttpResponse:
-        pool = services.add_pool(user, NewPool.checked(**values))
+        pool = services.add_pool(user, NewPool.checked(name=values["name"], kind=values["kind"] or "native"))
+        if pool.is_bridged:
+            return redirect("bridge", pool.name)
         messages.success(request, f"Added pool {pool}. Now give it some nodes.")
         return redirect(reverse("join", query={"pool": pool.name}))
 

@@ -88,9 +88,12 @@ def _about_maintenance(pool: Pool) -> Iterator[Concern]:
 
 def _about_the_pool(user: User, pool: Pool) -> Iterator[Concern]:
     nodes_url = reverse("nodes", query={"pool": pool.name})
+    if pool.outside and pool.outside.freshness().as_of is None:
+        yield Concern(f"Nothing has been heard of {pool.outside.name} yet.", reverse("bridge", args=[pool.name]), True)
+        return
     alerts = Alert.objects.uncleared().filter(pool=pool)
     has_controller = Lease.objects.held().filter(pool=pool).exists()
-    if not has_controller and not alerts.filter(kind=Kind.CONTROLLER_DOWN).exists():
+    if not (has_controller or pool.is_bridged) and not alerts.filter(kind=Kind.CONTROLLER_DOWN).exists():
         text = "No controller is running for this pool, so nothing new starts. Jobs can still be submitted."
         yield Concern(text, reverse("pools"), True)
     nodes = pool.nodes.filter(credential_digest__isnull=False)

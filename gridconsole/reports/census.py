@@ -89,7 +89,7 @@ def census(pool: Pool) -> list[Counted]:
             vacancies[node.id] = Vacancy(node.held.gpus < node.gpus and node.held.cpus < node.cpus, mark)
         elif node.state == _DRAINED and node.held.cpus:
             node.state = _DRAINING
-    kept = reserves(pool, vacancies, time.time())
+    kept = {} if pool.is_bridged else reserves(pool, vacancies, time.time())
     for node in nodes:
         if not node.monitor_only:
             _split(node, kept.get(node.id, _NO_RESERVE))
@@ -99,7 +99,12 @@ def census(pool: Pool) -> list[Counted]:
 def _held(pool: Pool) -> dict[int, Held]:
     claims = Claim.objects.filter(node__pool=pool).values_list("node_id")
     sums = claims.annotate(Sum("cpus"), Sum("memory_mb"), Sum("gpus"), Sum("id"))
-    return {node_id: Held(*amounts) for node_id, *amounts in at_once(sums)}
+    held = {node_id: Held(*amounts) for node_id, *amounts in at_once(sums)}
+    # Another scheduler's node may be in use by jobs that none of its queues shows.
+    in_use = pool.nodes.values_list("id", "outside_cpus", "outside_memory_mb", "outside_gpus")
+    for node_id, *amounts in at_once(in_use) if pool.is_bridged else ():
+        held[node_id] = Held(*map(max, held.get(node_id, _NOTHING), (*amounts, 0)))
+    return held
 
 
 def _troubles(pool: Pool) -> dict[int, Trouble]:

@@ -9,7 +9,7 @@ from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from gridconsole.celery import SAMPLE_EVERY_S
-from gridconsole.jobs.models import IN_LINE, SET_ASIDE
+from gridconsole.jobs.models import IN_LINE, OWNER_NAME, SET_ASIDE
 from gridconsole.pools.models import Pool
 from gridconsole.reports.census import Split, census
 from gridconsole.reports.models import PoolSample, Sampling
@@ -98,7 +98,7 @@ def _sample(pool: Pool, at: datetime, outcomes: Outcomes) -> PoolSample:
 
 
 def _work(pool: Pool) -> dict[str, Counter[str]]:
-    groups = pool.jobs.filter(finished_at=None).values_list("queue", "owner__username")
+    groups = pool.jobs.filter(finished_at=None).values_list("queue", OWNER_NAME)
     amounts = groups.annotate(Sum("running"), waiting=Sum(IN_LINE, default=0))
     work = {breakdown: Counter[str]() for breakdown in BREAKDOWNS}
     for queue, user, running, waiting in at_once(amounts):

@@ -11,6 +11,7 @@ from gridconsole.jobs.models import Claim, Job
 from gridconsole.policy.allocations import holding, recent_usage
 from gridconsole.policy.current import policy_of
 from gridconsole.pools.models import Pool
+from gridconsole.pools.outside import Ability
 from gridconsole.scheduler.fairshare import FairShare
 from gridconsole.scheduler.policy import Policy
 
@@ -50,6 +51,7 @@ class UserStanding:
 
 def standings(pool: Pool, also: User, now: float) -> tuple[Policy, list[UserStanding]]:
     """Of `also` and of all who have recent usage or jobs, in the order in which like jobs would start."""
+    pool.require(Ability.SHARE)
     policy = policy_of(pool.id).compiled()
     fair_share, used = FairShare(policy), set[Who]()
     for owner, project, units, at in recent_usage(pool.id, now, policy.half_life_s):

@@ -86,6 +86,9 @@ def jump(request: HttpRequest, user: User) -> HttpResponse:
     text = request.GET.get("q", "").strip()[:200]
     if (digits := text.removeprefix("#")).isdecimal() and Job.objects.filter(id=int(digits)).exists():
         return redirect("job", int(digits))
+    elsewhere = Job.objects.filter(outside_id=text, outside_id__gt="").values_list("id", flat=True)[:2]
+    if len(elsewhere) == 1:
+        return redirect("job", elsewhere[0])
     if node := Node.objects.filter(name__iexact=text).first():
         return redirect("node", node.name)
     if text.lower() in _PAGES:

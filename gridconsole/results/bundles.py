@@ -45,7 +45,7 @@ def _receive(attempt: Attempt, kind: BundleKind, digest: str, position: uploads.
     if attempt.claim_id is None:
         raise _unwanted(kind)
     freed = earlier[2] if earlier else 0
-    upload = uploads.begin(attempt.job.owner, digest, position.size, purpose=f"{kind} {attempt.id}", freed=freed)
+    upload = uploads.begin(attempt.job.submitter, digest, position.size, purpose=f"{kind} {attempt.id}", freed=freed)
     uploads.add(upload, position.offset, data)
     if not uploads.verify(upload):
         return uploads.next_offset(upload)
@@ -74,7 +74,7 @@ def _files_in(upload: Upload, kind: BundleKind) -> list[ResultFile]:
 
 def _commit(attempt: Attempt, kind: BundleKind, upload: Upload, files: list[ResultFile]) -> None:
     with uploads.committing(upload) as blob:
-        quotas.lock_files(attempt.job_id, attempt.job.owner_id)
+        quotas.lock_files(attempt.job_id, attempt.job.submitter.id)
         # With the row locked, the controller cannot end the attempt and start the next until this has committed.
         if not Attempt.objects.select_for_update().filter(id=attempt.id, claim_id__isnull=False).values_list("id"):
             raise _unwanted(kind)

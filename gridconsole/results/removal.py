@@ -37,8 +37,10 @@ def output_size(job_id: int) -> int:
 @contextlib.contextmanager
 def _at_rest(job: Job) -> Iterator[JobFiles]:
     """A transaction in which the job is as finished as it was found to be. Raises `Conflict` if it is not."""
+    if job.is_imported:
+        raise Conflict(f"Job {job.id} was not submitted here, so the console holds none of its files.")
     with transaction.atomic():
-        files = quotas.lock_files(job.id, job.owner_id)
+        files = quotas.lock_files(job.id, job.submitter.id)
         # In this order, since the controller deletes an intent as it applies it.
         is_retried = Intent.objects.filter(job_id=job.id, action=Intent.Action.RETRY).exists()
         if is_retried or not job.finished_at or not Job.objects.filter(id=job.id, finished_at=job.finished_at).exists():

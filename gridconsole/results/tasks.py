@@ -55,7 +55,7 @@ def measure_finished_jobs() -> None:
     latest = JobFiles.objects.aggregate(latest=Max("finished_at"))["latest"]
     since = Q(finished_at__gte=min(latest, timezone.now()) - _LATEST_COMMIT) if latest else Q(finished_at__isnull=False)
     measured = JobFiles.objects.filter(job=OuterRef("id"), finished_at=OuterRef("finished_at"))
-    due = Job.objects.filter(since).exclude(Exists(measured)).order_by("finished_at")
+    due = Job.objects.filter(since, is_imported=False).exclude(Exists(measured)).order_by("finished_at")
     while jobs := list(due.values_list("id", "owner", "finished_at")[:_BATCH]):
         rows = [
             JobFiles(job_id=job_id, owner_id=owner_id, finished_at=finished_at, output=removal.output_size(job_id))

@@ -78,7 +78,9 @@ def slot_ad(
         "disk": node.disk_free_mb * 1024,
         "loadavg": round(float(node.load_average), 2),
         **_local_clock(node.utc_offset_s),
+        "isownersjob": parse(f"TARGET.Owner =?= {literal(node.only_for)}") if node.only_for else None,
     }
+    # IsOwnersJob is there for what it reads, which keeps different users' jobs from sharing a shape.
     return _without_gaps({**_custom((*node.attributes.items(), *own)), **ours})
 
 

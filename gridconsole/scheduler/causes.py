@@ -57,6 +57,8 @@ def causes_of(obstacle: Obstacle, request: Request, shape: Shape, slot: Slot, no
                 yield Cause("requirements", one_line(clause.text), f"meets {quoted(clause)}", lasting, clause)
         case Bar.REQUIREMENTS, _:
             yield Cause("requirements", "Its requirements cannot be read.", "meets its requirements")
+        case Bar.ANOTHERS, _:
+            yield Cause("reservation", "It runs as another user, and takes only their jobs.", "is yours", lasting=False)
         case Bar.START, Expression() as start:
             for clause in failing_clauses(start, slot.ad, shape.ad, now):
                 lasting = not _drifts(clause, shape, slot)

@@ -10,9 +10,10 @@ ReasonKind = Literal["requirements", "start", "resource", "busy", "reservation",
 class Places:
     nodes: list[str] = field(default_factory=list)  # Those that it holds for entirely.
     slots: list[str] = field(default_factory=list)  # Single fixed slots of other nodes, as slot2@node.
+    unnamed: int = 0  # More nodes, which a bridge has only counted.
 
     def __bool__(self) -> bool:
-        return bool(self.nodes or self.slots)
+        return bool(self.nodes or self.slots or self.unnamed)
 
 
 @dataclass(frozen=True)

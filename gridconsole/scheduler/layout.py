@@ -40,7 +40,15 @@ def lay_out(node: Node, policy: Policy, now: float) -> list[Slot]:
         devices = tuple((gpu.model, gpu.memory_mb) for gpu in slot.gpus)
         size = bool(slot.number), slot.cpus, slot.memory_mb, devices, len(slot.withheld)
         slot.traits = _token(
-            *size, node.admins_only, node.multi_node, node.can_stage, owner, start.text, rank.text, slot.reservations
+            *size,
+            node.admins_only,
+            node.only_for,
+            node.multi_node,
+            node.can_stage,
+            owner,
+            start.text,
+            rank.text,
+            slot.reservations,
         )
     return slots
 

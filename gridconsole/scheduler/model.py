@@ -184,6 +184,7 @@ class Node:
     is_elastic: bool = False  # It is stopped once it has been idle for long enough.
     can_stage: bool = True  # Whether its agent handles a job's files, checkpoints and dialect.
     scratch_used_mb: int = 0  # Of what its tasks have asked for.
+    only_for: str = ""  # The one user whose jobs it takes, if its agent runs as that user.
 
     slots: list[Slot] = field(default_factory=list)
     claims: dict["Claim", None] = field(default_factory=dict)

@@ -18,6 +18,7 @@ CLEARANCE_S = 60  # Before a booking: a verdict may be some seconds old, and a t
 
 class Bar(Enum):
     ADMINS_ONLY = auto()
+    ANOTHERS = auto()
     CORES = auto()
     MEMORY = auto()
     GPUS = auto()
@@ -124,6 +125,8 @@ def _mismatches(shape: Shape, slot: Slot, now: float) -> Iterator[Obstacle]:
 
 
 def _lacks(shape: Shape, node: Node) -> Iterator[Obstacle]:
+    if node.only_for and shape.ad.get("owner") != node.only_for:
+        yield Obstacle(Bar.ANOTHERS)
     if shape.nodes > 1 and not node.multi_node:
         yield Obstacle(Bar.OLD_AGENT)
     if shape.is_staged and not node.can_stage:

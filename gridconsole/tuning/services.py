@@ -15,6 +15,7 @@ from gridconsole.policy import history
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.policy.history import Version
 from gridconsole.pools.models import Pool
+from gridconsole.pools.outside import Ability
 from gridconsole.pools.services import pool_for
 from gridconsole.tuning import steering
 from gridconsole.tuning.findings import Finding, Findings
@@ -92,6 +93,7 @@ def trials(actor: User, pool: Pool) -> QuerySet[Trial]:
 @transaction.atomic
 def change_self_tuning(actor: User, pool: Pool, request: TuningChange) -> SelfTuning:
     require(actor, Action.MANAGE_POLICY)
+    pool.require(Ability.TUNE)
     steering.hold(pool)
     tuning, given = self_tuning(actor, pool), request.given()
     old = {"enabled": tuning.enabled, **tuning.bounds.model_dump()}

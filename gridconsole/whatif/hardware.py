@@ -29,7 +29,14 @@ def of_pool(pool_id: int) -> Hardware | None:
     nodes = (row.for_scheduler() for row in nodes_of(pool_id).order_by("id"))
     well = tuple(
         replace(
-            node, online=True, accepting=True, admins_only=False, kept_for=None, withheld_gpus=frozenset(), pause=""
+            node,
+            online=True,
+            accepting=True,
+            admins_only=False,
+            only_for="",
+            kept_for=None,
+            withheld_gpus=frozenset(),
+            pause="",
         )
         for node in nodes
     )

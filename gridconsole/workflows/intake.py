@@ -22,7 +22,8 @@ from gridconsole.jobs.overflow import CONSOLE
 from gridconsole.jobs.queue_limits import crowding, queue_named
 from gridconsole.policy.current import policy_of
 from gridconsole.pools import inbox
-from gridconsole.pools.models import Intent
+from gridconsole.pools.models import Intent, Pool
+from gridconsole.pools.outside import Ability
 from gridconsole.ui.refusals import Conflict, Refusal
 from gridconsole.workflows.actions import cancel_steps
 from gridconsole.workflows.models import Step, Workflow
@@ -44,6 +45,9 @@ class _TooSlow(Exception):
 
 def take_in(workflow: Workflow, steps: list[Planned]) -> None:
     """Saves `workflow`."""
+    first = Pool.objects.first()
+    for pool in Pool.objects.filter(name__in={step.job.pool or (first and first.name) for step in steps}):
+        pool.require(Ability.WORKFLOWS)
     if len(steps) <= MOST_AT_ONCE:
         try:
             return _at_once(workflow, steps)

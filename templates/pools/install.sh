@@ -31,6 +31,11 @@ main() {
     echo "Starting the agent, until this terminal closes. To keep it running, use the systemd line, or nohup with:" >&2
     echo "  $home/bin/grid-agent run --url $url $*" >&2
     exec "$home/bin/grid-agent" run --url "$url" "$@"
+{% elif program == "bridge" %}
+    [ "${1-}" != htcondor ] || "$home/bin/pip" install --quiet --disable-pip-version-check 'htcondor>=24'
+    echo "Starting the bridge, until this terminal closes. To keep it running, give systemd or nohup this:" >&2
+    echo "  $home/bin/grid-agent bridge --url $url $*" >&2
+    exec "$home/bin/grid-agent" bridge --url "$url" "$@"
 {% else %}
     mkdir -p "$HOME/.local/bin"
     ln -sf "$home/bin/grid" "$HOME/.local/bin/grid"

@@ -15,6 +15,7 @@ from gridconsole.client import (
     accounting,
     alerts,
     bookings,
+    bridges,
     dashboards,
     elastic,
     health,
@@ -82,10 +83,11 @@ def test_every_route_has_a_method():
             policy,
             projects,
             bookings,
+            bridges,
             dashboards,
         )
         for each in vars(module).values()
-        if isinstance(each, msgspec.StructMeta) and each.__name__ not in ("Struct", "Page")
+        if isinstance(each, msgspec.StructMeta) and each.__name__ not in ("Struct", "Page", "_InBridgedPool")
     ],
 )
 def test_each_record_has_its_routes_fields(record):

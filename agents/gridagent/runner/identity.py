@@ -44,14 +44,14 @@ def identity_for(account: Account, uid_range: tuple[int, int]) -> Identity:
         return own_identity()
     if account.unix_name:
         try:
-            return _mapped(account.unix_name)
+            return mapped_identity(account.unix_name)
         except CannotStart:
             if account.unix_name_required:
                 raise
     return _from_range(account, *uid_range)
 
 
-def _mapped(name: str) -> Identity:
+def mapped_identity(name: str) -> Identity:
     try:
         entry = pwd.getpwnam(name)
     except KeyError:

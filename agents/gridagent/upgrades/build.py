@@ -11,7 +11,7 @@ WHEEL_PATH = "install/wheel"  # Unlike the wheel's own name, it stays the same f
 
 _CONTENTS = {
     "gridagent": ("**/*.py", "**/*.ptx"),
-    "gridconsole": ("__init__.py", "protocol.py", "classad/**/*.py", "client/**/*.py", "formats/**/*.py"),
+    "gridconsole": ("__init__.py", "*protocol.py", "classad/**/*.py", "client/**/*.py", "formats/**/*.py"),
 }
 
 

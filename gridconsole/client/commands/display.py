@@ -16,9 +16,9 @@ from gridconsole.formats.text import inert, one_line
 
 as_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _COLOURS = {
-    **dict.fromkeys(("completed", "online"), "green"),
-    **dict.fromkeys(("failed", "offline", "lost"), "red"),
-    **dict.fromkeys(("held", "draining", "drained", "evicted"), "yellow"),
+    **dict.fromkeys(("completed", "online", "current", "ok", "done"), "green"),
+    **dict.fromkeys(("failed", "offline", "lost", "stale", "refused"), "red"),
+    **dict.fromkeys(("held", "draining", "drained", "evicted", "missing", "unavailable"), "yellow"),
     "running": "blue",
 }
 _NARROWEST_LAST_COLUMN = 20

@@ -10,6 +10,7 @@ import click
 from gridconsole.client.api import Client
 from gridconsole.client.commands import following
 from gridconsole.client.commands.bookings import typed_moment
+from gridconsole.client.commands.bridges import staleness
 from gridconsole.client.commands.describing import describe_request
 from gridconsole.client.commands.display import (
     as_json_option,
@@ -70,12 +71,15 @@ def jobs(
         page = client.jobs(
             mine=mine, owner=owner, state=state, pool=pool, queue=queue, q=text, limit=limit, offset=offset, **more
         )
+        troubles = [] if as_json else staleness(client, (job.pool for job in page.items if job.account))
     if as_json:
         show_json(page)
     elif not page.items:
         say("No jobs match. Submit one with `grid submit -- COMMAND`; see everyone's with --all.", aside=True)
     else:
         _show_jobs(page.items)
+        for trouble in troubles:
+            say(trouble, aside=True)
         if (older := page.count - offset - len(page.items)) > 0:
             say(f"And {older:,} older; see --limit and --offset.", aside=True)
 
@@ -86,6 +90,9 @@ def _show_jobs(jobs: list[JobRow]) -> None:
     if any(job.queue for job in jobs):
         headings = (*headings[:3], "QUEUE", *headings[3:])
         rows = [(*row[:3], job.queue, *row[3:]) for row, job in zip(rows, jobs, strict=True)]
+    if any(job.outside_id for job in jobs):
+        headings = (headings[0], "THERE", *headings[1:])
+        rows = [(row[0], job.outside_id, *row[1:]) for row, job in zip(rows, jobs, strict=True)]
     if not any(job.why for job in jobs):
         show_table(headings, rows)
     elif sys.stdout.isatty():  # A last column would be cut to a few words.
@@ -119,7 +126,8 @@ def show(job_id: int, index: int | None, as_json: bool) -> None:
             return
         say(f"Job {job.id} of {job.owner}: {job.state}" + (f" ({task_counts(job)})" if job.task_count > 1 else ""))
         times = {"Submitted": local_time(job.submitted_at), "Ran": elapsed(job.started_at, job.finished_at)}
-        show_facts({**describe_request(job), **times, "Waiting": job.why, **_outlook(client, job)})
+        there = {"Id there": job.outside_id, "Account": job.account}
+        show_facts({**describe_request(job), **there, **times, "Waiting": job.why, **_outlook(client, job)})
         if job.env is not None:
             _show_attempts(_tasks_of_interest(client, job))
 
@@ -185,16 +193,19 @@ def why(job_id: int, name_all: bool, as_json: bool) -> None:
             for reason in reasons:
                 say(f"  {one_line(reason.text)}")
                 if reason.nodes or reason.slots:
-                    say(f"    {_places(reason.nodes, reason.slots, answer.node_count, most)}")
+                    say(f"    {_places(reason.nodes, reason.slots, answer.node_count, most, reason.more_nodes)}")
     if answer.suited_nodes or answer.suited_slots:
         say("\nCould run, given time:")
         say(f"  {_places(answer.suited_nodes, answer.suited_slots, answer.node_count, most)}")
 
 
-def _places(nodes: list[str], slots: list[str], node_count: int, most: int | None) -> str:
-    counts = [nodes and f"{len(nodes):,} of {counted(node_count, 'node')}", slots and counted(len(slots), "slot")]
+def _places(nodes: list[str], slots: list[str], node_count: int, most: int | None, more: int = 0) -> str:
+    counts = [
+        nodes and f"{len(nodes) + more:,} of {counted(node_count, 'node')}",
+        slots and counted(len(slots), "slot"),
+    ]
     named = (nodes + slots)[:most]
-    unnamed = len(nodes) + len(slots) - len(named)
+    unnamed = len(nodes) + more + len(slots) - len(named)
     rest = f" and {unnamed:,} more (see --all)" if unnamed else ""
     return f"{' and '.join(count for count in counts if count)}: {', '.join(named)}{rest}"
 

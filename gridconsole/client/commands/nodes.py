@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from gridconsole.client.api import Client
+from gridconsole.client.commands.bridges import staleness
 from gridconsole.client.commands.display import as_json_option, say, show_json, show_table
 from gridconsole.client.commands.paging import every_page
 from gridconsole.client.node_actions import NodeAction, NodeFilter, Nodes
@@ -42,10 +43,13 @@ def nodes(text: str, pool: str, state: str, where: str, as_json: bool) -> None:
     """List nodes, with what is allocated on them. TEXT is part of a name, or a host range such as 'gpu[01-16]'."""
     with Client() as client:
         page = every_page(functools.partial(client.nodes, pool=pool, state=state or None, q=text, where=where or None))
+        troubles = [] if as_json else staleness(client, (node.pool for node in page if node.outside_name))
     if as_json:
         show_json(page)
     elif page.items:
         show_table(("NAME", "POOL", "STATE", "CORES", "MEMORY", "GPUS", "LOAD", "DISK FREE", "REMARK"), map(_row, page))
+        for trouble in troubles:
+            say(trouble, aside=True)
     else:
         say("No nodes match. An operator can add one from the console's Nodes page.", aside=True)
     if isinstance(page, NodePage) and page.unknown:
@@ -60,6 +64,7 @@ def _row(node: Node) -> tuple[object, ...]:
         node.gpus_sick and counted(node.gpus_sick, "sick GPU"),
         node.moving_to and f"moving to pool {node.moving_to}",
         node.drain_reason,
+        node.unavailable,
         simulated,
         node.shared_account and "shared account",
         node.admins_only and "admins only",

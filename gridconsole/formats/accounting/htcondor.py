@@ -8,7 +8,7 @@ from gridconsole.formats.accounting.lines import Lines
 from gridconsole.formats.accounting.records import LAST_MOMENT, UNFINISHED, BadRow, Log, Outcome, Record, check_run_time
 from gridconsole.formats.accounting.values import LARGEST
 
-_WANTED = frozenset(
+WANTED = frozenset(
     """acctgroup accountinggroup allowedexecuteduration allowedjobduration clusterid cmd completiondate cpusprovisioned
     cumulativeremotesyscpu cumulativeremoteusercpu cumulativesuspensiontime enteredcurrentstatus exitbysignal exitcode
     exitsignal globaljobid gpusaverageusage gpusprovisioned jobbatchname jobcurrentstartdate jobstartdate jobstatus
@@ -27,13 +27,18 @@ def recognises(line: str) -> bool:
 
 def read(lines: Lines, *, is_json: bool) -> Log:
     def entries() -> Iterator[Record | BadRow]:
-        for entry in (ads.from_json if is_json else ads.from_long)(lines, _WANTED):
+        for entry in (ads.from_json if is_json else ads.from_long)(lines, WANTED):
             try:
-                yield entry if isinstance(entry, BadRow) else _Job(entry[1]).record()
+                yield entry if isinstance(entry, BadRow) else record_of(entry[1])
             except ValueError as error:
                 yield BadRow(entry[0], str(error))
 
     return Log("htcondor", entries())
+
+
+def record_of(ad: ads.Ad) -> Record:
+    """Raises `ValueError`."""
+    return _Job(ad).record()
 
 
 class _Job:

@@ -1,0 +1,1 @@
+"""The agent on the front end of another scheduler: it reports what is there, and carries out orders."""
