@@ -1,0 +1,80 @@
+"""A native pool's overflow, as agents that run as jobs in a bridged pool."""
+
+import pytest
+
+from gridconsole import protocol
+from gridconsole.accounts.models import User
+from gridconsole.control.wire import node_group
+from gridconsole.jobs.models import Job
+from gridconsole.pools import enrolment
+from gridconsole.pools.models import Node
+from gridconsole.pools.requests import Join
+from tests.bench import ScriptedAgent
+from tests.bridges.scripted import ended, news, ok
+from tests.elastic.conftest import site  # noqa: F401
+
+
+@pytest.fixture
+def spill(site, slurm):  # noqa: F811
+    site.group("spill", "spill[1-2]", provisioner="pool.cluster", idle_s=5)
+    return site
+
+
+def boot(spill, order):
+    name, token = order.job.name.rpartition(" ")[2], order.job.env["GRID_JOIN_TOKEN"]
+    assert enrolment.join(Join(name=name, token=token), f"credential of {token}", "10.0.0.1")
+    row, facts = Node.objects.get(name=name), protocol.Facts(2, 4096, 1000, "Linux", "x86_64", "1", order.account)
+    agent = spill.machines[name] = spill.bench.agents[node_group(row.id)] = ScriptedAgent(spill.bench, row, facts)
+    spill.scale()
+    return agent
+
+
+def test_a_pilot_runs_as_the_user_whose_work_waits_and_takes_only_theirs(spill, slurm, alice, bob, admin):
+    others = [bob.submit(pool="default"), admin.submit(pool="default")]
+    assert spill.scale() == []
+    own = alice.submit(pool="default")
+    assert spill.scale() == ["start spill1"]
+    order = slurm.accept(1)
+    assert (order.account, order.job.cpus, order.job.rerunnable) == ("ali", 2, False)
+    assert order.job.env["GRID_JOIN_TOKEN"].encode() not in bob.rest("GET", f"/jobs/{order.job.id}").content
+    agent = boot(spill, order)
+    assert agent.jobs_running == [own]
+    spill.finish()
+    assert (agent.jobs_running, {Job.objects.get(id=each).state for each in others}) == ([], {"queued"})
+    assert "another user" in str(ok(bob.rest("GET", f"/jobs/{others[0]}/why")))
+
+
+def test_each_user_gets_a_pilot_of_their_own(spill, slurm, alice, bob):
+    User.objects.filter(username="bob").update(unix_account="rob")
+    wanted = {"ali": [alice.submit(pool="default")], "rob": [bob.submit(pool="default")]}
+    assert spill.scale() == ["start spill1", "start spill2"]
+    assert {order.account: boot(spill, order).jobs_running for order in slurm.orders()} == wanted
+
+
+def test_work_that_comes_while_anothers_pilot_is_on_its_way_gets_its_own(spill, slurm, alice, bob):
+    User.objects.filter(username="bob").update(unix_account="rob")
+    alice.submit(pool="default")
+    assert spill.scale() == ["start spill1"]
+    bob.submit(pool="default")
+    assert spill.scale() == ["start spill2"]
+    assert [each.account for each in slurm.orders()] == ["ali", "rob"]
+
+
+def test_an_idle_pilot_is_cancelled_and_its_credential_ends(spill, slurm, alice):
+    alice.submit(pool="default")
+    spill.scale()
+    agent = boot(spill, slurm.accept(1))
+    spill.finish()
+    slurm.lists()
+    assert spill.scale() + spill.scale(after_s=6) == ["stop spill1"]
+    assert [(each.action, each.key) for each in slurm.orders()] == [("cancel", "1")]
+    assert not Node.objects.filter(credential_digest=agent.digest).exists()
+
+
+def test_a_pilot_that_ends_without_joining_does_not_keep_its_node_for_a_day(spill, slurm, alice):
+    alice.submit(pool="default")
+    spill.scale()
+    slurm.accept(1)
+    slurm.lists(news(1, ended(code=127), account="ali"))
+    spill.scale()
+    assert spill.states("spill")["spill1"] != "starting"
