@@ -16,6 +16,7 @@ MAX_JOBS_PER_REPORT = 200
 MAX_ITEMS_PER_REPORT = 2000
 MAX_READ_BYTES = 1024 * 1024
 MAX_NAMED = 60
+RESERVATION_MARK = '"a reservation rule of gridconsole"'  # In a clause of START, so that it can be put in words.
 
 _NO_NUL = r"^[^\x00]*\Z"
 Line = Annotated[str, Meta(max_length=200, pattern=_NO_NUL)]

@@ -90,7 +90,8 @@ def deliver(bridge: Bridge) -> list[wire.AnyOrder]:
 
 def _foregone(bridge: Bridge, order: Order, now: datetime) -> wire.Outcome | None:
     if order.state == State.SENT:
-        if order.tag and (order.sent_to != bridge.incarnation or not (bridge.control and bridge.allows_control)):
+        is_lapsed = not (bridge.control and bridge.allows_control) or now - order.created_at > _EXPIRES_AFTER
+        if is_lapsed or (order.tag and order.sent_to != bridge.incarnation):
             return wire.Outcome(order.id, "uncertain", "The bridge that was given it never said how it went.")
         return None
     if not bridge.control:

@@ -86,9 +86,11 @@ def describe_request(job: Fields, show_time: Callable[[datetime], str] = _with_z
 
 def describe_share(job: Fields) -> str:
     memory, limit, disk = job.get("memory_mb"), job.get("time_limit_s"), job.get("disk_mb")
+    # Only a job of a bridged pool has an account of its own.
+    usual = "its scheduler's default memory" if job.get("account") else "the same share of the node's memory"
     parts = [
         "a whole node, with at least " * bool(job.get("exclusive")) + counted(job.get("cpus") or 1, "core"),
-        _size(memory) if memory else "" if job.get("exclusive") else "the same share of the node's memory",
+        _size(memory) if memory else "" if job.get("exclusive") else usual,
         f"{_size(disk)} of scratch disk" if disk else "",
         f"at most {_duration(limit)}" if limit else "no time limit",
     ]

@@ -11,6 +11,7 @@ from gridconsole.health.census import Device
 from gridconsole.health.requests import BenchmarkOnJoin, TakeOut, WhichGpu
 from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent, Pool
+from gridconsole.pools.outside import Ability
 from gridconsole.pools.services import find_node, find_pool
 from gridconsole.ui.refusals import Conflict, NotFound
 
@@ -28,6 +29,7 @@ def find_gpu(node_name: str, gpu: str) -> Device:
 def take_out(actor: User, node_name: str, request: TakeOut) -> Device:
     """Its task is requeued, and the rest of its node carries on."""
     device = _to_change(actor, node_name, request)
+    device.node.pool.require(Ability.TAKE_OUT_GPU)
     if device.number is None:
         raise Conflict({"gpu": "has vanished, so it is already out of service"})
     reason = f"Taken out by {actor}: {request.reason.removesuffix('.')}."

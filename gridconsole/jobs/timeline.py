@@ -22,8 +22,11 @@ def timeline(job: Job) -> list[Event]:
     ]
     if job.started_at:
         waited = format_duration_s(max(0, (job.started_at - job.submitted_at).total_seconds()))
-        events.append(Event(job.started_at, f"Started after waiting {waited}"))
+        # Another scheduler's times are in whole seconds, by its own clock.
+        events.append(Event(max(job.started_at, job.submitted_at), f"Started after waiting {waited}"))
     if job.finished_at:
         ran = "" if job.run_s is None else f" after {format_duration_s(job.run_s)}"
-        events.append(Event(job.finished_at, ("Ended" if job.cancelled else job.state.capitalize()) + ran))
-    return sorted(events)
+        events.append(
+            Event(max(job.finished_at, job.submitted_at), ("Ended" if job.cancelled else job.state.capitalize()) + ran)
+        )
+    return sorted(events, key=lambda each: each.at)

@@ -26,6 +26,7 @@ _DEPENDENCIES = {
     "pathspec",
     "platformdirs",
     "psutil",
+    "python-dateutil",
     "regex",
     "rich",
     "websockets",

@@ -31,6 +31,7 @@ class Ability(Enum):
     EDIT = "edit a job or retry its tasks"
     WORKFLOWS = "run workflows, or files that become several jobs"
     MANAGE_AGENTS = "evict, label, move or benchmark nodes"
+    TAKE_OUT_GPU = "keep one GPU from jobs"
     ELASTIC = "start and stop nodes, or keep to a power budget"
     SHARE = "show fair share"
     TUNE = "tune the policy by itself"

@@ -16,16 +16,16 @@ NASTY = "a|b; $(Process) $ENV(HOME) `id` 'q' \"d\" \N{GRINNING FACE}"
 SECOND_SCHEDD = """
 SECOND = $(SCHEDD)
 SECOND_ARGS = -local-name second
-SCHEDD.SECOND.SCHEDD_NAME = second@localhost
-SCHEDD.SECOND.SPOOL = $(LOCAL_DIR)/execute/second
-SCHEDD.SECOND.HISTORY = $(LOCAL_DIR)/execute/second/history
-SCHEDD.SECOND.SCHEDD_LOG = $(LOG)/SecondLog
-SCHEDD.SECOND.SCHEDD_ADDRESS_FILE = $(LOG)/.second_address
-SCHEDD.SECOND.SCHEDD_DAEMON_AD_FILE = $(LOG)/.second_ad
+SECOND.SCHEDD_NAME = second@localhost
+SECOND.SPOOL = $(LOCAL_DIR)/second
+SECOND.HISTORY = $(LOCAL_DIR)/second/history
+SECOND.SCHEDD_LOG = $(LOG)/SecondLog
+SECOND.SCHEDD_ADDRESS_FILE = $(LOG)/.second_address
+SECOND.SCHEDD_DAEMON_AD_FILE = $(LOG)/.second_ad
 DAEMON_LIST = $(DAEMON_LIST) SECOND
 DC_DAEMON_LIST = + SECOND
-START = KeyboardIdle >= 0
-""".replace("execute/second", "second")
+START = TotalCpus > 0
+"""
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +109,8 @@ def test_a_submit_file_sends_each_task_its_own_files_and_brings_results_back(sit
     (workspace / "count.sh").write_text('#!/bin/sh\nwc -c < "$1" > "$1.size"; echo "$1"\n')
     for name, text in {"a.txt": "1", "b.txt": "22"}.items():
         (workspace / name).write_text(text)
-    text = "executable = count.sh\narguments = $(f)\ntransfer_input_files = $(f)\noutput = $(f).out\nqueue f in a.txt b.txt\n"
+    text = "executable = count.sh\narguments = $(f)\ntransfer_input_files = $(f)\noutput = $(f).out\n"
+    text += "queue f in a.txt b.txt\n"
     (workspace / "job.sub").write_text(text)
     login = {"GRID_URL": site.console.url, "GRID_TOKEN": site.alice.login.token}
     done = site.console.run("grid", "submit", "--pool", site.pool, "--wait", "job.sub", env=login, cwd=workspace)
@@ -137,6 +138,7 @@ def test_drain_and_resume_take_effect(site):
     assert node.drain_reason == NASTY
     job = site.alice.submit(["true"], pool=site.pool)
     until(lambda: "being drained" in site.alice.why(job.id).summary)
+    assert not site.alice.why(job.id).needs_action
     site.client.resume("localhost")
     assert site.alice.wait(job.id, timeout_s=60).state == "completed"
 
@@ -144,12 +146,14 @@ def test_drain_and_resume_take_effect(site):
 def test_a_reservation_rule_keeps_a_cpu_job_off_a_real_slot(site):
     client, pool = site.client, site.pool
     groups = [{"name": "desks", "nodes": 'regexp("^desk\\\\.$", Machine) && GPUs == 0', "start": "ClockMin < 480.5"}]
-    client.change_policy(pool, reservations=[{"name": "r", "cpus_per_gpu": 3}], groups=groups, rank="Memory")
+    client.change_policy(
+        pool, reservations=[{"name": "r", "cpus_per_gpu": 3}], groups=groups, start="KeyboardIdle >= 0", rank="Memory"
+    )
     shown = client.compare_policy(pool)
     assert [each.now for each in shown.differences] == ["nothing"] and "RANK" in shown.unsupported[0]
     client.apply_policy(pool, shown.digest)
     until(lambda: not client.compare_policy(pool).differences)
-    assert site.peer.run("condor_status", "-af:r", "Start").startswith("(KeyboardIdle >= 0) && ")
+    assert site.peer.run("condor_status", "-af:r", "Start").startswith("(TotalCpus > 0) && ")
 
     cpus = site.alice.submit(["sleep", "300"], pool=pool, task_count=2)
     once(site, cpus, lambda job: job.counts["running"] == 1)
@@ -157,10 +161,10 @@ def test_a_reservation_rule_keeps_a_cpu_job_off_a_real_slot(site):
     assert site.bob.wait(gpu.id, timeout_s=60).state == "completed"
     site.alice.cancel(cpus.id)
     wide = site.alice.submit(["true"], pool=pool, cpus=2)
-    until(lambda: (why := site.alice.why(wide.id)).needs_action and "START needs" in why.summary)
+    until(lambda: (why := site.alice.why(wide.id)).needs_action and "A reservation rule keeps" in why.summary)
     assert status_of(site, site.alice.job(wide.id)) == "1"
 
-    client.change_policy(pool, reservations=[], groups=[])
+    client.change_policy(pool, reservations=[], groups=[], start="true")
     client.apply_policy(pool, client.compare_policy(pool).digest)
     assert site.alice.wait(wide.id, timeout_s=60).state == "completed"
     until(lambda: not client.compare_policy(pool).differences)

@@ -37,7 +37,8 @@ def site(need_peer):
 @pytest.fixture(autouse=True)
 def leaves_it_idle(site):
     yield
-    site.peer.run("scancel", "--partition=main,short")
+    for account in ACCOUNTS:
+        site.peer.run("scancel", f"--user={account}")
     until(lambda: not site.client.jobs(pool=site.pool, state="unfinished").count)
 
 
@@ -89,7 +90,8 @@ def test_an_array_is_one_job_and_a_wide_job_counts_its_gpus_on_every_node(site):
     assert sum(each.allocated_gpus for each in site.client.nodes(pool=site.pool)) == 4
     site.alice.cancel_tasks(array.id, "1,4000-5000")
     seen(site, array.outside_id, lambda job: job.counts["cancelled"] == 1002)
-    assert site.client.job(array.id).task_count == 5000
+    site.peer.run("scancel", f"{array.outside_id}_[3000-3099]")
+    assert seen(site, array.outside_id, lambda job: job.counts["cancelled"] == 1102).task_count == 5000
 
 
 def test_a_job_submitted_here_runs_as_its_account_and_exit_code_3_is_a_failure(site):
@@ -120,7 +122,8 @@ def test_an_array_with_inputs_and_a_job_that_waits_for_it(site):
 
 
 def test_a_batch_script_keeps_its_own_directives(site, workspace):
-    text = "#!/bin/sh\n#SBATCH -n 2 --mem=20 -C fast -A lab --qos=normal -t 5 -o %x-%j.log\necho $SLURM_NTASKS $SLURMD_NODENAME $1\nexit 3\n"
+    text = "#!/bin/sh\n#SBATCH -n 2 --mem=20 -C fast -A lab --qos=normal -t 5 -o %x-%j.log\n"
+    text += "echo $SLURM_NTASKS $SLURMD_NODENAME $1\nexit 3\n"
     (workspace / "own.sbatch").write_text(text)
     login = {"GRID_URL": site.console.url, "GRID_TOKEN": site.alice.login.token}
     done = site.console.run(
@@ -173,7 +176,7 @@ def test_a_drained_node_is_not_free_capacity(site):
     node = until(lambda: (node := site.client.node("node2")).state == "drained" and node)
     assert (node.drain_reason, node.accepting) == ('State=DOWN "fan" is $(loud)', False)
     assert site.peer.run("sinfo", "-h", "-n", "node2", "-p", "main", "-o", "%T") == "drained"
-    assert site.client.overview(site.pool).cpu_split["idle"] == 4
+    assert site.client.overview(site.pool).cpu_split.idle == 4
     site.client.resume_nodes("node[1-2]")
     until(lambda: site.client.node("node2").state == "online")
 
@@ -291,7 +294,9 @@ def test_overflow_runs_agents_as_jobs_that_take_only_their_users_work(site, need
     wheel = WHEEL_NAME
     (workspace / wheel).write_bytes(console.http().get(f"/install/{wheel}").content)
     subprocess.run([workspace / "venv/bin/pip", "install", "--quiet", workspace / wheel], check=True)
-    (console.data / "config.toml").write_text(
+    check = [workspace / "venv/bin/grid-agent", "bridge", "slurm", "--check"]  # It has all that a bridge needs, too.
+    subprocess.run(check, env={"PATH": os.environ["PATH"], **site.peer.env}, check=True)
+    (console.data / "gridconsole.toml").write_text(
         f'[pilots.spill]\npool = "{site.pool}"\nagent = "{workspace}/venv/bin/grid-agent"\n'
     )
     size = {"cpus": 1, "memory_mb": 256, "idle_s": 2, "cooldown_s": 0}

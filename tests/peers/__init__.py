@@ -43,8 +43,6 @@ class Peer:
         self.kind, self._options = kind, options
         self.folder = Path(tempfile.mkdtemp(prefix=f"gridconsole-{kind}-", dir="/var/tmp"))
         self.folder.chmod(0o755)
-        port = str(_free_ports(5))
-        self._ports = {"SLURM_PORT": port, "CONDOR_PORT": port}
         self.env = {"SLURM_CONF": str(self.folder / "slurm.conf")}
         if kind == "htcondor":
             path = f"{HTCONDOR}/usr/bin:{HTCONDOR}/usr/sbin:{os.environ['PATH']}"
@@ -64,6 +62,7 @@ class Peer:
         self._script("up", *self._options)
 
     def __enter__(self) -> Self:
+        self._ports = dict.fromkeys(("SLURM_PORT", "CONDOR_PORT"), str(_free_ports(5)))
         try:
             self.start()
         except BaseException:
@@ -78,7 +77,7 @@ class Peer:
     def pid_of(self, daemon: str) -> int:
         return int((self.folder / "run" / f"{daemon}.pid").read_text())
 
-    def run(self, *command: str | bytes, account: str = "", stdin: bytes = b"") -> str:
+    def run(self, *command: str | bytes, account: str = "", stdin: bytes = b"", timeout_s: float = 300) -> str:
         """One of the scheduler's own commands, as root or as an account."""
         home = os.path.expanduser(f"~{account or 'root'}")
         done = subprocess.run(
@@ -89,7 +88,7 @@ class Peer:
             user=account or None,
             group=account or None,
             capture_output=True,
-            timeout=5 * PATIENCE_S,
+            timeout=timeout_s,
         )
         assert done.returncode == 0, done.stderr
         return done.stdout.decode(errors="replace").strip()
@@ -103,14 +102,19 @@ class Bridged:
         self.pool = self.client.add_pool(name, kind=peer.kind).name
         self.bridge: Program
 
-    def start(self, *options: str, env: dict[str, str] | None = None, every_s: float = 0.5) -> None:
-        console, earlier = self.console, self.client.bridge(self.pool).as_of
+    def launch(self, *options: str, env: dict[str, str] | None = None, every_s: float = 0.5) -> None:
+        console = self.console
         state = console.folder / f"bridge-{self.pool}"
         command = [console.bin / "grid-agent", "bridge", self.peer.kind, "--url", console.url, "--state-dir", state]
         variables = {**self.peer.env, "GRID_JOIN_TOKEN": self.client.create_join_token(self.pool).token, **(env or {})}
         self.bridge = console.spawn(
             [*map(str, command), f"--poll-every={every_s}", "--history-days=1", *options], variables
         )
+
+    def start(self, *options: str, env: dict[str, str] | None = None, every_s: float = 0.5) -> None:
+        """And waits for the machines and a queue to have been reported."""
+        earlier = self.client.bridge(self.pool).as_of
+        self.launch(*options, env=env, every_s=every_s)
         until(lambda: (found := self.client.bridge(self.pool)).sources[1:] and found.as_of != earlier, 5 * PATIENCE_S)
 
     def start_with_control(self, *options: str, env: dict[str, str] | None = None) -> None:

@@ -55,6 +55,7 @@ class Listing:
 class History:
     jobs: dict[str, JobNews] = field(default_factory=dict)
     records: list[Record] = field(default_factory=list)
+    has_every_start: bool = False  # As against a file that is rotated away.
 
 
 class Adapter(Protocol):

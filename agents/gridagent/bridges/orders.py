@@ -12,8 +12,8 @@ from gridagent.bridges.adapter import Adapter, clean
 from gridagent.bridges.job_folder import JobFolder
 from gridagent.bridges.polling import Poller, QueuePoller
 from gridagent.bridges.programs import Failed, Unanswered, account_named
-from gridagent.bridges.session import Session
-from gridagent.config import BridgeConfig, write_durably
+from gridagent.bridges.session import Over, Session
+from gridagent.config import BridgeConfig, Refused, write_durably
 from gridconsole.bridge_protocol import NODES, Act, AnyOrder, Asking, Outcome, Submit
 
 READ_ONLY = "The bridge was started without --allow-control, so it only looks."
@@ -55,16 +55,25 @@ class Executor:
             if not self._allows_control:
                 raise Failed(READ_ONLY)
             if isinstance(first, Submit):
-                return [self._submit_once(first)]
+                outcome = self._submit_once(first)
+                if outcome.key and isinstance(poller := self._poller_of(outcome.source), QueuePoller):
+                    poller.expect(outcome.key, first.job.indices or "0")
+                return [outcome]
             if isinstance(first, Act):
                 acts = [each for each in orders if isinstance(each, Act)]
                 self._adapter.act(acts, account_named(first.account) if first.account else None)
+                if first.indices and isinstance(poller := self._poller_of(first.source), QueuePoller):
+                    poller.expect_cancelled(first.key, first.indices)
             else:
                 self._adapter.change(first)
         except Failed as error:
             if orders[1:] and not isinstance(error, Unanswered):  # To find which of them it was about.
                 return [outcome for each in orders for outcome in self._carry_out([each])]
             return [_failure(each, error) for each in orders]
+        except (Over, Refused):
+            raise
+        except Exception as error:  # Or it would be delivered again, and end each bridge in turn.
+            return [_surprise(each, error) for each in orders]
         return [Outcome(each.id, "done") for each in orders]
 
     def _submit_once(self, order: Submit) -> Outcome:
@@ -79,12 +88,9 @@ class Executor:
         except Failed as error:
             outcome = _failure(order, error)
         except Exception as error:
-            log.exception("Submitting job %s went wrong.", order.job.id)
-            outcome = _failure(order, Unanswered(f"The bridge met an error ({error!r})."))
+            outcome = _surprise(order, error)
         else:
             outcome = Outcome(order.id, "done", source=source, key=key)
-            if isinstance(poller := self._poller_of(source), QueuePoller):
-                poller.expect(key, order.job.indices or "0")
         self._note(entry, outcome)
         return outcome
 
@@ -98,6 +104,11 @@ def _kinship(order: AnyOrder) -> object:
     if isinstance(order, Act) and not order.indices:
         return order.action, order.source, order.account, order.actor
     return order.id
+
+
+def _surprise(order: AnyOrder, error: Exception) -> Outcome:
+    log.error("Order %s went wrong.", order.id, exc_info=error)
+    return _failure(order, Unanswered(f"The bridge met an error ({error!r})."))
 
 
 def _failure(order: AnyOrder, error: Failed) -> Outcome:

@@ -109,19 +109,22 @@ class QueuePoller(Poller):
         self._tracker = Tracker(session.welcome.unfinished.get(source, {}))
         self._cursor = session.welcome.history.get(source)
         self._diagnoses: dict[str, Diagnosis | None] = dict.fromkeys(session.welcome.diagnoses.get(source, ()))
-        self._expected: list[tuple[str, str]] = []
+        self._expected: list[Callable[[], None]] = []  # From other threads, for the tracker before the next poll.
         self._recent = History()
         self._recorded: set[bytes] = set()
         self._keeps_history = True
         self._history_at = self._history_failed_at = 0.0
 
     def expect(self, key: str, indices: str) -> None:
-        self._expected.append((key, indices))
+        self._expected.append(lambda: self._tracker.expect(key, indices))
+
+    def expect_cancelled(self, key: str, indices: str) -> None:
+        self._expected.append(lambda: self._tracker.expect_cancelled(key, indices))
 
     def _poll(self) -> str:
         session, source, tracker = self._session, self._source, self._tracker
         while self._expected:
-            tracker.expect(*self._expected.pop())
+            self._expected.pop(0)()
         try:
             listing = self._adapter.listing(source)
         except Exception:
@@ -132,11 +135,12 @@ class QueuePoller(Poller):
         if not listing.problem and (is_due or tracker.has_departures(listing.jobs)):
             self._read_history()
         news = tracker.changes(listing.jobs, {} if listing.problem else self._recent.jobs)
+        news += [] if listing.problem else tracker.cancellations()
         if listing.problem or (self._keeps_history and (self._history_problem or self._is_behind)):
             tracker.distrust()
         else:
-            polls = 12 if self._keeps_history else 3
-            news += tracker.write_off(time.monotonic(), polls * self._config.poll_every)
+            grace_s = (12 if self._keeps_history else 3) * self._config.poll_every
+            news += tracker.write_off(time.monotonic(), grace_s, records_every_start=self._recent.has_every_start)
         diagnoses = [(key, each) for key, each in listing.diagnoses.items() if self._diagnoses.get(key) != each]
         session.report_all(source, "diagnoses", diagnoses)
         if not self._keeps_history:

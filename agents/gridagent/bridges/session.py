@@ -21,6 +21,7 @@ T = TypeVar("T")
 _RETRY_S = 2.0
 _BYTES_PER_REPORT = 512 * 1024
 _TASKS_PER_REPORT = 600  # Each report is one transaction, which must not keep controllers waiting.
+_NEVER_TAKEN = (HTTPStatus.UNPROCESSABLE_ENTITY, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
 _MOST = {"jobs": wire.MAX_JOBS_PER_REPORT, "nodes": 100}
 log = logging.getLogger(__name__)
 
@@ -63,12 +64,14 @@ class Session:
                 raise Refused(detail_of(response))
             if response.status == HTTPStatus.CONFLICT:
                 raise Over(detail_of(response))
+            if route == "report" and response.status in _NEVER_TAKEN:
+                raise Failed(f"The console refused a report: {detail_of(response)}")
             raise Unreachable(detail_of(response))
 
     def report(self, source: str, **parts: Any) -> None:
         with self._turn:
+            self.call("report", Report(self.id, self._number + 1, source, **parts), type(None))
             self._number += 1
-            self.call("report", Report(self.id, self._number, source, **parts), type(None))
 
     def report_all(self, source: str, part: str, items: Sequence[Any]) -> int:
         """In as many reports as it takes. Returns how many items were left out, for being beyond the limits."""
@@ -87,11 +90,20 @@ class Session:
             size, weight = size + len(encoded), weight + (len(item.tasks) if part == "jobs" else 0)
             is_full = len(batch) == _MOST.get(part, wire.MAX_ITEMS_PER_REPORT)
             if is_full or size >= _BYTES_PER_REPORT or weight >= _TASKS_PER_REPORT:
-                self.report(source, **{part: batch})
+                left_out += self._report_batch(source, part, batch)
                 batch, size, weight = [], 0, 0
-        if batch:
+        return left_out + (self._report_batch(source, part, batch) if batch else 0)
+
+    def _report_batch(self, source: str, part: str, batch: list[Any]) -> int:
+        """One that the console refuses is sent again in halves, so that it loses only the item at fault."""
+        try:
             self.report(source, **{part: batch})
-        return left_out
+        except Failed as error:
+            if half := len(batch) // 2:
+                return self._report_batch(source, part, batch[:half]) + self._report_batch(source, part, batch[half:])
+            log.warning("Left out one of the %s of %s: %s", part, source, error)
+            return 1
+        return 0
 
     def fetch(self, digest: str, file: IO[bytes]) -> None:
         try:

@@ -4,11 +4,12 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping
 
 from gridagent.bridges.adapter import alike
-from gridconsole.bridge_protocol import ENDED, JobNews, Tasks
+from gridconsole.bridge_protocol import ENDED, JobNews, Tasks, TaskState
 from gridconsole.formats.accounting.records import Outcome, Record
 from gridconsole.formats.indices import merged, parse_indices, without
 
 VANISHED = "It left the scheduler's queue, and there is no record of how it ended."
+_DROPPED = "It left the queue without having started, as a cancelled task of an array does."
 _runs = functools.lru_cache(maxsize=8192)(parse_indices)
 
 
@@ -24,11 +25,16 @@ class Tracker:
         self._listed: dict[str, list[range]] = {}  # Of those, the ones that the last listing had.
         self._sent: dict[str, tuple[JobNews | None, JobNews | None, frozenset[Tasks]]] = {}
         self._missing: dict[str, tuple[list[range], float]] = {}
+        self._cancelled: dict[str, list[range]] = {}
 
     def expect(self, key: str, indices: str) -> None:
         """A job that was just submitted may come and go between two polls."""
         if key not in self._sent:
             self._open.setdefault(key, parse_indices(indices))
+
+    def expect_cancelled(self, key: str, indices: str) -> None:
+        """Slurm keeps no trace of an array's waiting tasks that are cancelled."""
+        self._cancelled[key] = merged([*self._cancelled.get(key, ()), *parse_indices(indices)])
 
     def has_departures(self, listed: Mapping[str, JobNews]) -> bool:
         """Whether history is worth reading at once."""
@@ -73,7 +79,16 @@ class Tracker:
         """After a poll that failed or was partial, absence says nothing."""
         self._missing.clear()
 
-    def write_off(self, now: float, grace_s: float) -> list[JobNews]:
+    def cancellations(self) -> list[JobNews]:
+        """Call it after `changes`, for a whole listing."""
+        cancelled, self._cancelled, news = self._cancelled, {}, []
+        for key, runs in cancelled.items():
+            absent = without(self._open.get(key, ()), self._listed.get(key, []))
+            if gone := without(absent, without(absent, runs)):
+                news.append(self._end(key, gone, "cancelled", "Cancelled."))
+        return news
+
+    def write_off(self, now: float, grace_s: float, *, records_every_start: bool = False) -> list[JobNews]:
         """Call it after `changes`, for a whole listing. A task must be absent from each one for `grace_s`."""
         earlier, self._missing, news = self._missing, {}, []
         for key, runs in list(self._open.items()):
@@ -85,11 +100,17 @@ class Tracker:
             if now == since or now - since < grace_s:
                 self._missing[key] = gone, since
                 continue
-            news.append(JobNews(key, None, tuple(alike(gone, "failed", VANISHED))))
-            self._open[key] = without(runs, gone)
-            if not self._open[key]:
-                del self._open[key]
+            if records_every_start and gone != [range(1)]:
+                news.append(self._end(key, gone, "cancelled", _DROPPED))
+            else:
+                news.append(self._end(key, gone, "failed", VANISHED))
         return news
+
+    def _end(self, key: str, gone: list[range], state: TaskState, reason: str) -> JobNews:
+        self._open[key] = without(self._open[key], gone)
+        if not self._open[key]:
+            del self._open[key]
+        return JobNews(key, None, tuple(alike(gone, state, reason)))
 
 
 def records_of(news: Iterable[JobNews]) -> Iterator[Record]:

@@ -11,7 +11,9 @@ from gridconsole.bridge_protocol import Submission
 from gridconsole.formats.placeholders import translate
 
 _NEEDS_ESCAPE = re.compile(r"[\\'\x00-\x1f\x7f]")
-_VARIABLE = re.compile("[A-Za-z_][A-Za-z0-9_]*")
+# Bash would do arithmetic on the values of these, and arithmetic can run commands.
+_ARITHMETIC = "BASHPID|HISTCMD|MAILCHECK|OPTIND|S?RANDOM|SECONDS|GRID_TASK_INDEX"
+_VARIABLE = re.compile(f"(?!(?:{_ARITHMETIC})$)[A-Za-z_][A-Za-z0-9_]*")
 _LATER = {"task": "GRID_TASK_INDEX", "attempt": "GRID_ATTEMPT", "node": "GRID_NODE", "run": "$"}
 
 

@@ -80,8 +80,11 @@ def _reserving(rule: Reservation) -> str:
         for what, each in (("Cpus", rule.cpus_per_gpu), ("Memory", rule.memory_mb_per_gpu))
         if each
     ]
-    # A dynamic slot is asked again once it has been carved out, when the question is settled.
-    return f"MY.DynamicSlot =?= true || ({nodes}) =!= true || ({' && '.join(fits)})" if fits else ""
+    # A dynamic slot is asked again once it has been carved out, when the question is settled. But one with GPUs
+    # must not pass on to a job that wants none.
+    carved = "MY.DynamicSlot =?= true && ((MY.GPUs ?: 0) == 0 || (TARGET.RequestGPUs ?: 0) > 0)"
+    exempt = f'{wire.RESERVATION_MARK} =?= "" || {carved} || ({nodes}) =!= true'
+    return f"{exempt} || ({' && '.join(fits)})" if fits else ""
 
 
 def _clauses(document: PolicyDocument) -> Iterator[tuple[str, str]]:
@@ -90,6 +93,9 @@ def _clauses(document: PolicyDocument) -> Iterator[tuple[str, str]]:
     for group in reversed([each for each in document.groups if each.start]):
         nodes, own = for_start(_one_line(group.nodes), "node"), for_start(_one_line(group.start), "slot")
         start = f"ifThenElse(({nodes}) =?= true, {own}, {start})"
+    if not classad.parse(start).reads.isdisjoint({"keyboardidle", "consoleidle"}):
+        # A dynamic slot is asked again as it is carved out, before HTCondor has measured these for it.
+        start = f"MY.DynamicSlot =?= true && MY.KeyboardIdle =?= -1 || ({start})"
     if start != "true":
         yield "start", start
     for index, rule in enumerate(document.reservations):
@@ -131,8 +137,14 @@ def review(bridge: Bridge, document: PolicyDocument) -> Review:
     found.configuration = "\n".join([*lines, ""])
     by_start, wanted = defaultdict(list), _conjuncts(clauses)
     heard = NodeDetail.objects.filter(node__pool=bridge.pool, node__online=True, unlisted_since=None)
-    for name, start in heard.order_by("node__outside_name").values_list("node__outside_name", "start"):
+    heard = heard.order_by("node__outside_name")
+    for name, start in heard.filter(node__draining=False).values_list("node__outside_name", "start"):
         by_start[start].append(name)
+    hidden = list(heard.filter(node__draining=True).values_list("node__outside_name", flat=True))
+    if hidden:
+        found.remarks.append(
+            f"A machine hides its START while it drains, so these are not compared: {in_brief(hidden)}."
+        )
     by_ours = defaultdict[str, list[str]](list)
     for start, names in by_start.items():
         by_ours[_ours_in(start)] += names

@@ -122,6 +122,15 @@ def _shown(value: str) -> str:
     return "none" if not value or value.removeprefix("cpu=") == "-1" else value
 
 
+def _as_it_is(partition: wire.Partition | None, changing: dict[str, str]) -> dict[str, str]:
+    """A queue tells fewer values of these apart than Slurm does. NONE leaves a setting out of the line."""
+    if partition is None:
+        return {}
+    own = {"State": partition.state, "PriorityTier": str(partition.priority_tier)}
+    own |= {} if partition.exclusive else {"OverSubscribe": "NONE"}
+    return {setting: value for setting, value in own.items() if setting not in changing}
+
+
 class _Comparison:
     def __init__(self, bridge: Bridge) -> None:
         self._bridge, self._settings = bridge, bridge.settings
@@ -157,7 +166,7 @@ class _Comparison:
             qos = wanted["QoS"] = f"gridconsole_{name.lower()}"
             limits = new_limits  # It may be left from before, with other limits.
         settings = {setting: value for setting, value in wanted.items() if value != now.get(setting)}
-        self._write(name, wanted | ({"QoS": qos} if qos else {}), partition)
+        self._write(name, wanted | _as_it_is(partition, settings) | ({"QoS": qos} if qos else {}), partition)
         before = now | old_limits
         self.review.differences += [
             Difference(

@@ -132,7 +132,7 @@ def _fetch(client: Client, done: NodeAction) -> list[Node]:
     return [node for batch in batches for node in client.nodes(q=",".join(batch) + ",")]
 
 
-def _report_states(client: Client, done: NodeAction, dry_run: bool, as_json: bool) -> None:
+def _report_states(client: Client, done: NodeAction, dry_run: bool, as_json: bool, *, draining: bool) -> None:
     if dry_run or not (as_json or 0 < done.count <= _MOST_TOLD_ONE_BY_ONE):
         _report(done, dry_run, as_json)
         return
@@ -140,21 +140,27 @@ def _report_states(client: Client, done: NodeAction, dry_run: bool, as_json: boo
     if as_json:
         show_json(changed[0] if len(changed) == 1 else changed)
     else:
-        say("\n".join(f"Node {node.name} is {node.state}." for node in changed))
+        say("\n".join(_standing(node, draining) for node in changed))
     _tell_remarks(done)
+
+
+def _standing(node: Node, draining: bool) -> str:
+    if node.outside_name and (node.state in ("draining", "drained")) != draining:
+        return f"Node {node.name} still shows as {node.state}. Its scheduler has been asked."
+    return f"Node {node.name} is {node.state}."
 
 
 @_on_nodes
 @_reason_option
 def drain(client: Client, chosen: Nodes, reason: str, dry_run: bool, as_json: bool) -> None:
     """Let nodes finish their tasks, and start nothing new on them."""
-    _report_states(client, client.drain_nodes(chosen, reason, dry_run=dry_run), dry_run, as_json)
+    _report_states(client, client.drain_nodes(chosen, reason, dry_run=dry_run), dry_run, as_json, draining=True)
 
 
 @_on_nodes
 def resume(client: Client, chosen: Nodes, dry_run: bool, as_json: bool) -> None:
     """Let nodes take work again: end a drain or a quarantine, and call off a move or a benchmark."""
-    _report_states(client, client.resume_nodes(chosen, dry_run=dry_run), dry_run, as_json)
+    _report_states(client, client.resume_nodes(chosen, dry_run=dry_run), dry_run, as_json, draining=False)
 
 
 @_on_nodes

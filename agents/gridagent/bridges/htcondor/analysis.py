@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 from gridagent.bridges.adapter import clean
 from gridagent.bridges.htcondor import nodes
 from gridagent.bridges.htcondor.ads import RealAd
-from gridconsole.bridge_protocol import MAX_NAMED, Diagnosis, Finding
+from gridconsole.bridge_protocol import MAX_NAMED, RESERVATION_MARK, Diagnosis, Finding
 from gridconsole.classad import Expression, is_true
 from gridconsole.formats.text import counted
 
-Kind = Literal["requirements", "start", "resource", "busy", "node"]
+Kind = Literal["requirements", "start", "resource", "busy", "reservation", "node"]
 _RESOURCES = ("cpus", "memory", "gpus", "disk")
 _DRIFTING = {"keyboardidle", "consoleidle", "loadavg", "totalloadavg", "condorloadavg", "clockmin", "clockday"}
 _DRIFTING |= {"state", "activity", "totalcondorloadavg", "enteredcurrentstate", "enteredcurrentactivity"}
@@ -62,7 +62,8 @@ class Pool:
         seen = set[tuple[str, str]]()
         for at, slot in enumerate(self._slots):
             self._size_of[slot.machine] += 1
-            for demand in self._demands_of(slot.now):
+            # One that is draining advertises a Requirements of false, which would seem to last.
+            for demand in () if nodes.is_draining(slot.now) else self._demands_of(slot.now):
                 self._demands[demand].append(at)
             if cause := _standing(slot.now):
                 self._standing[cause].add(at)
@@ -116,8 +117,10 @@ class Pool:
         for kind, clause, failures in tried:
             lead = {"requirements": "Its Requirements need", "start": "START needs"}.get(kind, "The slot needs")
             text = f"{lead} {clean(clause.text, 600)}"
+            if kind == "start" and RESERVATION_MARK in clause.text:
+                kind, text = "reservation", "A reservation rule keeps the room that it needs for free GPUs"
             ruled_out[_Cause(kind, text, True)] |= failures.lasting
-            is_about_room = kind != "start" and not clause.reads.isdisjoint(_RESOURCES)
+            is_about_room = kind in ("requirements", "resource") and not clause.reads.isdisjoint(_RESOURCES)
             ruled_out[_NO_ROOM if is_about_room else _Cause(kind, text, False)] |= failures.now - failures.lasting
         return self._summed_up({cause: slots for cause, slots in ruled_out.items() if slots})
 

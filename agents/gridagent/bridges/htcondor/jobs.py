@@ -25,6 +25,7 @@ HISTORY_NAMES = (NAMES | accounting.WANTED) - {"requirements"}
 ON_THE_ACCESS_POINT = (7, 9, 12)  # The scheduler, grid and local universes take no slot here.
 _OUT_OF_TIME = (46, 47)
 _MOST = 2**31 - 1
+_LAST_MOMENT = 2**32
 
 
 def by_cluster(ads: Iterable[RealAd]) -> dict[str, list[RealAd]]:
@@ -39,11 +40,16 @@ def is_proc(ad: RealAd) -> bool:
     return ad.texts.get("procid", "").isdigit()
 
 
+def _moment(ad: RealAd, name: str) -> int:
+    """A job's owner can set these."""
+    return min(ad.whole(name), _LAST_MOMENT)
+
+
 def facts_of(ad: RealAd, why: str = "", *, is_recalled: bool = False) -> JobFacts:
     program = ad.text("cmd")
     return JobFacts(
         account=clean(ad.text("owner"), 100),
-        submitted_at=ad.whole("qdate"),
+        submitted_at=_moment(ad, "qdate"),
         name=clean(ad.text("jobbatchname") or posixpath.basename(program)),
         tag=clean(ad.text(TAG.lower()), 100),
         nodes=min(ad.whole("maxhosts") or 1, _MOST),
@@ -70,7 +76,7 @@ def _end(ad: RealAd) -> tuple[TaskState, str, int | None]:
 
 
 def _run(ad: RealAd, schedd: str, exit_code: int | None, *, is_over: bool) -> Run | None:
-    if not (started_at := ad.whole("jobcurrentstartdate")):
+    if not (started_at := _moment(ad, "jobcurrentstartdate")):
         return None
     is_local = ad.whole("jobuniverse") in ON_THE_ACCESS_POINT
     hosts = (ad.text("allremotehosts", "remotehost", "lastremotehost") or schedd).split(",")
@@ -81,9 +87,9 @@ def _run(ad: RealAd, schedd: str, exit_code: int | None, *, is_over: bool) -> Ru
     return Run(
         started_at,
         tuple(places),
-        max(started_at, ad.whole("completiondate") or ad.whole("enteredcurrentstatus")) if is_over else None,
+        max(started_at, _moment(ad, "completiondate") or _moment(ad, "enteredcurrentstatus")) if is_over else None,
         exit_code,
-        (ad.number("remoteusercpu") + ad.number("remotesyscpu") or None) if is_over else None,
+        (min(ad.number("remoteusercpu") + ad.number("remotesyscpu"), _MOST) or None) if is_over else None,
         (min(ad.whole("memoryusage"), _MOST) or None) if is_over else None,
         (out, "" if err == out else err),
     )

@@ -120,7 +120,7 @@ def _files(job: Submission, group: Variant, folder: JobFolder, index: int | None
     known |= {} if index is None else {"task": index, "run": index}
 
     def path(text: str) -> str:
-        _plain(text)
+        _plain(fill(text, known))
         return translate(text, known, lambda part: part.replace("$", "$(DOLLAR)"), _index_macro)
 
     def own(name: str) -> str:

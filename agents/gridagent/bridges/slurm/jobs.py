@@ -42,6 +42,7 @@ _ENDS: dict[str, tuple[TaskState, str]] = {
     "BOOT_FAIL": ("failed", "One of its nodes failed to boot."),
     "PREEMPTED": ("failed", "Slurm ended it to make room for another job."),
 }
+_ENDING = ("COMPLETING", "STAGE_OUT")  # Slurm lists only the nodes that have yet to finish with it.
 _HELD_STATES = ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 _WAITING_STATES = ("PENDING", "REQUEUED", "REQUEUE_FED", *_HELD_STATES)
 _MOST_NODES = 20_000
@@ -118,7 +119,9 @@ def _patterns(row: Row) -> Patterns:
 
 
 def _within(row: Row, path: str) -> str:
-    return path and posixpath.join(row["workdir"], path)
+    """The name goes in now, since for a moment after a short job ends, sacct may call it "allocation"."""
+    named = _FILE_PATTERN.sub(lambda found: row["name"].replace("%", "%%") if found[2] == "x" else found[0], path)
+    return path and posixpath.join(row["workdir"], path if "\\" in named else named)
 
 
 def _shape(row: Row) -> _Shape:
@@ -158,7 +161,7 @@ def _facts(row: Row, why: str) -> JobFacts:
 
 
 def _waiting_state(row: Row) -> TaskState | None:
-    if row["state"] in _ENDS or (row["state"] not in _WAITING_STATES and row["nodelist"]):
+    if row["state"] in _ENDS or row["state"] in _ENDING or (row["state"] not in _WAITING_STATES and row["nodelist"]):
         return None
     code = reasons.code_of(row["reason"])
     is_held = code in reasons.HELD or row["state"] in _HELD_STATES
@@ -170,6 +173,8 @@ def _tasks(row: Row, facts: JobFacts, key: str) -> Iterable[Tasks]:
     runs = parse_indices(indices or "0")
     if waiting := _waiting_state(row):
         return alike(runs, waiting, reasons.diagnose(row["reason"]).summary if waiting == "held" else "")
+    if row["state"] in _ENDING:
+        return alike(runs, "running")
     is_over = row["state"] in _ENDS
     state, reason, code = _end(row["state"], exit_code_in(row["exit_code"])) if is_over else ("running", "", None)
     if not row["nodelist"] or runs[1:] or len(runs[0]) > 1:
@@ -201,7 +206,7 @@ def listing_of(rows: Iterable[Row], patterns: dict[str, Patterns]) -> Listing:
 
 def history_of(rows: Iterable[Row], patterns: Mapping[str, Patterns]) -> History:
     """A row that makes no sense is passed over, or it would hold up all that follows it."""
-    clock, history = Clock("UTC"), History()
+    clock, history = Clock("UTC"), History(has_every_start=True)
     ended: list[tuple[Row, re.Match[str], Record]] = []
     for row in rows:
         try:

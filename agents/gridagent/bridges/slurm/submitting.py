@@ -65,9 +65,9 @@ def file_patterns(job: Submission, folder: JobFolder) -> tuple[str, str, str]:
     letters = {"task": "a" if job.indices else "t", "node": "N", "run": "j", "attempt": "j"}
 
     def pattern(path: str) -> str:
-        if "\\" in path:
-            raise Failed("Slurm cannot use a file whose name has a backslash.")
         known = known_now(job, folder)
+        if "\\" in fill(path, known):
+            raise Failed("Slurm cannot use a file whose name has a backslash.")
         return translate(
             path, known, lambda text: text.replace("%", "%%"), lambda name, width: f"%{width or ''}{letters[name]}"
         )
