@@ -1,6 +1,7 @@
 """A native pool's overflow, as agents that run as jobs in a bridged pool."""
 
 import pytest
+from django.test import Client
 
 from gridconsole import protocol
 from gridconsole.accounts.models import User
@@ -9,9 +10,11 @@ from gridconsole.jobs.models import Job
 from gridconsole.pools import enrolment
 from gridconsole.pools.models import Node
 from gridconsole.pools.requests import Join
+from gridconsole.ui.refusals import Forbidden
 from tests.bench import ScriptedAgent
 from tests.bridges.scripted import ended, news, ok
 from tests.elastic.conftest import site  # noqa: F401
+from tests.packages.conftest import publish
 
 
 @pytest.fixture
@@ -24,6 +27,7 @@ def boot(spill, order):
     name, token = order.job.name.rpartition(" ")[2], order.job.env["GRID_JOIN_TOKEN"]
     assert enrolment.join(Join(name=name, token=token), f"credential of {token}", "10.0.0.1")
     row, facts = Node.objects.get(name=name), protocol.Facts(2, 4096, 1000, "Linux", "x86_64", "1", order.account)
+    facts.can_stage = True
     agent = spill.machines[name] = spill.bench.agents[node_group(row.id)] = ScriptedAgent(spill.bench, row, facts)
     spill.scale()
     return agent
@@ -71,10 +75,32 @@ def test_an_idle_pilot_is_cancelled_and_its_credential_ends(spill, slurm, alice)
     assert not Node.objects.filter(credential_digest=agent.digest).exists()
 
 
-def test_a_pilot_that_ends_without_joining_does_not_keep_its_node_for_a_day(spill, slurm, alice):
+def test_a_pilot_that_ends_without_joining_gives_up_its_node_and_its_token(spill, slurm, alice):
     alice.submit(pool="default")
     spill.scale()
-    slurm.accept(1)
+    order = slurm.accept(1)
     slurm.lists(news(1, ended(code=127), account="ali"))
     spill.scale()
     assert spill.states("spill")["spill1"] != "starting"
+    with pytest.raises(Forbidden):
+        boot(spill, order)
+
+
+def test_a_pilot_is_not_offered_the_private_package_of_its_nodes_last_user(spill, slurm, alice, bob):
+    User.objects.filter(username="bob").update(unix_account="rob")
+    ok(publish(alice))
+    job_id = alice.submit(pool="default", packages=["solver"])
+    spill.scale()
+    assert boot(spill, slurm.accept(1)).jobs_running == [job_id]
+    spill.finish()
+    assert spill.scale() + spill.scale(after_s=6) == ["stop spill1"]
+    slurm.agree()
+    spill.power_off("spill1")
+    slurm.lists()
+    assert bob.rest("POST", "/jobs", {"command": ["true"], "packages": ["solver"]}).status_code >= 400
+    bob.submit(pool="default", requirements='Machine == "spill1"')
+    assert spill.scale() == ["start spill1"]
+    boot(spill, order := slurm.accept(2))
+    credential = f"Bearer credential of {order.job.env['GRID_JOIN_TOKEN']}"
+    offered = Client(headers={"Authorization": credential}).get(f"/{protocol.PACKAGES_PATH}?held=solver")
+    assert ok(offered) == {"packages": []}
