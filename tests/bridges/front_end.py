@@ -44,6 +44,9 @@ class Folder:
     def __init__(self, path="/home/ali/job", cwd=""):
         self.account, self.path, self.cwd, self.files = Identity("ali", 1500, 1500, home="/home/ali"), path, cwd, {}
 
+    def discard(self):
+        self.files.clear()
+
     def prepare(self, fetch):
         pass
 

@@ -87,7 +87,7 @@ def test_like_actions_go_together_and_a_refusal_is_traced_to_its_job(scheduler):
 def test_an_order_that_goes_wrong_in_an_unforeseen_way_does_not_end_the_bridge(scheduler):
     """It would be delivered again to the next one, and end that too."""
     scheduler.change = lambda order: int("not a number")
-    assert scheduler.given(wire.Drain(1, ["n1"], "fan"), SUBMIT) == ["uncertain", "done"]
+    assert scheduler.given(wire.Drain(0, ["n1"], "fan"), SUBMIT) == ["uncertain", "done"]
 
 
 @pytest.mark.parametrize("name", ["root", "daemon", "nobody", "no such account"])

@@ -54,7 +54,7 @@ def test_what_is_applied_is_what_was_shown_and_drift_is_reported_afterwards(slur
     change_short(slurm, max_time_s=90_000, max_running_per_user=2)
     assert admin.rest("POST", "/pools/cluster/bridge/policy/apply", {"digest": stale}).status_code == 409
     assert slurm.shown("/policy")["configuration"].splitlines()[1] == (
-        "PartitionName=short Nodes=n2 MaxTime=1-01:00:00 OverSubscribe=NO PriorityTier=1 AllowAccounts=ALL State=UP "
+        "PartitionName=short Nodes=n2 MaxTime=1-01:00:00 PriorityTier=1 AllowAccounts=ALL State=UP "
         "QoS=gridconsole_short"
     )
     (order,) = apply(slurm)
