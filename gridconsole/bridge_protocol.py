@@ -28,6 +28,11 @@ TaskState = Literal["queued", "blocked", "held", "running", "completed", "failed
 ENDED = ("completed", "failed", "cancelled")
 
 
+def folder_of(job_id: int, tag: str) -> str:
+    """Where a bridge keeps a submitted job's files, within its account's home."""
+    return f"gridconsole/job-{job_id}-{tag[-6:]}"
+
+
 # Jobs
 
 

@@ -173,7 +173,9 @@ def give_up_on_lost_submissions(bridge: Bridge, now: datetime) -> None:
     for order in lost:
         name = bridge.pool.get_kind_display()
         reason = f"{name} never answered its submission, and has shown no trace of it since. It was not sent again."
-        job_mirror.end_jobs(bridge, Job.objects.filter(id=order.job_id or 0), "failed", reason, now)
+        job = Job.objects.filter(id=order.job_id or 0)
+        state: wire.TaskState = "cancelled" if job.filter(outside_action="cancel").exists() else "failed"
+        job_mirror.end_jobs(bridge, job, state, reason, now)
         Order.objects.filter(id=order.id).update(ended_at=now)
 
 

@@ -68,6 +68,13 @@ def _fetch(pool_id: int, wanted: Read, *, good_for_s: float, patience_s: float, 
     return copy[1]
 
 
+def _overwriting(job: Job, attempt: Attempt) -> str:
+    later = job.attempts.filter(task_index=attempt.task_index, number__gt=attempt.number)
+    if attempt.current or attempt.output_paths not in later.values_list("output_paths", flat=True):
+        return ""
+    return "A later attempt wrote to the same file, so see that one's output."
+
+
 class RemoteOutput:
     """One stream as it stands now. If it cannot be read, `loss` says why."""
 
@@ -76,7 +83,7 @@ class RemoteOutput:
         path = attempt.output_paths[STREAMS.index(stream)] if attempt.output_paths else ""
         ticket = f"{job.id}-{attempt.id}-{stream}-{attempt.state}"
         self._pool_id, self._read = job.pool_id, Read(ticket, job.outside_source, job.account, path, -1, _TAIL_BYTES)
-        if path and obstacle:
+        if path and (obstacle := obstacle or _overwriting(job, attempt)):
             self.loss = obstacle
         elif path:
             good_for_s = 10 if attempt.ended_at else 0.5 if may_wait else 2

@@ -76,6 +76,8 @@ class Bridged:
             ]
         else:
             troubles = [f"{each.title} is stale. {each.trouble}" for each in sources if each.trouble]
+            if [each.name for each in sources] == [wire.NODES] and self._pool.kind == "slurm":
+                troubles.append("Its jobs have not been read yet.")
         return Freshness(min(times, default=None), troubles)
 
     def drift(self) -> str:
@@ -107,9 +109,16 @@ class Bridged:
         return orders.post(self._pool, [order])
 
     def warnings(self, job: Job) -> list[str]:
-        if submissions.left_to_script(job) is None:
-            return []
-        return ["Slurm reads this script's directives for itself, so any that gridconsole would ignore still count."]
+        found, staged = [], job.staged
+        if submissions.left_to_script(job) is not None:
+            found.append("Slurm reads this script for itself, so any directive that gridconsole would ignore counts.")
+        if (staged.outputs or staged.keep_changed) and (order := job.orders.exclude(tag="").first()):
+            # HTCondor sends results to the folder that a job was submitted from.
+            usual = job.cwd or (staged.results_to if self._pool.kind == "htcondor" else "")
+            own = f"~{job.account}/{wire.folder_of(job.id, order.tag)}"
+            place = f"{usual} if the front end has that folder, or else in {own}" if usual else own
+            found.append(f"The files that it makes cannot be fetched from here. They stay in {place}.")
+        return found
 
     def act(self, actor: User | str, action: str, job_ids: Sequence[int], indices: str = "") -> int:
         """An operator acts with the bridge's rights, and anyone else with their own account's."""

@@ -101,6 +101,15 @@ def _htcondor_lacks(job: Job, waits: Sequence[Dependency], groups: Sequence[dict
     yield "groups", is_listed and job.task_count > MOST_TASKS_WITH_OWN_FILES, advice
 
 
+def _whole_model(job: Job) -> str:
+    """Any part of a model's name will do here, but Slurm wants all of it."""
+    if not job.gpu_model or job.pool.kind != "slurm":
+        return job.gpu_model
+    models = {each["model"] for devices in job.pool.nodes.values_list("devices", flat=True) for each in devices}
+    fitting = [each for each in models if job.gpu_model.lower() in each.lower()]
+    return fitting[0] if len(fitting) == 1 else job.gpu_model
+
+
 def describe(job: Job, details: dict[str, Any]) -> wire.Submission | None:
     """None while a job that it waits for has no id there yet."""
     waits = job.dependencies.order_by("id").values_list("upstream__outside_id", "when", "by_task", "task")
@@ -112,6 +121,7 @@ def describe(job: Job, details: dict[str, Any]) -> wire.Submission | None:
         "indices": format_indices(job.runs) if job.indices or job.task_count > 1 else "",
         "start_after": job.start_after and job.start_after.timestamp(),
         "after": [wire.Wait(*each) for each in waits],  # type: ignore[arg-type]
+        "gpu_model": _whole_model(job),
         "staging": job.staged,
         "groups": [(first, msgspec.convert(variant, Variant)) for first, variant in groups],
     }

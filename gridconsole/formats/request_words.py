@@ -141,6 +141,9 @@ def _gpus(job: Fields) -> str:
 
 
 def describe_folder(job: Fields) -> str:
+    if job.get("account"):
+        own = f"its own, under ~{job['account']}/gridconsole on the front end"
+        return job["cwd"] + f" (or else {own})" * bool(job.get("cwd_fallback")) if job.get("cwd") else own
     fallback = " (or scratch, on a node that cannot enter it)" if job.get("cwd_fallback") else ""
     return job["cwd"] + fallback if job.get("cwd") else "scratch, deleted afterwards"
 
@@ -167,7 +170,7 @@ def describe_files(job: Fields) -> Facts:
             "Output to": stdout and stdout + adding,
             "Errors to": "the same file" if stderr and stderr == stdout else stderr and stderr + adding,
             "Keeps": listed(kept),
-            "Copied to": job.get("results_to") if kept else "",
+            "Copied to": job.get("results_to") if kept and not job.get("account") else "",
             "Checkpoint": _checkpoint(job["checkpoint"]) if job.get("checkpoint") else "",
             "Time warning": _time_warning(job["time_warning"]) if job.get("time_warning") else "",
         }

@@ -15,6 +15,8 @@ MAX_HELD = 1000
 
 def offer(node: Node, held: Collection[str]) -> list[protocol.Package]:
     """An agent's word that it holds a restricted package is not enough: it must have been given that one before."""
+    if node.only_for:  # Its user holds its credential, and the last one may have been someone else.
+        return []
     wanted = Q(lower_name__in=[name.lower() for name in held]) | Q(on_every_node=True)
     packages = Package.objects.alias(lower_name=Lower("name")).filter(wanted).select_related("newest__package")
     known = set(Offer.objects.filter(node=node).values_list("package_id", flat=True))
@@ -30,4 +32,4 @@ def offer(node: Node, held: Collection[str]) -> list[protocol.Package]:
 
 
 def is_offered(node: Node, digest: str) -> bool:
-    return Offer.objects.filter(node=node, package__newest__digest=digest).exists()
+    return not node.only_for and Offer.objects.filter(node=node, package__newest__digest=digest).exists()

@@ -25,6 +25,7 @@ SECOND.SCHEDD_DAEMON_AD_FILE = $(LOG)/.second_ad
 DAEMON_LIST = $(DAEMON_LIST) SECOND
 DC_DAEMON_LIST = + SECOND
 START = TotalCpus > 0
+PERIODIC_EXPR_INTERVAL = 2
 """
 
 
@@ -116,6 +117,18 @@ def test_a_submit_file_sends_each_task_its_own_files_and_brings_results_back(sit
     done = site.console.run("grid", "submit", "--pool", site.pool, "--wait", "job.sub", env=login, cwd=workspace)
     assert done.returncode == 0, done.stderr
     assert [(workspace / name).read_text() for name in ("b.txt.size", "b.txt.out")] == ["2\n", "b.txt\n"]
+
+
+def test_a_pattern_of_results_a_retry_and_a_time_limit(site, workspace):
+    script = 'echo "$GRID_ATTEMPT" > r$GRID_ATTEMPT.txt; wc -c < "$0"; [ "$GRID_ATTEMPT" = 2 ]'
+    kept = {"outputs": [{"path": "r*.txt"}], "results_to": str(workspace)}
+    job = site.alice.submit(script=script, pool=site.pool, retries=1, **kept)
+    late = site.bob.submit(["sleep", "300"], pool=site.pool, time_limit_s=1)
+    assert any(f"They stay in {workspace}" in each for each in job.warnings)
+    assert site.alice.wait(job.id, timeout_s=60).state == "completed"
+    assert (workspace / "r2.txt").read_text() == "2\n" and int(site.alice.output(job.id)) >= len(script)
+    assert site.bob.wait(late.id, timeout_s=120).state == "failed"
+    until(lambda: site.client.report(pool=site.pool, user="bob").by_state.get("timeout"))
 
 
 def test_hold_release_and_cancel_take_effect(site):

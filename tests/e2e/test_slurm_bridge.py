@@ -134,6 +134,22 @@ def test_a_batch_script_keeps_its_own_directives(site, workspace):
     assert (workspace / f"own.sbatch-{job.outside_id}.log").read_text() == done.stdout
 
 
+def test_part_of_a_gpus_name_will_do_and_a_requeued_task_has_two_attempts(site):
+    job = site.alice.submit(["sleep", "300"], pool=site.pool, gpus=1, gpu_model="H200")
+    key = seen(site, until(lambda: site.alice.job(job.id).outside_id), lambda job: job.state == "running").outside_id
+    site.peer.run("scontrol", "requeue", key)
+    seen(site, key, lambda job: job.state == "queued")
+    site.peer.run("scontrol", "update", f"JobId={key}", "StartTime=now")
+    seen(site, key, lambda job: job.state == "running")
+    with pytest.raises(GridError, match="A later attempt wrote"):
+        site.alice.output(job.id, attempt=1)
+
+
+def test_an_output_file_that_cannot_be_opened_is_named_as_the_cause(site):
+    job = seen(site, sbatch(site, "--output=/no/such/folder"), lambda job: job.finished_at)
+    assert "could not open its input or output file" in site.alice.task(job.id).reason
+
+
 def test_refusals_name_their_cause(site):
     with pytest.raises(GridError, match="no Unix account"):
         site.client.submit(["true"], pool=site.pool)

@@ -1,5 +1,6 @@
 """A submitted job's folder in its owner's home, which holds its inputs. Only the owner's account touches it."""
 
+import contextlib
 import posixpath
 import tempfile
 from collections.abc import Callable
@@ -8,13 +9,14 @@ from typing import IO
 from gridagent.bridges import programs
 from gridagent.bridges.programs import Failed
 from gridagent.runner.identity import Identity
-from gridconsole.bridge_protocol import Submission
+from gridconsole.bridge_protocol import Submission, folder_of
 from gridconsole.protocol import Input
 
 Fetch = Callable[[str, IO[bytes]], None]  # Writes the blob with this digest to the file.
 
 _MAKE = 'umask 077 && mkdir -p -- "$1"'
 _ENTER = 'cd -- "$1"'
+_REMOVE = 'rm -rf -- "$1"'
 _WRITE = 'umask 077 && mkdir -p -- "${1%/*}" && cat >"$1" && chmod -- "$2" "$1"'
 _UNPACK = 'umask 077 && mkdir -p -- "$1" && cd -- "$1" && tar -xf -'
 
@@ -22,7 +24,7 @@ _UNPACK = 'umask 077 && mkdir -p -- "$1" && cd -- "$1" && tar -xf -'
 class JobFolder:
     def __init__(self, account: Identity, job: Submission, tag: str, timeout_s: float) -> None:
         self.account, self._job, self._timeout_s = account, job, timeout_s
-        self.path = posixpath.join(account.home or "/", "gridconsole", f"job-{job.id}-{tag[-6:]}")
+        self.path = posixpath.join(account.home or "/", folder_of(job.id, tag))
         self.cwd = ""  # The job's own working folder, if it has one that can be entered.
 
     def prepare(self, fetch: Fetch) -> None:
@@ -34,6 +36,10 @@ class JobFolder:
         inputs = [*job.staging.inputs, *(each for _, group in job.groups for each in group.inputs or ())]
         for each in {(each.path, each.digest): each for each in inputs}.values():
             self._place(each, fetch)
+
+    def discard(self) -> None:
+        with contextlib.suppress(Failed):
+            self._shell(_REMOVE, self.path)
 
     def can_enter(self, folder: str) -> bool:
         try:

@@ -92,6 +92,8 @@ class Executor:
         else:
             outcome = Outcome(order.id, "done", source=source, key=key)
         self._note(entry, outcome)
+        if outcome.state == "refused":
+            folder.discard()
         return outcome
 
     @staticmethod

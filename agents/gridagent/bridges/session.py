@@ -51,6 +51,8 @@ class Session:
                 self._is_cut_off = True
                 self.over.wait(_RETRY_S)
             else:
+                if self._is_cut_off:
+                    log.info("The link to %s is back.", self._console.url)
                 self._is_cut_off = False
                 return msgspec.msgpack.decode(content, type=answer)
         raise Over

@@ -46,6 +46,7 @@ def wrapper(job: Submission, folder: JobFolder, index: str, attempt: str) -> byt
         f"export GRID_JOB_ID={job.id} GRID_TASK_INDEX={index} GRID_ATTEMPT={attempt} GRID_CPUS={job.cpus}",
         'export GRID_NODE="${SLURMD_NODENAME:-$HOSTNAME}" PATH="${PATH:-/usr/local/bin:/usr/bin:/bin}"',
         *exports({"HOME": folder.account.home or "/", "USER": folder.account.name, "LOGNAME": folder.account.name}),
+        *exports({"GRID_MEMORY_MB": str(job.memory_mb)} if job.memory_mb else {}),
         f"umask {0o022 if job.umask is None else job.umask:03o}",
         *exports(job.env),
     ]
@@ -63,8 +64,11 @@ def _expansion(name: str, width: int) -> str:
 
 
 def _script(job: Submission) -> str:
-    """Through a pipe, since a node's temporary folder may forbid running programs."""
+    """From a file that has no name left to clean up. It is not a pipe, since a script may read itself."""
     first_line = job.script.partition("\n")[0]
     interpreter = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
-    words = [*map(_quoted, interpreter or ["/bin/bash"]), f"<(printf %s {_quoted(job.script)})"]
-    return f"exec -- {' '.join([*words, *map(_quoted, job.staging.arguments)])}"
+    words = [*map(_quoted, interpreter or ["/bin/bash"]), "/proc/$$/fd/$_held", *map(_quoted, job.staging.arguments)]
+    return (
+        '_file=$(command -p mktemp 2>&- || TMPDIR=/tmp command -p mktemp) && exec {_held}<"$_file" || exit\n'
+        f'printf %s {_quoted(job.script)} >"$_file" && command -p rm "$_file" && exec -- {" ".join(words)}'
+    )

@@ -14,10 +14,11 @@ WANTED = frozenset(
     exitsignal globaljobid gpusaverageusage gpusprovisioned jobbatchname jobcurrentstartdate jobstartdate jobstatus
     jobuniverse maxhosts maxruntime memoryprovisioned memoryusage numjobstarts owner procid projectname qdate
     remotesyscpu remoteusercpu remotewallclocktime requestcpus requestgpus requestmemory residentsetsize
-    residentsetsize_raw user""".split()  # noqa: SIM905
+    residentsetsize_raw user holdreasoncode lastholdreasoncode""".split()  # noqa: SIM905
 )
 _IDLE, _RUNNING, _REMOVED, _COMPLETED, _HELD, _SENDING_OUTPUT, _SUSPENDED = range(1, 8)
 _ON_THE_ACCESS_POINT = (7, 12)  # The scheduler and local universes, which take no slot.
+OUT_OF_TIME = (46, 47)  # The codes with which a job is held at its time limit.
 _MOST_COUNTED = 2**31
 
 
@@ -103,7 +104,8 @@ class _Job:
             record.exit_code = 128 + signal if signal else self._count("exitcode")
             record.outcome = Outcome.FAILED if record.exit_code or self._ad.get("exitbysignal") else Outcome.COMPLETED
         elif status == _REMOVED:
-            record.outcome = Outcome.CANCELLED
+            is_late = self._ad.get("holdreasoncode", self._ad.get("lastholdreasoncode")) in OUT_OF_TIME
+            record.outcome = Outcome.TIMEOUT if is_late else Outcome.CANCELLED
         elif status in (_IDLE, _HELD, _RUNNING, _SENDING_OUTPUT, _SUSPENDED):
             record.outcome = Outcome.RUNNING if record.ran else Outcome.PENDING
         if record.outcome not in UNFINISHED:

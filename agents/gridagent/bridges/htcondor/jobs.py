@@ -23,7 +23,6 @@ DESCRIPTIVE = frozenset(
 NAMES = DESCRIPTIVE | {"jobuniverse", "requirements", "requestcpus", "requestmemory", "requestgpus"}
 HISTORY_NAMES = (NAMES | accounting.WANTED) - {"requirements"}
 ON_THE_ACCESS_POINT = (7, 9, 12)  # The scheduler, grid and local universes take no slot here.
-_OUT_OF_TIME = (46, 47)
 _MOST = 2**31 - 1
 _LAST_MOMENT = 2**32
 
@@ -68,7 +67,7 @@ def facts_of(ad: RealAd, why: str = "", *, is_recalled: bool = False) -> JobFact
 
 def _end(ad: RealAd) -> tuple[TaskState, str, int | None]:
     if ad.whole("jobstatus") == REMOVED:
-        if ad.whole("holdreasoncode", "lastholdreasoncode") in _OUT_OF_TIME:
+        if ad.whole("holdreasoncode", "lastholdreasoncode") in accounting.OUT_OF_TIME:
             return "failed", "HTCondor ended it at its time limit.", None
         return "cancelled", clean(f"Removed: {ad.text('removereason') or 'no reason was given'}", 1000), None
     code = 128 + ad.whole("exitsignal") if ad.holds("exitbysignal") else min(ad.whole("exitcode"), _MOST)

@@ -17,6 +17,7 @@ from gridconsole.formats.placeholders import fill, translate
 from gridconsole.protocol import Input, OutputFile, Variant
 
 _UNWRITABLE = re.compile(r"[\x00-\x1f\x7f]|\$\$\(|\\$|^\s|\s$")
+_ATTEMPT = r"""$(($(command -p sed -n 's/^NumJobStarts = \([0-9]*\)$/\1/p' "$_CONDOR_JOB_AD") + 1))"""
 _HELD_AT_TIME_LIMIT = "JobStatus == 5 && HoldReasonCode =?= 47"
 
 
@@ -63,7 +64,7 @@ def describe(order: Submit, folder: JobFolder) -> Description:
     gpu_model = re.sub(r"\W", ".", job.gpu_model)
     commands = {
         **{f"MY.{name}": _expression(text) for name, text in job.attributes.items()},
-        "executable": _plain(folder.write("job.sh", wrapper(job, folder, "$1", "1"), executable=True)),
+        "executable": _plain(folder.write("job.sh", wrapper(job, folder, "$1", _ATTEMPT), executable=True)),
         "arguments": "$(Process)",
         "initialdir": _plain(start),
         "should_transfer_files": "IF_NEEDED" if folder.cwd else "YES",
@@ -134,12 +135,14 @@ def _files(job: Submission, group: Variant, folder: JobFolder, index: int | None
     sent = (posixpath.join(folder.path, each.path.partition("/")[0]) for each in inputs)
     renamed = (f"{_listed([path(posixpath.basename(it.path))])}={_listed([path(it.to)])}" for it in outputs if it.to)
     remaps = ";".join(renamed)
+    # HTCondor takes no patterns. Without a list, it brings back every new file.
+    keeps_all = staging.keep_changed or any(re.search(r"[*?[]", each.path) for each in outputs)
     return {
         "input": path(posixpath.join(folder.path, stdin) if any(each.path == stdin for each in inputs) else stdin),
         "output": path(own("stdout") or f"{usual}.out"),
         "error": path(own("stderr") or f"{usual}.err"),
         "transfer_input_files": _listed(_plain(each) for each in sent),
-        "transfer_output_files": "" if staging.keep_changed else _listed(path(each.path) for each in outputs),
+        "transfer_output_files": "" if keeps_all else _listed(path(each.path) for each in outputs),
         "transfer_output_remaps": remaps and f'"{remaps}"',
     }
 

@@ -45,6 +45,7 @@ _ENDS: dict[str, tuple[TaskState, str]] = {
 _ENDING = ("COMPLETING", "STAGE_OUT")  # Slurm lists only the nodes that have yet to finish with it.
 _HELD_STATES = ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 _WAITING_STATES = ("PENDING", "REQUEUED", "REQUEUE_FED", *_HELD_STATES)
+_NO_OUTPUT_FILE = ("53", "0:53")  # It reports that as a signal.
 _MOST_NODES = 20_000
 _MOST_RECORDS_OF_A_RANGE = 100_000
 _HISTORY_ID = re.compile(r"([0-9]+)(\+[0-9]+)?(?:_\[?([-0-9,:]+)(?:%[0-9]+)?\]?)?(\..*)?")
@@ -86,9 +87,11 @@ def exit_code_in(text: str) -> int | None:
     return code or (128 + signal if signal else 0)
 
 
-def _end(state: str, exit_code: int | None) -> tuple[TaskState, str, int | None]:
+def _end(state: str, status: str) -> tuple[TaskState, str, int | None]:
     """A job that Slurm ended has an exit code of 0 all the same."""
-    ended, reason = _ENDS[state]
+    (ended, reason), exit_code = _ENDS[state], exit_code_in(status)
+    if state == "FAILED" and status in _NO_OUTPUT_FILE:
+        return ended, "Slurm could not open its input or output file, so it never began.", None
     if state == "FAILED":
         reason = f"Exited with code {exit_code}." if exit_code else "Slurm says that it failed."
     return ended, reason, exit_code or (0 if ended == "completed" else None)
@@ -176,7 +179,7 @@ def _tasks(row: Row, facts: JobFacts, key: str) -> Iterable[Tasks]:
     if row["state"] in _ENDING:
         return alike(runs, "running")
     is_over = row["state"] in _ENDS
-    state, reason, code = _end(row["state"], exit_code_in(row["exit_code"])) if is_over else ("running", "", None)
+    state, reason, code = _end(row["state"], row["exit_code"]) if is_over else ("running", "", None)
     if not row["nodelist"] or runs[1:] or len(runs[0]) > 1:
         return alike(runs, state, reason) if is_over else ()
     places = _shape(row).on(row["nodelist"])
@@ -270,7 +273,7 @@ def _recalled_facts(row: Row, record: Record) -> JobFacts:
 def _recalled_tasks(
     row: Row, record: Record, facts: JobFacts, key: str, indices: str, patterns: Patterns | None
 ) -> Iterable[Tasks]:
-    state, reason, code = _end(row["state"].partition(" ")[0], record.exit_code)
+    state, reason, code = _end(row["state"].partition(" ")[0], row["exitcode"])
     if not (record.ran and row["nodelist"] and (indices or "0").isdigit()):
         return alike(parse_indices(indices or "0"), state, reason)
     places = _recalled_shape(record).on(row["nodelist"])
