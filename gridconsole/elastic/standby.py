@@ -5,6 +5,7 @@ from typing import Any
 from django.dispatch import receiver
 from django.utils import timezone
 
+from gridconsole.elastic import provisioners
 from gridconsole.elastic.models import Group, Member
 from gridconsole.elastic.roster import Entry, roster
 from gridconsole.elastic.scaler import NO_POWER, inability
@@ -34,4 +35,5 @@ def _of(group: Group, entries: list[Entry]) -> Standby:
         next_up=frozenset([each.id for each in fit if each.may_start(now)][:places]),
         holdback=cause or group.holdback,
         needs_action=bool(cause),
+        is_personal=isinstance(provisioners.named(group.provisioner), provisioners.Pilots),
     )

@@ -22,6 +22,7 @@ class Standby(NamedTuple):
     next_up: frozenset[int]  # Those that it would start now, if there were work for them all.
     holdback: str  # Why it starts fewer than waiting work needs, as a clause.
     needs_action: bool  # It starts none until a person sees to that.
+    is_personal: bool = False  # Each of its nodes runs as the user that it is started for.
 
 
 _known = WeakKeyDictionary[Survey, list[Standby]]()

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gridconsole.accounts.mapping import account_of
+from gridconsole.accounts.models import User
 from gridconsole.formats.text import counted
 from gridconsole.jobs.standby import Standby
 from gridconsole.pools.selection import in_brief
@@ -12,6 +14,7 @@ from gridconsole.scheduler.model import STOPPED, Job, Slot
 from gridconsole.scheduler.survey import HasTime, OutOfTime, Survey, by_node, places_of
 
 _STARTING = "It is starting."
+_UNMAPPED = "each runs as its job's owner, who has no Unix account"
 
 
 def with_standby(
@@ -27,6 +30,8 @@ def with_standby(
         return found
     ids = {slot.node.id for slot in suited}
     groups = [each for each in standby if not ids.isdisjoint(each.starting | each.stopped)]
+    if any(each.is_personal for each in groups) and not account_of(User.objects.get(id=job.owner)):
+        groups = [each._replace(holdback=_UNMAPPED, needs_action=True) if each.is_personal else each for each in groups]
     starting = [slot for slot in stopped if any(slot.node.id in each.starting for each in groups)]
     found = replace(found, reasons=list(_telling_apart(found.reasons, stopped, starting)))
 

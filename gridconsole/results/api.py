@@ -45,7 +45,7 @@ class NamedStreamsOut(Schema):
     attempt: int
     stdout: str
     stderr: str
-    stdout_size: int
+    stdout_size: int  # Each is -1 if the stream is on a bridged pool's front end.
     stderr_size: int
 
 

@@ -4,15 +4,18 @@ import posixpath
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import unquote
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from gridconsole.formats.placeholders import fill
 from gridconsole.jobs.models import Attempt, Checkpoint, Job
 from gridconsole.jobs.output import Output
-from gridconsole.protocol import STREAMS
+from gridconsole.protocol import STREAMS, StreamName
 from gridconsole.results.models import ResultFile
 from gridconsole.storage.models import JobFiles
+
+UNKNOWN_SIZE = -1  # Of a bridged job's stream, which is on its front end.
 
 
 def files_of(job: Job) -> JobFiles:
@@ -41,6 +44,8 @@ def attempts_with_named_streams(job: Job) -> QuerySet[Attempt]:
     if not (staged.stdout or staged.stderr or (staged.has_groups and job.groups.filter(named_by_groups).exists())):
         return Attempt.objects.none()
     attempts = job.attempts.filter(claim_id=None, started_at__isnull=False)
+    if job.account:  # Another scheduler writes every attempt to one file.
+        attempts = attempts.filter(current=True)
     if not job.finished_at:
         ended = job.attempts.filter(task_index=OuterRef("task_index"), current=True, claim_id=None)
         attempts = attempts.filter(Exists(ended))
@@ -75,8 +80,17 @@ def _named(job: Job, attempt: Attempt, variant: dict[str, Any]) -> dict[str, Any
         path = setting(stream, getattr(job.staged, stream))
         # A lost attempt never said how long its streams were.
         size = Output(attempt, stream).size if attempt.state == "lost" else getattr(attempt, f"{stream}_size")
+        if job.account:
+            path, size = (path and _as_written(attempt, stream, base)) or path, UNKNOWN_SIZE
         named |= {stream: _from_folder(path, base), f"{stream}_size": size}
     return named
+
+
+def _as_written(attempt: Attempt, stream: StreamName, base: str) -> str:
+    """By another scheduler, which may have put its own id in the name. Empty unless it is in the job's folder."""
+    out, err = (unquote(each) for each in attempt.output_paths or ("", ""))
+    path = out if stream == "stdout" else err or out
+    return path if base and path.startswith(f"{base.rstrip('/')}/") else ""
 
 
 def _from_folder(path: str, base: str) -> str:

@@ -134,6 +134,22 @@ def test_a_batch_script_keeps_its_own_directives(site, workspace):
     assert (workspace / f"own.sbatch-{job.outside_id}.log").read_text() == done.stdout
 
 
+def test_named_output_is_brought_to_a_folder_that_the_front_end_lacks(site, workspace):
+    workspace.chmod(0o700)
+    (workspace / "o.txt").write_text("old")
+    login = {"GRID_URL": site.console.url, "GRID_TOKEN": site.alice.login.token}
+    options = "--pool", site.pool, "--wait", "--stdout", "o.txt"
+    done = site.console.run("grid", "submit", *options, "--", "echo", "new", env=login, cwd=workspace)
+    assert (done.returncode, (workspace / "o.txt").read_text()) == (0, "new\n"), done.stderr
+
+
+def test_short_tasks_of_an_array_are_counted_once(site):
+    jobs = [seen(site, sbatch(site, "--array=1-5:2", "-p", "short", script="true")) for _ in range(3)]
+    until(lambda: site.client.report(pool=site.pool, queue="short").job_count == 9)
+    assert [site.client.wait(job.id, timeout_s=60).indices for job in jobs] == ["1,3,5"] * 3
+    assert not site.client.jobs(pool=site.pool, q="allocation").count
+
+
 def test_part_of_a_gpus_name_will_do_and_a_requeued_task_has_two_attempts(site):
     job = site.alice.submit(["sleep", "300"], pool=site.pool, gpus=1, gpu_model="H200")
     key = seen(site, until(lambda: site.alice.job(job.id).outside_id), lambda job: job.state == "running").outside_id
@@ -325,7 +341,7 @@ def test_overflow_runs_agents_as_jobs_that_take_only_their_users_work(site, need
     assert {each.account for each in client.jobs(pool=site.pool, q="gridconsole node")} == {*ACCOUNTS}
     until(lambda: {each.state for each in client.nodes(pool="default")} == {"stopped"})
     until(lambda: not site.peer.run("squeue", "-h"))
-    assert client.job(unmapped.id).state == "queued"
+    until(lambda: "who has no Unix account" in client.why(unmapped.id).summary)
 
 
 def test_the_set_up_check_names_what_an_ordinary_account_lacks(site):

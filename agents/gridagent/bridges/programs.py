@@ -42,7 +42,11 @@ def login_of(account: Identity) -> dict[str, str]:
 
 
 def _own_environment() -> dict[str, str]:
-    return {name: value for name, value in environment_without_secrets().items() if not name.startswith(_STEERING)}
+    return without_steering(environment_without_secrets()) | {"LC_ALL": "C"}
+
+
+def without_steering(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if not name.startswith(_STEERING)}
 
 
 def run(
@@ -52,7 +56,6 @@ def run(
     account: Identity | None = None,
     env: Mapping[str, str] | None = None,
     stdin: bytes | IO[bytes] = b"",
-    files: Sequence[int] = (),
     name: str = "",
 ) -> subprocess.CompletedProcess[bytes]:
     """Raises `Failed` unless it exits with 0."""
@@ -65,11 +68,10 @@ def run(
             stdin=subprocess.PIPE if isinstance(stdin, bytes) else stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={**(login_of(account) if account else _own_environment()), "LC_ALL": "C", **(env or {})},
+            env={**(login_of(account) if account else _own_environment()), **(env or {})},
             cwd="/",
             umask=0o022,
             start_new_session=True,
-            pass_fds=files,
             **options,
         )
     except OSError as error:

@@ -222,7 +222,7 @@ def label(host_range: str, assignments: tuple[str, ...], removed: tuple[str, ...
     """
     with Client() as client:
         if assignments or removed:
-            client.label_nodes(host_range, _labels_in(assignments), remove=removed)
+            _tell_remarks(client.label_nodes(host_range, _labels_in(assignments), remove=removed))
         page = every_page(functools.partial(client.nodes, q=f"{host_range},"))
     if isinstance(page, NodePage) and page.unknown:
         raise click.ClickException(f"There is no node named {page.unknown}.")

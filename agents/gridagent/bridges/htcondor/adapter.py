@@ -123,8 +123,6 @@ class HTCondor:
         totals = self._condor.call("act", account, schedd=self._schedd(first.source), **arguments)
         if totals["TotalPermissionDenied"] or totals["TotalError"]:
             raise Failed("Permission denied. To act on another's job, the bridge must be in QUEUE_SUPER_USERS.")
-        if not totals["TotalSuccess"] and not orders[1:]:
-            raise Failed("None of its tasks is in a state for that now.")
 
     def change(self, order: wire.Change) -> None:
         match order:

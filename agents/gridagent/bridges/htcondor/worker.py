@@ -73,7 +73,7 @@ def submit(schedd: str, commands: dict[str, str], count: int, items: list[dict[s
 def act(schedd: str, action: str, constraint: str, reason: str) -> dict[str, int]:
     source = htcondor2.Schedd(classad2.ClassAd(schedd))
     totals = source.act(htcondor2.JobAction[action], classad2.ExprTree(constraint), reason=(reason, 0))
-    return {name: int(totals.get(name, 0)) for name in ("TotalSuccess", "TotalPermissionDenied", "TotalError")}
+    return {name: int(totals.get(name, 0)) for name in ("TotalPermissionDenied", "TotalError")}
 
 
 def drain(startd: str, reason: str) -> None:

@@ -45,7 +45,7 @@ _ENDS: dict[str, tuple[TaskState, str]] = {
 _ENDING = ("COMPLETING", "STAGE_OUT")  # Slurm lists only the nodes that have yet to finish with it.
 _HELD_STATES = ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 _WAITING_STATES = ("PENDING", "REQUEUED", "REQUEUE_FED", *_HELD_STATES)
-_NO_OUTPUT_FILE = ("53", "0:53")  # It reports that as a signal.
+_NO_OUTPUT_FILE = ("53", "4021", "0:53")  # Its error 4021, which it takes for a signal.
 _MOST_NODES = 20_000
 _MOST_RECORDS_OF_A_RANGE = 100_000
 _HISTORY_ID = re.compile(r"([0-9]+)(\+[0-9]+)?(?:_\[?([-0-9,:]+)(?:%[0-9]+)?\]?)?(\..*)?")
@@ -122,9 +122,7 @@ def _patterns(row: Row) -> Patterns:
 
 
 def _within(row: Row, path: str) -> str:
-    """The name goes in now, since for a moment after a short job ends, sacct may call it "allocation"."""
-    named = _FILE_PATTERN.sub(lambda found: row["name"].replace("%", "%%") if found[2] == "x" else found[0], path)
-    return path and posixpath.join(row["workdir"], path if "\\" in named else named)
+    return path and posixpath.join(row["workdir"], path)
 
 
 def _shape(row: Row) -> _Shape:
@@ -215,6 +213,8 @@ def history_of(rows: Iterable[Row], patterns: Mapping[str, Patterns]) -> History
         try:
             if not (identity := _HISTORY_ID.fullmatch(row["jobid"])):
                 continue
+            if not (identity[4] or row["partition"]):
+                continue  # For some seconds after a short job ends, sacct has a blank row for it, outside its array.
             if not identity[4]:
                 ended.append((row, identity, job_record(row, clock)))
             elif ended and ended[-1][1].groups()[:3] == identity.groups()[:3] and ended[-1][2].ran:

@@ -1,13 +1,10 @@
 """One of our jobs as a call of sbatch. Each value is one argument, joined to its option by `=`."""
 
-import contextlib
-import os
 import posixpath
 import re
-import tempfile
+import shutil
 import time
 from collections.abc import Iterator
-from typing import IO
 
 from gridagent.bridges import programs
 from gridagent.bridges.job_folder import JobFolder
@@ -28,36 +25,28 @@ def submit(order: Submit, folder: JobFolder, timeout_s: float) -> str:
         script = (job.script if job.script.startswith("#!") else f"#!/bin/bash\n{job.script}").encode()
     else:
         script = wrapper(job, folder, "${SLURM_ARRAY_TASK_ID:-0}", "$((SLURM_RESTART_COUNT + 1))")
-    variables = programs.login_of(folder.account) | (_carried(job) if is_own else {})
-    with _holding(b"".join(os.fsencode(f"{name}={value}\0") for name, value in variables.items())) as exports:
-        command = [
-            *("/bin/sh", "-c", _IN_FOLDER, "sh", folder.cwd or folder.path),
-            *("sbatch", "--parsable", f"--comment={order.tag}", f"--export-file={exports.fileno()}"),
-            *(option for field, option in options(job, folder) if field not in (job.left_to_script or ())),
-            *(["--"] if is_own else ["--ignore-pbs", "--"]),
-            *(folder.write("job.sh", script), *(job.staging.arguments if is_own else ())),
-        ]
-        try:
-            said = programs.run(command, timeout_s, account=folder.account, files=[exports.fileno()], name="sbatch")
-        except Failed as error:
-            raise (Unanswered(str(error)) if _NO_ANSWER.search(str(error)) else error) from None
+    command = [
+        *("/bin/sh", "-c", _IN_FOLDER, "sh", folder.cwd or folder.path),
+        *(shutil.which("sbatch") or "sbatch", "--parsable", f"--comment={order.tag}"),
+        *(option for field, option in options(job, folder) if field not in (job.left_to_script or ())),
+        *(["--"] if is_own else ["--ignore-pbs", "--"]),
+        *(folder.write("job.sh", script), *(job.staging.arguments if is_own else ())),
+    ]
+    try:  # Not --export-file, which leaves out sbatch's own variables, and so spoils %x in a file's name.
+        said = programs.run(
+            command, timeout_s, account=folder.account, env=_carried(job) if is_own else {}, name="sbatch"
+        )
+    except Failed as error:
+        raise (Unanswered(str(error)) if _NO_ANSWER.search(str(error)) else error) from None
     if not (found := re.search(rb"^([0-9]+)(?:;\S+)?$", said.stdout, re.MULTILINE)):
         raise Unanswered(f"sbatch gave no job id: {programs.complaint(said.stdout + said.stderr)}")
     return found[1].decode()
 
 
-@contextlib.contextmanager
-def _holding(content: bytes) -> Iterator[IO[bytes]]:
-    with tempfile.TemporaryFile() as file:
-        file.write(content)
-        file.seek(0)
-        yield file
-
-
 def _carried(job: Submission) -> dict[str, str]:
-    """Without the variables that stand in for Slurm's in a native pool."""
+    """Without the variables that stand in for Slurm's in a native pool, or that sbatch would take for options."""
     own = {name: fill(value, {}) for name, value in job.env.items() if not name.startswith(("SLURM_", "SLURMD_"))}
-    return own | {"GRID_JOB_ID": str(job.id)}
+    return programs.without_steering(own) | {"GRID_JOB_ID": str(job.id)}
 
 
 def file_patterns(job: Submission, folder: JobFolder) -> tuple[str, str, str]:
