@@ -1,7 +1,7 @@
 """A bridge to real Slurm, and to real HTCondor, each with 30,000 jobs: `.venv/bin/python -m benchmarks.bridges`.
 
-It needs root, and `tests/peers/slurm install` and `tests/peers/htcondor install`. It takes about a quarter of an hour,
-most of which is submitting. Run it on an otherwise idle machine. It exits 1 if a target is missed.
+It needs root, and `tests/peers/slurm install` and `tests/peers/htcondor install`. It takes about ten minutes.
+Run it on an otherwise idle machine. It exits 1 if a target is missed.
 """
 
 import os
@@ -18,7 +18,7 @@ from benchmarks.findings import Finding, report
 from tests.peers import ACCOUNTS, Bridged, Peer
 from tests.rig import Console, until
 
-JOBS = int(os.environ.get("JOBS", 30_000))
+JOBS = 30_000
 SLOW_S = 90
 _POLL_S = 10
 _ONE_CLUSTER_EACH = b"".join(

@@ -44,7 +44,7 @@ def job(*rows):
 
 def history(*rows):
     blank = dict.fromkeys(map(str.lower, jobs.HISTORY_FIELDS), "")
-    return jobs.history_of(read(jobs.HISTORY_FIELDS, [blank | PAST | row for row in rows]), {})
+    return jobs.history_of(read(jobs.HISTORY_FIELDS, [blank | PAST | {"partition": "main"} | row for row in rows]), {})
 
 
 def node(**fields):
@@ -140,6 +140,11 @@ def test_a_job_that_is_completing_is_not_back_in_the_queue():
     """Slurm lists only the nodes that have yet to finish with it, which may be none."""
     found = listing(RUNNING | {"state": "COMPLETING", "nodelist": ""})
     assert "queued" not in [each.state for news in found.jobs.values() for each in news.tasks]
+
+
+def test_the_blank_row_of_a_job_that_has_only_just_ended_is_passed_over():
+    found = history({"partition": "", "jobname": "allocation"}, {"jobid": "9.batch"})
+    assert (found.jobs, found.records) == ({}, [])
 
 
 def test_history_gives_a_jobs_tag_and_its_steps_usage():

@@ -146,7 +146,7 @@ def test_named_output_is_brought_to_a_folder_that_the_front_end_lacks(site, work
 def test_short_tasks_of_an_array_are_counted_once(site):
     jobs = [seen(site, sbatch(site, "--array=1-5:2", "-p", "short", script="true")) for _ in range(3)]
     until(lambda: site.client.report(pool=site.pool, queue="short").job_count == 9)
-    assert [site.client.wait(job.id, timeout_s=60).indices for job in jobs] == ["1,3,5"] * 3
+    assert [site.client.wait(job.id, timeout_s=60).indices for job in jobs] == ["1-5:2"] * 3
     assert not site.client.jobs(pool=site.pool, q="allocation").count
 
 

@@ -40,6 +40,7 @@ def test_rest_names_every_place(alice, job_id):
         "lasting": True,
         "nodes": NODES,
         "slots": ["slot2@split"],
+        "more_nodes": 0,
     }
 
 
