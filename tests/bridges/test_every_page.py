@@ -117,3 +117,8 @@ def test_periodic_tasks_leave_mirrored_jobs_as_they_are(busy, slurm, later):
             import_string(entry["task"])()
     assert list(Job.objects.values_list("id", "pool", "state", "queued", "running")) == before
     assert slurm.hello().unfinished[QUEUE]["1"] == "0,6,8-5000"
+
+
+def test_the_list_of_every_pools_jobs_offers_its_bulk_actions(slurm, admin):
+    admin.submit(pool="default")
+    assert b'name="action" value="cancel"' in admin.get("/jobs?pool=*").content
