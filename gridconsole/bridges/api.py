@@ -59,7 +59,7 @@ class BridgeOrderOut(Schema):
     ended_at: datetime | None
 
 
-class DifferenceOut(Schema):
+class MismatchOut(Schema):
     subject: str
     setting: str
     now: str
@@ -70,7 +70,7 @@ class ComparisonOut(Schema):
     version: int
     digest: str = Field(description="Give it when applying.")
     has_drifted: bool = Field(description="Whether the scheduler had this version, and has changed since.")
-    differences: list[DifferenceOut]
+    differences: list[MismatchOut]
     unsupported: list[str] = Field(description="What has no equivalent there.")
     remarks: list[str]
     file_name: str

@@ -53,7 +53,7 @@ class BridgeOrder(Struct):
     ended_at: datetime | None
 
 
-class Difference(Struct):
+class Mismatch(Struct):
     subject: str
     setting: str
     now: str
@@ -64,7 +64,7 @@ class Comparison(Struct):
     version: int
     digest: str
     has_drifted: bool
-    differences: list[Difference]
+    differences: list[Mismatch]
     unsupported: list[str]
     remarks: list[str]
     file_name: str
