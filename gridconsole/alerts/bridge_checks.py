@@ -10,7 +10,7 @@ from gridconsole.pools.models import Pool
 def of_bridged_pools() -> tuple[Findings, Findings]:
     """Those that are stale, and those that have drifted. One that has never been heard is still being set up."""
     stale, drifted = [], []
-    for pool in Pool.objects.exclude(kind=Pool.Kind.NATIVE):
+    for pool in Pool.bridged():
         assert pool.outside
         as_of, troubles = pool.outside.freshness()
         if as_of and troubles:

@@ -58,7 +58,7 @@ def configured() -> configfile.Section[Provisioner]:
 
 def offered() -> configfile.Section[Provisioner | Pilots]:
     """Each bridged pool offers one, even if the file does not mention it."""
-    bridged = Pool.objects.exclude(kind=Pool.Kind.NATIVE).values_list("name", flat=True)
+    bridged = Pool.bridged().values_list("name", flat=True)
     commands, pilots = configured(), configfile.section("pilots", Pilots)
     entries = {f"{_OF_A_POOL}{name}": Pilots(pool=name) for name in bridged} | pilots.entries | commands.entries
     return configfile.Section(entries, list(dict.fromkeys([*commands.problems, *pilots.problems])))
@@ -67,6 +67,11 @@ def offered() -> configfile.Section[Provisioner | Pilots]:
 def named(name: str) -> Provisioner | Pilots | None:
     found = configured().entries.get(name) or configfile.section("pilots", Pilots).entries.get(name)
     return found or (offered().entries.get(name) if name.startswith(_OF_A_POOL) else None)
+
+
+def is_personal(name: str) -> bool:
+    """Whether each of its nodes runs as the user that it is started for."""
+    return isinstance(named(name), Pilots)
 
 
 def come_up_s(name: str) -> int:

@@ -87,9 +87,7 @@ class _Round:
 
     def _personal_groups(self) -> frozenset[int]:
         groups = self._step.groups.values()
-        return frozenset(
-            each.id for each in groups if isinstance(provisioners.named(each.provisioner), provisioners.Pilots)
-        )
+        return frozenset(each.id for each in groups if provisioners.is_personal(each.provisioner))
 
     def _allowance(self) -> Allowance:
         places = Counter({group_id: group.ceiling for group_id, group in self._step.groups.items()})

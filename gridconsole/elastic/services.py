@@ -160,7 +160,7 @@ def _check_provisioner(name: str) -> None:
 
 
 def _check_pilots(group: Group) -> None:
-    if not isinstance(provisioners.named(group.provisioner), provisioners.Pilots):
+    if not provisioners.is_personal(group.provisioner):
         return
     if group.least:
         raise Refusal({"least": "must be 0, since each node is started as the user whose work waits"})

@@ -35,5 +35,5 @@ def _of(group: Group, entries: list[Entry]) -> Standby:
         next_up=frozenset([each.id for each in fit if each.may_start(now)][:places]),
         holdback=cause or group.holdback,
         needs_action=bool(cause),
-        is_personal=isinstance(provisioners.named(group.provisioner), provisioners.Pilots),
+        is_personal=provisioners.is_personal(group.provisioner),
     )

@@ -243,7 +243,7 @@ def bulk_targets(user: User, request: BulkAction) -> JobQuerySet:
     if request.ids is not None:
         jobs = jobs.filter(id__in=request.ids)
     ability = Ability.EDIT if request.action == "retry" else Ability.ACT
-    if unable := [pool for pool in _bridged_pools() if ability.name in pool.cannot]:
+    if unable := [pool for pool in Pool.bridged() if ability.name in pool.cannot]:
         jobs = jobs.exclude(pool__in=unable)
     return jobs.filter(permitted(user, Action.MANAGE_JOB), _APPLIES_TO[request.action])
 
@@ -274,13 +274,9 @@ def _retry_each(user: User, job_ids: list[int]) -> int:
     return retried
 
 
-def _bridged_pools() -> list[Pool]:
-    return list(Pool.objects.exclude(kind=Pool.Kind.NATIVE))
-
-
 def _post(user: User, action: JobAction, targets: list[tuple[int, int]]) -> int:
     """Returns the id of the last order for a bridge, if there is one."""
-    outsides, order_id = {pool.id: pool.outside for pool in _bridged_pools() if pool.outside}, 0
+    outsides, order_id = {pool.id: pool.outside for pool in Pool.bridged() if pool.outside}, 0
     intents = [Intent(pool_id=pool, action=action, job_id=job_id) for job_id, pool in targets if pool not in outsides]
     entries = [audit.entry(user, PAST_TENSE[action], "job", job_id) for job_id, _ in targets]
     with transaction.atomic():

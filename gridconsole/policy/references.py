@@ -35,7 +35,7 @@ def warnings(pool: Pool, document: PolicyDocument) -> Iterator[Lint]:
         yield Lint("overflow_pool", "A pool cannot overflow into itself, so no job will move.")
     elif overflow and not Pool.objects.filter(name=overflow).exists():
         yield Lint("overflow_pool", f"There is no pool named “{overflow}”, so no job will move.")
-    elif overflow and Pool.objects.filter(name=overflow).exclude(kind=Pool.Kind.NATIVE).exists():
+    elif overflow and Pool.bridged().filter(name=overflow).exists():
         advice = f"To send work there, add an elastic group with the provisioner pool.{overflow}."
         yield Lint("overflow_pool", f"Pool {overflow} is bridged, so no job will move. {advice}")
 

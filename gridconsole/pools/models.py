@@ -35,6 +35,10 @@ class Pool(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @classmethod
+    def bridged(cls) -> "models.QuerySet[Pool]":
+        return cls.objects.exclude(kind=cls.Kind.NATIVE)
+
     @property
     def is_bridged(self) -> bool:
         return self.kind != self.Kind.NATIVE

@@ -112,7 +112,7 @@ def plan(actor: User, action: str, nodes: NodeQuerySet, request: requests.OnNode
 
 def _plan_for_bridges(planned: Plan, action: str) -> None:
     ability = Ability.DRAIN if action in ("drain", "resume") else Ability.MANAGE_AGENTS
-    for pool in Pool.objects.exclude(kind=Pool.Kind.NATIVE).filter(id__in=planned.rows.values("pool")):
+    for pool in Pool.bridged().filter(id__in=planned.rows.values("pool")):
         assert pool.outside
         if action == "retire":
             planned.skip(Q(pool=pool, detail__unlisted_since=None), f"{pool.outside.name} still lists them")
@@ -275,7 +275,7 @@ def _ask_outside(
 ) -> dict[int, tuple[Outside, int]]:
     """Other schedulers drain and resume their own nodes. Returns the order for each of those, by node id."""
     asked: dict[int, tuple[Outside, int]] = {}
-    for pool in Pool.objects.exclude(kind=Pool.Kind.NATIVE) if request.action in ("drain", "resume") else ():
+    for pool in Pool.bridged() if request.action in ("drain", "resume") else ():
         if pool.outside and (ids := list(planned.rows.filter(pool=pool).values_list("id", flat=True))):
             order_id = pool.outside.set_draining(actor, ids, change.detail if request.action == "drain" else None)
             asked |= dict.fromkeys(ids, (pool.outside, order_id))

@@ -9,7 +9,7 @@ from gridagent.bridges.job_folder import JobFolder
 from gridagent.bridges.programs import Failed
 from gridagent.bridges.slurm import jobs, nodes, settings, submitting
 from gridagent.bridges.slurm.checks import NO_ACCOUNTING, checks
-from gridagent.bridges.slurm.commands import Commands, Row
+from gridagent.bridges.slurm.commands import Commands, Row, timestamp
 from gridagent.bridges.slurm.settings import named
 from gridagent.runner.identity import Identity
 from gridconsole import bridge_protocol as wire
@@ -53,7 +53,7 @@ class Slurm:
     def history(self, source: str, since: float, until: float) -> History:
         if not settings.has_accounting(self._configuration()):
             raise NoHistory(NO_ACCOUNTING)
-        first, last = (time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(each)) for each in (since, until))
+        first, last = timestamp(since), timestamp(until)
         options = [
             "--allusers",
             "--duplicates",

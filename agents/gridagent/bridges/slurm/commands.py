@@ -7,6 +7,7 @@ used: its layout changes, and it has reported success for a job that failed.
 import os
 import re
 import secrets
+import time
 from collections.abc import Sequence
 
 from gridagent.bridges import programs
@@ -82,6 +83,11 @@ def whole(text: str) -> int:
     """The number that it starts with, as in `2-4` nodes or `4096+` MiB, else 0."""
     found = re.match(r" *([0-9]{1,12})([KM](?![A-Za-z]))?", text)
     return int(found[1]) * {"K": 1024, "M": 1024**2}.get(found[2], 1) if found else 0
+
+
+def timestamp(seconds: float) -> str:
+    """In UTC, which is the zone that the commands are run in."""
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
 def span_s(text: str) -> int | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from gridagent.bridges.adapter import clean
 from gridagent.bridges.programs import Failed
-from gridagent.bridges.slurm.commands import Commands, Row, span_s, whole
+from gridagent.bridges.slurm.commands import Commands, Row, span_s, timestamp, whole
 from gridconsole.bridge_protocol import Limits, Partition, Reservation, SetPartition, Settings
 from gridconsole.formats.hostlists import parse_hosts
 
@@ -104,7 +104,7 @@ def set_partition(slurm: Commands, order: SetPartition) -> None:
 
 def reserve(slurm: Commands, wanted: Reservation) -> None:
     """A magnetic one draws in its holder's jobs, which then need not name it."""
-    start, end = (time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(each)) for each in (wanted.starts_at, wanted.ends_at))
+    start, end = timestamp(wanted.starts_at), timestamp(wanted.ends_at)
     exists = any(row.get("reservationname") == wanted.name for row in slurm.shown("reservation"))
     holder = f"Accounts={named(wanted.accounts)}" if wanted.accounts else f"Users={named(wanted.users or 'root')}"
     settings = [f"EndTime={end}", f"Nodes={','.join(map(named, wanted.nodes))}", holder]
