@@ -20,7 +20,7 @@ class _Connection(socketserver.BaseRequestHandler):
         left = self.server.bytes_per_connection
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while left and self.server.is_passing.wait() and (data := source.recv(min(left, 256 * 1024))):
+            while left and self.server.lets_pass() and (data := source.recv(min(left, 256 * 1024))):
                 sink.sendall(data)
                 left -= len(data)
                 self.server.count(way, len(data))
@@ -47,7 +47,11 @@ class Relay(socketserver.ThreadingTCPServer):
         self._counting = threading.Lock()
         self.is_passing = threading.Event()
         self.is_passing.set()
+        self._is_cut = False
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def lets_pass(self) -> bool:
+        return self.is_passing.wait() and not self._is_cut
 
     def count(self, way: str, size: int) -> None:
         with self._counting:
@@ -56,6 +60,8 @@ class Relay(socketserver.ThreadingTCPServer):
             self.is_passing.clear()
 
     def __exit__(self, *_: object) -> None:
+        # What a stalled relay holds back never arrives. The kernel's buffers may have taken megabytes of it.
+        self._is_cut = not self.is_passing.is_set()
         self._stalls_after = 2**62
         self.is_passing.set()
         self.shutdown()
