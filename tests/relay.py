@@ -61,7 +61,7 @@ class Relay(socketserver.ThreadingTCPServer):
 
     def __exit__(self, *_: object) -> None:
         # What a stalled relay holds back never arrives. The kernel's buffers may have taken megabytes of it.
-        self._is_cut = not self.is_passing.is_set()
+        self._is_cut = self._stalls_after < 2**62
         self._stalls_after = 2**62
         self.is_passing.set()
         self.shutdown()
