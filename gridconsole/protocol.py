@@ -4,9 +4,11 @@ Any of them may arrive twice, late or never. Each is therefore safe to repeat, a
 repair whatever went missing. New fields need defaults; anything else needs a new VERSION.
 """
 
+import zlib
 from enum import StrEnum
 from typing import Annotated, Literal
 
+import msgspec
 from msgspec import Meta, Struct
 
 VERSION = 1
@@ -206,6 +208,8 @@ class Work(Struct):
     gang: Gang | None = None
     staging: Staging | None = None
     disk_mb: int | None = None
+    image: str = ""  # A container's. It needs one of `Facts.containers` that can run it.
+    attributes: dict[str, str] = {}  # The job's, for a node that has a `Scavenging` rule, as expression text.
     # The rest come only with `staging`.
     name: str = ""
     queue: str = ""
@@ -298,7 +302,30 @@ class Refresh(Struct, tag=True):
     """A package has a new version, so ask at `PACKAGES_PATH` what is worth fetching. It needs `can_stage`."""
 
 
-ToAgent = Orders | Resync | Relay | Benchmark | Upgrade | Refresh
+class Scavenging(Struct, frozen=True):
+    """When the node is its owner's, as expressions for the agent to evaluate. `formats/scavenging.py` has the rest."""
+
+    name: str
+    start: str
+    suspend: str
+    resume: str
+    preempt: str
+    kill: str
+    attributes: tuple[tuple[str, str], ...] = ()  # Those of the node that they read.
+    opens_monitor: bool = False  # It names this node, which may therefore work though it was started only to monitor.
+
+    @property
+    def digest(self) -> str:
+        return f"{zlib.crc32(msgspec.msgpack.encode(self)):08x}"
+
+
+class Scavenge(Struct, tag=True):
+    """Keep to this rule, or to none. It is repeated until `Standing.rule` agrees, and needs `can_scavenge`."""
+
+    rule: Scavenging | None
+
+
+ToAgent = Orders | Resync | Relay | Benchmark | Upgrade | Refresh | Scavenge
 
 
 # From an agent to the console
@@ -334,6 +361,10 @@ class Facts(Struct):
     failed_upgrade: Id = 0  # The request that it last tried and failed.
     upgrade_note: Text = ""  # Why that failed, or why it cannot be upgraded.
     can_stage: bool = False
+    can_scavenge: bool = False  # Whether it knows `Scavenge` and, if it only monitors, is allowed to obey it.
+    only_if_scavenged: bool = False  # It was started only to monitor, and does so unless a rule names it.
+    containers: Word = ""  # The programs that it can run images with, separated by commas.
+    isolation: Word = ""  # What holds its tasks, in words.
 
 
 class Usage(Struct):
@@ -342,6 +373,8 @@ class Usage(Struct):
     disk_free_mb: Id
     load_average: Measure = 0.0
     scratch_used_mb: Id = 0  # By tasks that asked for disk, up to what they asked for.
+    keyboard_idle_s: Amount | None = None
+    owner_load: Measure | None = None  # Cores that are busy with anything but the grid's work.
 
 
 class Outsider(Struct, omit_defaults=True):
@@ -417,6 +450,14 @@ class Health(Struct, omit_defaults=True):
 class ClaimState(Struct):
     attempts: list[Id]  # Waiting, running, or ended and not yet committed.
     time_limit_s: Amount | None
+    suspension: Text = ""  # Why its task is suspended, if it is.
+
+
+class Standing(Struct):
+    """How the node stands under its `Scavenging` rule."""
+
+    rule: Word  # Its digest.
+    refusal: Text = ""  # Why nothing may start now, if so. It follows "because".
 
 
 class State(Struct, tag=True):
@@ -433,6 +474,7 @@ class State(Struct, tag=True):
     claims: dict[Id, ClaimState]
     health: Health | None = None
     cached: Annotated[list[CacheKey], Meta(max_length=MAX_CACHE_KEYS)] = []  # The largest, if there are more.
+    standing: Standing | None = None
 
 
 class Started(Struct, array_like=True):
@@ -461,6 +503,10 @@ class Result(Struct, array_like=True):
     stdout_size: Amount = 0
     stderr: InlineBytes = b""
     stderr_size: Amount = 0
+    is_evicted: bool = False  # The agent ended it for the machine's owner, as `reason` says.
+    suspended_s: Measure = 0.0
+    gpu_percent: Measure | None = None  # How busy its GPUs were, on average.
+    peak_gpu_memory_mb: Amount | None = None  # Of the fullest.
 
 
 class Report(Struct, tag=True):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from gridagent.bundle import Bundle
 from gridagent.journal import Ended
-from gridconsole.protocol import INLINE_OUTPUT_BYTES, MAX_TEXT_LENGTH, BundleKind, Outcome, StreamName
+from gridconsole.protocol import INLINE_OUTPUT_BYTES, MAX_TEXT_LENGTH, BundleKind, GpuReading, Outcome, StreamName
 
 
 class Stream:
@@ -45,6 +45,24 @@ class Stream:
                 self._spans.appendleft((position + taken, length - taken))
 
 
+@dataclass(slots=True)
+class GpuUse:
+    readings: int = 0
+    percent_total: float = 0.0
+    peak_memory_mb: int | None = None
+
+    @property
+    def percent(self) -> float | None:
+        return round(self.percent_total / self.readings, 1) if self.readings else None
+
+    def add(self, reading: GpuReading) -> None:
+        if reading.utilisation_percent is not None:
+            self.readings += 1
+            self.percent_total += reading.utilisation_percent
+        if reading.memory_used_mb is not None:
+            self.peak_memory_mb = max(reading.memory_used_mb, self.peak_memory_mb or 0)
+
+
 @dataclass(eq=False, slots=True)
 class Attempt:
     id: int
@@ -52,6 +70,7 @@ class Attempt:
     note: str = ""
     streams: dict[StreamName, Stream] = field(default_factory=dict)
     peak_memory_mb: int | None = None
+    gpu_use: GpuUse = field(default_factory=GpuUse)
     ended: Ended | None = None
     reported_at: float | None = None
     were_gpus_read: bool = False  # Since it ended.

@@ -11,15 +11,17 @@ from pathlib import Path
 
 import msgspec
 
-from gridagent import journal, processes
+from gridagent import cgroups, journal, processes
 from gridagent.attempt import Attempt, Stream
 from gridagent.files.depot import Depot
 from gridagent.files.outbox import Outbox
 from gridagent.files.supply import Supply
 from gridagent.forkserver import ForkServer
-from gridagent.journal import Begun, End, Ended, Output, Packet, Ready, Setup
+from gridagent.journal import Begun, End, Ended, Output, Packet, Pause, Ready, Setup
 from gridagent.platforms import platform
 from gridagent.runner.launch import remove_tree
+from gridagent.scavenging.suspension import Suspension
+from gridconsole.formats.limits import OUT_OF_MEMORY
 from gridconsole.protocol import Assign, ClaimState, Outcome, Recall, Relay, Result, SetTimeLimit, Task, Variant
 
 log = logging.getLogger(__name__)
@@ -52,6 +54,8 @@ class Claim:
         self._writer: asyncio.StreamWriter | None = None
         self._verdict = Outcome.LOST, "The process that was running it died."
         self._attending: asyncio.Task[None]
+        self.suspension = Suspension.read(folder)
+        self.ended_cpu_s = 0.0  # Of all its attempts that have ended.
         self.supply: Supply | None = None
         self._outbox: Outbox | None = None
         if setup.inbox:
@@ -82,6 +86,7 @@ class Claim:
         claim = cls(claim_id, folder, setup, on_news, send, depot)
         claim._connect()
         claim.catch_up()
+        claim.pause_runner(bool(claim.suspension.reason))
         return claim
 
     @property
@@ -91,6 +96,10 @@ class Claim:
     @property
     def is_idle(self) -> bool:
         return self.running is None and not self._waiting
+
+    @property
+    def is_at_work(self) -> bool:
+        return self.alive and not self.is_idle and not self.suspension.reason
 
     @property
     def may_use_gpus(self) -> bool:
@@ -124,7 +133,7 @@ class Claim:
         return self.runner.account if self.runner else ""
 
     def state(self) -> ClaimState:
-        return ClaimState([*self._waiting, *self.uncommitted], self.time_limit_s)
+        return ClaimState([*self._waiting, *self.uncommitted], self.time_limit_s, self.suspension.reason)
 
     def assign(self, tasks: list[Task], variants: Mapping[int, Variant]) -> None:
         if self.closed_at is not None or not self.alive:
@@ -154,6 +163,13 @@ class Claim:
             self._settle_waiting(Outcome.RETURNED)
         elif unseen:
             self._tell(Recall(self.id, unseen))  # Only the runner knows whether it has just started one.
+
+    def give_back_waiting(self) -> None:
+        self.recall(sorted(self._waiting))
+
+    def pause_runner(self, is_on: bool) -> None:
+        if self.setup.knows_pause:
+            self._tell(Pause(is_on))
 
     def forget(self, committed: list[int]) -> None:
         for attempt in committed:
@@ -229,13 +245,21 @@ class Claim:
     async def _stand_in_for_runner(self) -> None:
         self.catch_up()
         if self.running and self.runner and self.setup.boot_id == platform.boot_id():
-            await asyncio.to_thread(processes.kill_orphans, self.runner, self.setup.scratch)
+            await asyncio.to_thread(self._kill_what_is_left, self.runner)
         if self.running:
             self._apply(Ended(self.running.id, time.time(), self._verdict[0], reason=self._verdict[1]))
         self.alive = False
         # If nothing ever got started here, counting a loss stops the console from sending the task back for ever.
         trusted = self._records is not None and bool(self._seen)
         self._settle_waiting(Outcome.RETURNED if trusted else Outcome.LOST)
+
+    def _kill_what_is_left(self, runner: Ready) -> None:
+        if not self.setup.cgroup:
+            processes.kill_orphans(runner, self.setup.scratch)
+            return
+        cgroups.kill(self.setup.cgroup)
+        if self._verdict[0] is Outcome.LOST and cgroups.oom_kills(self.setup.cgroup):
+            self._verdict = Outcome.FAILED, cgroups.oom_reason(self.setup.work.memory_mb)
 
     def _settle_waiting(self, outcome: Outcome) -> None:
         reason = "" if outcome is Outcome.RETURNED else "The node could not start a process to run it."
@@ -270,6 +294,7 @@ class Claim:
             case Ended():
                 attempt = self.uncommitted.get(record.attempt) or self._note(Attempt(record.attempt))
                 attempt.ended, attempt.reported_at = record, None
+                self.ended_cpu_s += record.cpu_s or 0.0
                 if self.supply:
                     self.supply.release([attempt.id])
                 if attempt is self.running:
@@ -294,8 +319,14 @@ class Claim:
             self.account,
             note,
             ended.cpu_s,
-            attempt.peak_memory_mb,
+            attempt.peak_memory_mb or ended.largest_process_mb,
+            is_evicted=outcome is Outcome.CANCELLED and bool(self.suspension.eviction),
+            suspended_s=self.suspension.seconds_of(attempt.id),
+            gpu_percent=attempt.gpu_use.percent,
+            peak_gpu_memory_mb=attempt.gpu_use.peak_memory_mb,
         )
+        if reason.startswith(OUT_OF_MEMORY):  # The kernel may have been quicker than any measurement.
+            result.peak_memory_mb = max(result.peak_memory_mb or 0, self.setup.work.memory_mb)
         if stdout := attempt.streams.get("stdout"):
             result.stdout, result.stdout_size = stdout.read(), stdout.size
         if stderr := attempt.streams.get("stderr"):
@@ -307,6 +338,8 @@ class Claim:
         self._attending.cancel()
         await asyncio.wait([self._attending])
         self.alive = False
+        if self.setup.cgroup:
+            await asyncio.to_thread(cgroups.remove, self.setup.cgroup)
         await asyncio.to_thread(remove_tree, self.setup.scratch)
 
     async def remove(self) -> None:

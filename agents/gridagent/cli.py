@@ -20,6 +20,7 @@ import platformdirs
 
 from gridagent import __version__
 from gridagent.attributes import parse_attributes
+from gridagent.cgroups import Cgroups
 from gridagent.checks import DEFAULT_FOLDER
 from gridagent.config import EXIT_REFUSED, BridgeConfig, Config, Fatal, Membership, Refused, Spool
 from gridagent.console import Console
@@ -28,6 +29,7 @@ from gridagent.forkserver import ForkServer
 from gridagent.gpus import offer
 from gridagent.node import Node
 from gridagent.upgrades import rehearsal, succession
+from gridconsole.formats import images
 from gridconsole.formats.quantities import parse_size_mb
 from gridconsole.protocol import BRIDGE_PATH, MAX_GPUS, Gpu
 
@@ -96,6 +98,22 @@ _quiet_option = click.option("--quiet", is_flag=True, help="Log only warnings an
     help="Offer N made-up GPUs in place of real ones, for trying a policy.",
 )
 @click.option("--monitor-only", is_flag=True, help="Take no jobs, and only report on the machine.")
+@click.option(
+    "--allow-scavenging",
+    is_flag=True,
+    help="With --monitor-only: take jobs after all, once a scavenging rule names it.",
+)
+@click.option(
+    "--cgroup",
+    type=click.Path(exists=True, file_okay=False, writable=True, resolve_path=True, path_type=Path),
+    help="A cgroup v2 folder to hold tasks in.  [default: its own, if systemd has delegated that]",
+)
+@click.option(
+    "--containers",
+    type=click.Choice(["auto", *images.RUNTIMES, "none"]),
+    default="auto",
+    help="What to run jobs' images with.",
+)
 @click.option(
     "--check-dir",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
@@ -236,11 +254,12 @@ def _alone_in(config: Membership) -> Iterator[Console]:
 def _serve(config: Config, join_token: str | None) -> None:
     with _alone_in(config) as console:
         spool = Spool(config)
+        cgroups = Cgroups.given(config.cgroup, spool.id)  # Before it has any child, which would be left behind.
         with contextlib.closing(ForkServer(spool.claims)) as forks:
             name = enrol(config, console, join_token)
             try:
                 with _gpus(config, name, spool) as gpus:
-                    asyncio.run(Node(config, console, name, forks, spool, gpus).run())
+                    asyncio.run(Node(config, console, name, forks, spool, gpus, cgroups).run())
             finally:
                 # A runner that was forked just before an upgrade has yet to make its folder there.
                 if not isinstance(sys.exception(), succession.Superseded):

@@ -40,6 +40,9 @@ class Config:
     cache_dir: Path | None = None
     cache_mb: int | None = None
     leave_after: int | None = None
+    allow_scavenging: bool = False
+    cgroup: Path | None = None
+    containers: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,15 @@ def write_durably(path: Path, text: str) -> None:
     draft.replace(path)
 
 
+def prepare_common_folder(folder: Path) -> None:
+    """Done before each claim, since temporary folders get cleaned and anyone may create names in them."""
+    folder.mkdir(exist_ok=True)
+    status = folder.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
+        raise PermissionError(f"{folder} belongs to someone else")
+    folder.chmod(0o711)
+
+
 class Spool:
     """The folders that hold claims: journals where only the agent can look, scratch where jobs can."""
 
@@ -82,17 +94,13 @@ class Spool:
         self.id = remembered(self.claims / "id", secrets.token_hex(8))
         self.scratch = config.scratch_dir / f"gridagent-{self.id}"
         self.cache = (config.cache_dir or config.scratch_dir) / f"gridcache-{self.id}"
+        self.images = (config.cache_dir or config.scratch_dir) / f"gridimages-{self.id}"
 
     def claim_ids(self) -> list[int]:
         return [int(entry.name) for entry in self.claims.iterdir() if entry.name.isdigit()]
 
     def prepare_scratch(self) -> None:
-        """Done before each claim, since temporary folders get cleaned and anyone may create names in them."""
-        self.scratch.mkdir(exist_ok=True)
-        status = self.scratch.lstat()
-        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
-            raise PermissionError(f"{self.scratch} belongs to someone else")
-        self.scratch.chmod(0o711)
+        prepare_common_folder(self.scratch)
 
     def remove_scratch(self) -> None:
         """Unless a claim is still using it."""

@@ -10,11 +10,11 @@ from gridagent.checks import DEFAULT_FOLDER, Checks
 from gridagent.claim import Claim
 from gridagent.config import Config
 from gridagent.duties import together
-from gridagent.gpus.monitor import GpuMonitor
+from gridagent.gpus.monitor import INTERVAL_S, GpuMonitor
 from gridagent.gpus.outsiders import OwnWork
 from gridagent.gpus.simulation import SimulatedGpus
 from gridagent.rapl import Rapl
-from gridconsole.protocol import Facts, Health
+from gridconsole.protocol import Facts, GpuReading, Health
 
 _FIRST_RESULTS_PATIENCE_S = 10.0
 
@@ -27,6 +27,7 @@ class HealthProbes:
         self._on_gpus_freed = on_gpus_freed
         self.changed = asyncio.Event()  # Something that the console should not wait for the heartbeat to hear.
         real = [gpu.uuid for gpu in facts.gpus if not gpu.simulated]
+        self._has_gpus = bool(facts.gpus)
         self.real_gpus = frozenset(real)
         self.monitor = GpuMonitor(real, self._own_work, self.changed.set)
         self.benchmarker = Benchmarker(facts, self._why_unavailable, self._on_benchmark_end)
@@ -36,7 +37,20 @@ class HealthProbes:
         self._rapl = Rapl()
 
     async def run(self) -> None:
-        await together(self.monitor.run(), self._simulated.run(), self._checks.run())
+        await together(self.monitor.run(), self._simulated.run(), self._checks.run(), self._meter_gpus())
+
+    async def _meter_gpus(self) -> None:
+        while self._has_gpus:
+            await asyncio.sleep(INTERVAL_S)
+            readings = {each.uuid: each for each in self._gpu_readings()}
+            for claim in self._claims.values():
+                # A younger task's reading may date from before it began.
+                if claim.running and claim.running.age_s > INTERVAL_S and not claim.suspension.reason:
+                    for reading in filter(None, map(readings.get, claim.setup.work.gpus)):
+                        claim.running.gpu_use.add(reading)
+
+    def _gpu_readings(self) -> list[GpuReading]:
+        return [*self.monitor.readings(), *self._simulated.readings()]
 
     async def first_results(self) -> None:
         """Not for long, since the console may be about to give up on this node's tasks."""
@@ -46,8 +60,7 @@ class HealthProbes:
                 await self.monitor.first_readings()
 
     def read(self) -> Health:
-        gpus = [*self.monitor.readings(), *self._simulated.readings()]
-        return Health(gpus, self._checks.results(), self._rapl.power_w(), self.benchmarker.scores)
+        return Health(self._gpu_readings(), self._checks.results(), self._rapl.power_w(), self.benchmarker.scores)
 
     def _claimed_gpus(self) -> set[str]:
         return {uuid for claim in self._claims.values() if claim.may_use_gpus for uuid in claim.setup.work.gpus}

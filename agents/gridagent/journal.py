@@ -17,11 +17,18 @@ from gridconsole.protocol import Amount, Id, Measure, Outcome, StreamName, Text,
 SETUP_FILE = "setup"
 JOURNAL_FILE = "journal"
 SOCKET_FILE = "socket"
+SUSPENSION_FILE = "suspension"
 GRACE_S = 5.0  # Between SIGTERM and SIGKILL.
 MOST_UNSENT_BYTES = 4 * 1024**2  # Beyond this, packets for a socket are dropped, to be repeated later.
 _LENGTH = struct.Struct("!I")
 
 T = TypeVar("T")
+
+
+class Container(Struct):
+    program: str  # The path of Apptainer or Podman.
+    store: str  # A folder in which each account keeps its images.
+    gpus: list[str]  # Those of the claim that are real.
 
 
 class Setup(Struct):
@@ -35,6 +42,10 @@ class Setup(Struct):
     inbox: str = ""  # Has a link, named by digest, to each cached file that the claim's tasks need.
     outbox: str = ""  # Where the runner leaves each `Bundle`.
     packages: str = ""
+    cgroup: str = ""  # The folder of the claim's own, if the agent was given any.
+    is_scavenged: bool = False
+    knows_pause: bool = False  # A runner from an earlier build would not survive that instruction.
+    container: Container | None = None  # Comes with `work.image`.
 
 
 class Ready(Struct, array_like=True, tag=0):
@@ -66,6 +77,7 @@ class Ended(Struct, array_like=True, tag=3):
     reason: Text = ""
     cpu_s: Measure | None = None
     note: Text = ""  # Adds to the one in `Begun`.
+    largest_process_mb: Amount | None = None  # A bound, since it may include the size of the runner.
 
 
 Record = Ready | Begun | Output | Ended
@@ -80,6 +92,12 @@ class End(Struct, tag=True):
     checkpoint_within_s: float = 0.0  # The longest that it may take to checkpoint first, whatever its job asks for.
 
 
+class Pause(Struct, tag=True):
+    """While its task is suspended, a runner stops that task's clock and starts no other."""
+
+    is_on: bool
+
+
 class Packet(Struct, tag=True):
     """To or from the runner at another position in the gang."""
 
@@ -91,7 +109,7 @@ class Ring(Struct, tag=True):
     """There is more in the journal. A runner with no gang has nothing else to say, so it sends any byte instead."""
 
 
-Instruction = protocol.Assign | protocol.Recall | protocol.SetTimeLimit | End | Packet
+Instruction = protocol.Assign | protocol.Recall | protocol.SetTimeLimit | End | Packet | Pause
 Remark = Packet | Ring
 
 

@@ -38,7 +38,7 @@ class Watch:
         while True:
             await self.needed.wait()
             await asyncio.sleep(pause_s)
-            busy = [claim for claim in self._claims.values() if claim.alive and not claim.is_idle]
+            busy = [claim for claim in self._claims.values() if claim.is_at_work]
             if not busy:
                 self.needed.clear()
             for claim in busy:
@@ -48,10 +48,11 @@ class Watch:
 
 def _check_runner(claim: Claim) -> None:
     limit_s, attempt = None if claim.setup.work.is_for_member else claim.time_limit_s, claim.running
+    ran_s = attempt.age_s - claim.suspension.seconds_of(attempt.id) if attempt else 0.0
     if claim.closed_at is not None and _has_lost_patience(claim, time.monotonic() - claim.closed_at - claim.grace_s):
         claim.kill_runner()
-    elif attempt and limit_s and _has_lost_patience(claim, attempt.age_s - limit_s - claim.checkpoint_grace_s):
-        claim.kill_runner((Outcome.FAILED, time_limit_reason(limit_s, attempt.age_s)))
+    elif attempt and limit_s and _has_lost_patience(claim, ran_s - limit_s - claim.checkpoint_grace_s):
+        claim.kill_runner((Outcome.FAILED, time_limit_reason(limit_s, ran_s)))
 
 
 def _has_lost_patience(claim: Claim, overdue_s: float) -> bool:

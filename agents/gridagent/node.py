@@ -14,6 +14,7 @@ from collections.abc import Callable, Coroutine
 import msgspec
 
 from gridagent import probes
+from gridagent.cgroups import Cgroups
 from gridagent.claim import Claim
 from gridagent.config import Config, Spool
 from gridagent.console import Console
@@ -28,6 +29,8 @@ from gridagent.platforms import platform
 from gridagent.reporting import OutputSender, Reporter
 from gridagent.runner.launch import remove_tree
 from gridagent.runner.rsh import program
+from gridagent.runtimes import Runtimes
+from gridagent.scavenging.scavenger import Scavenger
 from gridagent.scratch_watch import ScratchWatch
 from gridagent.upgrades.upgrader import Upgrader
 from gridconsole import protocol
@@ -45,13 +48,24 @@ log = logging.getLogger(__name__)
 
 class Node:
     def __init__(
-        self, config: Config, console: Console, name: str, forks: ForkServer, spool: Spool, gpus: list[Gpu]
+        self,
+        config: Config,
+        console: Console,
+        name: str,
+        forks: ForkServer,
+        spool: Spool,
+        gpus: list[Gpu],
+        cgroups: Cgroups | None,
     ) -> None:
         self._config = config
         self._name = name
         self._forks = forks
         self._spool = spool
+        self._cgroups = cgroups
+        self._runtimes = Runtimes(config.containers, spool.images, gpus)
         self._facts = probes.read_facts(config, gpus)
+        self._facts.containers = self._runtimes.names
+        self._facts.isolation = cgroups.description if cgroups else platform.ISOLATION
         self._gpu_uuids = {gpu.uuid for gpu in gpus}
         self._boot_id = platform.boot_id()
         self._incarnation = f"{spool.id}:{self._boot_id}"
@@ -64,6 +78,7 @@ class Node:
         self._reporter = Reporter(self._claims, self._link, self._health.real_gpus, self._send_fresh_readings)
         self._output = OutputSender(self._claims, self._link, console, self._reporter)
         self._watch = Watch(self._claims)
+        self._scavenger = Scavenger(config.state_dir, self._facts, self._claims, self._on_scavenging_news)
         self._scratch_watch = ScratchWatch(self._claims)
         self._depot = Depot(
             config, spool, console, lambda: self._link.connected, self._cached_in_use, self._health.changed.set
@@ -86,6 +101,7 @@ class Node:
             self._reporter.run(),
             self._output.run(),
             self._watch.run(),
+            self._scavenger.run(),
             self._scratch_watch.run(),
             self._depot.prefetcher.run(),
             self._upgrader.run(),
@@ -114,6 +130,7 @@ class Node:
         self._stopping.set()
 
     async def _connect(self) -> None:
+        await self._scavenger.has_looked.wait()
         await self._health.first_results()
         await self._link.run()
 
@@ -125,6 +142,12 @@ class Node:
             except (FileNotFoundError, msgspec.DecodeError):
                 remove_tree(str(folder))  # It was half made or half removed.
         self._depot.tidy(self._claims)
+        if self._cgroups:
+            self._cgroups.take_over([claim.setup for claim in self._claims.values()])
+
+    def _on_scavenging_news(self) -> None:
+        self._health.changed.set()
+        self._watch.needed.set()
 
     def _cached_in_use(self) -> set[Key]:
         return {key for claim in self._claims.values() if claim.supply for key in claim.supply.in_use}
@@ -135,6 +158,7 @@ class Node:
         claims = list(self._claims.values())
         for claim in claims:
             claim.close(Outcome.LOST, "The node's agent was stopped.", _LAST_CHECKPOINT_S)
+        self._scavenger.needed.set()
         await _until(lambda: all(claim.is_idle for claim in claims), GRACE_S + 1)
         await self._wait_for_files(claims)
         for claim in claims:
@@ -176,9 +200,12 @@ class Node:
         if not self._stopping.is_set():
             claims = {claim.id: claim.state() for claim in self._claims.values()}
             self._facts.utc_offset_s = probes.read_utc_offset_s()
-            usage = probes.read_usage(self._config, self._scratch_watch.used_mb)
+            usage = probes.read_usage(self._config, self._scratch_watch.used_mb, self._scavenger.readings)
             health, cached = self._health.read(), self._depot.cache.report
-            await self._link.send(protocol.State(self._incarnation, self._facts, usage, claims, health, cached))
+            standing = self._scavenger.standing
+            await self._link.send(
+                protocol.State(self._incarnation, self._facts, usage, claims, health, cached, standing)
+            )
 
     def _run_errand(self, errand: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(errand)
@@ -194,6 +221,7 @@ class Node:
             self._output.needed.set()
         if claim.closed_at is not None and claim.is_idle and not claim.uncommitted and claim.id in self._claims:
             del self._claims[claim.id]
+            self._scavenger.claim_ended(claim)
             self._remember_closed(claim.id)
             self._run_errand(claim.remove())
             if claim.supply and claim.supply.in_use:
@@ -225,12 +253,14 @@ class Node:
             self._reporter.needed.set()
             self._output.repeat()
         elif isinstance(message, protocol.Refresh):
-            if not self._config.monitor_only:
+            if not self._facts.monitor_only:
                 self._depot.prefetcher.needed.set()
         elif isinstance(message, protocol.Benchmark):
             self._health.benchmarker.request(message)
         elif isinstance(message, protocol.Upgrade):
             self._upgrader.request(message)
+        elif isinstance(message, protocol.Scavenge):
+            self._scavenger.follow(message.rule)
         elif isinstance(message, protocol.Relay):
             if claim := self._claims.get(message.claim):
                 claim.deliver(message)
@@ -248,7 +278,7 @@ class Node:
 
     def _obey(self, claim: Claim, command: protocol.Command) -> None:
         match command:
-            case Assign(tasks=tasks) if self._config.monitor_only:  # The claim is from before it was one.
+            case Assign(tasks=tasks) if not self._scavenger.may_start:
                 claim.recall([task.attempt for task in tasks])
             case Assign(tasks=tasks):
                 claim.assign(tasks, command.variants)
@@ -259,6 +289,8 @@ class Node:
             case Close(attempts=attempts):
                 claim.close(Outcome.CANCELLED, "Cancelled while running.", math.inf if command.will_resume else 0.0)
                 claim.recall(attempts)
+                if claim.suspension.reason:  # It has to be woken in order to end.
+                    self._scavenger.needed.set()
             case Committed(attempts=attempts):
                 claim.forget(attempts)
         self._on_news(claim)
@@ -278,7 +310,7 @@ class Node:
                 self._turn_down(command.claim, attempts, Outcome.RETURNED)
 
     def _can_open(self, claim_id: int, work: Work) -> bool:
-        takes_work = not (self._config.monitor_only or self._stopping.is_set())
+        takes_work = self._scavenger.may_start and not self._stopping.is_set() and self._runtimes.can_run(work)
         return takes_work and claim_id not in self._closed and self._gpu_uuids.issuperset(work.gpus)
 
     def _turn_down(self, claim_id: int, attempts: list[int], outcome: Outcome, reason: str = "") -> None:
@@ -294,6 +326,9 @@ class Node:
             program.install(self._spool.scratch)
         scratch = str(self._spool.scratch / str(claim_id))
         setup = Setup(work, self._name, self._free_cores(work.cpus), scratch, self._config.uid_range, self._boot_id)
+        setup.is_scavenged, setup.knows_pause = self._scavenger.standing is not None, True
+        setup.container = self._runtimes.container_for(work)
+        setup.cgroup = self._cgroups.make(claim_id, setup) if self._cgroups else ""
         folder = self._spool.claims / str(claim_id)
         claim = Claim.create(claim_id, folder, setup, self._on_news, self._link.send, self._depot, self._forks)
         if work.gpus and self._is_any_in_use(work.gpus):

@@ -11,6 +11,7 @@ from gridagent import __version__
 from gridagent.config import Config
 from gridagent.platforms import platform
 from gridagent.runner.identity import own_identity
+from gridagent.scavenging.owner import Readings
 from gridconsole.protocol import MAX_WORD_LENGTH, Facts, Gpu, Usage
 
 _MIB = 1024**2
@@ -33,6 +34,8 @@ def read_facts(config: Config, gpus: list[Gpu]) -> Facts:
         monitor_only=config.monitor_only,
         can_benchmark=not config.monitor_only,
         can_stage=True,
+        can_scavenge=config.allow_scavenging or not config.monitor_only,
+        only_if_scavenged=config.monitor_only,
     )
 
 
@@ -41,7 +44,7 @@ def read_utc_offset_s() -> int:
     return time.localtime().tm_gmtoff
 
 
-def read_usage(config: Config, scratch_used_mb: int) -> Usage:
+def read_usage(config: Config, scratch_used_mb: int, owner: Readings) -> Usage:
     memory = psutil.virtual_memory()
     return Usage(
         cpu_percent=psutil.cpu_percent(),
@@ -49,4 +52,6 @@ def read_usage(config: Config, scratch_used_mb: int) -> Usage:
         disk_free_mb=shutil.disk_usage(config.scratch_dir).free // _MIB,
         load_average=round(os.getloadavg()[0], 2),
         scratch_used_mb=scratch_used_mb,
+        keyboard_idle_s=owner.keyboard_idle_s,
+        owner_load=owner.load,
     )

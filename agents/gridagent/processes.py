@@ -12,6 +12,8 @@ from gridagent.journal import Ready
 from gridagent.runner.launch import GPUS_VARIABLE, SCRATCH_VARIABLE
 
 _SWEEPS = 20
+_SUSPENDING_SWEEPS = 4
+_AT_REST = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
 
 
 def descendants(roots: Iterable[int]) -> dict[int, list[psutil.Process]]:
@@ -31,6 +33,44 @@ def kill_all(doomed: Iterable[psutil.Process]) -> None:
     for process in doomed:
         with contextlib.suppress(psutil.Error):
             process.kill()
+
+
+def suspend_descendants(root: int) -> None:
+    """A process that has yet to stop may fork, so it looks until it finds none."""
+    for _ in range(_SUSPENDING_SWEEPS):
+        if not (awake := [each for each in descendants([root])[root] if _status(each) not in _AT_REST]):
+            return
+        for process in awake:
+            with contextlib.suppress(psutil.Error):
+                process.suspend()
+
+
+def resume_descendants(root: int) -> None:
+    """Children first, so that a shell with job control does not wake to find its command stopped."""
+    for process in reversed(descendants([root])[root]):
+        with contextlib.suppress(psutil.Error):
+            process.resume()
+
+
+def are_at_rest(tree: Iterable[psutil.Process]) -> bool:
+    return all(_status(each) in _AT_REST for each in tree)
+
+
+def _status(process: psutil.Process) -> str:
+    try:
+        return process.status()
+    except psutil.Error:
+        return psutil.STATUS_ZOMBIE
+
+
+def cpu_s(tree: Iterable[psutil.Process]) -> float:
+    """With that of the children which they have waited for."""
+    total = 0.0
+    for process in tree:
+        with contextlib.suppress(psutil.Error):
+            times = process.cpu_times()
+            total += times.user + times.system + times.children_user + times.children_system
+    return total
 
 
 def kill_tree(pid: int) -> None:

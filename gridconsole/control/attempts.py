@@ -67,7 +67,7 @@ def end(state: PoolState, attempt: LiveAttempt, result: Result) -> None:
             job.completed += verdict is Attempt.State.COMPLETED
             job.failed += verdict is Attempt.State.FAILED
         if result.outcome in (Outcome.COMPLETED, Outcome.FAILED):
-            run_s = result.ended_at - (attempt.started_at or result.ended_at)
+            run_s = max(0.0, result.ended_at - (attempt.started_at or result.ended_at) - result.suspended_s)
             job.typical_s = typical_duration(job.typical_s, run_s)
             state.scheduler.task_ran(job.owner, job.id, run_s)
         state.batch.ended.append(Ending(attempt, verdict, next_history is None, result))
@@ -105,11 +105,19 @@ def _judge(job: LiveJob, attempt: LiveAttempt, result: Result) -> tuple[Attempt.
     if (eviction := attempt.claim.booking.eviction) and not job.is_cancelled and result.outcome is not Outcome.FAILED:
         result.reason = eviction
         return Attempt.State.EVICTED, History(attempt.number, failures, losses)
+    if result.is_evicted and not job.is_cancelled:
+        if job.request.rerunnable:
+            return Attempt.State.EVICTED, History(attempt.number, failures, losses)
+        result.reason += " The task is not rerunnable."
+        return Attempt.State.FAILED, None
     if result.outcome is Outcome.FAILED:
         again = failures < job.retries and not job.is_cancelled
         return Attempt.State.FAILED, History(attempt.number, failures + 1, losses) if again else None
-    if job.is_cancelled:
-        return Attempt.State.CANCELLED, None
+    return (Attempt.State.CANCELLED, None) if job.is_cancelled else _judge_loss(job, attempt, result)
+
+
+def _judge_loss(job: LiveJob, attempt: LiveAttempt, result: Result) -> tuple[Attempt.State, History | None]:
+    _, failures, losses = attempt.history
     if result.outcome is not Outcome.LOST:
         result.reason = "Its node no longer had it."
     if not job.request.rerunnable:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveJob, LiveNode
 from gridconsole.jobs.models import Attempt
-from gridconsole.protocol import Benchmark, Command, Result
+from gridconsole.protocol import Benchmark, Command, Result, Scavenge
 
 
 class Ending(NamedTuple):
@@ -35,7 +35,7 @@ class Batch:
     writes: list[Callable[[], object]] = field(default_factory=list)  # Anything else, last in the transaction.
 
     commands: defaultdict[LiveNode, list[Command]] = field(default_factory=lambda: defaultdict(list))
-    errands: dict[LiveNode, Benchmark] = field(default_factory=dict)
+    errands: dict[tuple[LiveNode, type], Benchmark | Scavenge] = field(default_factory=dict)
     briefed: list[LiveClaim] = field(default_factory=list)  # Those that are getting their first assignment.
     dismissed: dict[int, str | None] = field(default_factory=dict)  # Each node's only valid credential.
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from gridconsole.control.model import LiveNode
 from gridconsole.formats.attributes import KEPT_FROM_NODES, checked_attributes
+from gridconsole.formats.images import RUNTIMES
 from gridconsole.formats.text import one_line
 from gridconsole.protocol import Facts
 
@@ -13,17 +14,19 @@ _LONGEST_NAME = 100
 
 
 def take(node: LiveNode, reported: Facts) -> None:
-    names = ("system", "architecture", "agent_version", "shared_account", "cpu_model", "agent_build")
+    names = ("system", "architecture", "agent_version", "shared_account", "cpu_model", "agent_build", "isolation")
     facts = replace(
         reported,
         **{name: _printable(getattr(reported, name)) for name in names},
         gpus=list({gpu.uuid: replace(gpu, model=_printable(gpu.model)) for gpu in reported.gpus}.values()),
+        containers=",".join(each for each in RUNTIMES if each in reported.containers.split(",")),
         upgrade_note=one_line(reported.upgrade_note),
         attributes=_acceptable(reported.attributes),
     )
     node.reported, node.facts = reported, facts
     node.cpus, node.memory_mb, node.gpus = facts.cpus, facts.memory_mb, tuple(facts.gpus)
     node.multi_node, node.can_stage = facts.multi_node, facts.can_stage
+    node.containers = tuple(filter(None, facts.containers.split(",")))
     node.system, node.architecture, node.utc_offset_s = facts.system, facts.architecture, facts.utc_offset_s
 
 

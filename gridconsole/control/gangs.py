@@ -76,6 +76,9 @@ def _combined(gang: LiveGang) -> Result:
     if cpu_s := [each.cpu_s for each in results if each.cpu_s is not None]:
         whole.cpu_s = sum(cpu_s)
     whole.peak_memory_mb = max((each.peak_memory_mb or 0 for each in results), default=0) or None
+    if busy := [each.gpu_percent for each in results if each.gpu_percent is not None]:
+        whole.gpu_percent = sum(busy) / len(busy)
+    whole.peak_gpu_memory_mb = max((each.peak_gpu_memory_mb or 0 for each in results), default=0) or None
     may_have_run = not gang.lead.unstarted or not (gang.is_setting_up or own.outcome is Outcome.RETURNED)
     if gang.lead.job.is_cancelled:
         if may_have_run and own.outcome is not Outcome.COMPLETED:
@@ -92,7 +95,7 @@ def _combined(gang: LiveGang) -> Result:
 def _fault(gang: LiveGang, may_have_run: bool) -> tuple[Outcome, str] | None:
     """What overrules the command's own result. A script may well exit with 0 after its `mpirun` has lost a node."""
     for claim, result in gang.results.items():
-        if result.outcome is Outcome.LOST:
+        if result.outcome is Outcome.LOST or result.is_evicted:
             return Outcome.LOST, _naming(claim, result.reason)
         if result.outcome is Outcome.RETURNED and may_have_run:
             return Outcome.LOST, f"Node {claim.node.name} no longer had it."

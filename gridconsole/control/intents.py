@@ -15,7 +15,7 @@ from gridconsole.jobs.models import Attempt, Dependency, Job
 from gridconsole.jobs.overflow import CONSOLE
 from gridconsole.jobs.queue_limits import LIMITED, allows
 from gridconsole.jobs.services import BEYOND_LIMITS, FIXED_WHILE_RUNNING
-from gridconsole.policy.current import policy_in_force, policy_of
+from gridconsole.policy.current import policy_of
 from gridconsole.pools.models import Intent
 from gridconsole.protocol import Close, SetTimeLimit
 from gridconsole.scheduler.model import Request
@@ -52,8 +52,7 @@ def apply_inbox(state: PoolState) -> bool:
     for job_id, pool_id in departed.items():
         moves.send_after(state, job_id, pool_id)
     if has_new_policy:
-        state.scheduler.follow(policy_in_force(state.pool_id, state.now))
-        state.to_review.update(dict.fromkeys(state.claims.values()))
+        state.reread_policy()
     return len(intents) == _INTENTS_PER_STEP or bool(state.batch.continued_intents)
 
 

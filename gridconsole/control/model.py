@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gridconsole import protocol
 from gridconsole.classad import Expression
 from gridconsole.control.parking import Parking, Span, Standing
 from gridconsole.jobs.models import Job
@@ -98,6 +99,9 @@ class LiveNode(scheduling.Node):
     benchmark_request: int = 0
     benchmark_answered: int = 0
     cached: list[str] = field(default_factory=list)
+    standing: protocol.Standing | None = None  # As its agent last said.
+    rule_name: str = ""  # Of its scavenging rule.
+    refusal: str = ""  # Why nothing starts under that rule now.
 
     @property
     def failing_check(self) -> str:
@@ -118,7 +122,7 @@ class LiveNode(scheduling.Node):
     @property
     def is_in_service(self) -> bool:
         is_resting = self.is_held_back or self.quarantined or self.rests_until is not None or self.is_benchmarking
-        is_unfit = self.moving_to or self.failing_check or self.is_monitor_only
+        is_unfit = self.moving_to or self.failing_check or self.is_monitor_only or self.refusal
         return self.connection is not None and not (is_resting or is_unfit)
 
 
@@ -201,6 +205,7 @@ class LiveAttempt:
     started_at: float | None = None
     account: str = ""
     note: str = ""
+    suspension: str = ""
 
     @property
     def number(self) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from django.conf import settings
 
-from gridconsole.control import attempts, avoidance, claims, facts, gangs, vitals
+from gridconsole.control import attempts, avoidance, claims, facts, gangs, scavenging, vitals
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveNode
 from gridconsole.control.state import PoolState
 from gridconsole.control.wire import Envelope
@@ -132,6 +132,7 @@ def _compare(state: PoolState, node: LiveNode, message: State, connection: str) 
         for claim in node.open_claims:
             held = message.claims.get(claim.id)
             attempts.abandon(state, claim, f"Node {node.name} restarted.", set(held.attempts) if held else None)
+    node.standing = message.standing
     if is_fresh or node.reported != message.facts:
         has_just_joined = node.incarnation.partition(":")[0] != message.incarnation.partition(":")[0]
         node.online, node.connection, node.incarnation = True, connection, message.incarnation
@@ -143,6 +144,8 @@ def _compare(state: PoolState, node: LiveNode, message: State, connection: str) 
     node.usage, node.scratch_used_mb, node.cached = message.usage, message.usage.scratch_used_mb, message.cached
     state.scheduler.node_caches(node, frozenset(message.cached))
     state.scheduler.node_measured(node, message.usage.load_average, message.usage.disk_free_mb)
+    state.scheduler.owner_measured(node, message.usage.keyboard_idle_s, message.usage.owner_load)
+    state.review_scavenging(node)
     vitals.take(state, node, message.health or Health())
     node.busy_at = state.now if node.open_claims else node.busy_at
     state.heard_from.add(node)
@@ -150,7 +153,9 @@ def _compare(state: PoolState, node: LiveNode, message: State, connection: str) 
     for claim_id in message.claims.keys() - {claim.id for claim in node.open_claims}:
         state.command(node, Close(claim_id, []))
     for claim in node.open_claims:
-        _repair(state, claim, message.claims.get(claim.id), state.now - (0 if is_fresh else _IN_FLIGHT_S))
+        held = message.claims.get(claim.id)
+        scavenging.note_suspension(claim, held.suspension if held else "", state.batch)
+        _repair(state, claim, held, state.now - (0 if is_fresh else _IN_FLIGHT_S))
 
 
 def _repair(state: PoolState, claim: LiveClaim, held: ClaimState | None, sent_by: float) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from gridconsole.classad import literal
 from gridconsole.control import reads, wire
 from gridconsole.control.batch import Batch
 from gridconsole.control.model import LiveClaim
@@ -23,7 +24,7 @@ def deliveries(batch: Batch, claims: Mapping[int, LiveClaim], epoch: int) -> Ite
                 command.work = works.pop(command.claim, None)
         for message in _messages(commands, claims):
             yield wire.node_group(node.id), wire.forward(Orders(epoch + node.epoch_offset, node.incarnation, message))
-    for node, errand in batch.errands.items():
+    for (node, _), errand in batch.errands.items():
         yield wire.node_group(node.id), wire.forward(errand)
     for node_id, credential_digest in batch.dismissed.items():
         yield wire.node_group(node_id), wire.dismiss_unless(credential_digest)
@@ -70,8 +71,17 @@ def _work(claim: LiveClaim, job: Any) -> Work:
         gpus=list(claim.booking.gpus),
         gang=_gang(claim),
         disk_mb=claim.job.request.disk_mb,
+        image=job.image,
+        attributes=_attributes(claim) if claim.node.rule_name else {},
         **(_staging(claim, job) if job.staging else {}),
     )
+
+
+def _attributes(claim: LiveClaim) -> dict[str, str]:
+    request = claim.job.request
+    ours = {"AcctGroup": request.project, "AllowedExecuteDuration": request.time_limit_s, "JobPrio": claim.job.priority}
+    ours["QDate"] = int(claim.job.submitted_at)
+    return dict(request.attributes) | {name: literal(value) for name, value in ours.items() if value is not None}
 
 
 def _staging(claim: LiveClaim, job: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ _SCHEDULING = """job.id, owner_id, state, completed, failed, submitted_at, start
     max_running, cpus, memory_mb, time_limit_s, retries, rerunnable, priority, gpus, gpus_optional, gpu_model,
     gpu_memory_mb, requirements, "rank", attributes, queue, nodes, same, resources, owner.username, owner.role,
     disk_mb, "exclusive", is_staged, checkpoints, cache_keys, start_after, after_any, cancel_if_stranded, is_stranded,
-    periodic_hold, periodic_release, periodic_remove, avoids,
+    periodic_hold, periodic_release, periodic_remove, avoids, os, image,
     owner.is_active, (SELECT name FROM accounts_project WHERE id = job.project_id) AS project_name"""
 
 
@@ -50,7 +50,7 @@ def ranges(job_ids: Collection[int]) -> Iterable[tuple[Any, ...]]:
 def jobs_to_run(ids: Collection[int]) -> Iterable[Any]:
     """Jobs with what they run, their owners' `username` and `unix_account`, and the site's `map_by_same_name`."""
     columns = """job.id, owner_id, command, script, env, cwd, cwd_fallback, umask, owner.username, owner.unix_account,
-        staging, job.name, part_of_id,
+        staging, job.name, part_of_id, image,
         (SELECT map_by_same_name FROM accounts_sitesettings) AS map_by_same_name"""
     for marks, group in _in_groups(ids):
         yield from Job.objects.raw(f"SELECT {columns} {_JOB_AND_OWNER} WHERE job.id IN ({marks})", group)

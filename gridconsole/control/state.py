@@ -8,7 +8,7 @@ from typing import Any
 
 from gridconsole.accounts.models import User
 from gridconsole.classad import parse
-from gridconsole.control import reads
+from gridconsole.control import reads, scavenging
 from gridconsole.control.batch import Batch
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveGang, LiveJob, LiveNode
 from gridconsole.control.parking import Parking, Span, Standing
@@ -72,6 +72,12 @@ class PoolState:
             self.benchmarks_on_join = pool.benchmark_on_join
             self.scheduler.limit_power(pool.power_budget_w)
 
+    def reread_policy(self) -> None:
+        self.scheduler.follow(policy_in_force(self.pool_id, self.now))
+        self.to_review.update(dict.fromkeys(self.claims.values()))
+        for node in self.nodes.values():
+            self.review_scavenging(node)
+
     def command(self, node: LiveNode, command: Command) -> None:
         self.batch.commands[node].append(command)
 
@@ -82,13 +88,18 @@ class PoolState:
 
     def node_changed(self, node: LiveNode) -> None:
         node.admins_only = node.admins_only_if_shared and bool(node.facts and node.facts.shared_account)
-        node.accepting = node.is_in_service
         node.attributes = overlaid(
             score_attributes(node.scores) | (node.facts.attributes if node.facts else {}), node.labels
         )
+        scavenging.review(node, self.scheduler.policy, self.batch, self.now)
+        node.accepting = node.is_in_service
         node.withheld_gpus = frozenset(each.gpu.uuid for each in node.gpu_statuses if each.is_withheld)
         self.scheduler.node_changed(node)
         self.to_review.update(dict.fromkeys(node.open_claims))
+
+    def review_scavenging(self, node: LiveNode) -> None:
+        if scavenging.review(node, self.scheduler.policy, self.batch, self.now):
+            self.node_changed(node)
 
     def take_node(self, row: Node) -> LiveNode:
         """Takes in what services may have changed about the node."""
@@ -168,6 +179,7 @@ class PoolState:
             claim.attempts[each.id] = LiveAttempt(
                 each.id, claim, each.task_index, history, claim.booking.since, started_at, each.account, each.note
             )
+            claim.attempts[each.id].suspension = each.suspension
             claim.job.running += started_at is not None
         for claims in gangs.values():
             LiveGang(claims).give_members_their_parts()
@@ -195,6 +207,8 @@ def _live_node(row: Node, now: float) -> LiveNode:
         cpu_power_w=row.cpu_power_w,
         scores=row.last_scores,
         benchmark_answered=row.benchmark_answered,
+        rule_name=row.scavenging_rule,
+        refusal=row.owner_refusal,
     )
 
 

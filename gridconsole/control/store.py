@@ -147,6 +147,7 @@ def _started(attempt: LiveAttempt) -> Row:
         "started_at": _moment(attempt.started_at),
         "account": attempt.account,
         "note": attempt.note,
+        "suspension": attempt.suspension,
         "id": attempt.id,
     }
 
@@ -162,6 +163,10 @@ def _ended(ending: Ending) -> Row:
         "exit_code": result.exit_code,
         "cpu_s": result.cpu_s,
         "peak_memory_mb": result.peak_memory_mb,
+        "gpu_percent": None if result.gpu_percent is None else min(result.gpu_percent, 100.0),
+        "peak_gpu_memory_mb": result.peak_gpu_memory_mb,
+        "suspended_s": result.suspended_s,
+        "suspension": "",
         "account": attempt.account,
         "reason": result.reason,
         "note": attempt.note,
@@ -211,7 +216,9 @@ def _progress(job: LiveJob) -> Row:
 
 
 def _presence(node: LiveNode) -> Row:
-    return {"online": node.online, "incarnation": node.incarnation, "kept_for_job_id": node.kept_for, "id": node.id}
+    scavenging = {"scavenging_rule": node.rule_name, "owner_refusal": node.refusal}
+    link = {"online": node.online, "incarnation": node.incarnation}
+    return {**link, **scavenging, "kept_for_job_id": node.kept_for, "id": node.id}
 
 
 def _readings(node: LiveNode) -> Row:

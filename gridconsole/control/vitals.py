@@ -38,7 +38,7 @@ def take(state: PoolState, node: LiveNode, health: Health) -> None:
     _take_power(state, node, health)
     if node.is_benchmarking and not node.open_claims:
         testable = [each.gpu.uuid for each in node.gpu_statuses if _may_be_tested(each)]
-        state.batch.errands[node] = Benchmark(node.benchmark_request, testable)
+        state.batch.errands[node, Benchmark] = Benchmark(node.benchmark_request, testable)
 
 
 def _may_be_tested(status: GpuStatus) -> bool:

@@ -1,5 +1,6 @@
 """The attributes that gridconsole sets, under HTCondor's names, and what others may add to them."""
 
+import functools
 from collections.abc import Iterable, Mapping
 
 from gridconsole import classad
@@ -25,6 +26,10 @@ NODE_ATTRIBUTES = {
     "TotalGPUs": "The whole node's GPUs",
     "Disk": "Free scratch space in KiB",
     "LoadAvg": "The node's load average over a minute",
+    "KeyboardIdle": "Seconds since anyone typed there, or moved its mouse",
+    "OwnerLoad": "Its cores that are busy with anything but the grid's work",
+    "HasApptainer": "Whether it can run images with Apptainer",
+    "HasPodman": "Whether it can run images with Podman",
     "ClockMin": "Minutes since midnight, by the node's clock",
     "ClockDay": "The day of the week there, from 0 for Sunday",
 }
@@ -55,8 +60,11 @@ PERIODIC_ATTRIBUTES = {
     "HoldReasonCode": "1 if a person held it, 3 if periodic_hold did",
     "ServerTime": "Now, in seconds since 1970",
 }
+# A node's own value of one of these takes the place of ours, since nodes were once free to define them.
+DEFAULTS_OF_NODES = ("KeyboardIdle", "OwnerLoad", "HasApptainer", "HasPodman")
 # In START a bare name is the node's first, so a node with an Owner of its own would hide every job's.
-KEPT_FROM_NODES = (*NODE_ATTRIBUTES, *JOB_ATTRIBUTES)
+KEPT_FROM_NODES = (*(name for name in NODE_ATTRIBUTES if name not in DEFAULTS_OF_NODES), *JOB_ATTRIBUTES)
+MEASURED_BY_AGENTS = frozenset({"keyboardidle", "ownerload", "loadavg", "clockmin", "clockday"})  # For scavenging.
 _LANGUAGE = ("CurrentTime", "MY", "TARGET")
 
 
@@ -76,6 +84,14 @@ def checked_attributes(given: Mapping[str, str], ours: Iterable[str]) -> dict[st
         except classad.ExpressionError as error:
             raise ValueError(f"{name}, {error}") from None
     return {name: text.strip() for name, text in given.items()}
+
+
+@functools.lru_cache(maxsize=64)
+def local_clock(utc_offset_s: int) -> dict[str, classad.Expression]:
+    seconds = f"(time() + {utc_offset_s})"
+    # The first of January 1970 was a Thursday.
+    texts = {"clockmin": f"{seconds} / 60 % 1440", "clockday": f"({seconds} / 86400 + 4) % 7"}
+    return {name: classad.parse(text) for name, text in texts.items()}
 
 
 def overlaid(under: Mapping[str, str], over: Mapping[str, str]) -> dict[str, str]:

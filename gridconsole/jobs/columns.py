@@ -5,6 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from gridconsole.formats import windows
 from gridconsole.jobs.models import Job, summarise
 from gridconsole.ui.refusals import Refusal
 
@@ -25,10 +26,22 @@ def as_columns(fields: dict[str, Any], edited: Job | None = None) -> dict[str, A
         "gpus_optional", edited and edited.gpus_optional
     ):
         raise Refusal({"gpus_optional": "is for a job on one node, since all of a task's nodes get the same"})
+    fields |= _system_columns(fields, edited)
     deadline = fields.get("deadline")
     if deadline and deadline <= timezone.now() and not (edited and edited.deadline == deadline):
         raise Refusal({"deadline": "has already passed"})
     return fields
+
+
+def _system_columns(fields: dict[str, Any], edited: Job | None) -> dict[str, Any]:
+    system, image, nodes = (fields.get(name, getattr(edited or Job(), name)) for name in ("os", "image", "nodes"))
+    if image and nodes > 1:
+        raise Refusal({"image": "is for a job on one node. For MPI, have mpirun start the container on each"})
+    if not (system or image) and windows.is_implied(fields.get("command", []), fields.get("script", "")):
+        system = "windows"
+    if system == "windows" and (image or nodes > 1):
+        raise Refusal({"os": f"Windows nodes do not run {'container images' if image else 'multi-node jobs'}"})
+    return {"os": system} if system else {}
 
 
 def as_details(columns: dict[str, Any]) -> dict[str, Any]:

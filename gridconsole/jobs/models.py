@@ -98,6 +98,8 @@ class Job(models.Model):
     moved_at = models.DateTimeField(null=True)
     disk_mb = models.IntegerField(null=True)
     exclusive = models.BooleanField(default=False)
+    os = models.CharField(max_length=10, blank=True)
+    image = models.TextField(blank=True)
     start_after = models.DateTimeField(null=True)
     after_any = models.BooleanField(default=False)
     cancel_if_stranded = models.BooleanField(default=False)
@@ -355,6 +357,10 @@ class Attempt(models.Model):
     exit_code = models.IntegerField(null=True)
     cpu_s = models.FloatField(null=True)
     peak_memory_mb = models.IntegerField(null=True)
+    gpu_percent = models.FloatField(null=True)
+    peak_gpu_memory_mb = models.IntegerField(null=True)
+    suspended_s = models.FloatField(db_default=0)  # In all, once it has ended.
+    suspension = models.TextField(blank=True, db_default="")  # Why it is suspended, while it is.
     account = models.TextField(blank=True, db_default="")
     reason = models.TextField(blank=True, db_default="")
     note = models.TextField(blank=True, db_default="")

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, ValidationInfo, field_validator
 
 from gridconsole.classad import is_attribute_name
+from gridconsole.formats import images, windows
 from gridconsole.formats.quantities import format_bytes
 from gridconsole.jobs import staging_requests as staged
 from gridconsole.jobs.models import Job
@@ -64,7 +65,7 @@ def _environment(variables: dict[str, str]) -> dict[str, str]:
 
 
 def _folder(path: str) -> str:
-    if path and not path.startswith("/"):
+    if path and not (path.startswith("/") or windows.is_absolute(path)):
         raise ValueError("must be an absolute path")
     return path
 
@@ -103,6 +104,11 @@ Attributes = Annotated[JobAttributes, BeforeValidator(_without_prefixes)]
 Resources = Annotated[
     dict[Line, Annotated[StrictInt, Field(ge=0)]], Field(max_length=MAX_RESOURCES), AfterValidator(_counts)
 ]
+System = Annotated[
+    Literal["", "linux", "windows", "any"],
+    BeforeValidator(lambda name: name.lower() if isinstance(name, str) else name),
+]
+Image = Annotated[Text, AfterValidator(lambda text: images.checked(text.strip()))]
 PoolName = Annotated[Line, Field(min_length=1)]
 GpuCount = Annotated[StrictInt, Field(ge=0, le=MAX_GPUS)]
 TaskCount = Annotated[StrictInt, Field(ge=1, le=MAX_TASKS)]
@@ -128,6 +134,8 @@ class JobEdit(Request):
     memory_mb: SizeMb | None = Field(None, description="By default, the same share of a node as `cpus` is.")
     disk_mb: SizeMb | None = Field(None, description="Scratch space, set aside for each task and enforced.")
     exclusive: StrictBool = Field(False, description="Take each node whole, with all its memory and GPUs.")
+    os: System = Field("", description="By default any but Windows, unless the command or `requirements` implies it.")
+    image: Image = Field("", description="A container image to run in, such as python:3.12 or /images/tool.sif.")
     gpus: GpuCount | None = Field(None, description="By default none, or 1 if another field describes a GPU.")
     gpu_model: Line = Field("", description="A part of the model's name, in any letter case.")
     gpu_memory_mb: SizeMb | None = Field(None, description="The least memory that each GPU must have.")

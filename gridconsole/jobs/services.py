@@ -35,10 +35,10 @@ from gridconsole.pools.services import pool_for
 from gridconsole.ui.refusals import Conflict, Refusal
 
 PAST_TENSE = {"cancel": "cancelled", "hold": "held", "release": "released", "retry": "retried"}
-WHAT_IT_RUNS = frozenset({"command", "script", "env", "cwd", "cwd_fallback"})
+WHAT_IT_RUNS = frozenset({"command", "script", "env", "cwd", "cwd_fallback", "image"})
 EXPRESSIONS = frozenset({"requirements", "rank", "attributes"})
 PLACEMENT = frozenset(
-    {"cpus", "memory_mb", "disk_mb", "exclusive", "project_id", "queue", "nodes", "same", "resources"}
+    {"cpus", "memory_mb", "disk_mb", "exclusive", "project_id", "queue", "nodes", "same", "resources", "os"}
 )
 FIXED_WHILE_RUNNING = WHAT_IT_RUNS | EXPRESSIONS | GPU_FIELDS | PLACEMENT
 

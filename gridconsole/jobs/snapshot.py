@@ -8,6 +8,7 @@ from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.formats.images import runtimes_for
 from gridconsole.jobs.models import Claim, Job
 from gridconsole.policy.current import policy_in_force
 from gridconsole.pools.models import Node, Pool
@@ -25,7 +26,7 @@ _RECENT_JOBS = 1000
 _MOST_COHORTS = 5000
 
 _AMOUNTS = ("cpus", "memory_mb", "disk_mb", "exclusive", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb")
-_ASKED = (*_AMOUNTS, "requirements", "rank", "is_staged")
+_ASKED = (*_AMOUNTS, "requirements", "rank", "is_staged", "os", "image")
 ALIKE = (*_ASKED, "attributes", "time_limit_s", "rerunnable", "owner_id", "project__name", "queue", "nodes", "same")
 _ADDED_UP = ("cpus", "memory_mb", "job__disk_mb")
 _HELD = ("node_id", "cpus", "memory_mb", "since", "gpu_uuids", "slot", "borrowed", "borrowed_gpus", "eviction")
@@ -58,6 +59,8 @@ def request_of(job: Any, owner: User, project: str | None) -> scheduling.Request
         bool(job.exclusive),
         bool(job.is_staged),
         tuple(job.avoids),
+        job.os,
+        runtimes_for(job.image) if job.image else (),
     )
 
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from gridconsole.formats import limits
 from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
+from gridconsole.formats.scavenging import TITLES
 from gridconsole.formats.text import counted
 from gridconsole.policy.document import Cap, Entry, Group, PolicyDocument, Queue, Reservation, Slots
+from gridconsole.policy.scavenging import ScavengingRule
 
 Settings = Mapping[str, str]
 
@@ -32,6 +34,7 @@ def between(old: PolicyDocument, new: PolicyDocument) -> list[Change]:
         *_of_entries("Queue", old.queues, new.queues, queue_settings, unsaid=queue_settings(Queue(name="usual"))),
         *_of_entries("Rule", old.reservations, new.reservations, rule_settings, unsaid={}),
         *_of_entries("Group", old.groups, new.groups, group_settings, unsaid={}),
+        *_of_entries("Scavenging rule", old.scavenging, new.scavenging, scavenging_settings, unsaid={}),
         Change("Job order", old.order, new.order),
         Change("Patience", exact_duration_s(old.patience_s), exact_duration_s(new.patience_s)),
         Change("Half-life of usage", exact_duration_s(old.half_life_s), exact_duration_s(new.half_life_s)),
@@ -95,6 +98,11 @@ def rule_settings(rule: Reservation) -> Settings:
         "jobs": rule.jobs,
         "lending": "on" if rule.lend else "off",
     }
+
+
+def scavenging_settings(rule: ScavengingRule) -> Settings:
+    expressions = dict(zip(TITLES, rule.expressions, strict=True))
+    return {"nodes": rule.nodes, "servers": ", ".join(rule.servers), **expressions}
 
 
 def group_settings(group: Group) -> Settings:

@@ -17,6 +17,7 @@ from pydantic import (
 from gridconsole.classad import Expression, parse
 from gridconsole.formats.limits import capped
 from gridconsole.formats.quantities import exact_duration_s
+from gridconsole.policy.scavenging import ScavengingRule
 from gridconsole.protocol import MAX_GPUS
 from gridconsole.scheduler import policy as scheduling
 from gridconsole.ui.inputs import DurationS, ExpressionText, Line, Name, NodeAttributes, Request, SizeMb
@@ -180,12 +181,12 @@ class Share(Request):
     share: Annotated[StrictInt, Field(ge=1, le=1_000_000)]
 
 
-Entry = TypeVar("Entry", bound=Group | Reservation | Queue | Cap | Resource | Share)
+Entry = TypeVar("Entry", bound=Group | Reservation | ScavengingRule | Queue | Cap | Resource | Share)
 
 
 def identity(entry: Entry) -> Hashable:
     """What tells it from the others in its list. Names that jobs give, or that are people's, do not mind case."""
-    if isinstance(entry, Group | Reservation):
+    if isinstance(entry, Group | Reservation | ScavengingRule):
         return entry.name
     return (entry.per, entry.name.lower()) if isinstance(entry, Cap) else entry.name.lower()
 
@@ -208,6 +209,7 @@ class PolicyDocument(Request):
     rank: Annotated[ExpressionText, _or("0")] = Field("0", description="Which jobs a slot prefers; higher is first.")
     groups: Annotated[list[Group], Field(max_length=MAX_ENTRIES), AfterValidator(_named_once)] = []
     reservations: Annotated[list[Reservation], Field(max_length=MAX_ENTRIES), AfterValidator(_named_once)] = []
+    scavenging: Annotated[list[ScavengingRule], Field(max_length=MAX_ENTRIES), AfterValidator(_named_once)] = []
     queues: Annotated[list[Queue], Field(max_length=MAX_ENTRIES), AfterValidator(_named_once)] = []
     caps: Annotated[list[Cap], Field(max_length=1000), AfterValidator(_named_once)] = []
     resources: Annotated[list[Resource], Field(max_length=MAX_ENTRIES), AfterValidator(_named_once)] = []
@@ -233,4 +235,5 @@ class PolicyDocument(Request):
             order=self.order,
             patience_s=self.patience_s,
             half_life_s=self.half_life_s,
+            scavenging=tuple(each.compiled() for each in self.scavenging),
         )

@@ -24,8 +24,8 @@ def as_file(document: PolicyDocument, pool_name: str, version: int) -> str:
     for table in (settings, *settings["groups"], *(slots for group in settings["groups"] for slots in group["slots"])):
         for name in [name for name, value in table.items() if value in ("", [], {})]:
             del table[name]
-    for table in (settings, *settings.get("queues", ())):
-        table |= {name: exact_duration_s(seconds) for name, seconds in table.items() if name.endswith("_s")}
+    for table in (settings, *settings.get("queues", ()), *settings.get("scavenging", ())):
+        table |= {name: exact_duration_s(seconds) for name, seconds in table.items() if name.endswith("_s") and seconds}
     if document.caps:  # A cap that did not say whom it is on would be a puzzle.
         settings["caps"] = [{"per": cap.per, **cap.model_dump(exclude_defaults=True)} for cap in document.caps]
     heading = f"# The scheduling policy of pool {pool_name}, version {version}.\n"

@@ -134,6 +134,7 @@ class NodeQuerySet(models.QuerySet["Node"]):
             state.DRAINING: Q(draining=True, allocated_cpus__gt=0),
             state.DRAINED: Q(draining=True),
             state.UNAVAILABLE: ~Q(unavailable=""),
+            state.RECLAIMED: ~Q(owner_refusal=""),
         }
         cases = (When(condition, then=Value(name.value)) for name, condition in conditions.items())
         return self.annotate(standing=Case(*cases, default=Value(state.ONLINE.value)))
@@ -145,7 +146,7 @@ class NodeQuerySet(models.QuerySet["Node"]):
         """Filters as `Node.accepting` reads."""
         held_back = Q(monitor_only=True) | Q(stopped=True) | Q(quarantined=True) | Q(draining=True) | _BENCHMARKING
         fit = self.filter(credential_digest__isnull=False, online=True, failing_check="", moving_to=None)
-        return fit.filter(unavailable="").exclude(held_back)
+        return fit.filter(unavailable="", owner_refusal="").exclude(held_back)
 
 
 class Node(models.Model):
@@ -154,6 +155,7 @@ class Node(models.Model):
         DRAINING = "draining"
         DRAINED = "drained"
         UNAVAILABLE = "unavailable"
+        RECLAIMED = "reclaimed"
         BENCHMARKING = "benchmarking"
         MOVING = "moving"
         UNHEALTHY = "unhealthy"
@@ -231,6 +233,14 @@ class Node(models.Model):
     failed_upgrade = models.BigIntegerField(default=0)
     upgrade_note = models.TextField(blank=True)
     can_stage = models.BooleanField(default=False)
+    can_scavenge = models.BooleanField(default=False)
+    only_if_scavenged = models.BooleanField(default=False)  # Its agent was started only to monitor.
+    scavenging_rule = models.TextField(blank=True)
+    owner_refusal = models.TextField(blank=True)  # Why nothing starts under that rule now. It follows "because".
+    keyboard_idle_s = models.IntegerField(null=True)
+    owner_load = models.FloatField(null=True)
+    containers = models.TextField(blank=True)  # The programs that it runs images with, separated by commas.
+    isolation = models.TextField(blank=True)
     scratch_used_mb = models.BigIntegerField(default=0)
     cached = models.TextField(blank=True)  # Each a `protocol.cache_key`, separated by commas.
     busy_at = models.DateTimeField(null=True)  # When it last held a claim, to within a heartbeat.
@@ -295,6 +305,7 @@ class Node(models.Model):
             self.State.BENCHMARKING: self.can_benchmark and self.benchmark_request > self.benchmark_answered,
             self.State.DRAINED: self.draining,
             self.State.UNAVAILABLE: bool(self.unavailable),
+            self.State.RECLAIMED: bool(self.owner_refusal),
         }
         return next((state for state, holds in conditions.items() if holds), self.State.ONLINE)
 
@@ -341,6 +352,9 @@ class Node(models.Model):
             can_stage=self.can_stage,
             scratch_used_mb=self.scratch_used_mb,
             only_for=self.only_for,
+            containers=tuple(filter(None, self.containers.split(","))),
+            keyboard_idle_s=self.keyboard_idle_s,
+            owner_load=self.owner_load,
         )
 
 
@@ -349,6 +363,7 @@ _PAUSES = {
     Node.State.STOPPED: scheduling.STOPPED,
     Node.State.STOPPING: scheduling.STOPPED,
     Node.State.BENCHMARKING: scheduling.BENCHMARKING,
+    Node.State.RECLAIMED: scheduling.RECLAIMED,
     Node.State.MONITORING: "only being monitored",
     Node.State.QUARANTINED: "quarantined",
     Node.State.UNHEALTHY: "failing a health check",

@@ -1,15 +1,14 @@
 """Jobs and slots as expressions see them. `formats/attributes.py` describes each name."""
 
-import functools
 from collections.abc import Iterable, Iterator, Sequence
 
 from gridconsole.classad import ANYTHING, ERROR, Ad, Expression, ExpressionError, Value, literal, parse
-from gridconsole.formats.attributes import NODE_ATTRIBUTES
+from gridconsole.formats.attributes import NODE_ATTRIBUTES, local_clock
 from gridconsole.protocol import Gpu
 from gridconsole.scheduler.model import Job, Node, Request
 
 OF_ONE_JOB = frozenset({"clusterid", "qdate", "jobprio", ANYTHING})
-MEASURED = frozenset({"loadavg", "disk"})
+MEASURED = frozenset({"loadavg", "disk", "keyboardidle", "ownerload"})
 _SHARE_OF_MEMORY = parse("TARGET.Memory * MY.RequestCpus / TARGET.Cpus")
 
 
@@ -48,13 +47,6 @@ def job_ad(job: Job, request: Request) -> Ad:
     return _without_gaps({**_custom(request.attributes), **disk, **ours})
 
 
-@functools.lru_cache(maxsize=64)
-def _local_clock(utc_offset_s: int) -> dict[str, Expression]:
-    seconds = f"(time() + {utc_offset_s})"
-    # The first of January 1970 was a Thursday.
-    return {"clockmin": parse(f"{seconds} / 60 % 1440"), "clockday": parse(f"({seconds} / 86400 + 4) % 7")}
-
-
 def slot_ad(
     node: Node, number: int, cpus: int, memory_mb: int, gpus: Sequence[Gpu], own: Iterable[tuple[str, str]] = ()
 ) -> Ad:
@@ -63,7 +55,7 @@ def slot_ad(
         "machine": node.name,
         "name": f"slot{number or 1}@{node.name}",
         "opsys": "macOS" if node.system == "Darwin" else node.system.upper(),
-        "arch": "X86_64" if node.architecture == "x86_64" else node.architecture,
+        "arch": "X86_64" if node.architecture in ("x86_64", "AMD64") else node.architecture,
         "slotid": number or 1,
         "partitionableslot": not number,
         "cpus": cpus,
@@ -77,11 +69,17 @@ def slot_ad(
         "totalgpus": len(node.gpus),
         "disk": node.disk_free_mb * 1024,
         "loadavg": round(float(node.load_average), 2),
-        **_local_clock(node.utc_offset_s),
+        **local_clock(node.utc_offset_s),
         "isownersjob": parse(f"TARGET.Owner =?= {literal(node.only_for)}") if node.only_for else None,
     }
+    defaults = {
+        "keyboardidle": node.keyboard_idle_s,
+        "ownerload": node.owner_load,
+        "hasapptainer": "apptainer" in node.containers or None,
+        "haspodman": "podman" in node.containers or None,
+    }
     # IsOwnersJob is there for what it reads, which keeps different users' jobs from sharing a shape.
-    return _without_gaps({**_custom((*node.attributes.items(), *own)), **ours})
+    return _without_gaps({**defaults, **_custom((*node.attributes.items(), *own)), **ours})
 
 
 def node_ad(node: Node) -> Ad:

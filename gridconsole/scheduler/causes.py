@@ -10,14 +10,14 @@ from gridconsole.formats.text import counted, one_line
 from gridconsole.scheduler import ads
 from gridconsole.scheduler.findings import ReasonKind
 from gridconsole.scheduler.limits import Holder, Stop
-from gridconsole.scheduler.model import BENCHMARKING, STOPPED, Node, Request, Slot
+from gridconsole.scheduler.model import BENCHMARKING, RECLAIMED, STOPPED, Node, Request, Slot
 from gridconsole.scheduler.policy import Booking, Rule
 from gridconsole.scheduler.room import Terms, free_of, idle_gpus, lacks_disk
 from gridconsole.scheduler.shapes import Shape
 from gridconsole.scheduler.terms import Bar, Obstacle, binding, bookings_of_idle_gpus
 
 _QUOTED_LENGTH = 120
-_PASSING = (STOPPED, BENCHMARKING)
+_PASSING = (STOPPED, BENCHMARKING, RECLAIMED)
 _NOUNS = {"cpus": "core", "gpus": "GPU"}
 
 
@@ -69,8 +69,24 @@ def causes_of(obstacle: Obstacle, request: Request, shape: Shape, slot: Slot, no
             yield Cause("booking", describe(booking, now), f"is clear of {what}", lasting=False)
         case _, Rule() as rule:
             yield Cause("reservation", describe(rule, now), f"has room for it beyond what rule “{rule.name}” reserves")
+        case Bar.OS | Bar.NO_RUNTIME | Bar.SCAVENGED as bar, _:
+            yield _of_machine(bar, request)
         case bar, _:
             yield _plain_cause(bar, request, slot)
+
+
+def _of_machine(bar: Bar, request: Request) -> Cause:
+    if bar is Bar.NO_RUNTIME:
+        programs = " or ".join(map(str.capitalize, request.runtimes))
+        return Cause("resource", f"Does not have {programs}, to run its image.", f"has {programs} to run its image")
+    if bar is Bar.SCAVENGED:
+        job = "is not rerunnable" if request.nodes == 1 else "needs several nodes"
+        text = f"It is scavenged, so its owner may take it back at any time, and the job {job}."
+        return Cause("reservation", text, f"is the grid's own, as it must be for a job that {job}")
+    if request.os:
+        return Cause("resource", f"Does not run {request.os.capitalize()}.", f"runs {request.os.capitalize()}")
+    text = "It runs Windows, and takes only jobs that ask for that, as --os windows does."
+    return Cause("resource", text, "takes a job that does not ask for Windows (--os windows does)")
 
 
 def _plain_cause(bar: Bar, request: Request, slot: Slot) -> Cause:
@@ -82,7 +98,8 @@ def _plain_cause(bar: Bar, request: Request, slot: Slot) -> Cause:
         case Bar.SAME:
             return Cause("resource", f"Does not define {request.same}.", f"defines {request.same}")
         case Bar.OLD_AGENT:
-            return Cause("node", "Its agent is too old for multi-node jobs.", "has an agent that runs multi-node jobs")
+            why = "It runs Windows, which has no" if slot.node.system == "Windows" else "Its agent is too old for"
+            return Cause("node", f"{why} multi-node jobs.", "has an agent that runs multi-node jobs")
         case Bar.NO_STAGING:
             text = "Its agent is too old for job files, packages, file transfer and checkpoints."
             return Cause("node", text, "has an agent new enough for its files")

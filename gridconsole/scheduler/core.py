@@ -60,6 +60,11 @@ class Scheduler:
         for node in self._books.fleet.nodes():
             power.count(node)
 
+    def owner_measured(self, node: Node, keyboard_idle_s: int | None, owner_load: float | None) -> None:
+        if (node.keyboard_idle_s, node.owner_load) != (keyboard_idle_s, owner_load):
+            node.keyboard_idle_s, node.owner_load = keyboard_idle_s, owner_load
+            self._books.fleet.node_changed(node)
+
     def node_measured(self, node: Node, load_average: float, disk_free_mb: int) -> None:
         self._books.fleet.node_measured(node, load_average, disk_free_mb)
 

@@ -28,7 +28,7 @@ class Fleet:
         self.cpus = 0  # Of the slots that take work.
         self._stale = dict.fromkeys(self._nodes.values())
         self._booking_changes_at = self._laid_out_at = -math.inf
-        selectors = [*(group.nodes for group in policy.groups), *(rule.nodes for rule in policy.rules)]
+        selectors = [each.nodes for kind in (policy.groups, policy.rules, policy.scavenging) for each in kind]
         self._selector_reads = ads.reads_of(selectors)
         self._selects_by_clock = any(each.reads_clock for each in selectors)
         for node in self._nodes.values():

@@ -31,7 +31,9 @@ def lay_out(node: Node, policy: Policy, now: float) -> list[Slot]:
     else:
         slots = [Slot(node, 0, node.cpus, node.memory_mb, node.gpus, whole, start, rank)]
     owner = next((group.owner for group in groups if group.owner), "")
+    is_scavenged = policy.scavenging_of(node.name, whole, now) is not None
     for slot in slots:
+        slot.is_scavenged = is_scavenged
         slot.owner, slot.has_evictable_caps = owner, any(cap.evictable_beyond for cap in policy.caps)
         if node.withheld_gpus:
             slot.withheld = tuple(gpu for gpu in slot.gpus if gpu.uuid in node.withheld_gpus)
@@ -45,6 +47,9 @@ def lay_out(node: Node, policy: Policy, now: float) -> list[Slot]:
             node.only_for,
             node.multi_node,
             node.can_stage,
+            node.system,
+            node.containers,
+            is_scavenged,
             owner,
             start.text,
             rank.text,

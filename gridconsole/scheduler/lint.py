@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 
 from gridconsole.classad import ANYTHING, EMPTY, Expression, is_true, nearest
 from gridconsole.formats.attributes import JOB_ATTRIBUTES, NODE_ATTRIBUTES
+from gridconsole.formats.scavenging import TASK_ATTRIBUTES, Expressions
 from gridconsole.formats.text import counted
 from gridconsole.scheduler import ads
 from gridconsole.scheduler.findings import Lint, Reach
 from gridconsole.scheduler.layout import groups_of, slot_plans
 from gridconsole.scheduler.model import Node, Slot
-from gridconsole.scheduler.policy import Group, Policy, Queue, Rule
+from gridconsole.scheduler.policy import ALWAYS, Group, Policy, Queue, Rule, Scavenging
 from gridconsole.scheduler.survey import HasTime, OutOfTime, Survey, listed, places_of
 
 _MOST_NAMES_PER_FIELD = 10
@@ -24,6 +25,7 @@ class _Field(NamedTuple):
     expression: Expression
     my: Side
     target: Side | None
+    also: frozenset[str] = frozenset()  # Names that only this field has.
 
 
 class Coverage(NamedTuple):
@@ -33,6 +35,7 @@ class Coverage(NamedTuple):
     groups: dict[Group, list[Node]]
     rules: dict[Rule, list[Slot]]
     queues: list[Reach]
+    scavenging: dict[Scavenging, list[Node]]
 
 
 def coverage(survey: Survey, job_names: Collection[str], has_time: HasTime) -> Coverage:
@@ -46,7 +49,11 @@ def coverage(survey: Survey, job_names: Collection[str], has_time: HasTime) -> C
     ]
     policy = survey.policy
     queues = reach_of_queues(policy.queues, survey, has_time)
-    found = Coverage(refusing, {each: [] for each in policy.groups}, {each: [] for each in policy.rules}, queues)
+    groups, rules = {each: list[Node]() for each in policy.groups}, {each: list[Slot]() for each in policy.rules}
+    found = Coverage(refusing, groups, rules, queues, {each: [] for each in policy.scavenging})
+    for node in survey.nodes if found.scavenging else ():
+        if rule := policy.scavenging_of(node.name, ads.node_ad(node), survey.now):
+            found.scavenging[rule].append(node)
     for node in survey.nodes if found.groups else ():
         for group in groups_of(ads.node_ad(node), survey.policy, survey.now):
             found.groups[group].append(node)
@@ -99,6 +106,7 @@ def lint(survey: Survey, job_names: Collection[str], found: Coverage | None) -> 
     )
     if found and survey.nodes:
         warnings += [*_about_start(survey, found), *_about_groups(survey, found), *_about_rules(found)]
+        warnings += _about_scavenging(survey, found)
     return warnings
 
 
@@ -120,6 +128,13 @@ def _fields(policy: Policy) -> Iterator[_Field]:
     for index, rule in enumerate(policy.rules):
         yield _Field(f"reservations.{index}.nodes", rule.nodes, "node", None)
         yield _Field(f"reservations.{index}.jobs", rule.jobs, "job", "node")
+    for index, each in enumerate(policy.scavenging):
+        yield _Field(f"scavenging.{index}.nodes", each.nodes, "node", None)
+        yield _Field(f"scavenging.{index}.start", each.start, "node", None)
+        for name, expression in zip(Expressions._fields[1:], each.expressions[1:], strict=True):
+            yield _Field(
+                f"scavenging.{index}.{name}", expression, "node", "job", frozenset(map(str.lower, TASK_ATTRIBUTES))
+            )
     for index, queue in enumerate(policy.queues):
         yield _Field(f"queues.{index}.nodes", queue.nodes, "node", None)
 
@@ -130,7 +145,7 @@ def _about_text(field: _Field, defined: dict[Side, set[str]], used: set[str]) ->
     misplaced = {}
     for name, scope, _ in field.expression.references:
         searched = [field.my] if scope == "my" else [field.target] if scope else [field.my, field.target]
-        if not any(side and name.lower() in folded[side] for side in searched):
+        if name.lower() not in field.also and not any(side and name.lower() in folded[side] for side in searched):
             misplaced[name.lower()] = name, scope
     for name, scope in list(misplaced.values())[:_MOST_NAMES_PER_FIELD]:
         if (owner := next((side for side in folded if name.lower() in folded[side]), None)) is None:
@@ -186,6 +201,15 @@ def _about_rules(found: Coverage) -> Iterator[Lint]:
         elif small := [slot for slot in slots if not slot.number and _is_too_small(slot, rule)]:
             names = listed(places_of(small).nodes)
             yield Lint(f"{path}.cpus_per_gpu", f"Rule “{rule.name}” would keep more than there is on {names}.")
+
+
+def _about_scavenging(survey: Survey, found: Coverage) -> Iterator[Lint]:
+    for index, (rule, nodes) in enumerate(found.scavenging.items()):
+        path = f"scavenging.{index}"
+        if not (nodes or rule.servers):  # Monitor-only nodes are not in the survey.
+            yield Lint(f"{path}.nodes", f"Scavenging rule “{rule.name}” selects no node that an earlier one does not.")
+        elif len(nodes) == len(survey.nodes) > 1 and rule.nodes == ALWAYS and not rule.servers:
+            yield Lint(f"{path}.nodes", f"Scavenging rule “{rule.name}” takes in every node, dedicated ones too.")
 
 
 def _is_too_small(slot: Slot, rule: Rule) -> bool:

@@ -35,6 +35,8 @@ class Request(NamedTuple):
     exclusive: bool = False
     is_staged: bool = False
     avoids: tuple[str, ...] = ()  # The nodes that have lately failed to start it.
+    os: str = ""  # linux, windows or any. Otherwise not Windows, unless its requirements or its queue ask about OpSys.
+    runtimes: tuple[str, ...] = ()  # Those that could run its image, if it names one.
 
     def holds(self, booking: Booking) -> bool:
         if booking.user:
@@ -106,6 +108,7 @@ class Slot:
     reservations: tuple[Reservation, ...] = ()
     owner: str = ""  # The project that has first claim on it.
     has_evictable_caps: bool = False
+    is_scavenged: bool = False
     withheld: tuple[Gpu, ...] = ()  # Those of its GPUs that are left out of `gpus`, though its ad counts them.
     traits: Hashable = None  # All that matching reads of it, apart from its ad.
     spare: Amount = field(default_factory=Amount)  # No less than what a job that takes no GPU could have of it now.
@@ -158,6 +161,7 @@ class Power(NamedTuple):
 # The pauses that end with no one's help.
 STOPPED = "stopped until work needs it"
 BENCHMARKING = "being benchmarked"
+RECLAIMED = "in its owner's hands for now"
 
 
 @dataclass(eq=False, slots=True)
@@ -185,6 +189,9 @@ class Node:
     can_stage: bool = True  # Whether its agent handles a job's files, checkpoints and dialect.
     scratch_used_mb: int = 0  # Of what its tasks have asked for.
     only_for: str = ""  # The one user whose jobs it takes, if its agent runs as that user.
+    containers: tuple[str, ...] = ()  # The programs that it runs images with.
+    keyboard_idle_s: int | None = None
+    owner_load: float | None = None
 
     slots: list[Slot] = field(default_factory=list)
     claims: dict["Claim", None] = field(default_factory=dict)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gridconsole.classad import Expression, parse
+from gridconsole.classad import Ad, Expression, is_true, parse
 
 ALWAYS = parse("true")
 INDIFFERENT = parse("0")
@@ -42,6 +42,24 @@ class Rule:
     cpus_per_gpu: int
     memory_mb_per_gpu: int = 0
     lend: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Scavenging:
+    """The scheduler only asks which nodes have one. Their agents evaluate the rest."""
+
+    name: str
+    nodes: Expression
+    servers: frozenset[str]  # In lower case.
+    start: Expression
+    suspend: Expression
+    resume: Expression
+    preempt: Expression
+    kill: Expression
+
+    @property
+    def expressions(self) -> tuple[Expression, ...]:
+        return self.start, self.suspend, self.resume, self.preempt, self.kill
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +120,11 @@ class Policy:
     order: Order = "fair"
     patience_s: float = PATIENCE_S
     half_life_s: float = HALF_LIFE_S
+    scavenging: tuple[Scavenging, ...] = ()
+
+    def scavenging_of(self, name: str, ad: Ad, now: float, *, is_monitor: bool = False) -> Scavenging | None:
+        named = (each for each in self.scavenging if name.lower() in each.servers or not (each.servers or is_monitor))
+        return next((each for each in named if is_true(each.nodes.evaluate(ad, now=now))), None)
 
     def queue(self, name: str) -> Queue | None:
         """None for one that has been removed."""

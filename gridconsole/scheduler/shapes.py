@@ -31,6 +31,8 @@ class Shape:
     exclusive: bool
     is_staged: bool
     avoids: frozenset[str]  # In lower case.
+    os: str  # Empty for any but Windows.
+    runtimes: tuple[str, ...]
     owning_project: str  # Its project in lower case, if that owns nodes.
     kind: Hashable  # Jobs of different kinds tend to wait for different nodes, so room is held for one of each.
     bookings: frozenset[int]  # Those that it may use.
@@ -88,11 +90,14 @@ class Shapes:
             *(request.from_admin, request.rerunnable),
             request.time_limit_s if self._has_maintenance or not request.rerunnable else None,
             *(queue, request.nodes, same, request.disk_mb or 0, request.exclusive, request.is_staged, avoids),
+            request.os or ("any" if "opsys" in ads.reachable(["requirements", *selector.reads], whole_ad) else ""),
+            request.runtimes,
             owning_project,
             (
                 request.queue.lower(),
                 bool(request.gpus and not is_optional),
                 request.requirements,
+                request.os,
                 owning_project,
                 bookings,
             ),

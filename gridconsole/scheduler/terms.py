@@ -30,6 +30,9 @@ class Bar(Enum):
     SAME = auto()
     OLD_AGENT = auto()
     NO_STAGING = auto()
+    OS = auto()
+    NO_RUNTIME = auto()
+    SCAVENGED = auto()
     DISK = auto()
     AVOIDED = auto()
     OWNED = auto()
@@ -122,6 +125,8 @@ def _mismatches(shape: Shape, slot: Slot, now: float) -> Iterator[Obstacle]:
         yield Obstacle(Bar.SAME)
     if _is_guest(shape, slot) and not shape.rerunnable:
         yield Obstacle(Bar.OWNED)
+    if slot.is_scavenged and (shape.nodes > 1 or not shape.rerunnable):
+        yield Obstacle(Bar.SCAVENGED)
 
 
 def _lacks(shape: Shape, node: Node) -> Iterator[Obstacle]:
@@ -131,6 +136,10 @@ def _lacks(shape: Shape, node: Node) -> Iterator[Obstacle]:
         yield Obstacle(Bar.OLD_AGENT)
     if shape.is_staged and not node.can_stage:
         yield Obstacle(Bar.NO_STAGING)
+    if shape.os != "any" and (node.system.lower() != shape.os if shape.os else node.system == "Windows"):
+        yield Obstacle(Bar.OS)
+    if shape.runtimes and not any(each in node.containers for each in shape.runtimes):
+        yield Obstacle(Bar.NO_RUNTIME)
     if shape.disk_mb > node.disk_free_mb:
         yield Obstacle(Bar.DISK)
     if shape.avoids and node.name.lower() in shape.avoids:
@@ -212,6 +221,7 @@ def _terms(shape: Shape, slot: Slot, standings: list[_Standing], now: float) -> 
         not (held or host),
         any(not each.qualifies for each in bookings),
         bool(slot.gpus) and not shape.gpus,
+        slot.is_scavenged,
     )
     devices = tuple([(is_whole or _is_wanted(shape, gpu), gpu.memory_mb) for gpu in slot.gpus])
     gpus = _terms_of_gpus(devices, tuple(standings))

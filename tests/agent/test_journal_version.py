@@ -3,7 +3,7 @@
 import msgspec
 
 from gridagent import journal
-from gridagent.journal import Begun, End, Ended, Output, Packet, Ready, Ring
+from gridagent.journal import Begun, End, Ended, Output, Packet, Pause, Ready, Ring
 from gridagent.upgrades.rehearsal import JOURNAL_VERSION
 from gridconsole.protocol import Assign, Outcome, Recall, SetTimeLimit, Task
 
@@ -36,4 +36,6 @@ def test_this_agent_and_runners_of_version_1_understand_each_other():
     for known, instruction in HEARD_BY_RUNNERS:
         sent = msgspec.msgpack.decode(journal.frame(instruction)[4:])
         assert {name: sent[name] for name in known} == known  # A runner ignores fields that it does not know.
-    assert len(journal.Instruction.__args__) == len(HEARD_BY_RUNNERS)  # It does not survive a kind that is new to it.
+    # It does not survive a kind that is new to it. `Pause` goes only to a runner whose set-up says that it knows it.
+    assert set(journal.Instruction.__args__) == {Pause, *(type(each) for _, each in HEARD_BY_RUNNERS)}
+    assert not journal.Setup(None, "node", [0], "", (0, 0), "").knows_pause

@@ -53,7 +53,7 @@ class Benchmarker:
         self._on_end()
 
     async def _answer(self, benchmark: Benchmark) -> None:
-        if self._facts.monitor_only:
+        if self._facts.monitor_only or self._facts.only_if_scavenged:
             self.scores = Scores(benchmark.request, time.time(), note="A monitor-only node runs no benchmarks.")
             return
         cores = min(self._facts.cpus, len(platform.usable_cores()))

@@ -72,14 +72,6 @@ def _measure(runners: Collection[int]) -> dict[int, tuple[float, int]]:
     for runner, tree in processes.descendants(runners).items():
         with contextlib.suppress(psutil.Error):
             ended = psutil.Process(runner).cpu_times()
-            cpu_s = ended.children_user + ended.children_system + sum(map(_cpu_s, tree))
+            cpu_s = ended.children_user + ended.children_system + processes.cpu_s(tree)
             used[runner] = cpu_s, sum(platform.memory_bytes(each, divide_shared=False) for each in tree) // _MIB
     return used
-
-
-def _cpu_s(process: psutil.Process) -> float:
-    try:
-        times = process.cpu_times()
-    except psutil.Error:
-        return 0.0
-    return times.user + times.system + times.children_user + times.children_system

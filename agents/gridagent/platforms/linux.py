@@ -4,8 +4,14 @@ import os
 
 import psutil
 
+from gridagent.platforms.linux_input import Input as Input
+
 FIRST_PERSONAL_UID = 1000
+MAXRSS_UNITS_PER_KB = 1
+ISOLATION = "process tree"
 _PR_SET_CHILD_SUBREAPER = 36
+_NICEST = 19
+_FIRST_TO_BE_KILLED = 1000
 _libc = ctypes.CDLL(None)
 
 
@@ -35,6 +41,20 @@ def confine(pid: int, cores: set[int]) -> None:
         for thread in map(int, os.listdir(f"/proc/{pid}/task")):
             if not os.sched_getaffinity(thread) <= cores:
                 os.sched_setaffinity(thread, cores)
+
+
+def give_way(pid: int) -> None:
+    """Lets everything else on the machine go first for cores, disks and memory. What it starts inherits this."""
+    with contextlib.suppress(OSError):
+        for thread in map(int, os.listdir(f"/proc/{pid}/task")):
+            os.setpriority(os.PRIO_PROCESS, thread, _NICEST)
+            os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+            with contextlib.suppress(psutil.Error):
+                psutil.Process(thread).ionice(psutil.IOPRIO_CLASS_IDLE)
+    # Desktop kernels share the cores among sessions first, and only then by niceness.
+    for name, value in (("autogroup", _NICEST), ("oom_score_adj", _FIRST_TO_BE_KILLED)):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/{name}", "w") as setting:
+            setting.write(str(value))
 
 
 def memory_bytes(process: psutil.Process, *, divide_shared: bool) -> int:

@@ -8,16 +8,16 @@ import contextlib
 import gc
 import os
 import pwd
-import signal
 import socket
 import sys
 import traceback
 
+from gridagent.runner.brood import Runners
 from gridagent.runner.entry import load_staging, run_claim
 
 
 def serve(requests: socket.socket, claims_folder: str) -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    runners = Runners()
     # Paid for once here rather than by every runner: loading the system's account lookup, and collecting garbage.
     with contextlib.suppress(KeyError):
         pwd.getpwuid(2**31 - 1)
@@ -31,7 +31,7 @@ def serve(requests: socket.socket, claims_folder: str) -> None:
             load_staging()
         with socket.socket(fileno=descriptors[0]) as listener:
             listener.set_inheritable(False)
-            if os.fork() == 0:
+            if runners.fork() == 0:
                 _become_runner(os.path.join(claims_folder, str(int.from_bytes(claim_id))), listener)
 
 
@@ -44,10 +44,11 @@ def _become_runner(folder: str, listener: socket.socket) -> None:
         for target, source in enumerate((nothing, nothing, log)):
             os.dup2(source, target)
         run_claim(folder, listener)
+        os._exit(0)
     except BaseException:
         traceback.print_exc()
     finally:
-        os._exit(0)
+        os._exit(1)
 
 
 serve(socket.socket(fileno=sys.stdin.fileno()), sys.argv[1])

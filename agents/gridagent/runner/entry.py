@@ -4,9 +4,10 @@ import os
 import socket
 from collections.abc import Callable
 
-from gridagent import journal
+from gridagent import cgroups, journal
 from gridagent.journal import Ready, Setup
 from gridagent.platforms import platform
+from gridagent.runner import containers
 from gridagent.runner.identity import CannotStart, Identity, identity_for
 from gridagent.runner.launch import Launcher
 from gridagent.runner.loop import Runner
@@ -26,6 +27,8 @@ def run_claim(folder: str, listener: socket.socket) -> None:
     os.chdir("/")
     os.umask(0o022 if setup.work.umask is None else setup.work.umask)
     platform.adopt_orphans()
+    if setup.is_scavenged:
+        platform.give_way(os.getpid())
     platform.confine(os.getpid(), set(setup.cores))
     try:
         runner = _take_on_account(setup, log, listener)
@@ -34,9 +37,20 @@ def run_claim(folder: str, listener: socket.socket) -> None:
     runner.run()
 
 
+def _join(cgroup: str) -> None:
+    try:
+        cgroups.join(cgroup)
+    except OSError as error:
+        raise CannotStart(f"Cannot enter the cgroup {cgroup}: {error.strerror}.") from None
+
+
 def _take_on_account(setup: Setup, log: int, listener: socket.socket) -> Runner:
     identity = identity_for(setup.work.account, setup.uid_range)
+    if setup.cgroup:
+        _join(setup.cgroup)
     try:
+        if setup.container:
+            containers.prepare_store(setup.container, identity)
         staged_runner = load_staging()(setup, identity, log, listener) if setup.work.staging else None
         os.mkdir(setup.scratch, 0o700)
         os.chown(setup.scratch, identity.uid, identity.gid)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from gridagent.journal import Setup
+from gridagent.runner import containers
 from gridagent.runner.identity import CannotStart, Identity
 from gridagent.runner.rsh import hosts
 from gridconsole.protocol import Task
@@ -61,7 +62,8 @@ class Launcher:
             self._environment["SHELL"] = _shell()  # Open MPI writes its commands for this, if the account has none.
         os.environ["PATH"] = self._environment["PATH"]  # posix_spawnp searches the caller's PATH, not the child's.
         self._argv = work.command or [*self._install_script(), *arguments]
-        self._environment_note = self._check_python_environment()
+        self._setup = setup
+        self._environment_note = "" if setup.container else self._check_python_environment()
 
     def _check_python_environment(self) -> str:
         """A search of PATH passes silently over what it cannot run, and would find the system's Python instead."""
@@ -89,7 +91,7 @@ class Launcher:
             file.write(self._work.script.encode())
         first_line = self._work.script.partition("\n")[0]
         interpreter = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
-        interpreter = interpreter or [_shell()]
+        interpreter = interpreter or ["/bin/sh" if self._work.image else _shell()]
         return self._dialect.command(interpreter, path) if self._dialect else [*interpreter, path]
 
     def _scratch_of(self, task: Task) -> str:
@@ -155,20 +157,17 @@ class Launcher:
         actions = [(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)]
         if stdin is not None:
             actions.append((os.POSIX_SPAWN_DUP2, stdin, 0))
+        argv, environment = self._argv, self._environment_of(task, folder)
+        if self._setup.container:
+            argv, environment = containers.wrap(self._setup, self._identity, argv, environment)
         try:
             return os.posix_spawnp(
-                self._argv[0],
-                self._argv,
-                self._environment_of(task, folder),
-                file_actions=actions,
-                setpgroup=0,
-                setsigdef=_RESET_SIGNALS,
+                argv[0], argv, environment, file_actions=actions, setpgroup=0, setsigdef=_RESET_SIGNALS
             )
         except OSError as error:
-            raise CannotStart(f"Cannot start {self._argv[0][:200]!r}: {self._cause(error, folder)}.") from None
+            raise CannotStart(f"Cannot start {argv[0][:200]!r}: {self._cause(error, argv[0], folder)}.") from None
 
-    def _cause(self, error: OSError, folder: str) -> str:
-        program = self._argv[0]
+    def _cause(self, error: OSError, program: str, folder: str) -> str:
         if error.errno == errno.ENOENT:
             if shutil.which(program):
                 return "the interpreter on its first line is missing, or that line ends in a Windows line break"

@@ -10,8 +10,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from gridagent import journal
-from gridagent.journal import Begun, End, Ended, Packet, Record, Ring, Setup
+from gridagent import cgroups, journal
+from gridagent.journal import Begun, End, Ended, Packet, Pause, Record, Ring, Setup
 from gridagent.runner.capture import Capture
 from gridagent.runner.execution import Execution
 from gridagent.runner.identity import CannotStart
@@ -21,6 +21,7 @@ from gridconsole.protocol import MAX_TEXT_LENGTH, STREAMS, Assign, Outcome, Reca
 
 _RING_INTERVAL_S = 0.03  # While it has work in hand, a runner wakes the agent no more often than this.
 _LONGEST_WAIT_S = 3600.0
+_MEMORY_LOOK_S = 0.25
 
 
 def poll(awaited: dict[int, int], timeout_s: float) -> dict[int, int]:
@@ -46,6 +47,8 @@ class Runner:
         self._agent: socket.socket | None = None
         self._unsent = bytearray()
         self._instructions = journal.Frames(journal.INSTRUCTIONS)
+        self._is_paused = False
+        self._oom_kills = 0
         self._has_news = False
         self._rung_at = 0.0
         self._exits, exit_writer = os.pipe()
@@ -57,7 +60,7 @@ class Runner:
         """Returns when there is neither work nor an agent to send more."""
         self._accept()
         while self._agent or self._current or self._queue:
-            if self._current is None and self._queue:
+            if self._current is None and self._queue and not self._is_paused:
                 self._begin(self._queue.popleft())
             self._ring()
             if self._switchboard:
@@ -83,16 +86,26 @@ class Runner:
             os.read(self._exits, 4096)
         if current is None:
             return
+        if self._setup.cgroup:
+            self._check_memory(current)
         if (self._exits in ready or self._setup.work.is_for_member) and (ended := current.poll()):
             self._finish(current.task, current.captures, ended)
         else:
             current.enforce(self._time_limit_s)
 
+    def _check_memory(self, current: Execution) -> None:
+        """The kernel kills only the largest process, and tells that one's parent no more than that it was killed."""
+        before, self._oom_kills = self._oom_kills, cgroups.oom_kills(self._setup.cgroup)
+        if self._oom_kills > before:
+            current.end(Outcome.FAILED, cgroups.oom_reason(self._setup.work.memory_mb))
+
     def _timeout(self) -> float:
         if self._current is None:
-            return 0.0 if self._queue or not self._agent else _LONGEST_WAIT_S
+            can_go_on = not self._is_paused if self._queue else not self._agent
+            return 0.0 if can_go_on else _LONGEST_WAIT_S
         now = time.monotonic()
-        deadlines = [now + _LONGEST_WAIT_S, self._current.deadline(self._time_limit_s)]
+        longest_s = _MEMORY_LOOK_S if self._setup.cgroup and not self._is_paused else _LONGEST_WAIT_S
+        deadlines = [now + longest_s, self._current.deadline(self._time_limit_s)]
         if self._switchboard:
             deadlines.append(self._switchboard.deadline)
         if self._has_news:
@@ -113,7 +126,7 @@ class Runner:
         folder, note = launcher.enter(task)
         on_exit = self._announce(task, launcher, folder, note)
         if self._setup.work.is_for_member:
-            self._current = Execution(task, None, [], on_exit)
+            self._current = Execution(task, None, [], on_exit, self._setup)
             return
         captures += [Capture(stream, self._stream_limit, self._record) for stream in STREAMS]
         try:
@@ -121,7 +134,7 @@ class Runner:
         finally:
             for each in captures:
                 os.close(each.writer)
-        self._current = Execution(task, pid, captures, on_exit)
+        self._current = Execution(task, pid, captures, on_exit, self._setup)
 
     def _announce(self, task: Task, launcher: Launcher, folder: str, note: str) -> Callable[[int, int], None] | None:
         """Returns what wants to hear of the exits of commands from other nodes."""
@@ -195,6 +208,10 @@ class Runner:
                 self._give_back(attempts)
             case SetTimeLimit(time_limit_s=limit):
                 self._time_limit_s = limit
+            case Pause(is_on=is_on):
+                self._is_paused = is_on
+                if self._current:
+                    self._current.pause(is_on)
             case Packet(peer=peer, data=data) if self._switchboard:
                 self._switchboard.receive(peer, data)
             case End(attempt=int(attempt)) if attempt not in self._seen:  # The agent could not get its files.

@@ -48,6 +48,12 @@ request_options = together(
     ),
     click.option("--disk", "disk_mb", metavar="SIZE", help="Scratch space for each task: 20G."),
     click.option("--exclusive/--shared", default=None, help="Take each node whole.  [default: shared]"),
+    click.option(
+        "--os",
+        type=click.Choice(["linux", "windows", "any"], case_sensitive=False),
+        help="[default: Windows for a .bat or .ps1, or from Windows; otherwise any but Windows]",
+    ),
+    click.option("--image", help="Run in this container image: python:3.12, /images/tool.sif."),
     click.option("-g", "--gpus", type=int, help="GPUs for each task.  [default: 0, or 1 with the next three]"),
     click.option("--gpu-model", metavar="TEXT", help="Any part of the model's name: a100."),
     click.option("--gpu-memory", "--gpu-memory-mb", "gpu_memory_mb", metavar="SIZE", help="The least on each GPU."),

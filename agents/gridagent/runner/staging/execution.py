@@ -5,9 +5,9 @@ import signal
 import time
 from collections.abc import Callable
 
-from gridagent.journal import GRACE_S
+from gridagent.journal import GRACE_S, Setup
 from gridagent.runner.capture import Capture
-from gridagent.runner.execution import Execution, signal_descendants, time_limit_reason
+from gridagent.runner.execution import Execution, time_limit_reason
 from gridconsole.protocol import Outcome, Staging, Task
 
 
@@ -18,9 +18,10 @@ class StagedExecution(Execution):
         pid: int | None,
         captures: list[Capture],
         on_exit: Callable[[int, int], None] | None,
+        setup: Setup,
         staging: Staging,
     ) -> None:
-        super().__init__(task, pid, captures, on_exit)
+        super().__init__(task, pid, captures, on_exit, setup)
         self._staging = staging
         self._warned_of_s: int | None = None
         self._has_any_exited = False
@@ -55,7 +56,7 @@ class StagedExecution(Execution):
 
     def restart(self, pid: int) -> None:
         self._pid, self._status, self._verdict, self._kill_at = pid, None, None, None
-        self.started_at = time.monotonic()
+        self.started_at, self._has_ended_by_itself = time.monotonic(), False
 
     def end(self, outcome: Outcome, reason: str, checkpoint_within_s: float = 0.0) -> None:
         checkpoint, now = self._staging.checkpoint, time.monotonic()
@@ -66,7 +67,7 @@ class StagedExecution(Execution):
             if self._pid is None:
                 self._status = 0  # What runs on a member is for the first node's command to signal, as mpirun does.
             else:
-                signal_descendants(signal.Signals[f"SIG{checkpoint.signal}"])
+                self._signal(signal.Signals[f"SIG{checkpoint.signal}"])
         elif self._verdict is None:
             self._is_ended_from_outside = True
             super().end(outcome, reason)
@@ -80,16 +81,18 @@ class StagedExecution(Execution):
         warning, warn_at = self._staging.time_warning, self._warn_at(time_limit_s)
         if warning and self._pid and warn_at and time.monotonic() >= warn_at:
             self._warned_of_s, number = time_limit_s, signal.Signals[f"SIG{warning.signal}"]
+            # In a container, `_pid` is the runtime's, and the command is the first process that is inside.
+            command = next((each.pid for each in self._own_processes() if self._is_in_container), self._pid)
             if warning.to == "command":
-                os.kill(self._pid, number)
+                os.kill(command, number)
             else:
-                signal_descendants(number, but=self._pid)
+                self._signal(number, but=command)
         elif not warn_at:
             super().enforce(time_limit_s)
 
     def _warn_at(self, limit_s: int | None) -> float | None:
         warning = self._staging.time_warning
-        if not (warning and limit_s and self._pid) or self._verdict or limit_s == self._warned_of_s:
+        if not (warning and limit_s and self._pid) or self._verdict or self._paused_at or limit_s == self._warned_of_s:
             return None
         # At the very start it would find no handler yet.
         return self._began + (limit_s - warning.before_s if limit_s > warning.before_s else limit_s / 2)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from gridagent import journal
-from gridagent.journal import End, Ended, Setup
+from gridagent.journal import End, Ended, Pause, Setup
 from gridagent.runner.capture import Capture
 from gridagent.runner.dialects import dialect_for
 from gridagent.runner.identity import CannotStart, Identity
@@ -59,6 +59,11 @@ class StagedRunner(Runner):
     def _serve_agent(self, for_s: float = 0.0) -> None:
         self._ring()
         self._send_unsent()
+        self._hear_agent(for_s)
+        while self._is_paused:  # Packing files would be in the owner's way too.
+            self._hear_agent(1.0)
+
+    def _hear_agent(self, for_s: float) -> None:
         if poll({(self._agent or self._listener).fileno(): select.POLLIN}, for_s):
             self._receive() if self._agent else self._accept()
         if self._preparing and self._preparing not in self._queue:
@@ -68,6 +73,8 @@ class StagedRunner(Runner):
         match instruction:
             case Assign(variants=variants):
                 self._variants |= {attempt: each for attempt, each in variants.items() if attempt not in self._seen}
+            case Pause(is_on=is_on) if self._execution:  # It may be between two runs of its command.
+                self._execution.pause(is_on)
             case End(attempt=attempt) if self._execution and attempt in (None, self._execution.task.attempt):
                 self._ending = self._ending or instruction
         super()._obey(instruction)
@@ -84,7 +91,7 @@ class StagedRunner(Runner):
             captures.append(Capture(name, self._stream_limit, self._record, file.write if file else None))
         on_exit = self._announce(task, stage.launcher, stage.folder, stage.take_notes())
         pid = stage.spawn(captures[0].writer, captures[-1].writer) if captures else None
-        self._current = self._execution = StagedExecution(task, pid, captures, on_exit, stage.staging)
+        self._current = self._execution = StagedExecution(task, pid, captures, on_exit, self._setup, stage.staging)
 
     def _set_stage(self, task: Task) -> Stage:
         """The task stays at the head of the queue meanwhile, where it can be given back like any other."""
@@ -143,6 +150,7 @@ class StagedRunner(Runner):
             stage.close_streams()
             if self._execution and not self._setup.work.is_for_member:
                 ended = _keep_files(stage, self._execution, ended)
+            stage.note(ended.note)
             ended = replace(ended, note=stage.take_notes())
         self._stage, self._execution, self._ending, self._short_runs = None, None, None, 0
         self._record(replace(ended, reason=storable(ended.reason)))

@@ -1,0 +1,96 @@
+"""Running a task's command in its job's image. The runtime runs as the job's account, and has no more rights."""
+
+import contextlib
+import os
+import pwd
+from collections.abc import Iterator
+
+import psutil
+
+from gridagent.journal import Container, Setup
+from gridagent.runner.identity import Identity
+from gridconsole.formats import images
+
+_INSIDE = "GRID_IMAGE"  # Only processes in the container have it.
+_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
+_PACKAGE_PREFIX = "GRID_PACKAGE_"
+# They describe this machine's software, or the submitter's, and the image has its own.
+_OF_THE_HOST = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "SHELL", _INSIDE)
+
+Environment = dict[str, str]
+Command = tuple[list[str], Environment]
+
+
+def prepare_store(container: Container, identity: Identity) -> None:
+    os.makedirs(store := _store_of(container, identity), 0o700, exist_ok=True)
+    os.chown(store, identity.uid, identity.gid)
+
+
+def _store_of(container: Container, identity: Identity) -> str:
+    return os.path.join(container.store, str(identity.uid))
+
+
+def is_inside(process: psutil.Process) -> bool:
+    try:
+        return _INSIDE in process.environ()
+    except (psutil.Error, OSError):
+        return False
+
+
+def wrap(setup: Setup, identity: Identity, argv: list[str], given: Environment) -> Command:
+    assert setup.container
+    container, image = setup.container, setup.work.image
+    inner = {name: value for name, value in given.items() if name not in _OF_THE_HOST}
+    packages = [value for name, value in given.items() if name.startswith(_PACKAGE_PREFIX) and setup.packages]
+    folders = [*_mounts([setup.scratch, given["PWD"], identity.home], ""), *_mounts(packages, ",readonly")]
+    first_on_path = ":".join(f"{each}:{each}/bin" for each in packages)
+    run_with = _apptainer if os.path.basename(container.program) == "apptainer" else _podman
+    options, settings = run_with(setup, container, _store_of(container, identity), inner, first_on_path)
+    path = f"{os.path.dirname(container.program)}:{_SYSTEM_PATH}"
+    reference = images.reference_for(os.path.basename(container.program), image)
+    return [*options, *folders, reference, *argv], {**inner, **settings, "PATH": path}
+
+
+def _mounts(folders: list[str | None] | list[str], option: str) -> Iterator[str]:
+    """Both programs read this option as a line of CSV."""
+    for folder in dict.fromkeys(folders):
+        if folder and folder != "/" and os.path.isdir(folder):
+            quoted = folder.replace('"', '""')
+            yield f'--mount=type=bind,"source={quoted}","destination={quoted}"{option}'
+
+
+def _apptainer(setup: Setup, container: Container, store: str, inner: Environment, first_on_path: str) -> Command:
+    # Without --no-eval it would expand the job's variables as a shell does.
+    command = [container.program, "--silent", "exec", "--no-eval", "--no-home", f"--pwd={inner['PWD']}"]
+    command += ["--nv"] if container.gpus else []
+    settings = {"APPTAINER_CACHEDIR": f"{store}/apptainer", f"APPTAINERENV_{_INSIDE}": setup.work.image}
+    settings |= {"APPTAINERENV_PREPEND_PATH": first_on_path} if first_on_path else {}
+    with contextlib.suppress(KeyError):
+        pwd.getpwuid(os.getuid())
+        return command, settings
+    # It refuses a uid that has no name. In a namespace of its own that uid is called root, and gains nothing by it.
+    return ["/usr/bin/env", "unshare", "--map-root-user", *command, f"--home={inner['HOME']}"], settings
+
+
+def _podman(setup: Setup, container: Container, store: str, inner: Environment, first_on_path: str) -> Command:
+    run = f"{store}/run-{setup.boot_id[:8]}"
+    with contextlib.suppress(OSError):
+        os.makedirs(run, 0o700, exist_ok=True)
+    command = [
+        *(container.program, "--log-level=fatal", "--events-backend=none", "--cgroup-manager=cgroupfs"),
+        # An account that has no subordinate ids could otherwise unpack few images.
+        *(f"--root={store}/podman", "--storage-driver=overlay", "--storage-opt=ignore_chown_errors=true"),
+        *("run", "--rm", "--interactive", "--quiet", "--log-driver=none", "--network=host", "--entrypoint="),
+        "--cgroups=disabled",  # So it stays in the claim's.
+        "--user=0",  # Which is the job's account, seen from outside.
+        "--security-opt=label=disable",
+        f"--shm-size={setup.work.memory_mb}m",
+        f"--workdir={inner['PWD']}",
+        f"--env={_INSIDE}={setup.work.image}",
+        *(
+            f"--env={name}" for name in inner if not name.endswith("*")
+        ),  # By name, since anyone can read a command line.
+        *([f"--env-merge=PATH={first_on_path}:${{PATH}}"] if first_on_path else []),
+        *(f"--device=nvidia.com/gpu={uuid}" for uuid in container.gpus),
+    ]
+    return command, {"XDG_RUNTIME_DIR": run}
