@@ -28,6 +28,7 @@ from gridconsole.pools import api as pools
 from gridconsole.pools import join_api as joining
 from gridconsole.pools import node_action_api as node_actions
 from gridconsole.reports import api as reports
+from gridconsole.reports import scavenging_api as scavenging
 from gridconsole.reports import usage_api as usage
 from gridconsole.results import api as results
 from gridconsole.results import storage_api as stored
@@ -78,6 +79,7 @@ for _app in (
     bookings,
     reports,
     usage,
+    scavenging,
     ledger,
     accounting,
     whatif,

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from datetime import datetime
 
 import msgspec
-from django.db.models import F, TextField
+from django.db.models import F, Q, TextField
 from django.db.models.functions import Cast
 
 from gridconsole.alerts import disks
@@ -37,6 +37,7 @@ def nodes_lost(now: datetime, unheard_pools: Collection[int | None]) -> Findings
         booking__user=None, booking__project=None, booking__starts_at__lte=now, booking__ends_at__gt=now
     )
     silent = _meant_to_be_up().filter(online=False).exclude(id__in=in_maintenance.values("node_id"))
+    silent = silent.filter(Q(scavenging_rule="") | Q(only_if_scavenged=True))  # Owners switch their desktops off.
     rows = silent.values_list("name", "pool_id", "last_seen_at", "outside_name", "drain_reason")
     troubles = [
         _about(name, pool_id, f"Node {name} is down, as its scheduler sees it. {sentence(reason)}")

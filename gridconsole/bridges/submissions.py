@@ -68,6 +68,8 @@ def _both_lack(job: Job, groups: Sequence[dict[str, Any]]) -> Iterator[Lack]:
     yield "packages", staged.packages, "Send the files as inputs, or use a shared folder"
     yield "takes", staged.takes, ""
     yield "checkpoint", staged.checkpoint, ""
+    yield "image", job.image, "Start the container in the job's script"
+    yield "os", job.os == "windows", ""
     yield "deadline", job.deadline, ""
     yield "gpus_optional", job.gpus_optional, ""
     yield "groups", any(each.get("cwd") or each.get("takes") for each in groups), "Give every task the same folder"

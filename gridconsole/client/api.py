@@ -25,6 +25,7 @@ from gridconsole.client.projects import ProjectCalls
 from gridconsole.client.records import Job, JobAction, JobFilter, Node, Page, Task, User
 from gridconsole.client.replays import ReplayCalls
 from gridconsole.client.results import ResultCalls
+from gridconsole.client.scavenging import ScavengingCalls
 from gridconsole.client.storage import StorageCalls
 from gridconsole.client.templates import TemplateCalls
 from gridconsole.client.transfers import TransferCalls
@@ -66,6 +67,7 @@ class Client(
     UpgradeCalls,
     ProjectCalls,
     PolicyCalls,
+    ScavengingCalls,
     BookingCalls,
     NodeActionCalls,
     HealthCalls,
@@ -157,6 +159,10 @@ class Client(
 
     def timeline(self, job_id: int) -> Page[records.Event]:
         return self._call(Page[records.Event], "GET", f"/jobs/{job_id}/timeline", limit=1000)
+
+    def usage(self, job_id: int) -> records.JobUsage:
+        """What its finished tasks used, and what to ask for next time."""
+        return self._call(records.JobUsage, "GET", f"/jobs/{job_id}/usage")
 
     def tasks(self, job_id: int, *, state: str | None = None, limit: int = 100, offset: int = 0) -> Page[Task]:
         return self._call(Page[Task], "GET", f"/jobs/{job_id}/tasks", state=state, limit=limit, offset=offset)

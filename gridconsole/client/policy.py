@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from gridconsole.client.records import Page
 from gridconsole.client.transport import Transport, segment
+from gridconsole.formats.scavenging import WEEKDAYS
 
 
 class FixedSlots(Struct):
@@ -34,6 +35,25 @@ class ReservationRule(Struct):
     nodes: str = ""
     jobs: str = ""
     lend: bool = False
+
+
+class ScavengingRule(Struct):
+    name: str
+    nodes: str = ""
+    servers: list[str] = []
+    idle_s: int = 900
+    continue_after_s: int = 300
+    owner_cpus: float = 0.5
+    owner_percent: int = 0
+    office_hours: str = ""
+    office_days: tuple[str, ...] = WEEKDAYS
+    evict_after_s: int = 600
+    kill_after_s: int = 300
+    start: str = ""
+    suspend: str = ""
+    resume: str = ""
+    preempt: str = ""
+    kill: str = ""
 
 
 class Queue(Struct):
@@ -86,6 +106,7 @@ class PolicyParts(TypedDict, total=False):
     rank: str
     groups: Sequence[NodeGroup | Mapping[str, Any]]
     reservations: Sequence[ReservationRule | Mapping[str, Any]]
+    scavenging: Sequence[ScavengingRule | Mapping[str, Any]]
     queues: Sequence[Queue | Mapping[str, Any]]
     caps: Sequence[Cap | Mapping[str, Any]]
     resources: Sequence[CountedResource | Mapping[str, Any]]
@@ -96,7 +117,11 @@ class PolicyParts(TypedDict, total=False):
     overflow_pool: str
 
 
-class PolicySettings(Struct):
+class _Scavenging(Struct, kw_only=True):
+    scavenging: list[ScavengingRule] = []
+
+
+class PolicySettings(_Scavenging):
     start: str
     rank: str
     groups: list[NodeGroup]
@@ -171,6 +196,7 @@ class PolicyPreview(Struct):
     effects: list[JobEffect]
     waiting_jobs: int
     is_complete: bool
+    scavenging: list[Matches] = []
 
 
 class KnownAttribute(Struct):

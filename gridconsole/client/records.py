@@ -24,6 +24,8 @@ class JobSettings(TypedDict, total=False):
     memory_mb: int | str | None
     disk_mb: int | str | None
     exclusive: bool
+    os: Literal["", "linux", "windows", "any"]
+    image: str
     gpus: int | None
     gpu_model: str
     gpu_memory_mb: int | str | None
@@ -111,12 +113,14 @@ class Page(Struct, Generic[T]):
         return iter(self.items)
 
 
-class _InBridgedPool(Struct, kw_only=True):
+class _KeywordFields(Struct, kw_only=True):
     account: str | None = None
     outside_id: str | None = None
+    os: str = ""
+    image: str | None = None
 
 
-class JobRow(_InBridgedPool):
+class JobRow(_KeywordFields):
     id: int
     url: str
     name: str
@@ -211,6 +215,10 @@ class Attempt(Struct):
     note: str
     cpu_s: float | None
     peak_memory_mb: int | None
+    gpu_percent: float | None = None
+    peak_gpu_memory_mb: int | None = None
+    suspension: str = ""
+    suspended_s: float = 0.0
 
 
 class Task(Struct):
@@ -241,6 +249,22 @@ class Suggestion(Struct):
     memory_mb: int | None
     job_ids: list[int]
     summary: str
+
+
+class UsedAmount(Struct):
+    name: str
+    title: str
+    used: float
+    asked: float | None
+    text: str
+
+
+class JobUsage(Struct):
+    task_count: int
+    measures: list[UsedAmount]
+    next_time: dict[str, int]
+    options: str
+    advice: list[str]
 
 
 class Estimate(Struct):
@@ -367,6 +391,9 @@ class Node(Struct):
     outside_name: str = ""
     outside_state: str = ""
     unavailable: str = ""
+    scavenging_rule: str = ""
+    owner_refusal: str = ""
+    isolation: str = ""
 
 
 class NodePage(Page[Node]):

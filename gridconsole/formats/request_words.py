@@ -66,6 +66,8 @@ def describe_request(job: Fields, show_time: Callable[[datetime], str] = _with_z
             "Nodes": _nodes(job),
             "Each gets": describe_share(job),
             "GPUs": _gpus(job),
+            "System": (job.get("os") or "").capitalize(),
+            "Image": job.get("image"),
             "Resources": format_resources(job.get("resources") or {}),
             "Waits for": waits,
             "Starts after": time_of("start_after"),

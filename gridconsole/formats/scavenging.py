@@ -1,8 +1,9 @@
 """The form of a scavenging rule, and the five expressions that it comes to."""
 
+import math
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.formats.text import counted
@@ -10,7 +11,7 @@ from gridconsole.formats.text import counted
 # Linux notes a terminal's use only every 8 s, so someone who is typing can seem idle for that long.
 LEAST_IDLE_S = 10
 DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-WEEKDAYS = DAYS[1:6]
+WEEKDAYS, WEEK = DAYS[1:6], (*DAYS[1:], DAYS[0])
 TASK_ATTRIBUTES = {
     "Activity": "Busy, Suspended or Vacating",
     "EnteredCurrentActivity": "Since when, in seconds since 1970",
@@ -65,6 +66,7 @@ class Preset(NamedTuple):
     idle_s: int | None
     continue_after_s: int
     owner_cpus: float | None
+    owner_percent: int
     office_hours: str
     office_days: tuple[str, ...]
     evict_after_s: int | None
@@ -73,7 +75,7 @@ class Preset(NamedTuple):
     def expressions(self) -> Expressions:
         office = self._office()
         idle_s, continue_s = self.idle_s, self.idle_s and min(self.idle_s, self.continue_after_s)
-        load = None if self.owner_cpus is None else f"{self.owner_cpus:g}"
+        load = self._load()
         away = [load and f"OwnerLoad <= {load}", office and f"!({office})"]
         back = [continue_s and f"KeyboardIdle < {continue_s}", load and f"OwnerLoad > {load}", office and f"({office})"]
         settled = f"{_TIMER} >= {_LEAST_SUSPENSION_S}"
@@ -84,6 +86,15 @@ class Preset(NamedTuple):
             f'Activity == "Suspended" && {_TIMER} >= {self.evict_after_s}' if self.evict_after_s else "false",
             f"{_TIMER} >= {self.kill_after_s}",
         )
+
+    def most_load(self, cpus: int) -> float:
+        return max(self.owner_cpus or 0, cpus * self.owner_percent / 100) or math.inf
+
+    def _load(self) -> str:
+        cores, share = f"{self.owner_cpus or 0:g}", f"TotalCpus * {self.owner_percent / 100!r}"
+        if self.owner_cpus and self.owner_percent:
+            return f"max({{{cores}, {share}}})"
+        return share if self.owner_percent else cores * bool(self.owner_cpus)
 
     def _office(self) -> str:
         if not (self.office_hours and self.office_days):
@@ -96,13 +107,26 @@ class Preset(NamedTuple):
 
     def start_in_words(self) -> str:
         """It completes "Jobs start"."""
-        load = "" if self.owner_cpus is None else "1 core" if self.owner_cpus == 1 else f"{self.owner_cpus:g} cores"
+        cores = "" if self.owner_cpus is None else "1 core" if self.owner_cpus == 1 else f"{self.owner_cpus:g} cores"
+        share = f"{self.owner_percent}% of its cores" if self.owner_percent else ""
+        load = f"{share}, or {cores} if that is more" if cores and share else cores or share
         parts = [
-            self.idle_s and f"after {_idle(self.idle_s)}",
+            f"after {_idle(self.idle_s)}" if self.idle_s else "",
             self._office() and f"outside office hours ({self.office_hours}, {days_in_words(self.office_days)})",
             load and f"while the owner's own work takes at most {load}",
         ]
-        return ", ".join(filter(None, map(str, filter(None, parts)))) or "at any time"
+        return ", ".join(filter(None, parts)) or "at any time"
+
+
+def preset_of(rule: Any) -> Preset:
+    """Of a rule as the console or its client holds it, where 0 stands for none."""
+    owner = rule.idle_s or None, rule.continue_after_s, rule.owner_cpus or None, rule.owner_percent
+    return Preset(*owner, rule.office_hours, tuple(rule.office_days), rule.evict_after_s or None, rule.kill_after_s)
+
+
+def expressions_of(rule: Any) -> Expressions:
+    usual = preset_of(rule).expressions()._asdict()
+    return Expressions(*(getattr(rule, name) or text for name, text in usual.items()))
 
 
 def _idle(seconds: int) -> str:

@@ -17,6 +17,7 @@ from gridconsole.jobs.requests import BulkAction, JobEdit, JobFilter, JobRequest
 from gridconsole.jobs.suggestions import JobSketch, suggest
 from gridconsole.jobs.task_list import Task, TaskList, find_task, gpus_of
 from gridconsole.jobs.timeline import timeline
+from gridconsole.jobs.usage import Usage, usage_of
 from gridconsole.jobs.waiting import explain_each_to, explain_to
 from gridconsole.protocol import StreamName
 from gridconsole.scheduler.findings import Explanation, ReasonKind
@@ -56,6 +57,7 @@ class JobRowOut(Schema):
     memory_mb: int | None
     disk_mb: int | None
     exclusive: bool
+    os: str
     gpus: int
     gpu_model: str
     gpu_memory_mb: int | None
@@ -69,6 +71,7 @@ class JobRowOut(Schema):
     started_at: datetime | None
     finished_at: datetime | None
     summary: str | None = Field(None, description="The start of its command, if you may inspect it.")
+    image: str | None = Field(None, description="Its container image, likewise.")
     why: str | None = Field(None, description="Why it waits, if it does. Only in a list; for one job, see `/why`.")
 
 
@@ -123,6 +126,10 @@ class AttemptOut(Schema):
     note: str
     cpu_s: float | None
     peak_memory_mb: int | None
+    gpu_percent: float | None = Field(description="How busy its GPUs were, on average.")
+    peak_gpu_memory_mb: int | None
+    suspension: str = Field(description="Why it is suspended, while it is. Its state is still `running`.")
+    suspended_s: float = Field(description="In all, once it has ended.")
 
     @staticmethod
     def resolve_slot(attempt: Attempt) -> int | None:
@@ -180,6 +187,22 @@ class EstimateOut(Schema):
     predicted_run_s: float | None = Field(description="Of one task.")
     is_rough: bool = Field(description="Whether some job in the pool had to be given a guessed run time.")
     deadline_warning: str
+
+
+class UsedAmountOut(Schema):
+    name: str
+    title: str
+    used: float = Field(description="The most that any of the tasks did.")
+    asked: float | None
+    text: str
+
+
+class JobUsageOut(Schema):
+    task_count: int = Field(description="It goes by these: the last that completed, or that met a limit.")
+    measures: list[UsedAmountOut]
+    next_time: dict[str, int] = Field(description="The fields of the request that are worth changing.")
+    options: str = Field(description="The same, as options of `grid submit`.")
+    advice: list[str]
 
 
 class BulkOut(Schema):
@@ -300,6 +323,11 @@ def why(request: HttpRequest, job_id: int) -> Explanation:
 @router.get("/jobs/{int:job_id}/estimate", response=EstimateOut)
 def estimate(request: HttpRequest, job_id: int) -> Outlook:
     return outlooks([find_job(signed_in(request), job_id)])[job_id]
+
+
+@router.get("/jobs/{int:job_id}/usage", response=JobUsageOut)
+def job_usage(request: HttpRequest, job_id: int) -> Usage:
+    return usage_of(_inspected(request, job_id))
 
 
 @router.get("/jobs/{int:job_id}/timeline", response=Page[EventOut])

@@ -25,7 +25,7 @@ from gridconsole.ui.refusals import Refusal
 
 _FOLDED = ("max_running", "retries", "priority", "cwd", "cwd_fallback", "env", "rerunnable")
 _FOLDED_SPREAD = ("nodes", "same", "resources", "deadline", "pools", "disk_mb", "exclusive")
-_FOLDED_MATCHING = ("gpu_model", "gpu_memory_mb", "gpus_optional", "requirements", "rank", "attributes")
+_FOLDED_MATCHING = ("gpu_model", "gpu_memory_mb", "gpus_optional", "requirements", "rank", "attributes", "os", "image")
 _FOLDED_WAITING = ("indices", "after", "after_any", "start_after", "hold", "notify")
 _PERIODIC = ("periodic_hold", "periodic_release", "periodic_remove")
 _FOLDED_STAGING = StagingFields.base_fields.keys() - {*_FOLDED_WAITING, *_PERIODIC, "drop_unshown"}
@@ -66,6 +66,15 @@ class JobForm(StagingFields):
     memory_mb = text("Memory", "Such as 512M or 4G.", placeholder="the cores' share")
     disk_mb = text("Scratch disk", "For each task, such as 20G.", placeholder="none set aside")
     exclusive = tick("Take each node whole")
+    os = forms.CharField(
+        label="Operating system",
+        required=False,
+        help_text="On Windows a script is a batch file, unless its first line is #!powershell.",
+        widget=forms.Select(
+            choices=[("", "Any but Windows"), ("linux", "Linux"), ("windows", "Windows"), ("any", "Any")]
+        ),
+    )
+    image = text("Container image", "Such as python:3.12, or /images/tool.sif.", placeholder="none")
     gpus = number("GPUs", "For each task.", placeholder="none")
     gpu_model = text("GPU model", "Any part of its name, such as a100.", placeholder="any")
     gpu_memory_mb = text("Least VRAM", "The memory of each GPU, such as 24G.", placeholder="any")

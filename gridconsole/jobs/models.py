@@ -197,6 +197,11 @@ class Job(models.Model):
         group = self.groups.filter(first__lte=index).order_by("-first").first() if self.staged.has_groups else None
         return group.variant if group else {}
 
+    def suspensions(self) -> list[tuple[str, int]]:
+        """Why tasks are suspended now, with how many."""
+        paused = self.attempts.filter(state=Attempt.State.RUNNING).exclude(suspension="").values_list("suspension")
+        return list(paused.annotate(tasks=models.Count("id")).order_by("-tasks")[:5]) if self.running else []
+
     @property
     def as_typed(self) -> str:
         return self.script or shlex.join(self.command)
@@ -383,6 +388,10 @@ class Attempt(models.Model):
                 fields=["job", "task_index"], condition=Q(current=True), name="one_result_per_task"
             ),
         ]
+
+    @property
+    def shown_state(self) -> str:
+        return "suspended" if self.suspension else self.state
 
     @property
     def nodes(self) -> list[str]:

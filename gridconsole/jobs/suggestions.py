@@ -23,6 +23,7 @@ JOBS_USED = 20
 TASKS_USED = 1000  # Of each job.
 LEAST_TASKS = 3
 MARGIN = 1.25
+_MEASURED = ("peak_memory_mb", "reason", "memory_mb", "cpu_s", "gpu_percent", "peak_gpu_memory_mb")
 _MINUTES = (1, 2, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 240, 360, 480, 720, 1080)
 _MEGABYTES = (64, 128, 256, 512, 768, 1024, 1536)
 
@@ -52,11 +53,24 @@ class _Earlier(NamedTuple):
     time_limit_s: int | None
 
 
-class _Used(NamedTuple):
-    job: _Earlier
-    run_s: float
+class Used(NamedTuple):
+    job: _Earlier | Job
+    run_s: float  # Without the time that it was suspended.
     peak_mb: int | None
     reason: str
+    given_mb: int
+    cpu_s: float | None
+    gpu_percent: float | None
+    peak_gpu_mb: int | None
+
+
+class Needs(NamedTuple):
+    time_limit_s: int | None
+    memory_mb: int | None
+    longest_s: float  # These two are of the tasks that completed.
+    peak_mb: int
+    cut_s: int  # These two are limits that ended a task, and that none has completed beyond.
+    cut_mb: int
 
 
 def suggest(owner: User, sketch: JobSketch) -> Suggestion:
@@ -66,7 +80,7 @@ def suggest(owner: User, sketch: JobSketch) -> Suggestion:
     rows = alike.filter(Q(completed__gt=0) | Q(failed__gt=0)).values_list(*_Earlier._fields)
     earlier = [_Earlier(*row) for row in rows]
     for likeness, is_like in _likenesses(sketch):
-        used = [each for job in islice(filter(is_like, earlier), JOBS_USED) for each in _tasks_of(job)]
+        used = [each for job in islice(filter(is_like, earlier), JOBS_USED) for each in tasks_of(job)]
         if len(used) >= LEAST_TASKS:
             return _covering(used, likeness)
     return Suggestion()
@@ -103,39 +117,46 @@ def _numberless(text: str) -> str:
     return re.sub(r"\d+(\.\d+)?", "0", text)
 
 
-def _tasks_of(job: _Earlier) -> Iterator[_Used]:
+def tasks_of(job: _Earlier | Job) -> Iterator[Used]:
     """Those that completed or met a limit. One that failed otherwise says nothing of what the work needs."""
     ended = Attempt.objects.filter(job_id=job.id, current=True, started_at__isnull=False, ended_at__isnull=False)
     at_limit = Q(reason__startswith=OUT_OF_TIME) | Q(reason__startswith=OUT_OF_MEMORY)
     for rows in (ended.filter(state=Attempt.State.COMPLETED), ended.filter(at_limit, state=Attempt.State.FAILED)):
-        columns = rows.order_by("-task_index").values_list("started_at", "ended_at", "peak_memory_mb", "reason")
-        for started, finished, peak_mb, reason in columns[:TASKS_USED]:
-            if started and finished:
-                yield _Used(job, (finished - started).total_seconds(), peak_mb, reason)
+        columns = rows.order_by("-task_index").values_list("started_at", "ended_at", "suspended_s", *_MEASURED)
+        for started, finished, suspended_s, *measured in columns[:TASKS_USED]:
+            yield Used(job, max(0.0, (finished - started).total_seconds() - suspended_s), *measured)
 
 
-def _covering(used: list[_Used], likeness: str) -> Suggestion:
-    job_ids = tuple(dict.fromkeys(each.job.id for each in used))
-    whole = [each for each in used if not each.reason.startswith((OUT_OF_TIME, OUT_OF_MEMORY))]
+def _completed(used: list[Used]) -> list[Used]:
+    return [each for each in used if not each.reason.startswith((OUT_OF_TIME, OUT_OF_MEMORY))]
+
+
+def needs_of(used: list[Used]) -> Needs:
+    whole = _completed(used)
     longest_s = max((each.run_s for each in whole), default=0)
     peak_mb = max((each.peak_mb or 0 for each in whole), default=0)
-    sentences = [f"It goes by {counted(len(used), 'task')} in {counted(len(job_ids), 'job')} of yours with {likeness}."]
-    if whole:
-        memory = f" and used at most {format_size_mb(peak_mb)}" if peak_mb else ""
-        sentences.append(f"Those that completed ran for at most {format_duration_s(longest_s)}{memory}.")
-    need_s, need_mb = MARGIN * longest_s, MARGIN * peak_mb
     # A task that was ended at a limit needs an unknown amount more, unless one has since completed past that limit.
     timed_out = (each.job.time_limit_s or round(each.run_s) for each in used if each.reason.startswith(OUT_OF_TIME))
-    if (cut_s := max(timed_out, default=0)) > longest_s:
-        need_s = 2 * cut_s
-        sentences.append(f"One ran out of time at {exact_duration_s(cut_s)}, so this is at least double.")
     overran = (each.peak_mb or 0 for each in used if each.reason.startswith(OUT_OF_MEMORY))
-    if (cut_mb := max(overran, default=0)) > peak_mb:
-        need_mb = 2 * cut_mb
-        sentences.append(f"One ran out of memory at {exact_size_mb(cut_mb)}, so this is at least double.")
+    cut_s = max((each for each in timed_out if each > longest_s), default=0)
+    cut_mb = max((each for each in overran if each > peak_mb), default=0)
+    need_s, need_mb = 2 * cut_s or MARGIN * longest_s, 2 * cut_mb or MARGIN * peak_mb
     time_limit_s = 60 * _rounded_up(need_s / 60, _MINUTES, 720) if whole or cut_s else None
-    memory_mb = _rounded_up(need_mb, _MEGABYTES, 1024) if peak_mb or cut_mb else None
-    return Suggestion(time_limit_s, memory_mb, job_ids, " ".join(sentences))
+    memory_mb = _rounded_up(need_mb, _MEGABYTES, 1024) if need_mb else None
+    return Needs(time_limit_s, memory_mb, longest_s, peak_mb, cut_s, cut_mb)
+
+
+def _covering(used: list[Used], likeness: str) -> Suggestion:
+    job_ids, needs = tuple(dict.fromkeys(each.job.id for each in used)), needs_of(used)
+    sentences = [f"It goes by {counted(len(used), 'task')} in {counted(len(job_ids), 'job')} of yours with {likeness}."]
+    if _completed(used):
+        memory = f" and used at most {format_size_mb(needs.peak_mb)}" if needs.peak_mb else ""
+        sentences.append(f"Those that completed ran for at most {format_duration_s(needs.longest_s)}{memory}.")
+    if needs.cut_s:
+        sentences.append(f"One ran out of time at {exact_duration_s(needs.cut_s)}, so this is at least double.")
+    if needs.cut_mb:
+        sentences.append(f"One ran out of memory at {exact_size_mb(needs.cut_mb)}, so this is at least double.")
+    return Suggestion(needs.time_limit_s, needs.memory_mb, job_ids, " ".join(sentences))
 
 
 def _rounded_up(amount: float, steps: tuple[int, ...], then_by: int) -> int:

@@ -29,6 +29,7 @@ from gridconsole.jobs.queries import find_job
 from gridconsole.jobs.requests import JobAction, JobEdit, JobRequest, TaskChoice
 from gridconsole.jobs.task_list import TaskList, find_task, gpus_of
 from gridconsole.jobs.timeline import timeline
+from gridconsole.jobs.usage import usage_of
 from gridconsole.jobs.waiting import explain_to, is_waiting
 from gridconsole.jobs.why_panel import why_panel
 from gridconsole.policy.booking_zone import viewer_zone
@@ -73,6 +74,7 @@ def job(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
         "outlook": outlooks([found])[found.id],
         "may_manage": allowed(user, Action.MANAGE_JOB, found.owner_id),
         "fresh": found.pool.outside and not found.finished_at and found.pool.outside.freshness(found),
+        "suspensions": found.suspensions(),
         **neighbours(found),
     }
     if allowed(user, Action.INSPECT_JOB, found.owner_id):
@@ -99,6 +101,7 @@ def _inspection(request: HttpRequest, job: Job) -> dict[str, Any]:
         "tasks": tasks.get_page(request.GET.get("page")) if job.task_count > 1 else None,
         "task_state": state,
         "timeline": timeline(job),
+        "usage": usage_of(job),
         "variables": format_variables(job.env),
         "attributes": format_attribute_lines(job.attributes),
         "gpu_uuids": gpus_of(attempt) if attempt else [],
@@ -144,6 +147,8 @@ def submit(request: HttpRequest, user: User) -> HttpResponse:
     form.files = request.FILES
     if like and like.former_pools:  # It starts again in its first pool, and its queue is another pool's.
         form.initial["queue"] = ""
+    if like and "fitted" in request.GET:
+        form.initial.update(usage_of(like).as_typed)
 
     def send(values: Values) -> HttpResponse:
         fields = form.request_fields()

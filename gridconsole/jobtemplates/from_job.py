@@ -12,7 +12,7 @@ from gridconsole.packages.models import Package
 _COLUMNS = (
     *("name", "command", "script", "cpus", "gpu_model", "gpus_optional", "exclusive", "nodes", "same", "resources"),
     *("max_running", "retries", "rerunnable", "priority", "requirements", "rank", "attributes", "cwd", "cwd_fallback"),
-    *("umask", "pools", "notify", "periodic_hold", "periodic_release", "periodic_remove"),
+    *("umask", "pools", "notify", "periodic_hold", "periodic_release", "periodic_remove", "os", "image"),
 )
 _SIZES = ("memory_mb", "disk_mb", "gpu_memory_mb")
 # Readers of job files set these, and they say nothing of the submitter's secrets.

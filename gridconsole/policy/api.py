@@ -45,6 +45,25 @@ class ReservationRuleOut(Schema):
     lend: bool
 
 
+class ScavengingRuleOut(Schema):
+    name: str
+    nodes: str
+    servers: list[str]
+    idle_s: int
+    continue_after_s: int
+    owner_cpus: float
+    owner_percent: int
+    office_hours: str
+    office_days: list[str]
+    evict_after_s: int
+    kill_after_s: int
+    start: str = Field(description="These five are empty unless they were written out.")
+    suspend: str
+    resume: str
+    preempt: str
+    kill: str
+
+
 class QueueOut(Schema):
     name: str
     nodes: str
@@ -95,6 +114,7 @@ class PolicySettingsOut(Schema):
     rank: str
     groups: list[NodeGroupOut]
     reservations: list[ReservationRuleOut]
+    scavenging: list[ScavengingRuleOut]
     queues: list[QueueOut]
     caps: list[CapOut]
     resources: list[CountedResourceOut]
@@ -161,6 +181,7 @@ class PolicyPreviewOut(Schema):
     refusing: MatchesOut = Field(description="Where START can match nothing.")
     groups: list[MatchesOut]
     reservations: list[MatchesOut]
+    scavenging: list[MatchesOut]
     queues: list[QueueReachOut] = Field(description="What each queue selects, in the policy's order.")
     effects: list[JobEffectOut] = Field(description="Waiting jobs that would gain or lose somewhere to run.")
     waiting_jobs: int

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from gridconsole.formats import limits
 from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
-from gridconsole.formats.scavenging import TITLES
 from gridconsole.formats.text import counted
 from gridconsole.policy.document import Cap, Entry, Group, PolicyDocument, Queue, Reservation, Slots
 from gridconsole.policy.scavenging import ScavengingRule
@@ -101,8 +100,7 @@ def rule_settings(rule: Reservation) -> Settings:
 
 
 def scavenging_settings(rule: ScavengingRule) -> Settings:
-    expressions = dict(zip(TITLES, rule.expressions, strict=True))
-    return {"nodes": rule.nodes, "servers": ", ".join(rule.servers), **expressions}
+    return {"nodes": rule.nodes, "servers": ", ".join(rule.servers), **rule.titled_expressions}
 
 
 def group_settings(group: Group) -> Settings:

@@ -31,6 +31,11 @@ def warnings(pool: Pool, document: PolicyDocument) -> Iterator[Lint]:
             if missing := [f"“{name}”" for name in names if name.lower() not in known[kind]]:
                 subject = f"is no {kind}" if len(missing) == 1 else f"are no {kind}s"
                 yield Lint(path, f"There {subject} named {listed(missing)}.")
+    if any(rule.servers for rule in document.scavenging):
+        nodes = set(pool.nodes.values_list(Lower("name"), flat=True))
+        for index, rule in enumerate(document.scavenging):
+            if missing := [name for name in rule.servers if name.lower() not in nodes]:
+                yield Lint(f"scavenging.{index}.servers", f"This pool has no node named {listed(missing)}.")
     if (overflow := document.overflow_pool) == pool.name:
         yield Lint("overflow_pool", "A pool cannot overflow into itself, so no job will move.")
     elif overflow and not Pool.objects.filter(name=overflow).exists():

@@ -5,7 +5,8 @@ from pydantic import AfterValidator, Field, StrictInt
 from gridconsole import classad
 from gridconsole.formats.attributes import MAX_ATTRIBUTES_LENGTH
 from gridconsole.policy.document import PolicyDocument
-from gridconsole.ui.inputs import Line, Request, Text
+from gridconsole.policy.scavenging import MAX_SERVERS
+from gridconsole.ui.inputs import Line, Name, Request, Text
 
 MAX_VERSION = 2**31 - 1
 VersionNumber = Annotated[StrictInt, Field(ge=0, le=MAX_VERSION)]
@@ -38,6 +39,12 @@ class PolicyImport(Saving):
 
 class Rollback(Saving):
     to: VersionNumber = Field(description="The version to copy. Version 0 is the default policy.")
+
+
+class ServerChoice(Request):
+    servers: Annotated[list[Name], Field(min_length=1, max_length=MAX_SERVERS)] | None = Field(
+        None, description="By default, every monitor-only node whose agent allows it."
+    )
 
 
 def _parsable(text: str) -> str:

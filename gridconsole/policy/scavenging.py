@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
 from gridconsole.classad import parse
 from gridconsole.formats import scavenging as form
@@ -42,7 +42,7 @@ Hours = Annotated[Line, AfterValidator(lambda text: text and form.format_hours(f
 Days = Annotated[
     list[Annotated[Day, BeforeValidator(_day)]],
     Field(max_length=len(form.DAYS)),
-    AfterValidator(lambda days: [day for day in (*form.DAYS[1:], form.DAYS[0]) if day in days]),
+    AfterValidator(lambda days: [day for day in form.WEEK if day in days]),
 ]
 _OFF = BeforeValidator(_unless_off), AfterValidator(lambda value: value or 0)
 
@@ -60,6 +60,7 @@ class ScavengingRule(Request):
     owner_cpus: Annotated[Annotated[float, BeforeValidator(_cores)] | None, *_OFF] = Field(
         0.5, description="The owner's own load that counts as being back. 0 ignores load."
     )
+    owner_percent: Annotated[StrictInt, Field(ge=0, le=100)] = Field(0, description="Or this share, if it is more.")
     office_hours: Hours = Field("", description="Such as 08:00-18:00, by the node's clock. No job runs then.")
     office_days: Days = ["mon", "tue", "wed", "thu", "fri"]
     evict_after_s: Annotated[DurationS | None, *_OFF] = Field(600, description="Of being suspended. 0 never evicts.")
@@ -72,15 +73,20 @@ class ScavengingRule(Request):
 
     @property
     def preset(self) -> form.Preset:
-        owner = self.idle_s or None, self.continue_after_s, self.owner_cpus or None
-        leaving = self.evict_after_s or None, self.kill_after_s
-        return form.Preset(*owner, self.office_hours, tuple(self.office_days), *leaving)
+        return form.preset_of(self)
 
     @property
     def expressions(self) -> form.Expressions:
-        written = self.start, self.suspend, self.resume, self.preempt, self.kill
-        return form.Expressions(*(own or usual for own, usual in zip(written, self.preset.expressions(), strict=True)))
+        return form.expressions_of(self)
+
+    @property
+    def titled_expressions(self) -> dict[str, str]:
+        return dict(zip(form.TITLES, self.expressions, strict=True))
 
     def compiled(self) -> scheduling.Scavenging:
         servers = frozenset(map(str.lower, self.servers))
         return scheduling.Scavenging(self.name, parse(self.nodes), servers, *map(parse, self.expressions))
+
+
+# Someone who has logged in to a server is seldom in the way, and its own work always is.
+FOR_SERVERS = ScavengingRule(name="Idle servers", idle_s=0, owner_cpus=1, owner_percent=25)

@@ -7,14 +7,17 @@ from django.db import transaction
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
+from gridconsole.formats.text import counted
 from gridconsole.policy import files, history
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.policy.history import Version
 from gridconsole.policy.models import PolicyVersion
-from gridconsole.policy.requests import PolicyChange, PolicyImport, Rollback, Saving
+from gridconsole.policy.requests import PolicyChange, PolicyImport, PolicyParts, Rollback, Saving, ServerChoice
+from gridconsole.policy.scavenging import FOR_SERVERS
 from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent, Pool
-from gridconsole.ui.refusals import Conflict
+from gridconsole.scheduler.survey import listed
+from gridconsole.ui.refusals import Conflict, Refusal
 
 
 def change(actor: User, pool: Pool, request: PolicyChange) -> Version:
@@ -36,6 +39,33 @@ def roll_back(actor: User, pool: Pool, request: Rollback) -> Version:
     require(actor, Action.MANAGE_POLICY)
     document = history.find(actor, pool, request.to).document
     return _save(actor, pool, request, "rolled back", lambda _: document, f"Rolled back to version {request.to}")
+
+
+def scavenge_servers(actor: User, pool: Pool, choice: ServerChoice) -> tuple[Version, list[str]]:
+    """Adds them to the rule for servers, which goes first if it is new. Returns their names too."""
+    require(actor, Action.MANAGE_POLICY)
+    names = _servers_to_scavenge(pool, choice.servers)
+
+    def revise(document: PolicyDocument) -> PolicyDocument:
+        rules = [each.model_dump() for each in document.scavenging]
+        if (rule := next((each for each in rules if each["name"] == FOR_SERVERS.name), None)) is None:
+            rules.insert(0, rule := FOR_SERVERS.model_dump())
+        rule["servers"] = sorted({*rule["servers"], *names})
+        return PolicyParts.checked(scavenging=rules).applied_to(document)
+
+    return _save(actor, pool, Saving(), "changed", revise, f"Scavenge {counted(len(names), 'idle server')}"), names
+
+
+def _servers_to_scavenge(pool: Pool, wanted: list[str] | None) -> list[str]:
+    monitored = pool.nodes.filter(monitor_only=True, credential_digest__isnull=False, outside_name="")
+    is_willing = dict(monitored.values_list("name", "can_scavenge"))
+    if strangers := [name for name in wanted or () if name not in is_willing]:
+        raise Refusal({"servers": f"pool {pool} has no monitor-only node named {listed(strangers)}"})
+    if unwilling := [name for name in wanted or () if not is_willing[name]]:
+        raise Conflict(f"The agent of {listed(unwilling)} must first be started with --allow-scavenging.")
+    if not (names := sorted({*(wanted or filter(is_willing.get, is_willing))})):
+        raise Conflict(f"Pool {pool} has no monitor-only node whose agent was started with --allow-scavenging.")
+    return names
 
 
 @transaction.atomic

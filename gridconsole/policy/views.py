@@ -147,6 +147,7 @@ def _editor(
         "preview": preview,
         "rule_matches": list(zip(draft.reservations, preview.reservations, strict=True)) if preview else [],
         "group_matches": list(zip(draft.groups, preview.groups, strict=True)) if preview else [],
+        "scavenging_matches": list(zip(draft.scavenging, preview.scavenging, strict=True)) if preview else [],
         "queue_rows": list(zip_longest(draft.queues, preview.queues if preview else ())),
         "orders": ORDERS,
         "named": references.completions(pool),
@@ -166,6 +167,7 @@ def _read_only(request: HttpRequest, pool: Pool, shown: Version, current: Versio
         "current": current,
         "draft": draft,
         "queue_rows": [(queue, state.reach) for queue, state in zip(draft.queues, states, strict=True)],
+        "scavenging_rows": list(zip(draft.scavenging, shown.document.scavenging, strict=True)),
         "orders": ORDERS,
         "warnings": policy_review.warnings(pool, shown.document),
     }

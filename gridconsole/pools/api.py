@@ -91,6 +91,9 @@ class NodeOut(Schema):
     outside_name: str = Field(description="In a bridged pool, its name there.")
     outside_state: str = Field(description="Its state, in that scheduler's words.")
     unavailable: str = Field(description="Why that scheduler gives it no work, other than being down or drained.")
+    scavenging_rule: str = Field(description="The name of the one that it follows, if any.")
+    owner_refusal: str = Field(description="Why that rule lets nothing start now.")
+    isolation: str = Field(description="What holds its tasks to their requests.")
 
     @staticmethod
     def resolve_moving_to(node: Node) -> str | None:

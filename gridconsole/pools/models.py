@@ -314,6 +314,10 @@ class Node(models.Model):
         return msgspec.convert(self.gpu_status, list[GpuStatus]) or [GpuStatus(Gpu(**each)) for each in self.devices]
 
     @property
+    def runtimes(self) -> tuple[str, ...]:
+        return tuple(filter(None, self.containers.split(",")))
+
+    @property
     def check_results(self) -> list[Check]:
         return msgspec.convert(self.checks, list[Check])
 
@@ -352,7 +356,7 @@ class Node(models.Model):
             can_stage=self.can_stage,
             scratch_used_mb=self.scratch_used_mb,
             only_for=self.only_for,
-            containers=tuple(filter(None, self.containers.split(","))),
+            containers=self.runtimes,
             keyboard_idle_s=self.keyboard_idle_s,
             owner_load=self.owner_load,
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gridconsole import classad
-from gridconsole.formats.attributes import NODE_ATTRIBUTES
+from gridconsole.formats.attributes import DEFAULTS_OF_NODES, NODE_ATTRIBUTES
 from gridconsole.pools.allocation import Holding, cores_meter, gpus_meter, memory_meter, standing
 from gridconsole.pools.installers import current_build
 from gridconsole.pools.models import Node
@@ -121,7 +121,7 @@ def attribute_rows(node: Node, slots: Sequence[SlotState]) -> list[AttributeRow]
             overridden = from_agent.get(name.lower())
             remark = f"Overrides the agent's {overridden}" if overridden else ""
             custom.append(AttributeRow(name, text, "console", remark, lacks_quotes))
-        elif name.lower() in from_agent and _is_custom(name):
+        elif name.lower() in from_agent and (_is_custom(name) or name in DEFAULTS_OF_NODES):
             custom.append(
                 AttributeRow(name, text, node.pool.outside.name if node.pool.outside else "agent", "", lacks_quotes)
             )

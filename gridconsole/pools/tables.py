@@ -85,11 +85,14 @@ class NodeTable(Table):
             record.drain_reason or (record.draining and not record.state.startswith("drain") and "drained"),
             record.online and record.gpus_withheld > record.gpus_sick and "GPU in use outside the grid",
             record.unavailable,
+            record.online and record.owner_refusal,
             record.only_for and f"only for {record.only_for}",
             self._booked.get(record.id),
         )
         traits = (
             any(device.get("simulated") for device in record.devices) and "simulated GPUs",
+            record.scavenging_rule and "scavenged",
+            record.system == "Windows" and "Windows",
             record.shared_account and "shared account",
             record.admins_only and "admins only",
         )

@@ -2,7 +2,7 @@ from django.db import models
 
 from gridconsole.celery import SAMPLE_EVERY_S
 from gridconsole.jobs.models import Job
-from gridconsole.pools.models import Pool
+from gridconsole.pools.models import Node, Pool
 
 
 class PoolSample(models.Model):
@@ -38,6 +38,19 @@ class PoolSample(models.Model):
     class Meta:
         ordering = ["at"]
         constraints = [models.UniqueConstraint(fields=["pool", "span_s", "at"], name="one_sample_per_span")]
+
+
+class IdleDay(models.Model):
+    """A monitor-only node on one day, in UTC. Cores are sums over its samples."""
+
+    node = models.ForeignKey(Node, models.CASCADE, related_name="+", db_index=False)
+    day = models.DateField()
+    samples = models.IntegerField(default=0)
+    idle_cpus = models.FloatField(default=0)
+    free_cpus = models.FloatField(default=0)  # Those idle while it was quiet enough to be scavenged.
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["node", "day"], name="one_row_per_node_and_day")]
 
 
 class Sampling(models.Model):

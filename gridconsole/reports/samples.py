@@ -11,6 +11,7 @@ from django.utils import timezone
 from gridconsole.celery import SAMPLE_EVERY_S
 from gridconsole.jobs.models import IN_LINE, OWNER_NAME, SET_ASIDE
 from gridconsole.pools.models import Pool
+from gridconsole.reports import idleness
 from gridconsole.reports.census import Split, census
 from gridconsole.reports.models import PoolSample, Sampling
 from gridconsole.reports.outcomes import SETTLING, Outcomes, news_since
@@ -75,9 +76,12 @@ def take_samples(now: datetime) -> None:
         return
     news = news_since(before.horizon, now)
     samples = [_sample(pool, at, news.by_pool[pool.id]) for pool in Pool.objects.all()]
+    is_new_minute = not before.at or at.replace(second=0) != before.at.replace(second=0)
+    idle_days = idleness.sample(at) if is_new_minute else []
     with transaction.atomic():
         if Sampling.objects.filter(passes=before.passes).update(passes=before.passes + 1, at=at, horizon=news.horizon):
             PoolSample.objects.bulk_create(samples, ignore_conflicts=True)
+            idleness.save(idle_days)
             news.remember()
 
 
@@ -114,5 +118,6 @@ def recent_samples(pool: Pool) -> QuerySet[PoolSample]:
 
 
 def remove_old_samples(now: datetime) -> None:
+    idleness.remove_old_days(now)
     for pool in Pool.objects.all():
         roll_up_and_expire(pool, now)

@@ -32,7 +32,7 @@ class Scale(NamedTuple):
 
 _BUSY, _IDLE, _RESERVED = Shade("busy", "running tasks"), Shade("idle", "idle"), Shade("kept", "idle, with a reserve")
 _SHORT = Shade("short", "working, with a GPU out")
-_HELD_BACK = Shade("held-back", "drained, moving or benchmarking")
+_HELD_BACK = Shade("held-back", "drained, reclaimed, moving or benchmarking")
 _FAULTY = Shade("faulty", "unhealthy or quarantined")
 _OFFLINE, _STOPPED = Shade("off", "offline"), Shade("asleep", "stopped")
 _MONITORING = Shade("watched", "only monitored")

@@ -34,6 +34,7 @@ _PAGES = (
     "nodes",
     "gpus",
     "benchmarks",
+    "scavenging",
     "join",
     "policy",
     "bookings",

@@ -78,6 +78,7 @@ class Preview:
     effects: list[JobEffect]  # Only those that differ; jobs left with nowhere come first.
     waiting_jobs: int
     is_complete: bool  # False if time ran out before every waiting job was matched.
+    scavenging: list[Places] = field(default_factory=list)  # The nodes that would follow each rule.
 
 
 @dataclass(frozen=True)

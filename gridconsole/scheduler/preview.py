@@ -44,6 +44,9 @@ def preview(
         effects=sorted(effects.values(), key=lambda each: (each.slots_after > 0, not each.lost, -each.job_count)),
         waiting_jobs=sum(cohort.size for cohort in waiting),
         is_complete=is_complete,
+        scavenging=[
+            Places([node.name for node in found.scavenging[each]] if found else []) for each in after.policy.scavenging
+        ],
     )
 
 

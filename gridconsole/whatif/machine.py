@@ -110,6 +110,7 @@ class Hardware:
 
     def applicable(self, policy: PolicyDocument) -> PolicyDocument:
         """A bag has no nodes to choose between, carve up or give whole."""
+        policy = policy.model_copy(update={"scavenging": []})  # When owners were at their machines is not on record.
         if not self.is_bag:
             return policy
         queues = [queue.model_copy(update={"nodes": "true", "exclusive": False}) for queue in policy.queues]

@@ -30,6 +30,7 @@ from gridconsole.client import (
     records,
     replays,
     results,
+    scavenging,
     storage,
     templates,
     transfers,
@@ -85,9 +86,11 @@ def test_every_route_has_a_method():
             bookings,
             bridges,
             dashboards,
+            scavenging,
         )
         for each in vars(module).values()
-        if isinstance(each, msgspec.StructMeta) and each.__name__ not in ("Struct", "Page", "_InBridgedPool")
+        if isinstance(each, msgspec.StructMeta)
+        and each.__name__ not in ("Struct", "Page", "_KeywordFields", "_Scavenging")
     ],
 )
 def test_each_record_has_its_routes_fields(record):

@@ -76,7 +76,7 @@ class Judge:
     def _cause(self, clause: Expression, of_keyboard: str, otherwise: str) -> str:
         if clause.reads == {"keyboardidle"}:
             return self._blind_spot or of_keyboard
-        if clause.reads == {"ownerload"}:
+        if clause.reads - {"totalcpus"} == {"ownerload"}:
             return "it is busy with its owner's work"
         if clause.reads and clause.reads <= {"clockmin", "clockday"}:
             return "these hours are its owner's"

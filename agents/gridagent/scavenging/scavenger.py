@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 _RULE_FILE = "scavenging"
 _INTERVAL_S = 0.4
+_MIB = 1024**2
+_MEMORY_STEPS = 16
 _NO_TIME_S = 0.001
 _rules: msgspec.json.Decoder[Scavenging | None] = msgspec.json.Decoder(Scavenging | None)
 log = logging.getLogger(__name__)
@@ -34,6 +36,7 @@ class Scavenger:
     def __init__(self, state_dir: Path, facts: Facts, claims: Mapping[int, Claim], on_news: Callable[[], None]) -> None:
         self._file = state_dir / _RULE_FILE
         self._facts, self._claims, self._on_news = facts, claims, on_news
+        self._most_memory_mb = facts.memory_mb
         self._owner = Owner()
         self._ended: dict[int, float] = {}
         self._lowered: set[psutil.Process] = set()
@@ -54,6 +57,10 @@ class Scavenger:
             with contextlib.suppress(OSError):
                 write_durably(self._file, msgspec.json.encode(rule).decode("utf-8"))
             self._adopt(rule)
+            if rule is None:
+                self._facts.memory_mb = self._most_memory_mb
+            elif not self._claims:
+                self._offer_spare_memory()
             self.needed.set()
         self._on_news()
 
@@ -88,10 +95,22 @@ class Scavenger:
         if self._judge and self.standing and (refusal := self._refusal(self._judge)) != self.standing.refusal:
             self.standing = Standing(self.standing.rule, refusal)
             self._on_news()
+        if self._judge and not self._claims:
+            self._offer_spare_memory()
         for claim in claims:
             await self._attend(claim, trees.get(_runner_of(claim) or 0, []))
         if self._judge:
             await asyncio.to_thread(self._lower, trees)
+
+    def _offer_spare_memory(self) -> None:
+        """What the owner's programs hold stays theirs while they are away. It moves in steps, so it seldom changes."""
+        memory = psutil.virtual_memory()
+        step_mb, spare_mb = max(1, memory.total // _MIB // _MEMORY_STEPS), memory.available // _MIB
+        if not spare_mb - 2 * step_mb < self._facts.memory_mb <= spare_mb:
+            offered_mb = min(self._most_memory_mb, max(1, spare_mb // step_mb) * step_mb)
+            if offered_mb != self._facts.memory_mb:
+                self._facts.memory_mb = offered_mb
+                self._on_news()
 
     def _refusal(self, judge: "Judge") -> str:
         judge.observe(self.readings, psutil.getloadavg()[0], time.localtime().tm_gmtoff, time.time())

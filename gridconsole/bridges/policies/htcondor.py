@@ -10,12 +10,14 @@ from gridconsole.bridges.models import Bridge, NodeDetail
 from gridconsole.bridges.policies.renaming import for_start
 from gridconsole.bridges.policies.review import Difference, Review, native_only
 from gridconsole.classad.unparser import unparse_tree
+from gridconsole.formats.scavenging import TITLES, Expressions
 from gridconsole.policy.document import PolicyDocument, Queue, Reservation
 from gridconsole.pools.selection import in_brief
 from gridconsole.scheduler.findings import Lint
 
 # Always true. What follows it in a START is ours.
 _MARK = '"gridconsole" =!= "policy"'
+_AS_BEFORE = "GridconsoleAsBefore"
 _NODES_PER_ORDER = 200
 _INSTEAD = {
     "rank": "A machine's RANK there evicts running jobs, which ours never does.",
@@ -87,12 +89,34 @@ def _reserving(rule: Reservation) -> str:
     return f"{exempt} || ({' && '.join(fits)})" if fits else ""
 
 
+def _by_rule(document: PolicyDocument, field: str, otherwise: str) -> str:
+    """That expression of the first scavenging rule that selects the machine. With no field, whether any does."""
+    for rule in reversed(document.scavenging):
+        selects = f"({for_start(_one_line(rule.nodes), 'node')}) =?= true"
+        if rule.servers:
+            selects += f" && member(MY.Machine, {classad.literal(tuple(rule.servers))})"
+        own = for_start(_one_line(getattr(rule.expressions, field)), "slot") if field else "true"
+        otherwise = f"ifThenElse({selects}, {own}, {otherwise})"
+    return otherwise
+
+
+def _owner_settings(document: PolicyDocument) -> Iterator[str]:
+    """The lines that make a machine give way to its owner. Any other machine keeps the settings that it had."""
+    titles = {"": "WANT_SUSPEND", **dict(zip(Expressions._fields[1:], TITLES[1:], strict=True))}
+    for field, title in titles.items() if document.scavenging else ():
+        if not _unwritable(text := _by_rule(document, field, _AS_BEFORE)):
+            yield f"{title} = {classad.in_old_syntax(text).replace(_AS_BEFORE, f'$({title})')}"
+
+
 def _clauses(document: PolicyDocument) -> Iterator[tuple[str, str]]:
     """Each with its place in the policy."""
     start = for_start(_one_line(document.start), "slot")
     for group in reversed([each for each in document.groups if each.start]):
         nodes, own = for_start(_one_line(group.nodes), "node"), for_start(_one_line(group.start), "slot")
         start = f"ifThenElse(({nodes}) =?= true, {own}, {start})"
+    if document.scavenging:
+        scavenged = _by_rule(document, "start", "true")
+        start = scavenged if start == "true" else f"({start}) && {scavenged}"
     if not classad.parse(start).reads.isdisjoint({"keyboardidle", "consoleidle"}):
         # A dynamic slot is asked again as it is carved out, before HTCondor has measured these for it.
         start = f"MY.DynamicSlot =?= true && MY.KeyboardIdle =?= -1 || ({start})"
@@ -134,7 +158,9 @@ def review(bridge: Bridge, document: PolicyDocument) -> Review:
         found.remarks.append(f"The policy is too large to be one START ({problem}).")
         return found
     lines += [f"START = ($(START)) && {classad.in_old_syntax(whole)}"] if whole else ["# It adds nothing to that."]
-    found.configuration = "\n".join([*lines, ""])
+    found.configuration = "\n".join([*lines, *_owner_settings(document), ""])
+    if document.scavenging:
+        found.remarks.append("Applying sets only when a scavenged machine starts jobs. To suspend them takes the file.")
     by_start, wanted = defaultdict(list), _conjuncts(clauses)
     heard = NodeDetail.objects.filter(node__pool=bridge.pool, node__online=True, unlisted_since=None)
     heard = heard.order_by("node__outside_name")

@@ -12,6 +12,8 @@ from gridconsole.formats.attributes import JOB_ATTRIBUTES, NODE_ATTRIBUTES
 
 Of = Literal["node", "slot", "job"]  # What `MY` is, in the expression.
 _OF_JOBS, _OF_NODES = ({name.lower() for name in names} for names in (JOB_ATTRIBUTES, NODE_ATTRIBUTES))
+_OF_NODES -= {"keyboardidle"}  # HTCondor has it, by the same name.
+_OWNER_LOAD = "(MY.TotalLoadAvg - MY.TotalCondorLoadAvg)"
 _SIZES = {"cpus": "Cpus", "memory": "Memory", "gpus": "GPUs"}
 _REFERENCE = re.compile(r"(?:\w+\s*\.\s*)?(\w+)")
 
@@ -34,6 +36,8 @@ def _renamed(reference: classad.Reference, of: Of) -> str:
         return name
     if is_the_jobs:
         return "(TARGET.RequestGPUs ?: 0)" if key == "requestgpus" else f"TARGET.{name}"
+    if key == "ownerload":
+        return _OWNER_LOAD
     if size := _SIZES.get(key):
         whole = f"MY.Total{size}"
         amount = whole if of == "node" else f"ifThenElse(MY.DynamicSlot =?= true, {whole}, MY.TotalSlot{size})"

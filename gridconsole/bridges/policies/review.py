@@ -55,6 +55,7 @@ _PARTS = {
     "rank": "a RANK",
     "groups": "groups of nodes",
     "reservations": "reservation rules",
+    "scavenging": "scavenging rules",
     "queues": "queues",
     "caps": "caps",
     "resources": "counted resources",

@@ -20,6 +20,7 @@ _INSTEAD = {
     "start": "Choose each queue's nodes instead.",
     "rank": "",
     "groups": "",
+    "scavenging": "",
     "reservations": "The nearest there is MaxCPUsPerNode, on a partition for CPU jobs.",
     "caps": "Set MaxTRESPerUser on a QOS.",
     "resources": "Set Licenses in slurm.conf.",

@@ -23,7 +23,7 @@ from gridconsole.client.commands.display import (
     task_counts,
 )
 from gridconsole.client.commands.request_options import Function, together
-from gridconsole.client.records import Attempt, Job, JobAction, JobRow, Task
+from gridconsole.client.records import Attempt, Job, JobAction, JobRow, JobUsage, Task
 from gridconsole.client.transport import GridError
 from gridconsole.formats.quantities import format_size_mb, parse_duration_s
 from gridconsole.formats.text import counted, one_line
@@ -130,6 +130,14 @@ def show(job_id: int, index: int | None, as_json: bool) -> None:
         show_facts({**describe_request(job), **there, **times, "Waiting": job.why, **_outlook(client, job)})
         if job.env is not None:
             _show_attempts(_tasks_of_interest(client, job))
+            _show_usage(client.usage(job.id))
+
+
+def _show_usage(usage: JobUsage) -> None:
+    if usage.measures:
+        click.echo()
+        advice = {"Next time": "\n".join(usage.advice), "That is": usage.options}
+        show_facts({each.title: each.text for each in usage.measures} | advice)
 
 
 def _outlook(client: Client, job: Job) -> dict[str, str | None]:
@@ -159,10 +167,11 @@ def _place(attempt: Attempt) -> str:
 def _show_attempts(tasks: list[Task]) -> None:
     rows = [
         (
-            *(task.index, each.number, each.state, _place(each), each.exit_code),
+            *(task.index, each.number, "suspended" if each.suspension else each.state, _place(each), each.exit_code),
             elapsed(each.started_at, each.ended_at),
             each.peak_memory_mb and format_size_mb(each.peak_memory_mb),
-            f"{each.reason} {each.note}" + (f" On {', '.join(each.gpu_uuids)}." if each.gpu_uuids else ""),
+            f"{each.suspension and f'Because {each.suspension}.'}{each.reason} {each.note}"
+            + (f" On {', '.join(each.gpu_uuids)}." if each.gpu_uuids else ""),
         )
         for task in tasks
         for each in task.attempts

@@ -10,8 +10,9 @@ from gridconsole import classad
 from gridconsole.client.api import Client
 from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table
 from gridconsole.client.policy import Difference, FixedSlots, Policy, PolicyPreview, PolicySettings, Queue, QueueState
-from gridconsole.formats import limits
-from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
+from gridconsole.client.scavenging import ScavengedServers
+from gridconsole.formats import limits, scavenging
+from gridconsole.formats.quantities import exact_duration_s, exact_size_mb, format_duration_s
 from gridconsole.formats.text import counted
 
 pool_option = click.option("--pool", help="By default, the oldest.")
@@ -76,6 +77,44 @@ def _show_settings(settings: PolicySettings) -> None:
         show_facts(
             {"Nodes where": group.nodes, "START": group.start, "RANK": group.rank, "Slots": slots, "Owner": group.owner}
         )
+    for each in settings.scavenging:
+        say(f"Scavenging rule {each.name}")
+        expressions = dict(zip(scavenging.TITLES, scavenging.expressions_of(each), strict=True))
+        show_facts({"Nodes where": each.nodes, "Only on": ", ".join(each.servers), **expressions})
+
+
+@click.command()
+@click.argument("servers", nargs=-1)
+@click.option("--start", is_flag=True, help="Start scavenging SERVERS, or else all that allow it.")
+@pool_option
+@as_json_option
+def scavenge(servers: tuple[str, ...], start: bool, pool: str | None, as_json: bool) -> None:
+    """Show how many core-hours the monitor-only servers could give, or start using them."""
+    if servers and not start:
+        raise click.UsageError("Add --start to scavenge those servers.")
+    with Client() as client:
+        pool = _chosen(client, pool)
+        found = client.scavenge_servers(pool, servers or None) if start else client.idle_servers(pool)
+    if as_json:
+        show_json(found)
+    elif isinstance(found, ScavengedServers):
+        say(f"Scavenging {counted(len(found.servers), 'server')}, as version {found.version} of the policy.")
+    elif not found.servers:
+        say(f"Pool {pool} has no monitor-only nodes.", aside=True)
+    else:
+        rows = [
+            (
+                it.name,
+                it.cpus,
+                f"{it.mean_idle_cpus:.1f}",
+                format_duration_s(it.watched_s),
+                f"{it.weekly_core_hours:,.0f}",
+                it.obstacle,
+            )
+            for it in found.servers
+        ]
+        show_table(("SERVER", "CORES", "IDLE", "WATCHED", "CORE-HOURS A WEEK", "REMARK"), rows)
+        say(f"\nAt this rate they could give {found.weekly_core_hours:,.0f} core-hours a week.")
 
 
 def _show_queue(queue: Queue) -> None:
@@ -315,4 +354,4 @@ def _value(type: str, value: Any) -> classad.Value:
     return float(value) if type == "real" else value
 
 
-COMMANDS: list[click.Command] = [policy, queues, evaluate]
+COMMANDS: list[click.Command] = [policy, queues, scavenge, evaluate]

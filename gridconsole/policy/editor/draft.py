@@ -15,6 +15,7 @@ from gridconsole.policy.editor.conditions import Condition
 from gridconsole.policy.editor.problems import Problem, parsed
 from gridconsole.policy.editor.queues import QueueDraft
 from gridconsole.policy.editor.reading import Reading, conditions_of, numbers, texts
+from gridconsole.policy.editor.scavenging import ScavengingDraft
 from gridconsole.policy.editor.sharing import CapDraft, ResourceDraft, ShareDraft
 from gridconsole.policy.editor.values import as_typed, constant_in
 from gridconsole.ui.forms import Values
@@ -131,6 +132,7 @@ class Draft(BaseModel):
     rank: Condition = Condition()
     reservations: list[RuleDraft] = []
     groups: list[GroupDraft] = []
+    scavenging: list[ScavengingDraft] = []
     queues: list[QueueDraft] = []
     caps: list[CapDraft] = []
     resources: list[ResourceDraft] = []
@@ -147,6 +149,7 @@ class Draft(BaseModel):
             note=note,
             reservations=[RuleDraft.of(each) for each in document.reservations],
             groups=[GroupDraft.of(each) for each in document.groups],
+            scavenging=[ScavengingDraft.of(each) for each in document.scavenging],
             queues=[QueueDraft.of(each, key) for key, each in enumerate(document.queues)],
             caps=[CapDraft.of(each) for each in document.caps],
             resources=[ResourceDraft.of(each) for each in document.resources],
@@ -179,6 +182,7 @@ class Draft(BaseModel):
             **reading.conditions(self, ""),
             "reservations": [each.values(reading, f"reservations.{at}.") for at, each in enumerate(self.reservations)],
             "groups": [each.values(reading, f"groups.{at}.") for at, each in enumerate(self.groups)],
+            "scavenging": [each.values(reading, f"scavenging.{at}.") for at, each in enumerate(self.scavenging)],
             "queues": [each.values(reading, f"queues.{at}.") for at, each in enumerate(self.queues)],
             "caps": [each.values() for each in self.caps],
             "resources": [each.values() for each in self.resources],
@@ -192,6 +196,10 @@ class Draft(BaseModel):
             refused = Refusal.from_pydantic(error.errors()).problems
             reading.problems |= dict(_placed(*each) for each in refused.items())
             return None
+        for at, rule in enumerate(document.scavenging):
+            reading.expressions |= {
+                f"scavenging.{at}.{name}": text for name, text in rule.expressions._asdict().items()
+            }
         return None if reading.problems else document
 
 
@@ -200,7 +208,9 @@ def _placed(path: str, text: str) -> tuple[str, Problem]:
     if not (item := re.fullmatch(r"item (\d+) (.*)", text)):
         return path, Problem(text)
     if "." in path:
-        return path, Problem(f"name {int(item[1]) + 1} {item[2]}" if path.startswith("queues") else text)
+        return path, Problem(
+            f"name {int(item[1]) + 1} {item[2]}" if path.startswith(("queues", "scavenging")) else text
+        )
     return f"{path}.{item[1]}", Problem(item[2])
 
 

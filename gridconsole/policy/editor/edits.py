@@ -9,10 +9,12 @@ from pydantic import BaseModel
 from gridconsole.policy.document import Group, Queue, Reservation
 from gridconsole.policy.editor.conditions import Clause, Condition
 from gridconsole.policy.editor.draft import AttributeDraft, Draft, GroupDraft, RuleDraft, SlotsDraft
-from gridconsole.policy.editor.presets import GPU_RESERVE, PRESETS
+from gridconsole.policy.editor.presets import DESKTOPS, GPU_RESERVE, PRESETS
 from gridconsole.policy.editor.queues import QueueDraft
 from gridconsole.policy.editor.reading import Reading, when_empty
+from gridconsole.policy.editor.scavenging import ScavengingDraft
 from gridconsole.policy.editor.sharing import CapDraft, ResourceDraft, ShareDraft
+from gridconsole.policy.scavenging import ScavengingRule
 from gridconsole.ui.refusals import Refusal
 
 
@@ -58,6 +60,8 @@ def _add(draft: Draft, items: list[Any], path: str) -> str:
         return _add_entry(draft, GPU_RESERVE)
     if path == "groups":
         return _add_entry(draft, Group(name="Group"))
+    if path == "scavenging":
+        return _add_entry(draft, DESKTOPS)
     if path == "queues":
         return _insert_queue(draft, QueueDraft.of(Queue(name="queue")), len(items))
     blank, first_field = {
@@ -72,10 +76,16 @@ def _add(draft: Draft, items: list[Any], path: str) -> str:
     return f"{path}.{len(items) - 1}.{first_field}"
 
 
-def _add_entry(draft: Draft, entry: Reservation | Group) -> str:
-    path = "reservations" if isinstance(entry, Reservation) else "groups"
+def _drafted(entry: Reservation | Group | ScavengingRule) -> tuple[str, RuleDraft | GroupDraft | ScavengingDraft]:
+    """With the list that it belongs in."""
+    if isinstance(entry, Reservation):
+        return "reservations", RuleDraft.of(entry)
+    return ("groups", GroupDraft.of(entry)) if isinstance(entry, Group) else ("scavenging", ScavengingDraft.of(entry))
+
+
+def _add_entry(draft: Draft, entry: Reservation | Group | ScavengingRule) -> str:
+    path, added = _drafted(entry)
     entries = getattr(draft, path)
-    added = RuleDraft.of(entry) if isinstance(entry, Reservation) else GroupDraft.of(entry)
     taken = {each.name.strip() for each in entries}
     if added.name in taken:
         added.name = next(name for number in count(2) if (name := f"{entry.name} {number}") not in taken)

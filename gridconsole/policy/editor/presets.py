@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 from gridconsole.policy import files
 from gridconsole.policy.document import Group, Queue, Reservation, Slots
+from gridconsole.policy.scavenging import ScavengingRule
 
 SANTOS_DUMONT = resources.files("gridconsole.policy") / "examples" / "santos-dumont.toml"
 GPU_RESERVE = Reservation(name="GPU reserve", cpus_per_gpu=4, memory_mb_per_gpu=16 * 1024)
+DESKTOPS = ScavengingRule(name="Desktops", nodes='regexp("^desk", Machine, "i")', office_hours="08:00-18:00")
 
 
 class Preset(NamedTuple):
     title: str
     description: str
-    entry: Reservation | Group | list[Queue]
+    entry: Reservation | Group | ScavengingRule | list[Queue]
 
 
 PRESETS = {
@@ -48,13 +50,9 @@ PRESETS = {
         Group(name="Large nodes", nodes="TotalMemory >= 262144", start="RequestMemory >= 32768"),
     ),
     "desktops": Preset(
-        "Desktops at night and at weekends",
-        "Jobs start on them only outside office hours.",
-        Group(
-            name="Desktops",
-            nodes='regexp("^desk", Machine, "i")',
-            start="ClockMin < 480 || ClockMin >= 1080 || member(ClockDay, {6, 0})",
-        ),
+        "Scavenge desktops",
+        "After 15 idle minutes, outside office hours. Jobs are suspended as soon as the owner is back.",
+        DESKTOPS,
     ),
     "short": Preset(
         "Nodes for short jobs",

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+from gridconsole.formats.scavenging import TITLES, Expressions
 from gridconsole.policy.editor.draft import Draft
 from gridconsole.policy.editor.problems import Problem
 from gridconsole.policy.editor.reading import Reading
@@ -11,11 +12,15 @@ from gridconsole.scheduler.findings import Preview
 
 _PLACE = re.compile(
     r"(groups|reservations)\.\d+(\.(name|nodes|jobs|start|rank|owner|slots(\.\d+)?)\b)?"
-    r"|queues\.\d+(\.\w+)?|(caps|resources|shares)\.\d+|\w*"
+    r"|(queues|scavenging)\.\d+(\.\w+)?|(caps|resources|shares)\.\d+|\w*"
 )
 _TITLES = {
-    "start": "START",
     "rank": "RANK",
+    **dict(zip(Expressions._fields, TITLES, strict=True)),
+    **dict.fromkeys(("idle_s", "continue_after_s"), "idle time"),
+    **dict.fromkeys(("owner_cpus", "owner_percent"), "owner's load"),
+    **dict.fromkeys(("evict_after_s", "kill_after_s"), "eviction"),
+    "office_hours": "office hours",
     "resources": "Counted resources",
     "patience_s": "Patience",
     "half_life_s": "Half-life",

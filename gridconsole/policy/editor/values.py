@@ -49,6 +49,9 @@ _UNITS = {
         lambda kb: exact_size_mb(kb // 1024) if kb > 0 and kb % 1024 == 0 else None,
         ("10 GiB", "100 GiB"),
     ),
+    "keyboardidle": Unit(
+        parse_duration_s, lambda seconds: exact_duration_s(seconds) if seconds > 0 else None, ("5m", "15m", "1h")
+    ),
     "allowedexecuteduration": Unit(
         parse_duration_s, lambda seconds: exact_duration_s(seconds) if seconds > 0 else None, ("30m", "4h", "1d")
     ),
@@ -64,8 +67,8 @@ _TYPES: dict[str, type] = {
     **dict.fromkeys(("machine", "name", "opsys", "arch", "gpus_devicename", "owner", "acctgroup"), str),
     **dict.fromkeys(("slotid", "cpus", "gpus", "totalcpus", "totalgpus", "requestcpus", "requestgpus"), int),
     **dict.fromkeys(("clusterid", "qdate", "jobprio", *_UNITS), int),
-    **dict.fromkeys(("loadavg", "gpus_capability"), float),
-    "partitionableslot": bool,
+    **dict.fromkeys(("loadavg", "ownerload", "gpus_capability"), float),
+    **dict.fromkeys(("partitionableslot", "hasapptainer", "haspodman"), bool),
 }
 
 

@@ -277,7 +277,7 @@ def test_a_command_after_the_last_queue_statement_is_a_warning():
     ("line", "words"),
     [
         *((f"{name} = x", f"{name}: ") for name in REFUSED),
-        ("universe = docker", "containers"),
+        ("universe = docker", "docker_image"),
         ("universe = parallel", "--nodes"),
         ("success_exit_code = 3", "only 0"),
         ("on_exit_remove = false", "max_retries"),
@@ -367,8 +367,21 @@ def test_an_attribute_that_would_change_how_the_job_runs_is_refused(line):
 
 
 def test_a_refused_command_is_refused_as_a_queue_variable_too():
-    with pytest.raises(JobFileError, match=r"^line 2: container_image: tasks are not put in containers"):
-        read("executable = /bin/true\nqueue container_image in a.sif b.sif")
+    with pytest.raises(JobFileError, match=r"^line 2: cron_hour: jobs are not repeated"):
+        read("executable = /bin/true\nqueue cron_hour in 1 2")
+
+
+@pytest.mark.parametrize(
+    ("lines", "image"),
+    [
+        ("universe = docker\ndocker_image = python:3.12", "python:3.12"),
+        ("universe = container\ncontainer_image = docker://debian", "docker://debian"),
+        ('+SingularityImage = "/cvmfs/images/el9"', "/cvmfs/images/el9"),
+    ],
+)
+def test_an_image_is_read_in_each_of_its_spellings(lines, image):
+    reading = read(f"executable = /bin/true\n{lines}\nqueue")
+    assert (reading.steps[0].job["image"], reading.warnings) == (image, [])
 
 
 def test_a_sites_attribute_is_kept_with_a_warning():

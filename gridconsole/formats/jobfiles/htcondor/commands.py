@@ -62,6 +62,10 @@ IGNORED = grouped(
         ),
         "notify_user email_attributes": "mail goes to the address in your notice settings",
         "accounting_group_user": "use is counted for whoever submits it",
+        "transfer_container": "an image that is a file is read where it is, so nodes must be able to reach it",
+        "container_target_dir docker_network_type docker_pull_policy container_service_names": (
+            "a container has the node's network, and the job's folders under their own names"
+        ),
         "nice_user": "use priority, or a queue",
         "max_idle materialize_max_idle": "waiting tasks cost nothing here",
         "periodic_hold_reason periodic_hold_subcode on_exit_hold_reason on_exit_hold_subcode": (
@@ -102,8 +106,7 @@ ONLY_ATTRIBUTES = grouped(
 )
 REFUSED = grouped(
     {
-        "container_image docker_image my.singularityimage my.containerimage my.dockerimage my.wantdocker "
-        "my.wantcontainer": ("tasks are not put in containers. Make the executable a script that starts the container"),
+        "my.wantdocker my.wantcontainer": "name the image in container_image",
         "cron_minute cron_hour cron_day_of_month cron_month cron_day_of_week": (
             "jobs are not repeated on a schedule. Submit it from cron"
         ),

@@ -1,10 +1,12 @@
 """When a task may start, how long it may run, and what happens when it ends."""
 
 import functools
+import posixpath
 from datetime import UTC, datetime
 from typing import Any
 
 from gridconsole import classad
+from gridconsole.formats import images
 from gridconsole.formats.attributes import JOB_ATTRIBUTES, PERIODIC_ATTRIBUTES
 from gridconsole.formats.jobfiles.batch import EVERY_END, MAX_PRIORITY
 from gridconsole.formats.jobfiles.htcondor import expressions, late
@@ -22,9 +24,8 @@ _FAILURES: tuple[classad.Ad, ...] = (
     {"exitbysignal": True, "exitsignal": 9},
     *({"exitbysignal": False, "exitcode": code, "exitstatus": code} for code in range(1, 256)),
 )
+_IMAGES = ("container_image", "docker_image", "my.singularityimage", "my.containerimage", "my.dockerimage")
 _OTHER_UNIVERSES = {
-    "docker": "tasks are not put in containers. Make the executable a script that starts the container",
-    "container": "tasks are not put in containers. Make the executable a script that starts the container",
     "java": "use the vanilla universe, with java as the executable",
     "parallel": "submit it with `grid submit --nodes`, which starts the command on the first of its nodes",
     "standard": "use the vanilla universe, with checkpoint_exit_code",
@@ -34,10 +35,12 @@ _OTHER_UNIVERSES = {
 
 
 def read_policy(task: Description) -> dict[str, Any]:
-    _check_universe(task)
+    image = _image(task)
+    _check_universe(task, image)
     limits = [task.get(command, _positive) for command in ("allowed_execute_duration", "allowed_job_duration")]
     job: dict[str, Any] = {
         "project": task.get("accounting_group", lambda text: unquoted(late.known_now(text))),
+        "image": image,
         "priority": _priority(task),
         "hold": task.flag("hold"),
         "start_after": task.get("deferral_time", _moment),
@@ -54,8 +57,23 @@ def read_policy(task: Description) -> dict[str, Any]:
     return job
 
 
-def _check_universe(task: Description) -> None:
-    universe = task.choice("universe", "vanilla", "local", "scheduler", *_OTHER_UNIVERSES)
+def _image(task: Description) -> str:
+    def named(text: str) -> str:
+        return images.checked(unquoted(late.known_now(text)))
+
+    def named_or_path(text: str) -> str:
+        """Without a scheme it is a file or a folder, which nodes must be able to reach."""
+        image = named(text)
+        return image if ":" in image else posixpath.normpath(posixpath.join(task.surroundings.folder, image))
+
+    found = [task.get(command, named if "docker" in command else named_or_path) for command in _IMAGES]
+    return next(filter(None, found), "")
+
+
+def _check_universe(task: Description, image: str) -> None:
+    universe = task.choice("universe", "vanilla", "local", "scheduler", "container", "docker", *_OTHER_UNIVERSES)
+    if universe in ("container", "docker") and not image:
+        raise task.refusal("universe", f"{universe} needs an image. Name it in {universe}_image")
     if universe in _OTHER_UNIVERSES:
         raise task.refusal("universe", f"{universe} is not supported: {_OTHER_UNIVERSES[universe]}")
     if universe in ("local", "scheduler"):

@@ -39,7 +39,7 @@ IGNORED = grouped(
 REFUSED = grouped(
     {
         "uid gid": "a job runs as the account of the user who submits it",
-        "container container-id": "containers are not started for you. Run the container's command in the script",
+        "container container-id": "OCI bundles are not run. Name an image with `grid submit --image`",
         "bb bbf": "there are no burst buffers. Copy the files in the script",
         "batch": "the first node cannot be chosen apart from the rest. Use --constraint",
         "gpus-per-socket": "sockets are not counted. Use --gpus-per-node",

@@ -140,7 +140,7 @@ KEYS: dict[str, Key] = {
     **dict.fromkeys(("packages", "pools"), _NAMES),
     **dict.fromkeys(("deadline", "start_after"), _MOMENT),
     **dict.fromkeys(("name", "pool", "queue", "project", "same", "gpu_model", "requirements", "rank"), _TEXT),
-    **dict.fromkeys(("cwd", "stdin", "stdout", "stderr", "results_to"), _TEXT),
+    **dict.fromkeys(("cwd", "stdin", "stdout", "stderr", "results_to", "os", "image"), _TEXT),
     **dict.fromkeys(("periodic_hold", "periodic_release", "periodic_remove"), _TEXT),
     **dict.fromkeys(("scratch", "exclusive", "gpus_optional", "rerunnable", "hold", "placeholders", "append"), _FLAG),
     **dict.fromkeys(("keep_changed", "after_any", "cancel_if_stranded"), _FLAG),
