@@ -39,10 +39,11 @@ def test_even_the_shortest_task_has_its_cpu_time_and_a_peak(run):
 
 
 def test_an_attempt_records_how_busy_its_gpu_was(console, own_pool, unique, workspace):
-    agent = console.node(name := unique("gpu"), "--simulate-gpus=1", pool=own_pool)
+    agent = console.node(unique("gpu"), "--simulate-gpus=1", pool=own_pool)
     job = console.admin.submit(script=f"until [ -e {workspace}/done ]; do :; done", gpus=1, pool=own_pool)
     until(lambda: console.admin.task(job.id).attempts)
-    until(lambda: (console.admin.gpu(name, 0).temperature_c or 0) > 50, 120)  # Which takes it several readings.
+    readings = set()
+    until(lambda: readings.add(console.admin.gpus(pool=own_pool).items[0].reading.temperature_c) or len(readings) > 3)
     (workspace / "done").touch()
     attempt = console.admin.task(console.admin.wait(job.id, 60).id).attempts[0]
     agent.stop()

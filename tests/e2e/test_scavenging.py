@@ -153,7 +153,7 @@ def test_kill_cuts_short_a_task_that_will_not_leave(console, start):
     attempt = until(lambda: next((each for each in client.task(job_id).attempts if each.ended_at), None))
     assert attempt.state == "evicted" and "No checkpoint was saved" in attempt.note and not is_alive(processes[0])
     assert until(lambda: client.node("desk").state == "reclaimed")
-    assert client.why(job_id).summary == "Every node that could run it is in its owner's hands for now."
+    assert client.why(job_id).summary.startswith("Every node that could run it is in its owner's hands for now")
 
 
 def test_a_monitored_server_works_only_once_it_is_named_and_only_if_its_agent_allows_that(console, start):

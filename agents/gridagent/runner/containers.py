@@ -40,7 +40,7 @@ def is_inside(process: psutil.Process) -> bool:
 def wrap(setup: Setup, identity: Identity, argv: list[str], given: Environment) -> Command:
     assert setup.container
     container, image = setup.container, setup.work.image
-    inner = {name: value for name, value in given.items() if name not in _OF_THE_HOST}
+    inner = {name: value for name, value in given.items() if name not in _OF_THE_HOST and not name.startswith("XDG_")}
     packages = [value for name, value in given.items() if name.startswith(_PACKAGE_PREFIX) and setup.packages]
     folders = [*_mounts([setup.scratch, given["PWD"], identity.home], ""), *_mounts(packages, ",readonly")]
     first_on_path = ":".join(f"{each}:{each}/bin" for each in packages)
@@ -77,11 +77,11 @@ def _podman(setup: Setup, container: Container, store: str, inner: Environment, 
     with contextlib.suppress(OSError):
         os.makedirs(run, 0o700, exist_ok=True)
     command = [
-        *(container.program, "--log-level=fatal", "--events-backend=none", "--cgroup-manager=cgroupfs"),
+        *(container.program, "--log-level=fatal", "--events-backend=none"),
+        "--cgroup-manager=cgroupfs",  # The account may make no cgroup, so the container stays in the claim's.
         # An account that has no subordinate ids could otherwise unpack few images.
         *(f"--root={store}/podman", "--storage-driver=overlay", "--storage-opt=ignore_chown_errors=true"),
         *("run", "--rm", "--interactive", "--quiet", "--log-driver=none", "--network=host", "--entrypoint="),
-        "--cgroups=disabled",  # So it stays in the claim's.
         "--user=0",  # Which is the job's account, seen from outside.
         "--security-opt=label=disable",
         f"--shm-size={setup.work.memory_mb}m",
