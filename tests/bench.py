@@ -32,6 +32,8 @@ class ScriptedAgent:
         self.load_average = 1.0
         self.health = None
         self.benchmarks = []
+        self.rule, self.refusal, self.suspension = None, "", ""  # The last two are what it makes of the first.
+        self.owner = {}
         self.cached = []
         self.variants = {}  # By task index, as last sent.
         self.asked_to_checkpoint = set()
@@ -52,12 +54,13 @@ class ScriptedAgent:
 
     def heartbeat(self):
         claims = {
-            claim: protocol.ClaimState(self._held(claim), work.time_limit_s)
+            claim: protocol.ClaimState(self._held(claim), work.time_limit_s, self.suspension)
             for claim, work in self.works.items()
             if claim not in self.closed or self._held(claim)
         }
-        usage = protocol.Usage(1.0, 10, 900, self.load_average)
-        self.say(protocol.State(f"boot {self.reboots}", self.facts, usage, claims, self.health, self.cached))
+        usage = protocol.Usage(1.0, 10, 900, self.load_average, **self.owner)
+        standing = self.rule and protocol.Standing(self.rule.digest, self.refusal)
+        self.say(protocol.State(f"boot {self.reboots}", self.facts, usage, claims, self.health, self.cached, standing))
         started = [Started(claim, task.attempt, at) for claim, (task, at) in self.running.items()]
         self.say(Report(self.bench.now, started, list(self.results.values())))
 
@@ -69,6 +72,11 @@ class ScriptedAgent:
     def obey(self, orders):
         if isinstance(orders, protocol.Benchmark):
             self.benchmarks.append(orders)
+            return
+        if isinstance(orders, protocol.Scavenge):
+            self.rule = orders.rule
+            self.facts.monitor_only = self.facts.only_if_scavenged and not (self.rule and self.rule.opens_monitor)
+            self.heartbeat()
             return
         if orders.epoch < self.epoch:
             return
@@ -169,11 +177,12 @@ class Bench:
     def restart(self):
         self.controller = Controller(Tenure.acquire(self.pool.id, "bench"), self.now)
 
-    def node(self, name="n1", cpus=1, memory_mb=4096, shared_account="", gpus=0, attributes=None, **fields):
+    def node(self, name="n1", cpus=1, memory_mb=4096, shared_account="", gpus=0, attributes=None, says=None, **fields):
         row = Node.objects.create(name=name, pool=self.pool, credential_digest=f"digest of {name}", **fields)
         facts = protocol.Facts(cpus, memory_mb, 1000, "Linux", "x86_64", "1", shared_account, multi_node=True)
         facts.gpus = [protocol.Gpu(f"GPU-{name}-{index}", "NVIDIA A100", 40960, 8.0) for index in range(gpus)]
         facts.attributes, facts.can_stage = attributes or {}, True
+        facts = msgspec.structs.replace(facts, **says or {})
         agent = self.agents[node_group(row.id)] = ScriptedAgent(self, row, facts)
         agent.heartbeat()
         self.settle()
@@ -188,7 +197,7 @@ class Bench:
         deliveries, self.downlink = self.downlink, []
         for agent, event in deliveries:
             if event["type"] == "forward":
-                agent.obey(msgspec.msgpack.decode(event["data"], type=protocol.Orders | protocol.Benchmark))
+                agent.obey(msgspec.msgpack.decode(event["data"], type=protocol.ToAgent))
             else:
                 agent.dismissed |= event["credential_digest"] != agent.digest
 

@@ -10,6 +10,7 @@ from gridconsole.control import claims, moves, node_intents, reads, single_tasks
 from gridconsole.control.model import LiveJob
 from gridconsole.control.parking import Span, Standing
 from gridconsole.control.state import PoolState
+from gridconsole.formats.images import runtimes_for
 from gridconsole.formats.indices import parse_indices
 from gridconsole.jobs.models import Attempt, Dependency, Job
 from gridconsole.jobs.overflow import CONSOLE
@@ -116,6 +117,8 @@ def _edited(request: Request, changes: dict[str, Any]) -> Request:
         fields["attributes"] = tuple(fields["attributes"].items())
     if "resources" in fields:
         fields["resources"] = tuple(sorted(fields["resources"].items()))
+    if "image" in changes:
+        fields["runtimes"] = runtimes_for(changes["image"])
     if "project_id" in changes:
         fields["project"] = Project.objects.filter(id=changes["project_id"]).values_list("name", flat=True).first()
     return request._replace(**fields)

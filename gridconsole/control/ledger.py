@@ -110,6 +110,8 @@ class Ledger:
     def _tally(self, claims: Iterable[LiveClaim]) -> dict[Account, Charge]:
         now, charges = self._state.now, defaultdict[Account, Charge](Charge)
         for claim in claims:
+            if claim.node.rule_name and any(each.suspension for each in claim.attempts.values()):
+                continue
             job, held = claim.job, claim.booking
             for start, end in _by_day(self._owed_from(claim), min(now, self._last_ran.get(_lead(claim), now))):
                 charge = charges[Account(day_of(start), job.owner, job.request.project or "", job.request.queue)]

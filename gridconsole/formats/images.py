@@ -24,7 +24,9 @@ def _is_path(image: str) -> bool:
 
 
 def runtimes_for(image: str) -> tuple[str, ...]:
-    """The preferred first."""
+    """The preferred first, and none for no image."""
+    if not image:
+        return ()
     return RUNTIMES[:1] if _is_path(image) or image.startswith(_ONLY_APPTAINERS) else RUNTIMES
 
 

@@ -60,7 +60,7 @@ def request_of(job: Any, owner: User, project: str | None) -> scheduling.Request
         bool(job.is_staged),
         tuple(job.avoids),
         job.os,
-        runtimes_for(job.image) if job.image else (),
+        runtimes_for(job.image),
     )
 
 

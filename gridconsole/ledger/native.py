@@ -27,7 +27,7 @@ JOB_COLUMNS = (
 )
 _ATTEMPT_COLUMNS = (
     *("job_id", "task_index", "state", "current", "started_at", "ended_at", "exit_code", "reason"),
-    *("node_id", "node_names", "slot", "cpus", "gpu_uuids", "cpu_s", "peak_memory_mb"),
+    *("node_id", "node_names", "slot", "cpus", "gpu_uuids", "cpu_s", "peak_memory_mb", "gpu_percent", "suspended_s"),
 )
 Row = Any  # A named tuple of such columns.
 _OUTCOMES = {
@@ -129,6 +129,10 @@ class Copier:
             # Only the fullest node's is stored, and it is that which a request for each node must cover.
             record.peak_memory_mb = attempt.peak_memory_mb and len(names) * attempt.peak_memory_mb
             record.units = queues.units(job.queue, started, ended, cpus, gpus)
+            if 0 < attempt.suspended_s <= ended - started:
+                record.run_s = ended - started - attempt.suspended_s
+                record.units *= record.run_s / (ended - started)
+            record.gpu_busy = None if attempt.gpu_percent is None else attempt.gpu_percent / 100
             if record.eligible and record.eligible > started:
                 record.eligible = None
         return record

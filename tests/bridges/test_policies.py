@@ -120,6 +120,25 @@ def test_a_reservation_rule_keeps_cores_for_each_free_gpu(htcondor, free, job, i
     assert start.evaluate({"totalslotgpus": 2, **free}, job) is is_taken
 
 
+@pytest.mark.parametrize(
+    ("machine", "expected"),
+    [
+        ({}, {"START": True, "WANT_SUSPEND": True, "SUSPEND": False}),
+        ({"keyboardidle": 5}, {"START": False, "SUSPEND": True, "CONTINUE": False, "PREEMPT": True}),
+        ({"totalloadavg": 5.0}, {"START": False, "SUSPEND": True}),
+        ({"machine": "rack1", "keyboardidle": 5}, {"START": True, "SUSPEND": "as before", "KILL": "as before"}),
+    ],
+)
+def test_a_scavenging_rule_becomes_the_settings_that_give_way_to_an_owner(htcondor, machine, expected):
+    save(htcondor, scavenging=[{"name": "Desktops", "nodes": 'regexp("^desk", Machine)'}])
+    settings = dict(line.split(" = ", 1) for line in htcondor.shown("/policy")["configuration"].splitlines()[1:])
+    away = {"machine": "desk1", "keyboardidle": 9999, "totalloadavg": 4.1, "totalcondorloadavg": 4.0}
+    ad = {**away, "activity": "Suspended", "enteredcurrentactivity": -600, **machine}
+    for name, value in expected.items():
+        text = settings[name].replace("$(START)", "true").replace(f"$({name})", '"as before"')
+        assert classad.parse(text, old_syntax=True).evaluate(ad) == value, name
+
+
 def test_start_is_set_only_where_it_differs_and_a_restart_that_loses_it_is_drift(htcondor):
     save(htcondor, reservations=[RULE], start='Owner != "$(X)"')
     assert '"$(DOLLAR)(X)"' in htcondor.shown("/policy")["configuration"]

@@ -83,9 +83,11 @@ def test_inputs_packages_and_outputs_reach_it(console, pool, image, tmp_path, un
     tool.write_text('#!/bin/sh\necho "hello $(cat "$1")"\n')
     tool.chmod(0o755)
     (tmp_path / "name").write_text("world")
-    assert console.run("grid", "package", "publish", name := unique("tool"), tmp_path / "tool").returncode == 0
+    console.admin.publish(name := unique("tool"), tmp_path / "tool")
     options = f"--pool={pool}", f"--image={image}", f"--package={name}", f"--input={tmp_path}/name", "--keep=out"
-    job_id = console.run("grid", "submit", "-q", *options, "--", "sh", "-c", f"{IN_THE_IMAGE} && greet name > out").stdout
+    job_id = console.run(
+        "grid", "submit", "-q", *options, "--", "sh", "-c", f"{IN_THE_IMAGE} && greet name > out"
+    ).stdout
     assert console.admin.wait(int(job_id), 60).state == "completed", console.admin.output(int(job_id), stream="stderr")
     console.admin.fetch(int(job_id), tmp_path / "back")
     assert (tmp_path / "back/out").read_text() == "hello world\n"
