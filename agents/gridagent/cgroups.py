@@ -122,12 +122,21 @@ def kill(group: str) -> None:
     give_up_at = time.monotonic() + GRACE_S
     with contextlib.suppress(OSError):
         Path(group, "cgroup.kill").write_text("1")  # Since Linux 5.14. Nothing can outrun it by forking.
-    with contextlib.suppress(FileNotFoundError):
-        while (pids := Path(group, "cgroup.procs").read_text().split()) and time.monotonic() < give_up_at:
-            for pid in filter(None, map(int, pids)):
+    with contextlib.suppress(OSError):  # The group may be gone, or go meanwhile.
+        while "populated 1" in Path(group, "cgroup.events").read_text() and time.monotonic() < give_up_at:
+            for pid in _members(group):
                 with contextlib.suppress(OSError):
                     os.kill(pid, signal.SIGKILL)
             time.sleep(0.005)
+
+
+def _members(group: str) -> list[int]:
+    """With those of the groups within it. A process of another pid namespace is listed as 0."""
+    pids: list[int] = []
+    for folder, _, _ in os.walk(group):
+        with contextlib.suppress(OSError):
+            pids += filter(None, map(int, Path(folder, "cgroup.procs").read_text().split()))
+    return pids
 
 
 def remove(group: str) -> None:
