@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import signal
+import subprocess
 import time
 from pathlib import Path
 from typing import Self
@@ -19,25 +20,37 @@ _OWN_LEAF = "agent"
 _RUNNER_MB = 32  # The runner is in the group too.
 _PIDS_PER_CORE = 4096
 _PERIOD_US = 100_000
+_USUAL_WEIGHT = 100
+_SCAVENGING_WEIGHT = 5  # Not the least, since the agent shares it and has to notice the owner.
+_SYSTEMCTL_PATIENCE_S = 5
 log = logging.getLogger(__name__)
 
 
 class Cgroups:
-    def __init__(self, folder: Path, spool_id: str) -> None:
+    def __init__(self, folder: Path, spool_id: str, unit: str = "") -> None:
         self._folder = folder
+        self._unit = unit
         self._prefix = f"claim-{spool_id}-"
         offered = (folder / "cgroup.controllers").read_text().split()
         if _own_group() == folder:  # A group that has processes of its own cannot divide its resources.
             (folder / _OWN_LEAF).mkdir(exist_ok=True)
             join(str(folder / _OWN_LEAF))
+        if offered and _has_own_processes(folder):
+            # The kernel would still let it have cpu and pids, and then let no process into any group within it.
+            log.warning("The kernel will limit nothing in %s, because other processes are in that cgroup.", folder)
+            offered = []
         self._controllers = [each for each in _CONTROLLERS if each in offered and self._enable(each)]
 
     @classmethod
     def given(cls, named: Path | None, spool_id: str) -> Self | None:
         if named and not (named / "cgroup.controllers").exists():
             raise OSError(f"--cgroup: {named} is not a folder of cgroup v2.")
-        folder = named or _delegated_group()
-        return cls(folder, spool_id) if folder else None
+        if named:
+            return cls(named, spool_id)
+        if (folder := _delegated_group()) is None:
+            return None
+        is_top_level_service = folder.suffix == ".service" and _is_root(folder.parent)
+        return cls(folder, spool_id, folder.name if is_top_level_service else "")
 
     def _enable(self, controller: str) -> bool:
         try:
@@ -56,13 +69,31 @@ class Cgroups:
         group.mkdir(exist_ok=True)
         group.chmod(0o755)  # Programs such as the JVM size themselves by what they read there.
         self._limit(group, setup)
+        self._weigh_unit(setup.is_scavenged)
         return str(group)
+
+    def _weigh_unit(self, is_yielding: bool) -> None:
+        """Niceness and weight count only among siblings, so to yield to the owner the whole service has to.
+
+        That weight is systemd's to write: at each reload it puts back the one that it knows.
+        """
+        if not self._unit or "cpu" not in self._controllers:
+            return
+        was_yielding = int((self._folder / "cpu.weight").read_text()) == _SCAVENGING_WEIGHT
+        if is_yielding == was_yielding:  # So a weight that an administrator chose stays, where nothing is scavenged.
+            return
+        weight = _SCAVENGING_WEIGHT if is_yielding else _USUAL_WEIGHT
+        command = ["systemctl", "set-property", "--runtime", "--no-ask-password", self._unit, f"CPUWeight={weight}"]
+        try:
+            subprocess.run(command, check=True, timeout=_SYSTEMCTL_PATIENCE_S)
+        except (OSError, subprocess.SubprocessError) as error:
+            log.warning("Cannot set the CPU weight of %s: %s", self._unit, error)
 
     def _limit(self, group: Path, setup: Setup) -> None:
         work = setup.work
         settings = {
             "cpu.max": f"{work.cpus * _PERIOD_US} {_PERIOD_US}",
-            "cpu.weight": 1 if setup.is_scavenged else 100,
+            "cpu.weight": 1 if setup.is_scavenged else _USUAL_WEIGHT,
             "memory.max": (work.memory_mb + _RUNNER_MB) * 1024**2,
             "pids.max": work.cpus * _PIDS_PER_CORE,
         }
@@ -78,6 +109,15 @@ class Cgroups:
                 self._limit(group, setup)
             else:
                 remove(str(group))
+
+
+def _is_root(group: Path) -> bool:
+    return not (group / "cgroup.type").exists()
+
+
+def _has_own_processes(group: Path) -> bool:
+    """The root may have them and still be divided."""
+    return not _is_root(group) and bool((group / "cgroup.procs").read_text())
 
 
 def _own_group() -> Path | None:

@@ -183,6 +183,15 @@ def test_an_agent_that_starts_in_the_group_steps_aside_to_divide_it(group):
     assert set(enabled) == {"cpu", "memory", "pids"} & set(offered(group))
 
 
+def test_a_group_that_others_are_in_still_holds_tasks_though_without_limits(group, start):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
+        (group / "cgroup.procs").write_text(str(other.pid))
+        agent = start()
+        agent.order(assign(1, "grep ^0:: /proc/self/cgroup", []))
+        assert f"/{group.name}/claim-" in agent.result(1).stdout.decode()
+        assert agent.state.facts.isolation == "cgroup v2 (no controllers)"
+
+
 def test_a_folder_that_is_not_a_cgroup_is_refused(scripted, tmp_path):
     command = [BIN / "grid-agent", "run", "--url", scripted.url, "--state-dir", tmp_path, "--cgroup", tmp_path]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
