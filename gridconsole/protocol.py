@@ -363,6 +363,7 @@ class Facts(Struct):
     can_stage: bool = False
     can_scavenge: bool = False  # Whether it knows `Scavenge` and, if it only monitors, is allowed to obey it.
     only_if_scavenged: bool = False  # It was started only to monitor, and does so unless a rule names it.
+    whole_memory_mb: Amount = 0  # If `memory_mb` leaves out what the machine's owner is using.
     containers: Word = ""  # The programs that it can run images with, separated by commas.
     isolation: Word = ""  # What holds its tasks, in words.
 

@@ -235,6 +235,7 @@ class Node(models.Model):
     can_stage = models.BooleanField(default=False)
     can_scavenge = models.BooleanField(default=False)
     only_if_scavenged = models.BooleanField(default=False)  # Its agent was started only to monitor.
+    whole_memory_mb = models.IntegerField(default=0)  # If `memory_mb` leaves out what its owner is using.
     scavenging_rule = models.TextField(blank=True)
     owner_refusal = models.TextField(blank=True)  # Why nothing starts under that rule now. It follows "because".
     keyboard_idle_s = models.IntegerField(null=True)
@@ -359,6 +360,7 @@ class Node(models.Model):
             containers=self.runtimes,
             keyboard_idle_s=self.keyboard_idle_s,
             owner_load=self.owner_load,
+            whole_memory_mb=self.whole_memory_mb,
         )
 
 

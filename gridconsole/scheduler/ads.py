@@ -65,7 +65,7 @@ def slot_ad(
         "gpus_globalmemorymb": min((gpu.memory_mb for gpu in gpus), default=None),
         "gpus_capability": float(min(capabilities)) if capabilities else None,
         "totalcpus": node.cpus,
-        "totalmemory": node.memory_mb,
+        "totalmemory": node.whole_memory_mb or node.memory_mb,
         "totalgpus": len(node.gpus),
         "disk": node.disk_free_mb * 1024,
         "loadavg": round(float(node.load_average), 2),

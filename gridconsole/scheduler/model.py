@@ -192,6 +192,7 @@ class Node:
     containers: tuple[str, ...] = ()  # The programs that it runs images with.
     keyboard_idle_s: int | None = None
     owner_load: float | None = None
+    whole_memory_mb: int = 0  # If `memory_mb` leaves out what its owner is using.
 
     slots: list[Slot] = field(default_factory=list)
     claims: dict["Claim", None] = field(default_factory=dict)

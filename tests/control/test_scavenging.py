@@ -73,6 +73,12 @@ def test_the_agent_is_given_the_attributes_that_its_rule_reads(bench, admin, ali
     assert next(iter(desk.works.values())).attributes["Urgent"] == "true"
 
 
+def test_offering_only_spare_memory_does_not_take_a_node_out_of_its_rule(bench, admin):
+    follow(bench, admin, DESKTOPS | {"nodes": "Memory >= 16000 && TotalMemory >= 16000"})
+    desk = bench.node("desk", memory_mb=9000, says=NEW | {"whole_memory_mb": 16384})
+    assert desk.rule.name == "Desktops" and Node.objects.get().attributes["Memory"] == "9000"
+
+
 def test_a_reclaimed_node_takes_nothing_and_says_why_also_to_a_new_controller(bench, alice, desk):
     say(bench, desk, refusal="these hours are its owner's")
     job_id = alice.submit()

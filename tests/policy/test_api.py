@@ -67,6 +67,7 @@ def test_a_new_pool_has_the_default_policy(alice):
         "order": "fair",
         "patience_s": 86400,
         "half_life_s": 7 * 86400,
+        "scavenging": [],
         "overflow_pool": "",
         "warnings": [],
     }

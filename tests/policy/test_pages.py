@@ -87,7 +87,7 @@ def test_a_preset_opens_as_rows_and_saves_as_it_is(admin, key):
     assert "text" not in form.fields.values()
     form.press("save")
     saved = in_force(admin)
-    assert saved["reservations"] + saved["groups"] == [PRESETS[key].entry.model_dump()]
+    assert saved["reservations"] + saved["groups"] + saved["scavenging"] == [PRESETS[key].entry.model_dump()]
 
 
 def test_a_refused_draft_keeps_what_was_typed_and_shows_every_problem(admin):

@@ -36,7 +36,7 @@ class Scavenger:
     def __init__(self, state_dir: Path, facts: Facts, claims: Mapping[int, Claim], on_news: Callable[[], None]) -> None:
         self._file = state_dir / _RULE_FILE
         self._facts, self._claims, self._on_news = facts, claims, on_news
-        self._most_memory_mb = facts.memory_mb
+        facts.whole_memory_mb = facts.memory_mb
         self._owner = Owner()
         self._ended: dict[int, float] = {}
         self._lowered: set[psutil.Process] = set()
@@ -58,7 +58,7 @@ class Scavenger:
                 write_durably(self._file, msgspec.json.encode(rule).decode("utf-8"))
             self._adopt(rule)
             if rule is None:
-                self._facts.memory_mb = self._most_memory_mb
+                self._facts.memory_mb = self._facts.whole_memory_mb
             elif not self._claims:
                 self._offer_spare_memory()
             self.needed.set()
@@ -107,7 +107,7 @@ class Scavenger:
         memory = psutil.virtual_memory()
         step_mb, spare_mb = max(1, memory.total // _MIB // _MEMORY_STEPS), memory.available // _MIB
         if not spare_mb - 2 * step_mb < self._facts.memory_mb <= spare_mb:
-            offered_mb = min(self._most_memory_mb, max(1, spare_mb // step_mb) * step_mb)
+            offered_mb = min(self._facts.whole_memory_mb, max(1, spare_mb // step_mb) * step_mb)
             if offered_mb != self._facts.memory_mb:
                 self._facts.memory_mb = offered_mb
                 self._on_news()
