@@ -16,7 +16,7 @@ def pins(*files):
 
 def needed_by(requirements):
     for requirement in requirements:
-        if requirement.name == "htcondor" and not requirement.marker.evaluate():
+        if requirement.name in ("htcondor", "pywin32") and not requirement.marker.evaluate():
             continue
         yield requirement
         extras = {"", *requirement.extras}

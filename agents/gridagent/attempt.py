@@ -1,12 +1,12 @@
 """The agent's record of one attempt, from its start until the console has committed its result."""
 
-import os
 import time
 from collections import deque
 from dataclasses import dataclass, field
 
 from gridagent.bundle import Bundle
 from gridagent.journal import Ended
+from gridagent.platforms import host
 from gridconsole.protocol import INLINE_OUTPUT_BYTES, MAX_TEXT_LENGTH, BundleKind, GpuReading, Outcome, StreamName
 
 
@@ -33,7 +33,7 @@ class Stream:
         for position, length in self._spans:
             if len(data) == most:
                 break
-            data += os.pread(self._journal, min(length, most - len(data)), position)
+            data += host.read_at(self._journal, min(length, most - len(data)), position)
         return bytes(data)
 
     def mark_stored(self, up_to: int) -> None:

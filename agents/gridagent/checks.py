@@ -4,14 +4,17 @@ import asyncio
 import errno
 import os
 import stat
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from gridagent import children
 from gridagent.children import Child, describe_exit
 from gridagent.duties import together
+from gridagent.platforms import host
 from gridconsole.protocol import MAX_CHECKS, MAX_TEXT_LENGTH, Check
 
-DEFAULT_FOLDER = Path("/etc/gridagent/checks.d")
+DEFAULT_FOLDER = host.CHECKS_FOLDER
 _FOLDER_CHECK = "check folder"
 _NAME_LENGTH = 100
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -69,7 +72,7 @@ class Checks:
             if refusal := await asyncio.to_thread(_refusal, script):
                 self._record(name, False, refusal)
                 return
-            child = self._children[name] = await Child.start([str(script)], self._environment)
+            child = self._children[name] = await children.start([str(script)], self._environment)
         except OSError as error:
             self._record(name, False, f"It could not be started: {_why_not_started(error)}.")
             return
@@ -118,11 +121,15 @@ def _is_script(path: Path) -> bool:
         return False
     if not os.path.exists(path):
         return True  # A broken link is a check that has gone missing, which should not pass in silence.
+    if sys.platform == "win32":
+        return path.is_file() and path.suffix.lower() in host.PROGRAM_ENDINGS
     return path.is_file() and bool(path.stat().st_mode & 0o111)
 
 
 def _refusal(path: Path) -> str:
     """Whoever can change a script that root runs, or swap it for another, is root."""
+    if sys.platform == "win32":
+        return host.why_not_to_run(path)
     if os.geteuid() == 0 and (weak := _changeable_by_others(path, is_last=True, links_left=_MOST_LINKS)):
         return f"Not run, because the agent is root and an account other than root can change {weak}."
     return ""

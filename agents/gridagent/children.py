@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-_KEPT_BYTES = 64 * 1024
+KEPT_BYTES = 64 * 1024
 _FLOOD_PAUSE_S = 0.01
 _DEATH_PATIENCE_S = 1.0  # One that is stuck in a driver or on a dead mount may never end.
 
@@ -24,7 +24,7 @@ def environment_without_secrets() -> dict[str, str]:
 async def kill_group(process: asyncio.subprocess.Process) -> None:
     if process.returncode is None:
         with contextlib.suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
+            process.kill() if sys.platform == "win32" else os.killpg(process.pid, signal.SIGKILL)
         try:
             await _ended(process)
         except asyncio.CancelledError:
@@ -42,6 +42,14 @@ def describe_exit(code: int) -> str:
     if code >= 0:
         return f"exited with code {code}"
     return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+
+
+async def start(command: Sequence[str], environment: Mapping[str, str]) -> "Child":
+    if sys.platform == "win32":
+        from gridagent.platforms.windows.children import JobChild  # It builds on this module.
+
+        return await JobChild.start(command, environment)
+    return await Child.start(command, environment)
 
 
 class Child:
@@ -103,12 +111,12 @@ class Child:
 
     def _read(self) -> None:
         try:
-            data = os.read(self._pipe, _KEPT_BYTES)
+            data = os.read(self._pipe, KEPT_BYTES)
         except BlockingIOError:
             return
-        self._output += data[: _KEPT_BYTES - len(self._output)]
+        self._output += data[: KEPT_BYTES - len(self._output)]
         loop = asyncio.get_running_loop()
         if not data:
             loop.remove_reader(self._pipe)
-        elif len(self._output) == _KEPT_BYTES and loop.remove_reader(self._pipe):
+        elif len(self._output) == KEPT_BYTES and loop.remove_reader(self._pipe):
             self._resuming = loop.call_later(_FLOOD_PAUSE_S, loop.add_reader, self._pipe, self._read)

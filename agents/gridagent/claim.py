@@ -18,9 +18,10 @@ from gridagent.files.outbox import Outbox
 from gridagent.files.supply import Supply
 from gridagent.forkserver import ForkServer
 from gridagent.journal import Begun, End, Ended, Output, Packet, Pause, Ready, Setup
-from gridagent.platforms import platform
+from gridagent.platforms import host, platform
 from gridagent.runner.launch import remove_tree
 from gridagent.scavenging.suspension import Suspension
+from gridconsole.formats.confined import BINARY
 from gridconsole.formats.limits import OUT_OF_MEMORY
 from gridconsole.protocol import Assign, ClaimState, Outcome, Recall, Relay, Result, SetTimeLimit, Task, Variant
 
@@ -44,7 +45,8 @@ class Claim:
         self._folder = folder
         self._on_news = on_news
         self._send = send
-        self._journal = os.open(folder / journal.JOURNAL_FILE, os.O_RDONLY | os.O_CREAT, 0o600)
+        self._journal = os.open(folder / journal.JOURNAL_FILE, os.O_RDONLY | os.O_CREAT | BINARY, 0o600)
+        self._read_to = 0
         self._records: journal.Frames[journal.Record] | None = journal.Frames(journal.RECORDS)
         self._waiting: set[int] = set()
         self._seen: set[int] = set()
@@ -70,9 +72,7 @@ class Claim:
         folder.mkdir()
         (folder / journal.SETUP_FILE).write_bytes(msgspec.msgpack.encode(setup))
         claim = cls(claim_id, folder, setup, on_news, send, depot)
-        with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(claim._socket_path)
-            listener.listen()
+        with host.listen(folder / journal.SOCKET_FILE) as listener:
             claim._connect()
             # If this fails the listener closes, which looks like the runner dying and is handled as that.
             with contextlib.suppress(OSError):
@@ -88,10 +88,6 @@ class Claim:
         claim.catch_up()
         claim.pause_runner(bool(claim.suspension.reason))
         return claim
-
-    @property
-    def _socket_path(self) -> str:
-        return os.path.relpath(self._folder / journal.SOCKET_FILE)  # A socket's path may be only about 100 bytes.
 
     @property
     def is_idle(self) -> bool:
@@ -215,15 +211,12 @@ class Claim:
             self._writer.write(journal.frame(instruction))
 
     def _connect(self) -> None:
-        connection = socket.socket(socket.AF_UNIX)
-        connection.setblocking(False)
-        connected = connection.connect_ex(self._socket_path) == 0
-        self._attending = asyncio.create_task(self._attend(connection, connected))
+        self._attending = asyncio.create_task(self._attend(host.connect(self._folder / journal.SOCKET_FILE)))
 
-    async def _attend(self, connection: socket.socket, connected: bool) -> None:
-        with connection, contextlib.suppress(OSError):
-            if connected:
-                reader, self._writer = await asyncio.open_unix_connection(sock=connection)
+    async def _attend(self, connection: socket.socket | None) -> None:
+        if connection:
+            with connection, contextlib.suppress(OSError):
+                reader, self._writer = await asyncio.open_connection(sock=connection)
                 with contextlib.closing(self._writer):
                     self._writer.write(self._unsent)
                     await self._listen(reader)
@@ -270,7 +263,8 @@ class Claim:
     def catch_up(self) -> None:
         """Reads what the runner has added to the journal."""
         try:
-            while self._records and (data := os.read(self._journal, 1 << 18)):
+            while self._records and (data := host.read_at(self._journal, 1 << 18, self._read_to)):
+                self._read_to += len(data)
                 for record in self._records.feed(data):
                     self._apply(record)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -340,7 +334,7 @@ class Claim:
         self.alive = False
         if self.setup.cgroup:
             await asyncio.to_thread(cgroups.remove, self.setup.cgroup)
-        await asyncio.to_thread(remove_tree, self.setup.scratch)
+        await asyncio.to_thread(host.remove_scratch, self.setup.scratch)
 
     async def remove(self) -> None:
         await self.dismiss_runner()

@@ -2,11 +2,9 @@
 
 import asyncio
 import contextlib
-import fcntl
 import logging
 import os
 import re
-import resource
 import signal
 import socket
 import ssl
@@ -28,6 +26,7 @@ from gridagent.enrol import enrol
 from gridagent.forkserver import ForkServer
 from gridagent.gpus import offer
 from gridagent.node import Node
+from gridagent.platforms import host
 from gridagent.upgrades import rehearsal, succession
 from gridconsole.formats import images
 from gridconsole.formats.quantities import parse_size_mb
@@ -35,7 +34,6 @@ from gridconsole.protocol import BRIDGE_PATH, MAX_GPUS, Gpu
 
 _TOKEN_FLAG = "--join-token"
 _TOKEN_VARIABLE = "GRID_JOIN_TOKEN"
-_OPEN_FILES = 16_384
 
 
 def _uid_range(text: str) -> tuple[int, int]:
@@ -57,7 +55,13 @@ def _url(text: str) -> str:
     return text
 
 
-@click.group()
+class _Agent(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """On Windows click would take an attribute's `*` for a pattern of files."""
+        return super().main(*arguments, **{"windows_expand_args": False, **options})
+
+
+@click.group(cls=_Agent)
 @click.version_option(__version__)
 def main() -> None:
     """Makes this machine a node of a gridconsole pool, or a bridge to another scheduler."""
@@ -128,7 +132,7 @@ _quiet_option = click.option("--quiet", is_flag=True, help="Log only warnings an
 @click.option(
     "--scratch-dir",
     type=click.Path(exists=True, file_okay=False, writable=True, resolve_path=True, path_type=Path),
-    default="/var/tmp",
+    default=host.SCRATCH_FOLDER,
     help="Where tasks get their scratch folders. Jobs' accounts must be able to enter it.",
 )
 @click.option(
@@ -185,6 +189,8 @@ def run(join_token: str | None, quiet: bool, is_rehearsal: bool, attr: tuple[str
 @_quiet_option
 def bridge(scheduler: str, join_token: str | None, only_checks: bool, quiet: bool, **options: Any) -> None:
     """On a front end of HTCondor or Slurm: show it in the console, until stopped."""
+    if sys.platform == "win32":
+        raise click.ClickException("A bridge does not run on Windows. Start it on a Linux front end.")
     from gridagent.bridges.bridge import Bridge, adapter_for  # A node has no need of these.
 
     with _running(join_token, quiet):
@@ -204,6 +210,12 @@ def bridge(scheduler: str, join_token: str | None, only_checks: bool, quiet: boo
             Bridge(config, console, adapter).run()
 
 
+if sys.platform == "win32":
+    from gridagent.platforms.windows.service_commands import service_commands
+
+    main.add_command(service_commands(run))
+
+
 @contextlib.contextmanager
 def _running(join_token: str | None, quiet: bool) -> Iterator[None]:
     _hide_token_from_ps(join_token)
@@ -218,6 +230,8 @@ def _running(join_token: str | None, quiet: bool) -> Iterator[None]:
 
 def _hide_token_from_ps(token: str | None) -> None:
     """Every account can read a command line, so start again with the token in the environment instead."""
+    if sys.platform == "win32":  # There, only its own account and administrators can.
+        return
     for position, argument in enumerate(sys.argv):
         flag, joined, _ = argument.partition("=")
         if flag == _TOKEN_FLAG:
@@ -234,14 +248,9 @@ def _gpus(config: Config, name: str, spool: Spool) -> contextlib.AbstractContext
 
 @contextlib.contextmanager
 def _alone_in(config: Membership) -> Iterator[Console]:
-    os.umask(0o077)
-    config.state_dir.mkdir(parents=True, exist_ok=True)
-    os.chdir(config.state_dir)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
-    with open("lock", "w") as lock:
+    with contextlib.ExitStack() as held:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held.enter_context(host.alone_in(config.state_dir))
         except BlockingIOError:
             raise Fatal(f"Another agent is using {config.state_dir}. Give this one its own --state-dir.") from None
         try:

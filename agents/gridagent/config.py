@@ -2,10 +2,10 @@
 
 import os
 import secrets
-import stat
 from dataclasses import dataclass
 from pathlib import Path
 
+from gridagent.platforms import host
 from gridagent.runner.rsh import program
 
 EXIT_REFUSED = 3  # The console will not have this node, so a supervisor should not start it again.
@@ -64,12 +64,12 @@ def remembered(path: Path, fresh_value: str) -> str:
     """What the file holds, writing `fresh_value` to it first if there is none."""
     if not path.exists():
         write_durably(path, fresh_value)
-    return path.read_text()
+    return path.read_text("utf-8")
 
 
 def write_durably(path: Path, text: str) -> None:
     draft = path.with_name(path.name + ".new")
-    with draft.open("w") as file:
+    with draft.open("w", encoding="utf-8") as file:
         file.write(text)
         file.flush()
         os.fsync(file.fileno())
@@ -78,11 +78,7 @@ def write_durably(path: Path, text: str) -> None:
 
 def prepare_common_folder(folder: Path) -> None:
     """Done before each claim, since temporary folders get cleaned and anyone may create names in them."""
-    folder.mkdir(exist_ok=True)
-    status = folder.lstat()
-    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
-        raise PermissionError(f"{folder} belongs to someone else")
-    folder.chmod(0o711)
+    host.make_common_folder(folder)
 
 
 class Spool:

@@ -25,7 +25,7 @@ from gridagent.health import HealthProbes
 from gridagent.journal import GRACE_S, Setup
 from gridagent.limits import Watch
 from gridagent.link import Link
-from gridagent.platforms import platform
+from gridagent.platforms import host, platform
 from gridagent.reporting import OutputSender, Reporter
 from gridagent.runner.launch import remove_tree
 from gridagent.runner.rsh import program
@@ -89,9 +89,7 @@ class Node:
 
     async def run(self) -> None:
         """Until a signal or a refusal, either of which ends the tasks. A crash or an upgrade leaves them running."""
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Respects nohup.
-                asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
+        host.on_stop(asyncio.get_running_loop(), self._on_signal)
         self._adopt_claims()
         link, stop = asyncio.create_task(self._connect()), asyncio.create_task(self._stopping.wait())
         duties = (

@@ -1,6 +1,5 @@
 """What this machine has, and how much of it is in use."""
 
-import os
 import platform as python_platform
 import shutil
 import time
@@ -9,8 +8,8 @@ import psutil
 
 from gridagent import __version__
 from gridagent.config import Config
-from gridagent.platforms import platform
-from gridagent.runner.identity import own_identity
+from gridagent.platforms import host, platform
+from gridagent.runner.identity import shared_account
 from gridagent.scavenging.owner import Readings
 from gridconsole.protocol import MAX_WORD_LENGTH, Facts, Gpu, Usage
 
@@ -25,11 +24,11 @@ def read_facts(config: Config, gpus: list[Gpu]) -> Facts:
         system=python_platform.system(),
         architecture=python_platform.machine(),
         agent_version=__version__,
-        shared_account="" if os.geteuid() == 0 else own_identity().name,
+        shared_account=shared_account(),
         gpus=gpus,
         attributes=config.attributes,
         utc_offset_s=read_utc_offset_s(),
-        multi_node=True,
+        multi_node=host.CAN_JOIN_GANGS,
         cpu_model=platform.cpu_model()[:MAX_WORD_LENGTH],
         monitor_only=config.monitor_only,
         can_benchmark=not config.monitor_only,
@@ -40,7 +39,7 @@ def read_facts(config: Config, gpus: list[Gpu]) -> Facts:
 
 
 def read_utc_offset_s() -> int:
-    time.tzset()  # The machine's zone may have been changed since the agent started.
+    host.refresh_time_zone()  # The machine's zone may have been changed since the agent started.
     return time.localtime().tm_gmtoff
 
 
@@ -50,7 +49,7 @@ def read_usage(config: Config, scratch_used_mb: int, owner: Readings) -> Usage:
         cpu_percent=psutil.cpu_percent(),
         memory_used_mb=max(0, memory.total - memory.available) // _MIB,
         disk_free_mb=shutil.disk_usage(config.scratch_dir).free // _MIB,
-        load_average=round(os.getloadavg()[0], 2),
+        load_average=round(platform.load_average(), 2),
         scratch_used_mb=scratch_used_mb,
         keyboard_idle_s=owner.keyboard_idle_s,
         owner_load=owner.load,

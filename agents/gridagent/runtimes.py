@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 from gridagent.config import Fatal, prepare_common_folder
@@ -16,8 +17,10 @@ class Runtimes:
         self._store = store
         self._real_gpus = {gpu.uuid for gpu in gpus if not gpu.simulated}
         path = os.pathsep.join([os.environ.get("PATH", ""), DEFAULT_PATH])
-        names = [name for name in images.RUNTIMES if wanted in ("auto", name)]
+        names = [name for name in images.RUNTIMES if wanted in ("auto", name) and sys.platform != "win32"]
         self._programs = {name: os.path.abspath(found) for name in names if (found := shutil.which(name, path=path))}
+        if wanted in images.RUNTIMES and sys.platform == "win32":
+            raise Fatal("--containers: Windows nodes do not run images.")
         if wanted in images.RUNTIMES and not self._programs:
             raise Fatal(f"--containers: {wanted} is not on the agent's PATH.")
 

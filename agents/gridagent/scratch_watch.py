@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import sys
 import time
 from collections.abc import Mapping
 
 from gridagent import processes
 from gridagent.claim import Claim
+from gridagent.platforms import host
 from gridconsole.formats.quantities import exact_size_mb
 
 _INTERVAL_S = 1.0
@@ -55,6 +57,8 @@ async def _check(claim: Claim) -> None:
 
 async def _measure_mb(folder: str) -> int:
     """`du` follows no link, counts a hard link once, and copes with any depth. The job cannot replace this folder."""
+    if sys.platform == "win32":
+        return await asyncio.to_thread(host.folder_bytes, folder) // 1024**2
     pipe, nothing = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
     du = await asyncio.create_subprocess_exec("du", "-skx", folder, stdin=nothing, stdout=pipe, stderr=nothing)
     output, _ = await du.communicate()

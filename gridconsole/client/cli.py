@@ -36,6 +36,10 @@ from gridconsole.formats.text import inert
 
 
 class Grid(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """On Windows click would expand `*`, `~` and `%NAME%` here, in words that are meant for the node."""
+        return super().main(*arguments, **{"windows_expand_args": False, **options})
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)

@@ -6,6 +6,7 @@ import getpass
 import glob
 import os
 import socket
+import sys
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -17,6 +18,7 @@ from gridconsole.client.records import Job, NewJob
 from gridconsole.client.transfers import Tell
 from gridconsole.client.transport import GridError
 from gridconsole.client.workflows import NewWorkflow
+from gridconsole.formats import windows
 from gridconsole.formats.jobfiles.reading import MAX_FILE_BYTES, Reading, Surroundings
 from gridconsole.formats.jobfiles.sources import is_workflow, with_uploads
 from gridconsole.formats.quantities import format_bytes
@@ -58,6 +60,15 @@ def own_umask() -> int:
     return umask & 0o077
 
 
+def _from_windows(job: dict[str, Any]) -> None:
+    """It is for Windows unless it shows otherwise, and then this machine's PATH would leave it with no programs."""
+    is_for_unix = job.get("image") or job.get("nodes", 1) > 1 or job.get("dialect") in ("slurm", "pbs")
+    if not job.get("os") and not is_for_unix and not windows.is_for_unix_shell(job.get("script", "")):
+        job["os"] = "windows"
+    if job.get("os") != "windows" and job.get("env", {}).get("PATH") == os.environ.get("PATH"):
+        job.get("env", {}).pop("PATH", None)
+
+
 def send_reading(client: Client, reading: Reading, tell: Tell | None = None) -> NewJob | NewWorkflow:
     """Uploads the files that it names, and submits it."""
 
@@ -69,7 +80,10 @@ def send_reading(client: Client, reading: Reading, tell: Tell | None = None) -> 
 
     steps, umask = with_uploads(reading.steps, stage), own_umask()
     for step in steps:
-        step["job"].setdefault("umask", umask)
+        if sys.platform == "win32":
+            _from_windows(step["job"])
+        else:
+            step["job"].setdefault("umask", umask)
     # Only a workflow is sent compressed, so a job that lists very many tasks goes as one.
     if is_workflow(reading) or len(msgspec.json.encode(steps[0]["job"].get("groups"))) > _MOST_GROUP_BYTES:
         return client.submit_workflow(reading.name or steps[0]["job"].get("name") or steps[0]["name"], steps)

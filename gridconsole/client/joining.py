@@ -22,9 +22,11 @@ class JoinCalls(Transport):
         readmits: bool = False,
         monitor_only: bool = False,
         allow_upgrades: bool = False,
+        allow_scavenging: bool = False,
     ) -> NewJoinToken:
-        """With the lines that use it: for a shell, for systemd and for cloud-init."""
+        """With the lines that use it: for a shell, for systemd, for cloud-init and for PowerShell."""
         options = {"readmits": readmits, "monitor_only": monitor_only, "allow_upgrades": allow_upgrades}
+        options["allow_scavenging"] = allow_scavenging
         body = {"expires_in_s": expires_in_s, "node_name": node_name} | {name: on for name, on in options.items() if on}
         return self._call(NewJoinToken, "POST", f"/pools/{segment(pool)}/join-tokens", body)
 

@@ -431,6 +431,7 @@ class NewJoinToken(Struct):
     systemd: str = ""
     systemd_unit: str = ""
     cloud_init: str = ""
+    powershell: str = ""
 
 
 class JoinRequest(Struct):

@@ -13,7 +13,16 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, NamedTuple, cast
 
-from gridconsole.formats.confined import Confined, UnsafePath, inner_name, link_stays_inside, shown
+from gridconsole.formats.confined import (
+    NO_FOLLOW,
+    NO_WAIT,
+    Confined,
+    UnsafePath,
+    inner_name,
+    is_link,
+    link_stays_inside,
+    shown,
+)
 from gridconsole.formats.quantities import format_bytes
 
 DESTINATION_HEADER = "GRID.to"
@@ -72,7 +81,8 @@ def walk(path: str | os.PathLike[str], name: str = "", skip: Skip | None = None)
         entry = waiting.pop()
         if entry.name:
             found = os.lstat(entry.path)
-            if skip and skip(entry, found):
+            is_junction = stat.S_ISDIR(found.st_mode) and is_link(found)  # Its target is always absolute.
+            if is_junction or (skip and skip(entry, found)):
                 continue
             yield entry
         if not entry.name or stat.S_ISDIR(found.st_mode):
@@ -133,7 +143,7 @@ def _add(tar: tarfile.TarFile, member: tarfile.TarInfo, path: str) -> None:
     if not member.isreg():
         tar.addfile(member)
         return
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+    with open(os.open(path, os.O_RDONLY | NO_FOLLOW | NO_WAIT), "rb") as file:
         try:
             tar.addfile(member, file)
         except OSError as error:
@@ -168,7 +178,8 @@ def unpack(file: IO[bytes], folder: str | os.PathLike[str], limits: Limits = LIM
                     shutil.copyfileobj(cast(IO[bytes], tar.extractfile(member)), copy, _COPY_BYTES)
                     copy.flush()
                     if 0 < member.mtime < 2**33:
-                        os.utime(copy.fileno(), (member.mtime, member.mtime))
+                        whole = copy.fileno() if os.utime in os.supports_fd else os.path.join(inside.path, member.name)
+                        os.utime(whole, (member.mtime, member.mtime))
                 size += member.size
     return size
 

@@ -27,6 +27,7 @@ _DEPENDENCIES = {
     "platformdirs",
     "psutil",
     "python-dateutil",
+    "pywin32",
     "regex",
     "rich",
     "websockets",
@@ -80,6 +81,19 @@ def fetch_command(program: str) -> str:
 
 def grid_line() -> str:
     return f"{fetch_command('grid')} | sh"
+
+
+def windows_grid_line() -> str:
+    return f"{powershell_fetch('grid')} | iex"
+
+
+def powershell_fetch(program: str) -> str:
+    return f"irm {powershell_text(settings.PUBLIC_URL + reverse('powershell-installer', args=[program]))}"
+
+
+def powershell_text(text: str) -> str:
+    """PowerShell takes curly quotes for straight ones."""
+    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", text) + "'"
 
 
 def reachable_only_locally() -> bool:

@@ -29,6 +29,7 @@ class NewJoinTokenOut(Schema):
     systemd: str = Field(description="For a root shell. It writes the unit and the token's file, and starts the unit.")
     systemd_unit: str = Field(description="The unit alone. It reads the token from a file that it names.")
     cloud_init: str = Field(description="A cloud-config that does what `systemd` does.")
+    powershell: str = Field(description="For an administrator's PowerShell on Windows. It installs a service.")
     expires_at: datetime
 
 
@@ -47,6 +48,7 @@ class AnsweredOut(Schema):
 @router.post("/pools/{name}/join-tokens", response={201: NewJoinTokenOut})
 def create_join_token(request: HttpRequest, name: str, body: NewJoinLines = NewJoinLines()) -> dict[str, Any]:
     token, secret = enrolment.create_join_token(signed_in(request), name, body)
+    body = body.model_copy(update={"allow_scavenging": False}) if token.pool.is_bridged else body
     return {"id": token.id, "token": secret, "expires_at": token.expires_at, **join_lines(secret, body)._asdict()}
 
 

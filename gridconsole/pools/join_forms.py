@@ -16,3 +16,7 @@ class JoinForm(Form):
         "as you will reinstall with it.",
     )
     monitor_only = tick("Monitor only", "The machines report their load and health, and take no jobs.")
+    allow_scavenging = tick(
+        "Allow scavenging",
+        "For machines that only monitor: an admin can later let them run jobs while idle, without visiting them.",
+    )

@@ -15,6 +15,9 @@ class NewJoinLines(NewJoinToken):
     readmits: StrictBool = Field(False, description="Lets a wiped machine take back its offline node without asking.")
     monitor_only: StrictBool = Field(False, description="The lines start an agent that reports, and takes no jobs.")
     allow_upgrades: StrictBool = Field(False, description="The lines start an agent that the console may upgrade.")
+    allow_scavenging: StrictBool = Field(
+        False, description="With `monitor_only`, in a native pool: it takes jobs once a scavenging rule names it."
+    )
 
 
 class JoinAnswers(Request):

@@ -11,6 +11,7 @@ urlpatterns = [
     path("join-requests/answer", join_views.answer_join_requests, name="answer-join-requests"),
     path("join-requests/<int:request_id>", join_views.answer_join_request, name="answer-join-request"),
     re_path(r"^install/(?P<program>agent|service|grid|bridge)$", join_views.installer, name="installer"),
+    re_path(r"^install/(?P<program>service|grid)\.ps1$", join_views.powershell_installer, name="powershell-installer"),
     path(f"install/{WHEEL_NAME}", join_views.light_wheel),
     path(WHEEL_PATH, join_views.light_wheel),
 ]

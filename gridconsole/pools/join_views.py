@@ -35,11 +35,13 @@ def join(request: HttpRequest, user: User) -> HttpResponse:
         wanted = NewJoinLines.checked(**{name: value for name, value in values.items() if value and name != "pool"})
         pool = services.pool_for(values["pool"])
         wanted.monitor_only |= pool.is_bridged
+        wanted.allow_scavenging &= not pool.is_bridged
         token, secret = enrolment.create_join_token(user, pool.name, wanted)
         return show(token=token, lines=join_lines(secret, wanted))
 
     chosen = choose_pool(request).pool_name
-    form = JoinForm.of(request, initial={"pool": chosen, "node_name": request.GET.get("name"), "allow_upgrades": True})
+    ticked = {"allow_upgrades": True, "allow_scavenging": True}
+    form = JoinForm.of(request, initial={"pool": chosen, "node_name": request.GET.get("name"), **ticked})
     return form.attempt(make_line) or show()
 
 
@@ -93,6 +95,14 @@ def answer_join_requests(request: HttpRequest, user: User) -> HttpResponse:
 def installer(request: HttpRequest, program: str) -> HttpResponse:
     context = {"url": shlex.quote(settings.PUBLIC_URL), "wheel": installers.WHEEL_NAME, "program": program}
     return render(request, "pools/install.sh", context, content_type="text/plain; charset=utf-8")
+
+
+@require_safe
+def powershell_installer(request: HttpRequest, program: str) -> HttpResponse:
+    context = {"url": installers.powershell_text(settings.PUBLIC_URL), "wheel": installers.WHEEL_NAME}
+    return render(
+        request, "pools/install.ps1", context | {"program": program}, content_type="text/plain; charset=utf-8"
+    )
 
 
 @require_safe

@@ -55,4 +55,9 @@ def choose_pool(request: HttpRequest) -> Navigation:
 
 
 def context(request: HttpRequest) -> dict[str, Any]:
-    return {"nav": Navigation(request), "public_url": settings.PUBLIC_URL, "grid_line": installers.grid_line}
+    return {
+        "nav": Navigation(request),
+        "public_url": settings.PUBLIC_URL,
+        "grid_line": installers.grid_line,
+        "windows_grid_line": installers.windows_grid_line,
+    }

@@ -4,8 +4,10 @@ Nothing is freed, because the process ends with its one measurement.
 """
 
 import ctypes
+import sys
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 
+_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _OUT_OF_MEMORY = 2
 _MULTIPROCESSOR_COUNT, _INTEGRATED = 16, 18
 _THREADS_PER_BLOCK, _BLOCKS_PER_MULTIPROCESSOR = 256, 32
@@ -24,9 +26,9 @@ class Device:
 
     def __init__(self) -> None:
         try:
-            self._driver = ctypes.CDLL("libcuda.so.1")
+            self._driver = ctypes.CDLL(_LIBRARY)
         except OSError:
-            raise CudaError("the driver's library, libcuda.so.1, could not be loaded") from None
+            raise CudaError(f"the driver's library, {_LIBRARY}, could not be loaded") from None
         self._device, context = c_int(), c_void_p()
         self._call("cuInit", c_uint(0))
         self._call("cuDeviceGet", byref(self._device), c_int(0))

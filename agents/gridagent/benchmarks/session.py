@@ -82,7 +82,7 @@ class Benchmarker:
     async def _run(self, answer: type[T], program: str, *arguments: str, **variables: str) -> T:
         command = children.module_command(f"gridagent.benchmarks.{program}", *arguments)
         try:
-            child = await children.Child.start(command, children.environment_without_secrets() | variables)
+            child = await children.start(command, children.environment_without_secrets() | variables)
         except OSError as error:
             raise _Failed(f"The benchmark could not be started: {error.strerror}.") from None
         code = await child.finish(self._time_limit_s)

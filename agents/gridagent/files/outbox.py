@@ -13,6 +13,7 @@ from gridagent.attempt import Attempt
 from gridagent.bundle import Bundle
 from gridagent.console import Console, Unreachable
 from gridagent.files.threads import in_own_thread
+from gridagent.platforms import host
 from gridconsole import protocol
 
 _PIECE_BYTES = 4_000_000
@@ -108,7 +109,7 @@ class Outbox:
         """Returns why it was refused."""
         try:
             path = os.path.join(self._folder, bundle.name)
-            with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+            with open(host.open_plain(path), "rb", buffering=0) as file:
                 status = os.fstat(file.fileno())
                 if not stat.S_ISREG(status.st_mode) or status.st_uid != os.stat(self._folder).st_uid:
                     return "the archive on the node was tampered with"
@@ -123,7 +124,7 @@ class Outbox:
         offset = setbacks = 0
 
         def put_piece() -> tuple[int, dict[str, object]]:
-            piece = os.pread(file, _PIECE_BYTES, offset)
+            piece = host.read_at(file, _PIECE_BYTES, offset)
             return self._console.call("PUT", f"{address}&offset={offset}", piece, "application/octet-stream")
 
         while setbacks < _MOST_FRUITLESS_PIECES:

@@ -1,6 +1,5 @@
 """The cache's folder on disk. Other accounts can enter only `packages`, and only what they know the digest of."""
 
-import fcntl
 import hashlib
 import os
 import secrets
@@ -13,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from gridagent.files.download import CannotFetch, digest_of
+from gridagent.platforms import host
 from gridagent.runner.launch import remove_tree
 
 
@@ -34,25 +34,17 @@ class Shelves:
         self.root = root
         self.packages, self.parts, self.claims = root / "packages", root / "parts", root / "claims"
         self._labels = root / "labels"
-        self._lock: int | None = None
-
-    @property
-    def is_prepared(self) -> bool:
-        return self._lock is not None
+        self.is_prepared = False
 
     def prepare(self) -> None:
         """Done before each use, since temporary folders get cleaned and anyone may create names in them."""
-        self.root.mkdir(0o700, exist_ok=True)
-        status = self.root.lstat()
-        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
-            raise PermissionError(f"{self.root} belongs to someone else")
+        host.make_common_folder(self.root)
         for folder in (self.root / "files", self.packages, self.parts, self.claims, self._labels):
             folder.mkdir(0o700, exist_ok=True)
-        for folder in (self.root, self.packages):
-            folder.chmod(0o711)
-        if self._lock is None:  # systemd-tmpfiles leaves a locked folder alone.
-            self._lock = os.open(self.root, os.O_RDONLY)
-            fcntl.flock(self._lock, fcntl.LOCK_SH)
+        host.share_contents(self.packages)
+        if not self.is_prepared:
+            host.keep_from_cleaners(self.root)
+            self.is_prepared = True
 
     def path(self, key: Key) -> Path:
         return self.root / key.shelf / key.digest
@@ -96,7 +88,7 @@ class Shelves:
         """Makes an entry of a part that is complete and verified."""
         part = self.part(key)
         if key.shelf == "files":
-            part.chmod(0o444)
+            host.seal(part, 0o444)
             return Label(part.replace(self.path(key)).stat().st_size)
         draft = self._spare(key)
         try:
@@ -135,7 +127,7 @@ def _unpack(archive: Path, folder: Path) -> None:
         raise CannotFetch(str(error)) from None
     for path, status in [*_contents(folder), (folder, folder.stat())]:
         if not stat.S_ISLNK(status.st_mode):
-            path.chmod(0o555 if status.st_mode & stat.S_IXUSR else 0o444)
+            host.seal(path, 0o555 if status.st_mode & stat.S_IXUSR else 0o444)
 
 
 def _contents(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:

@@ -82,6 +82,8 @@ def _scratch(process: psutil.Process) -> str:
 
 def _is_in_container(pid: int) -> bool:
     """One other than the agent's own."""
+    if not psutil.LINUX:
+        return False
     if re.search(r"^NSpid:\s+\d+[ \t]+\d", _read(pid, "status"), re.MULTILINE):
         return True
     groups = _read(pid, "cgroup")

@@ -4,12 +4,12 @@ import contextlib
 import hashlib
 import logging
 import os
-import socket
 from collections.abc import Iterator
 from pathlib import Path
 
 from gridagent import processes
 from gridagent.gpus.discovery import discover, visible
+from gridagent.platforms import host
 from gridconsole.protocol import MAX_GPUS, Gpu
 
 log = logging.getLogger(__name__)
@@ -44,9 +44,8 @@ def real(own_scratch: Path) -> Iterator[list[Gpu]]:
 
 
 def _lock(gpu: Gpu, locks: contextlib.ExitStack) -> bool:
-    """An abstract socket's name is shared by all accounts, needs no folder, and is freed however its holder ends."""
     try:
-        locks.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0grid/{gpu.uuid}")
+        host.hold_name(gpu.uuid, locks)
     except OSError:
         return False
     return True

@@ -22,6 +22,10 @@ def cpu_model() -> str:
     return ""
 
 
+def load_average() -> float:
+    return os.getloadavg()[0]
+
+
 def adopt_orphans() -> None:
     pass
 

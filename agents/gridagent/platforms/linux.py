@@ -26,6 +26,10 @@ def cpu_model() -> str:
         return next((line.partition(":")[2].strip() for line in source if line.startswith("model name")), "")
 
 
+def load_average() -> float:
+    return os.getloadavg()[0]
+
+
 def adopt_orphans() -> None:
     """Keeps every descendant in this process's tree, however it forks."""
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

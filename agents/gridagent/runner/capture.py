@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 
 from gridagent.journal import Output
+from gridagent.platforms import host
 from gridconsole.protocol import StreamName
 
 _READ_BYTES = 64 * 1024
@@ -21,8 +22,7 @@ class Capture:
         copy: Callable[[bytes], None] | None = None,
     ) -> None:
         self._copy = copy  # Gets everything, past the cap too.
-        self.reader, self.writer = os.pipe()
-        os.set_blocking(self.reader, False)
+        self.reader, self.writer = host.output_pipe()
         self._stream = stream
         self._record = record
         self._room = limit - _KEPT_END_BYTES - _NOTICE_ROOM
@@ -33,7 +33,7 @@ class Capture:
     def pump(self) -> bool:
         """Reads once. Returns whether there was anything."""
         try:
-            data = os.read(self.reader, _READ_BYTES)
+            data = host.read_pipe(self.reader, _READ_BYTES)
         except BlockingIOError:
             return False
         self.at_end = not data

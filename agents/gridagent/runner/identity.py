@@ -1,11 +1,14 @@
 """Which Unix account a job runs as. Never root nor a system account, whatever the console says."""
 
 import os
-import pwd
+import sys
 from dataclasses import dataclass
 
 from gridagent.platforms import platform
 from gridconsole.protocol import Account
+
+if sys.platform != "win32":
+    import pwd
 
 _NOBODY_UIDS = (65534, 65535, 2**32 - 2)
 
@@ -37,6 +40,13 @@ def own_identity() -> Identity:
     except KeyError:
         return Identity(f"uid {uid}", uid, gid)
     return Identity(entry.pw_name, uid, gid, home=entry.pw_dir)
+
+
+def shared_account() -> str:
+    """The one that every job runs as, unless each user gets their own."""
+    if sys.platform == "win32":
+        return platform.job_account()
+    return "" if os.geteuid() == 0 else own_identity().name
 
 
 def identity_for(account: Account, uid_range: tuple[int, int]) -> Identity:

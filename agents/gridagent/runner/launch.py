@@ -1,24 +1,29 @@
 """Starting a task: its folder, its environment and its process."""
 
-import contextlib
 import errno
 import os
 import shutil
 import signal
+import sys
 from collections.abc import Sequence
 from typing import Protocol
 
 from gridagent.journal import Setup
-from gridagent.runner import containers
+from gridagent.platforms import host
 from gridagent.runner.identity import CannotStart, Identity
 from gridagent.runner.rsh import hosts
 from gridconsole.protocol import Task
 
+if sys.platform != "win32":
+    from gridagent.runner import containers
+
+    # Python ignores the first two, and `nohup` or a background shell the others; a child would inherit that.
+    _RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
+
 SCRATCH_VARIABLE = "GRID_SCRATCH"
 GPUS_VARIABLE = "CUDA_VISIBLE_DEVICES"
-DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
-# Python ignores the first two, and `nohup` or a background shell the others; a child would inherit that.
-_RESET_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
+DEFAULT_PATH = host.DEFAULT_PATH
+remove_tree = host.remove_tree
 
 
 class Customs(Protocol):
@@ -30,7 +35,7 @@ class Customs(Protocol):
 
 
 def scratch_of(claim_scratch: str, task: Task) -> str:
-    return f"{claim_scratch}/{task.attempt}"
+    return f"{claim_scratch}{os.sep}{task.attempt}"
 
 
 class Launcher:
@@ -42,13 +47,9 @@ class Launcher:
         self._identity = identity
         self._dialect = dialect
         self._environment = {
-            "PATH": DEFAULT_PATH,
-            "LANG": "C.UTF-8",
-            "USER": identity.name,
-            "LOGNAME": identity.name,
+            **self._login_variables(),
             "PYTHONUNBUFFERED": "1",
             "OMP_NUM_THREADS": str(work.cpus),
-            **({"HOME": identity.home} if identity.home else {}),
             **(hosts.DEFAULTS if work.gang else {}),
             **work.env,
             "GRID_JOB_ID": str(work.job_id),
@@ -64,6 +65,10 @@ class Launcher:
         self._argv = work.command or [*self._install_script(), *arguments]
         self._setup = setup
         self._environment_note = "" if setup.container else self._check_python_environment()
+
+    def _login_variables(self) -> dict[str, str]:
+        name, home = self._identity.name, {"HOME": self._identity.home} if self._identity.home else {}
+        return {"PATH": DEFAULT_PATH, "LANG": "C.UTF-8", "USER": name, "LOGNAME": name, **home}
 
     def _check_python_environment(self) -> str:
         """A search of PATH passes silently over what it cannot run, and would find the system's Python instead."""
@@ -115,7 +120,7 @@ class Launcher:
         if not wanted:
             return scratch, ""
         try:
-            os.chdir(wanted)
+            self._change_to(wanted)
         except OSError as error:
             cause = f"{name} cannot enter {wanted} on this node ({error.strerror})"
             if self._work.cwd_required:
@@ -124,6 +129,9 @@ class Launcher:
         if os.access(".", os.W_OK):
             return wanted, ""
         return wanted, f"The account {name} cannot write in {wanted}. An admin can map you to an account that can."
+
+    def _change_to(self, folder: str) -> None:
+        os.chdir(folder)
 
     def _environment_of(self, task: Task, folder: str) -> dict[str, str]:
         scratch = self._scratch_of(task)
@@ -200,16 +208,3 @@ def clean_up(claim_scratch: str, task: Task) -> None:
 
 def _shell() -> str:
     return "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-
-
-def remove_tree(folder: str) -> None:
-    """Removes a scratch folder, including what the job made read-only. Follows no link."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if os.geteuid() != 0 and os.path.lexists(folder) and not os.path.islink(folder):
-        with contextlib.suppress(OSError):
-            os.chmod(folder, 0o700)
-            for parent, children, _ in os.walk(folder):
-                for child in (os.path.join(parent, name) for name in children):
-                    if not os.path.islink(child):
-                        os.chmod(child, 0o700)
-        shutil.rmtree(folder, ignore_errors=True)

@@ -3,8 +3,6 @@
 import contextlib
 import functools
 import os
-import select
-import signal
 import socket
 import time
 from collections import deque
@@ -12,24 +10,18 @@ from collections.abc import Callable
 
 from gridagent import cgroups, journal
 from gridagent.journal import Begun, End, Ended, Packet, Pause, Record, Ring, Setup
+from gridagent.platforms import host
 from gridagent.runner.capture import Capture
 from gridagent.runner.execution import Execution
 from gridagent.runner.identity import CannotStart
 from gridagent.runner.launch import Launcher, clean_up
+from gridagent.runner.native import tasks
 from gridagent.runner.rsh.switchboard import Switchboard
 from gridconsole.protocol import MAX_TEXT_LENGTH, STREAMS, Assign, Outcome, Recall, SetTimeLimit, Task
 
 _RING_INTERVAL_S = 0.03  # While it has work in hand, a runner wakes the agent no more often than this.
 _LONGEST_WAIT_S = 3600.0
 _MEMORY_LOOK_S = 0.25
-
-
-def poll(awaited: dict[int, int], timeout_s: float) -> dict[int, int]:
-    """Not `select`, which a wide job's descriptors would outnumber."""
-    poller = select.poll()
-    for descriptor, events in awaited.items():
-        poller.register(descriptor, events)
-    return dict(poller.poll(timeout_s * 1000))
 
 
 class Runner:
@@ -51,14 +43,12 @@ class Runner:
         self._oom_kills = 0
         self._has_news = False
         self._rung_at = 0.0
-        self._exits, exit_writer = os.pipe()
-        os.set_blocking(exit_writer, False)
-        signal.set_wakeup_fd(exit_writer, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._waiter = tasks.Waiter()
 
     def run(self) -> None:
         """Returns when there is neither work nor an agent to send more."""
-        self._accept()
+        while not self._agent:
+            self._accept()
         while self._agent or self._current or self._queue:
             if self._current is None and self._queue and not self._is_paused:
                 self._begin(self._queue.popleft())
@@ -71,32 +61,28 @@ class Runner:
     def _wait(self) -> None:
         current, control = self._current, (self._agent or self._listener).fileno()
         captures = {each.reader: each for each in current.captures if not each.at_end} if current else {}
-        awaited = dict.fromkeys([control, self._exits, *captures], select.POLLIN)
-        if self._unsent:
-            awaited[control] |= select.POLLOUT
-        ready = poll(awaited | (self._switchboard.awaited() if self._switchboard else {}), self._timeout())
+        pipes = dict.fromkeys(captures, tasks.READABLE) | (self._switchboard.awaited() if self._switchboard else {})
+        tree = current.tree if current else None
+        is_told, ready, has_exits = self._waiter.wait(control, bool(self._unsent), pipes, tree, self._timeout())
         if self._switchboard:
             self._switchboard.serve(ready)  # Before an instruction can reuse a descriptor's number.
         # Instructions come before exits: one may say why the task is about to be found dead.
-        if ready.get(control, 0) & ~select.POLLOUT:
+        if is_told:
             self._receive() if self._agent else self._accept()
         for descriptor in captures.keys() & ready.keys():
             captures[descriptor].pump()
-        if self._exits in ready:
-            os.read(self._exits, 4096)
         if current is None:
             return
-        if self._setup.cgroup:
-            self._check_memory(current)
-        if (self._exits in ready or self._setup.work.is_for_member) and (ended := current.poll()):
+        self._check_memory(current)
+        if (has_exits or self._setup.work.is_for_member) and (ended := current.poll()):
             self._finish(current.task, current.captures, ended)
         else:
             current.enforce(self._time_limit_s)
 
     def _check_memory(self, current: Execution) -> None:
         """The kernel kills only the largest process, and tells that one's parent no more than that it was killed."""
-        before, self._oom_kills = self._oom_kills, cgroups.oom_kills(self._setup.cgroup)
-        if self._oom_kills > before:
+        before, self._oom_kills = self._oom_kills, cgroups.oom_kills(self._setup.cgroup) if self._setup.cgroup else 0
+        if self._oom_kills > before or current.tree.is_out_of_memory:
             current.end(Outcome.FAILED, cgroups.oom_reason(self._setup.work.memory_mb))
 
     def _timeout(self) -> float:
@@ -182,8 +168,9 @@ class Runner:
                 del self._unsent[: self._agent.send(self._unsent)]
 
     def _accept(self) -> None:
-        self._agent = self._listener.accept()[0]
-        self._agent.setblocking(False)
+        self._agent = host.accept(self._listener)
+        if self._agent:
+            self._agent.setblocking(False)
         self._instructions = journal.Frames(journal.INSTRUCTIONS)
 
     def _receive(self) -> None:

@@ -113,7 +113,7 @@ class Scavenger:
                 self._on_news()
 
     def _refusal(self, judge: "Judge") -> str:
-        judge.observe(self.readings, psutil.getloadavg()[0], time.localtime().tm_gmtoff, time.time())
+        judge.observe(self.readings, platform.load_average(), time.localtime().tm_gmtoff, time.time())
         return judge.refusal()
 
     def _lower(self, trees: Mapping[int, list[psutil.Process]]) -> None:

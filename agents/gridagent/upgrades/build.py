@@ -21,7 +21,7 @@ def own_code() -> dict[str, bytes]:
     for package, patterns in _CONTENTS.items():
         root = Path(str(resources.files(package)))
         for source in sorted(each for pattern in patterns for each in root.glob(pattern)):
-            code[f"{package}/{source.relative_to(root)}"] = source.read_bytes()
+            code[f"{package}/{source.relative_to(root).as_posix()}"] = source.read_bytes()
     return code
 
 

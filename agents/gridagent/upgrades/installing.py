@@ -20,6 +20,7 @@ import msgspec
 import gridagent
 from gridagent.children import describe_exit, kill_group
 from gridagent.console import Console, Unreachable
+from gridagent.platforms import host
 from gridagent.upgrades import rehearsal, succession
 from gridagent.upgrades.build import DISTRIBUTION, WHEEL_PATH, digest_of, short
 from gridagent.upgrades.record import Builds
@@ -36,6 +37,8 @@ class UpgradeFailed(Exception):
 
 def obstacle() -> str:
     """Why this installation cannot be upgraded, or nothing."""
+    if host.UPGRADE_OBSTACLE:
+        return host.UPGRADE_OBSTACLE
     try:
         installed = Path(str(metadata.distribution(DISTRIBUTION).locate_file("gridagent")))
     except metadata.PackageNotFoundError:

@@ -1,6 +1,7 @@
 """Which of the submitter's variables a job inherits."""
 
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
@@ -11,12 +12,18 @@ _LEFT_BEHIND = (
     *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "XDG_SESSION_*"),
     *("SSH_*", "SUDO_*", "TMUX*", "STY"),
 )
+_OF_WINDOWS = (
+    *("TEMP", "TMP"),
+    *("USERNAME", "USERDOMAIN*", "USERDNSDOMAIN", "USERPROFILE", "HOMEDRIVE", "HOMEPATH", "HOMESHARE", "*APPDATA"),
+    *("COMPUTERNAME", "LOGONSERVER", "SESSIONNAME", "CLIENTNAME", "NUMBER_OF_PROCESSORS", "PROCESSOR_*", "ONEDRIVE*"),
+    *("SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PSMODULEPATH", "*PROGRAMFILES*", "*PROGRAMW6432", "=*"),
+)
 _OUR_TOKEN = re.compile(r"(grid|join)_[\w-]{43}(?![\w-])", re.ASCII)
 _NOT_UNICODE = re.compile("[\ud800-\udfff]")
 
 
 def carried(variables: Mapping[str, str], unwanted: Iterable[str]) -> dict[str, str]:
-    patterns = (*_LEFT_BEHIND, *unwanted)
+    patterns = (*_LEFT_BEHIND, *(_OF_WINDOWS if sys.platform == "win32" else ()), *unwanted)
     return {
         name: value
         for name, value in variables.items()

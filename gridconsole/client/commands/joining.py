@@ -9,7 +9,13 @@ from gridconsole.client.commands.display import as_json_option, local_time, say,
 from gridconsole.client.commands.paging import every_page
 from gridconsole.formats.text import counted
 
-_FORMS = {"shell": "join_line", "systemd": "systemd", "unit": "systemd_unit", "cloud-init": "cloud_init"}
+_FORMS = {
+    "shell": "join_line",
+    "systemd": "systemd",
+    "unit": "systemd_unit",
+    "cloud-init": "cloud_init",
+    "powershell": "powershell",
+}
 
 
 @click.group()
@@ -25,9 +31,13 @@ def join() -> None:
 @click.option("--readmit", "readmits", is_flag=True, help="Let wiped machines take back their offline nodes.")
 @click.option("--monitor-only", is_flag=True, help="The machines report, and take no jobs.")
 @click.option("--allow-upgrades", is_flag=True, help="Let the console upgrade the agents.")
+@click.option("--allow-scavenging", is_flag=True, help="With --monitor-only: let an admin start scavenging them.")
 @as_json_option
 def line(pool: str | None, form: str, as_json: bool, **options: Any) -> None:
-    """Print a new join line. `--as systemd` sets up a service, and `--as unit` is its unit alone."""
+    """Print a new join line. `--as systemd` sets up a service, and `--as unit` is its unit alone.
+
+    `--as powershell` is for Windows.
+    """
     with Client() as client:
         made = client.create_join_token(pool or client.pools(limit=1).items[0].name, **options)
     if as_json:

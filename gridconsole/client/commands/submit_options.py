@@ -11,6 +11,7 @@ import click
 
 from gridconsole.client.commands.bookings import typed_moment
 from gridconsole.client.commands.request_options import given, together
+from gridconsole.formats import windows
 from gridconsole.formats.indices import format_indices, parse_indices
 from gridconsole.formats.quantities import parse_duration_s
 from gridconsole.formats.waits import parse_waits
@@ -50,7 +51,7 @@ def _input(text: str) -> Fields:
     if not os.path.exists(source):
         raise ValueError(f"there is no file or folder {source!r}")
     is_inside = not os.path.isabs(source) and ".." not in PurePath(source).parts
-    own_path = os.path.normpath(source) if is_inside else os.path.basename(os.path.abspath(source))
+    own_path = PurePath(source).as_posix() if is_inside else os.path.basename(os.path.abspath(source))
     return {"source": source, "path": path or own_path}
 
 
@@ -150,7 +151,7 @@ def _choose_folder(fields: Fields) -> None:
     if upload:
         fields["inputs"] = [{"source": upload, "path": "."}, *fields.get("inputs", ())]
     if chdir:
-        fields |= {"cwd": os.path.abspath(chdir), "cwd_fallback": False}
+        fields |= {"cwd": chdir if windows.is_absolute(chdir) else os.path.abspath(chdir), "cwd_fallback": False}
     elif scratch or "inputs" in fields:
         fields |= {"cwd": None, "cwd_fallback": False}
         if not upload and os.path.isfile(fields.get("stdin", "")):

@@ -10,6 +10,7 @@ import click
 
 from gridconsole.client.commands.describing import warn
 from gridconsole.client.jobfiles import local_surroundings
+from gridconsole.formats import windows
 from gridconsole.formats.jobfiles import detect
 from gridconsole.formats.jobfiles.overrides import overridden, read_with
 from gridconsole.formats.jobfiles.reading import MAX_FILE_BYTES, Format, JobFileError, Reading, Remark, Step
@@ -34,7 +35,7 @@ def job_file_named(word: str, *, is_certain: bool) -> bytes | None:
         if program:
             return None
         raise click.ClickException(f"Cannot read {word}: {error.strerror}.") from None
-    if not program:
+    if not program or (windows.is_script_name(word) and os.path.samefile(program, word)):
         return data
     if not _has_directives(data):
         return None
@@ -71,7 +72,9 @@ def read_command(
 ) -> Reading:
     job: dict[str, Any] = {"env": dict(env)}
     try:
-        job |= {"script": script.read()} if script else {"command": list(command)}
+        job |= (
+            {"script": windows.with_interpreter(script.name, script.read())} if script else {"command": list(command)}
+        )
     except UnicodeDecodeError:
         raise JobFileError("The script is not UTF-8 text. Save it as UTF-8, or run it as a command.") from None
     if overrides.get("cwd", "") is not None or overrides.keys() & {"stdout", "stderr", "outputs"}:

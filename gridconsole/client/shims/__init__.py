@@ -25,7 +25,7 @@ def run(name: str, arguments: list[str]) -> int:
         return 128 + signal.SIGINT
     except BrokenPipeError:
         sys.stdout = None  # Python would try to flush it again, and say so.
-        return 128 + signal.SIGPIPE
+        return 128 + getattr(signal, "SIGPIPE", 13)
     return code
 
 

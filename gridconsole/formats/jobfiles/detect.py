@@ -7,6 +7,7 @@ from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
+from gridconsole.formats import windows
 from gridconsole.formats.jobfiles.batch import plain_script
 from gridconsole.formats.jobfiles.reading import (
     MAX_FILE_BYTES,
@@ -130,8 +131,10 @@ def _plain_script(text: str, surroundings: Surroundings, arguments: Sequence[str
             _line_at(text, found.start()),
         )
     name = PurePath(surroundings.file_name).name
+    ignored = list(filter(None, [unread_directive(text)]))
+    text = windows.with_interpreter(name, text)
     job: dict[str, Any] = {"script": text, "name": name[:200], "env": {**surroundings.env}, "arguments": [*arguments]}
     if surroundings.folder:
         job |= {"cwd": surroundings.folder, "cwd_fallback": True}
     step = Step(name or "script", {field: value for field, value in job.items() if value})
-    return Reading("script", [step], list(filter(None, [unread_directive(text)])))
+    return Reading("script", [step], ignored)

@@ -79,7 +79,7 @@ class Foreign(Dialect):
             **given,
             **self._variables,
             **self._variables_of(task, given),
-            "PATH": f"{self._folder}/bin:{given['PATH']}",
+            "PATH": os.pathsep.join([os.path.join(self._folder, "bin"), given["PATH"]]),
             "BASH_ENV": self._prelude,
             prelude.OWN_BASH_ENV: given.get("BASH_ENV", ""),
         }

@@ -5,6 +5,7 @@ import filecmp
 import os
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 from gridagent.runner.staging.gathering import Gatherer
 from gridagent.runner.staging.transfers import Transfers
@@ -53,7 +54,7 @@ def set_aside(draft: str, folder: str, patterns: list[str], aside: str, transfer
         for name in sorted(names):
             transfers.attend()
             present, saved = os.path.join(folder, name), os.path.join(folder, draft, name)
-            is_own_file = os.path.isfile(present) and os.path.realpath(present) == os.path.join(inside.path, name)
+            is_own_file = os.path.isfile(present) and os.path.realpath(present) == str(Path(inside.path, name))
             is_unsaved = is_own_file and not name.startswith(f"{draft}/") and not _is_same(present, saved)
             if is_unsaved:
                 inside.rename(name, f"{aside}/{name}")

@@ -1,13 +1,12 @@
 """A running task that is warned of its time limit, given time to checkpoint, or started again after one."""
 
-import os
-import signal
 import time
 from collections.abc import Callable
 
 from gridagent.journal import GRACE_S, Setup
 from gridagent.runner.capture import Capture
 from gridagent.runner.execution import Execution, time_limit_reason
+from gridagent.runner.native import tasks
 from gridconsole.protocol import Outcome, Staging, Task
 
 
@@ -32,9 +31,7 @@ class StagedExecution(Execution):
     @property
     def asks_for_restart(self) -> bool:
         wanted = self._staging.checkpoint and self._staging.checkpoint.exit_code
-        if not wanted or self._status is None or self._is_ended_from_outside:
-            return False
-        return os.waitstatus_to_exitcode(self._status) == wanted
+        return bool(wanted) and self._code == wanted and not self._is_ended_from_outside
 
     @property
     def why_not_to_save(self) -> str:
@@ -55,8 +52,9 @@ class StagedExecution(Execution):
         return time_limit_reason(time_limit_s, ran_s) if time_limit_s is not None and ran_s >= time_limit_s else ""
 
     def restart(self, pid: int) -> None:
-        self._pid, self._status, self._verdict, self._kill_at = pid, None, None, None
+        self._pid, self._code, self._verdict, self._kill_at = pid, None, None, None
         self.started_at, self._has_ended_by_itself = time.monotonic(), False
+        self.tree.adopt(pid)
 
     def end(self, outcome: Outcome, reason: str, checkpoint_within_s: float = 0.0) -> None:
         checkpoint, now = self._staging.checkpoint, time.monotonic()
@@ -65,9 +63,9 @@ class StagedExecution(Execution):
             self.is_checkpointing = self._is_ended_from_outside = True
             self._has_any_exited = False
             if self._pid is None:
-                self._status = 0  # What runs on a member is for the first node's command to signal, as mpirun does.
+                self._code = 0  # What runs on a member is for the first node's command to signal, as mpirun does.
             else:
-                self._signal(signal.Signals[f"SIG{checkpoint.signal}"])
+                self.tree.signal(checkpoint.signal)
         elif self._verdict is None:
             self._is_ended_from_outside = True
             super().end(outcome, reason)
@@ -80,13 +78,8 @@ class StagedExecution(Execution):
     def enforce(self, time_limit_s: int | None) -> None:
         warning, warn_at = self._staging.time_warning, self._warn_at(time_limit_s)
         if warning and self._pid and warn_at and time.monotonic() >= warn_at:
-            self._warned_of_s, number = time_limit_s, signal.Signals[f"SIG{warning.signal}"]
-            # In a container, `_pid` is the runtime's, and the command is the first process that is inside.
-            command = next((each.pid for each in self._own_processes() if self._is_in_container), self._pid)
-            if warning.to == "command":
-                os.kill(command, number)
-            else:
-                self._signal(number, but=command)
+            self._warned_of_s = time_limit_s
+            self.tree.warn(warning.signal, only_command=warning.to == "command")
         elif not warn_at:
             super().enforce(time_limit_s)
 
@@ -97,6 +90,6 @@ class StagedExecution(Execution):
         # At the very start it would find no handler yet.
         return self._began + (limit_s - warning.before_s if limit_s > warning.before_s else limit_s / 2)
 
-    def _child_ended(self, pid: int, status: int) -> None:
-        self._has_any_exited |= os.WIFEXITED(status)
-        super()._child_ended(pid, status)
+    def _child_ended(self, pid: int, code: int) -> None:
+        self._has_any_exited |= not tasks.was_killed(code)
+        super()._child_ended(pid, code)

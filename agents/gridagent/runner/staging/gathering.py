@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from gridconsole.formats import archives
 from gridconsole.formats.archives import Entry
-from gridconsole.formats.confined import inner_name, link_stays_inside, shown
+from gridconsole.formats.confined import inner_name, is_within, link_stays_inside, shown, slashed
 
 
 class Gatherer:
@@ -18,7 +18,7 @@ class Gatherer:
         """Relative paths. A file whose name only looks like a pattern is taken as it is."""
         name = inner_name(pattern) or "."
         found = [name] if os.path.lexists(self.path_of(name)) else sorted(glob.glob(name, root_dir=self._folder))
-        return [each for each in found if self._is_reachable(self.path_of(each))]
+        return [slashed(each) for each in found if self._is_reachable(self.path_of(each))]
 
     def entries(self, match: str, name: str) -> Iterator[Entry]:
         """The match, with all beneath it, under `name`. A link to elsewhere in the folder gives way to its file."""
@@ -43,7 +43,7 @@ class Gatherer:
 
     def _is_reachable(self, path: str) -> bool:
         real = os.path.realpath(path)
-        if os.path.commonpath([self._folder, real]) != self._folder:
+        if not is_within(self._folder, real):
             if os.path.dirname(real) != self._packages:
                 self._leave_out(path, "leads outside the working folder")
             return False

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 
+from gridagent.platforms import host
 from gridagent.runner.identity import CannotStart
 from gridagent.runner.staging import takes
 from gridagent.runner.staging.plan import Plan
@@ -56,7 +57,7 @@ def _link(package: Package, plan: Plan) -> None:
         )
     link = os.path.join(plan.scratch, os.path.basename(package.name))
     if not os.path.lexists(link):  # An input of that name comes first, and the variable still gives the folder.
-        os.symlink(folder, link)
+        host.link_folder(folder, link)
 
 
 def _put(wanted: Input, origin: str, scratch: str, transfers: Transfers) -> None:

@@ -8,7 +8,7 @@ import time
 from gridagent.runner.staging.gathering import Gatherer
 from gridagent.runner.staging.transfers import COPY_BYTES, Transfers
 from gridconsole.formats.archives import Entry
-from gridconsole.formats.confined import Confined
+from gridconsole.formats.confined import Confined, slashed
 from gridconsole.protocol import OutputFile
 
 Marks = dict[str, tuple[int, int, int]]
@@ -52,12 +52,12 @@ def declared_files(outputs: list[OutputFile], gatherer: Gatherer) -> tuple[list[
 
 
 def _entries(output: OutputFile, match: str, gatherer: Gatherer) -> list[Entry]:
-    is_into_folder = output.to.endswith("/") or match != os.path.normpath(output.path)
+    is_into_folder = slashed(output.to).endswith("/") or match != slashed(os.path.normpath(output.path))
     to = os.path.join(output.to, os.path.basename(match)) if output.to and is_into_folder else output.to
-    to = os.path.normpath(to or match)
+    to = slashed(os.path.normpath(to or match))
     if to == "." and os.path.isfile(gatherer.path_of(match)):
         to = os.path.basename(match)
-    if not to.startswith("/") and to.partition("/")[0] != "..":
+    if not (to.startswith("/") or os.path.isabs(to)) and to.partition("/")[0] != "..":
         return list(gatherer.entries(match, to))
     return [
         entry._replace(to=os.path.normpath(os.path.join(to, os.path.relpath(entry.name, match))))

@@ -70,4 +70,5 @@ def _either(own: T | None, common: T) -> T:
 
 def _package_variables(setup: Setup, staging: Staging, path: str) -> dict[str, str]:
     folders = {each.variable: os.path.join(setup.packages, each.digest) for each in staging.packages}
-    return folders | {"PATH": ":".join([*(f"{each}:{each}/bin" for each in folders.values()), path])}
+    first = [place for each in folders.values() for place in (each, os.path.join(each, "bin"))]
+    return folders | {"PATH": os.pathsep.join([*first, path])}

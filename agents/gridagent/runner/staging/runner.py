@@ -1,7 +1,6 @@
 """The runner of a job that has files, packages, checkpoints or a dialect."""
 
 import os
-import select
 import socket
 import time
 from collections.abc import Callable
@@ -14,7 +13,8 @@ from gridagent.runner.capture import Capture
 from gridagent.runner.dialects import dialect_for
 from gridagent.runner.identity import CannotStart, Identity
 from gridagent.runner.launch import Launcher, clean_up
-from gridagent.runner.loop import Runner, poll
+from gridagent.runner.loop import Runner
+from gridagent.runner.native import tasks
 from gridagent.runner.staging.execution import StagedExecution
 from gridagent.runner.staging.plan import plan_for
 from gridagent.runner.staging.stage import Stage, storable
@@ -47,6 +47,7 @@ class StagedRunner(Runner):
     ) -> None:
         super().__init__(setup, launcher, log, listener)
         self._identity, self._transfers = identity, transfers
+        self._make_launcher = type(launcher)
         self._dialect = dialect_for(setup)
         self._variants: dict[int, Variant] = {}
         self._stage: Stage | None = None
@@ -64,7 +65,7 @@ class StagedRunner(Runner):
             self._hear_agent(1.0)
 
     def _hear_agent(self, for_s: float) -> None:
-        if poll({(self._agent or self._listener).fileno(): select.POLLIN}, for_s):
+        if tasks.is_readable((self._agent or self._listener).fileno(), for_s):
             self._receive() if self._agent else self._accept()
         if self._preparing and self._preparing not in self._queue:
             raise _GivenBack
@@ -99,7 +100,7 @@ class StagedRunner(Runner):
         self._queue.appendleft(task)
         self._preparing = task
         try:
-            launcher = Launcher(plan.setup, self._identity, self._dialect, plan.staging.arguments)
+            launcher = self._make_launcher(plan.setup, self._identity, self._dialect, plan.staging.arguments)
             self._stage = Stage(task, plan, launcher, self._transfers)
             self._stage.set_out()
         except OSError as error:

@@ -11,7 +11,7 @@ from gridagent.runner.staging.plan import Plan
 from gridagent.runner.staging.stdio import StreamFile, open_stdin
 from gridagent.runner.staging.transfers import TROUBLES, Transfers, cause_of
 from gridconsole.formats.archives import Entry
-from gridconsole.formats.confined import shown
+from gridconsole.formats.confined import shown, slashed
 from gridconsole.protocol import MAX_TEXT_LENGTH, STREAMS, StreamName, Task
 
 RESUMED_VARIABLE = "GRID_RESUMED"
@@ -84,7 +84,7 @@ class Stage:
 
     def _keep_stdout(self, whole: str, base: str) -> None:
         """Unless it is being written where it will outlast the task."""
-        scratch, name = os.path.realpath(self._plan.scratch), os.path.relpath(whole, base)
+        scratch, name = os.path.realpath(self._plan.scratch), _relative(whole, base)
         path, is_outside = os.path.join(scratch, name), name.partition("/")[0] == ".."
         if not self.files["stdout"].is_open:
             path = os.path.join(scratch, _KEPT_STDOUT)
@@ -164,6 +164,13 @@ class Stage:
         if failures:
             (name, cause), others = failures[0], f" and {len(failures) - 1:,} more" if failures[1:] else ""
             self.note(f"Cannot copy {shown(name)}{others} to {shown(folder)} ({cause}).")
+
+
+def _relative(path: str, base: str) -> str:
+    try:
+        return slashed(os.path.relpath(path, base))
+    except ValueError:  # It is on another drive.
+        return ".."
 
 
 def storable(text: str) -> str:

@@ -4,17 +4,20 @@ import os
 from collections.abc import Callable
 
 from gridagent.runner.identity import CannotStart
-from gridconsole.formats.confined import shown
+from gridconsole.formats.confined import BINARY, NO_WAIT, shown
 from gridconsole.protocol import StreamName
+
+_AS_A_FILE = NO_WAIT | BINARY | getattr(os, "O_NOCTTY", 0)
 
 
 def open_stdin(path: str, folder: str) -> int:
     path = os.path.join(folder, path)
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)  # A FIFO would wait for a writer.
+        descriptor = os.open(path, os.O_RDONLY | _AS_A_FILE)  # A FIFO would wait for a writer.
     except OSError as error:
         raise CannotStart(f"Cannot open {shown(path)} for standard input: {error.strerror}.") from None
-    os.set_blocking(descriptor, True)
+    if NO_WAIT:
+        os.set_blocking(descriptor, True)
     return descriptor
 
 
@@ -24,7 +27,7 @@ class StreamFile:
     def __init__(self, stream: StreamName, path: str, base: str, *, append: bool, note: Callable[[str], None]) -> None:
         self._stream, self._path, self._note = stream, os.path.join(base, path), note
         self._descriptor: int | None = None
-        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY | (0 if append else os.O_TRUNC)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | _AS_A_FILE | (0 if append else os.O_TRUNC)
         try:
             # A base that is missing is on a file system that this node does not share, and is not to be imitated.
             if os.path.isdir(base) or not self._path.startswith(os.path.join(base, "")):

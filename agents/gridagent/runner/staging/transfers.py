@@ -11,8 +11,10 @@ from typing import IO, Any, cast
 
 from gridagent.bundle import Bundle
 from gridagent.journal import Setup
+from gridagent.platforms import host
 from gridagent.runner.identity import Identity
 from gridconsole.formats import archives
+from gridconsole.formats.confined import NO_WAIT
 from gridconsole.protocol import BundleKind
 
 COPY_BYTES = 1024**2
@@ -48,9 +50,8 @@ class Transfers:
     """Made before privileges are dropped: no path leads the job's account to either folder."""
 
     def __init__(self, setup: Setup, identity: Identity) -> None:
-        self._inbox = os.open(setup.inbox, os.O_RDONLY | os.O_DIRECTORY)
-        self._outbox = os.open(setup.outbox, os.O_RDONLY | os.O_DIRECTORY)
-        os.fchown(self._outbox, identity.uid, -1)
+        self._inbox = host.HeldFolder(setup.inbox)
+        self._outbox = host.HeldFolder(setup.outbox, identity.uid)
         self._serials = itertools.count()
         self._attended_at = 0.0
         self.serve_agent: Callable[[], None] = lambda: None
@@ -59,11 +60,11 @@ class Transfers:
         """Called throughout slow work. The agent takes a freshly touched outbox as a sign of life."""
         if time.monotonic() - self._attended_at >= _ATTEND_EVERY_S:
             self._attended_at = time.monotonic()
-            os.utime(self._outbox)
+            self._outbox.touch()
             self.serve_agent()
 
     def read(self, path: str, *, cached: bool = False) -> IO[bytes]:
-        raw = _AttendedReader(os.open(path, os.O_RDONLY | os.O_NONBLOCK, dir_fd=self._inbox if cached else None))
+        raw = _AttendedReader((self._inbox.open if cached else os.open)(path, os.O_RDONLY | NO_WAIT))
         raw.attend = self.attend
         return io.BufferedReader(raw)
 
@@ -71,18 +72,18 @@ class Transfers:
         self, attempt: int, kind: BundleKind, entries: Iterable[archives.Entry], left_out: Callable[[str], None]
     ) -> Bundle:
         """It gets its name only once it is whole."""
-        draft = os.open(_DRAFT, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600, dir_fd=self._outbox)
+        draft = self._outbox.open(_DRAFT, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
         try:
             with open(draft, "wb") as file:
                 writer = _HashingWriter(file, self.attend)
                 archives.pack(entries, cast(IO[bytes], writer), keep_times=kind == "checkpoint", left_out=left_out)
         except TROUBLES:
-            os.unlink(_DRAFT, dir_fd=self._outbox)
+            self._outbox.unlink(_DRAFT)
             raise
         bundle = Bundle(attempt, kind, next(self._serials), writer.hash.hexdigest())
-        os.rename(_DRAFT, bundle.name, src_dir_fd=self._outbox, dst_dir_fd=self._outbox)
+        self._outbox.rename(_DRAFT, bundle.name)
         return bundle
 
     def withdraw(self, bundle: Bundle) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(bundle.name, dir_fd=self._outbox)
+        with contextlib.suppress(FileNotFoundError, PermissionError):  # On Windows, while the agent deletes it too.
+            self._outbox.unlink(bundle.name)

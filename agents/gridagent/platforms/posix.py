@@ -1,0 +1,153 @@
+"""Files, sockets and signals as Linux and macOS have them. `windows/host.py` has the same names."""
+
+import contextlib
+import fcntl
+import os
+import resource
+import shutil
+import signal
+import socket
+import stat
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+SCRATCH_FOLDER = "/var/tmp"
+CHECKS_FOLDER = Path("/etc/gridagent/checks.d")
+DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+CAN_JOIN_GANGS = True
+UPGRADE_OBSTACLE = ""
+_OPEN_FILES = 16_384
+
+read_at = os.pread
+link_folder = os.symlink
+
+
+@contextlib.contextmanager
+def alone_in(state_dir: Path) -> Iterator[None]:
+    """Raises `BlockingIOError` if another agent is there."""
+    os.umask(0o077)
+    state_dir.mkdir(parents=True, exist_ok=True)
+    os.chdir(state_dir)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    with open("lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+
+
+def on_stop(loop: "AbstractEventLoop", handler: Callable[[int], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Respects nohup.
+            loop.add_signal_handler(number, handler, number)
+
+
+def hold_name(name: str, held: contextlib.ExitStack) -> None:
+    """An abstract socket's name is shared by all accounts, needs no folder, and is freed however its holder ends."""
+    held.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0grid/{name}")
+
+
+def refresh_time_zone() -> None:
+    time.tzset()
+
+
+def make_common_folder(folder: Path) -> None:
+    """Jobs can pass through it. Raises `PermissionError` if someone else made it first."""
+    folder.mkdir(0o700, exist_ok=True)
+    status = folder.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
+        raise PermissionError(f"{folder} belongs to someone else")
+    folder.chmod(0o711)
+
+
+def share_contents(folder: Path) -> None:
+    """Lets jobs reach what is sealed in it."""
+    folder.chmod(0o711)
+
+
+def seal(path: Path, mode: int) -> None:
+    path.chmod(mode)
+
+
+def keep_from_cleaners(folder: Path) -> None:
+    """systemd-tmpfiles leaves a locked folder alone."""
+    fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)
+
+
+def open_plain(path: str) -> int:
+    return os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
+def remove_tree(folder: str) -> None:
+    """Removes a scratch folder, including what the job made read-only. Follows no link."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if os.geteuid() != 0 and os.path.lexists(folder) and not os.path.islink(folder):
+        with contextlib.suppress(OSError):
+            os.chmod(folder, 0o700)
+            for parent, children, _ in os.walk(folder):
+                for child in (os.path.join(parent, name) for name in children):
+                    if not os.path.islink(child):
+                        os.chmod(child, 0o700)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+remove_scratch = remove_tree
+
+
+def listen(path: Path) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    try:
+        listener.bind(os.path.relpath(path))  # A socket's path may be only about 100 bytes.
+        listener.listen()
+    except OSError:
+        listener.close()
+        raise
+    return listener
+
+
+def connect(path: Path) -> socket.socket | None:
+    connection = socket.socket(socket.AF_UNIX)
+    connection.setblocking(False)
+    if connection.connect_ex(os.path.relpath(path)) == 0:
+        return connection
+    connection.close()
+    return None
+
+
+def accept(listener: socket.socket) -> socket.socket | None:
+    """Only the agent can reach the socket's folder."""
+    return listener.accept()[0]
+
+
+def output_pipe() -> tuple[int, int]:
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+    return reader, writer
+
+
+read_pipe = os.read
+
+
+class HeldFolder:
+    """One of the agent's, which a runner can still use once it has become the job's account."""
+
+    def __init__(self, path: str, writer_uid: int | None = None) -> None:
+        self._folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        if writer_uid is not None:
+            os.fchown(self._folder, writer_uid, -1)
+
+    def open(self, name: str, flags: int) -> int:
+        return os.open(name, flags, 0o600, dir_fd=self._folder)
+
+    def rename(self, old: str, new: str) -> None:
+        os.rename(old, new, src_dir_fd=self._folder, dst_dir_fd=self._folder)
+
+    def unlink(self, name: str) -> None:
+        os.unlink(name, dir_fd=self._folder)
+
+    def touch(self) -> None:
+        os.utime(self._folder)

@@ -1,0 +1,1 @@
+"""The agent on Windows. Only `commands` and `variables` can be imported elsewhere."""

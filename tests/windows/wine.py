@@ -1,0 +1,106 @@
+"""A Windows machine, as far as Wine is one, with the console's own wheel in a virtual environment."""
+
+import io
+import os
+import subprocess
+import zipfile
+from pathlib import Path
+
+from tests.rig import PATIENCE_S, Console, Program, until
+
+PREFIX = Path("/var/tmp/gridconsole-wine")
+PWSH = PREFIX / "powershell/bin/pwsh"
+SLOW_S = 3 * PATIENCE_S
+_THROUGH_A_PIPE = ("bash", "-c", 'exec "$@" > >(cat) 2>&1', "-")  # Under Wine, Python cannot use a Unix file as stdout.
+
+
+def windows_path(path: Path) -> str:
+    return "Z:" + str(path).replace("/", "\\")
+
+
+class Machine:
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self.folder = console.folder / "windows"
+        self.drive = self.folder / "wine/drive_c"
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.folder),
+            "LANG": "C.UTF-8",
+            "WINEPREFIX": str(self.folder / "wine"),
+            "WINEDEBUG": "-all",
+            # The first two would be downloaded, and the debugger would keep a crashed program waiting.
+            "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=;winemenubuilder.exe=",
+            "WINEPATH": windows_path(PREFIX / "python/Library/bin"),
+        }
+        self.job_python = windows_path(PREFIX / "python/python.exe")
+        self.python = r"C:\node\Scripts\python.exe"
+        self._agents: list[Program] = []
+
+    def boot(self) -> None:
+        Path(self.env["WINEPREFIX"]).mkdir(parents=True)
+        self._server("--persistent")
+        self.run("wineboot", "--init")
+        assert self.run(self.job_python, "-m", "venv", "--without-pip", r"C:\node").returncode == 0
+        packages = self.drive / "node/Lib/site-packages"
+        zipfile.ZipFile(io.BytesIO(self.console.http().get("/install/wheel").content)).extractall(packages)
+        (packages / "others.pth").write_text(f"import site; site.addsitedir({windows_path(PREFIX / 'packages')!r})\n")
+
+    def shut_down(self) -> None:
+        self._server("--kill")
+        for agent in self._agents:
+            agent.process.wait(PATIENCE_S)
+        self._server("--wait")
+
+    def _server(self, option: str) -> None:
+        nothing = subprocess.DEVNULL
+        subprocess.run(["wineserver", option], env=self.env, stdout=nothing, stderr=nothing, timeout=PATIENCE_S)
+
+    def run(self, *command: str, cwd: Path | None = None, **variables: str) -> subprocess.CompletedProcess[str]:
+        """It does not wait for the end of the output, which Wine's own services may hold open."""
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        output = bytearray()
+        with subprocess.Popen(["wine", *command], env=self.env | variables, cwd=cwd or self.folder, **streams) as wine:
+            os.set_blocking(wine.stdout.fileno(), False)
+
+            def has_ended() -> bool:
+                code = wine.poll()
+                output.extend(wine.stdout.read() or b"")
+                return code is not None
+
+            try:
+                until(has_ended, SLOW_S)
+            finally:
+                wine.kill()
+        return subprocess.CompletedProcess(command, wine.returncode, output.decode(errors="replace"))
+
+    def evaluate(self, code: str, **variables: str) -> str:
+        done = self.run(self.python, "-X", "utf8", "-c", code, **variables)
+        assert done.returncode == 0, done.stdout
+        return done.stdout.strip()
+
+    def grid(self, *arguments: str, cwd: Path) -> subprocess.CompletedProcess[str]:
+        login = {"GRID_URL": self.console.url, "GRID_TOKEN": self.console.admin.login.token}
+        return self.run(
+            self.python, "-c", "from gridconsole.client.cli import main; main()", *arguments, cwd=cwd, **login
+        )
+
+    def node(self, name: str, *options: str) -> Program:
+        """Starts an agent by hand, and waits for its own word that it has connected."""
+        (self.drive / f"{name}-scratch").mkdir(exist_ok=True)
+        places = ["--state-dir", rf"C:\{name}", "--scratch-dir", rf"C:\{name}-scratch"]
+        command = ["wine", self.python, "-m", "gridagent", "run", "--url", self.console.url, "--name", name]
+        env = self.env | {"GRID_JOIN_TOKEN": self.console.admin.create_join_token("default").token}
+        agent = Program(
+            [*_THROUGH_A_PIPE, *command, *places, *options], env, self.folder / f"agent-{len(self._agents)}.log"
+        )
+        self._agents.append(agent)
+        until(lambda: "Connected to" in agent.output or agent.process.poll() is not None, SLOW_S)
+        assert agent.process.poll() is None, agent.output
+        until(lambda: any(node.name == name and node.online for node in self.console.admin.nodes()))
+        return agent
+
+    @property
+    def logs(self) -> str:
+        runners = [each.read_text() for each in self.drive.glob("*/claims/*/log")]
+        return "\n".join([*(each.output for each in self._agents), *runners])
