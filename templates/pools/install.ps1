@@ -57,7 +57,7 @@ function Install-Gridconsole([string[]] $Options) {
     }
 {% if program == "service" %}
     $ErrorActionPreference = 'Continue'
-    & $python -I -m gridagent service install @Options
+    & $python -I -m gridagent service install --url $url @Options
     if ($LASTEXITCODE) { throw 'The node has not joined.' }
 {% else %}
     Write-Host "Installed. Now sign in: grid login $url"

@@ -63,7 +63,21 @@ def test_systemd_finds_nothing_wrong_with_the_unit(made, need, tmp_path):
     assert verdict.returncode == 0 and "grid-agent" not in verdict.stdout + verdict.stderr
 
 
-def test_the_page_gives_all_three(operator):
+def test_the_page_gives_all_four(operator):
     page = operator.post("/join", {"pool": "default", "readmits": "on", "monitor_only": "on"}).text
-    assert page.count("GRID_JOIN_TOKEN=join_") == page.count(" --monitor-only") == 3
+    assert page.count("GRID_JOIN_TOKEN=join_") == 3 and page.count("$env:GRID_JOIN_TOKEN = &#x27;join_") == 1
+    assert page.count(" --monitor-only") == 4
     assert "new and wiped nodes" in page and "--allow-upgrades" not in page
+
+
+def test_only_monitors_of_a_native_pool_are_allowed_to_be_scavenged(admin):
+    def lines_with_it(pool, **wanted):
+        made = admin.rest("POST", f"/pools/{pool}/join-tokens", {"allow_scavenging": True, **wanted}).json()
+        return [name for name, text in made.items() if "--allow-scavenging" in str(text)]
+
+    admin.rest("POST", "/pools", {"name": "old", "kind": "slurm"})
+    assert len(lines_with_it("default", monitor_only=True)) == 5
+    assert not lines_with_it("default") and not lines_with_it("old", monitor_only=True)
+    ticked = {"monitor_only": "on", "allow_scavenging": "on"}
+    assert admin.post("/join", {"pool": "default", **ticked}).text.count(" --allow-scavenging") == 4
+    assert " --allow-scavenging" not in admin.post("/join", {"pool": "old", **ticked}).text

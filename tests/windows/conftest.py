@@ -17,7 +17,7 @@ def installed(need):
 
 @pytest.fixture(scope="module")
 def machine(installed):
-    with Console() as console:
+    with Console("--no-agent") as console:
         machine = Machine(console)
         try:
             machine.boot()

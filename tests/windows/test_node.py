@@ -13,6 +13,7 @@ from tests.rig import is_alive, until
 from tests.windows.wine import SLOW_S, windows_path
 
 NODE = "win"
+OPTIONS = ("--cpus=2", r"--check-dir=C:\checks", "--check-every=2")
 SHOW_ARGUMENTS = "import json, sys; print(json.dumps(sys.argv[1:]))"
 AWKWARD = ["two words", "a&b|c", "a^b", "!OS!", 'say "hi"', "C:\\a folder\\", "", "(x)", "é€"]
 # The middle process ends at once, so that nothing links the last to the first.
@@ -37,7 +38,8 @@ for count in itertools.count():
 
 @pytest.fixture(scope="module")
 def agents(machine):
-    return [machine.node(NODE, "--cpus=2")]
+    (machine.drive / "checks").mkdir()
+    return [machine.node(NODE, *OPTIONS)]
 
 
 @pytest.fixture
@@ -74,10 +76,20 @@ def marked(mark):
     return found
 
 
+def restart(machine, agents):
+    for process in marked(rf"C:\{NODE}-scratch"):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(signal.SIGKILL)
+    agents[-1].process.wait(SLOW_S)
+    agents.append(machine.node(NODE, *OPTIONS))
+
+
 def test_it_joins_as_windows_and_leaves_other_jobs_to_linux(client):
     node = client.node(NODE)
     assert node.shared_account and node.cpus == 2
-    assert client.task(client.wait(client.submit(["true"]).id).id).node != NODE
+    for_linux = client.submit(["true"]).id
+    assert said(client, client.submit(["cmd", "/c", "echo later"]).id) == ["later"]
+    assert not client.task(for_linux).attempts
 
 
 def test_a_batch_script_runs_with_its_variables_output_and_exit_code(client):
@@ -187,11 +199,7 @@ def test_a_batch_script_works_in_a_folder_on_a_share(machine, client):
 def test_a_task_outlives_its_agent_and_the_next_takes_it_over(machine, agents, client, python, tmp_path):
     job_id = python(COUNTING, windows_path(tmp_path / "count"))
     until(lambda: client.output(job_id), SLOW_S)
-    for process in marked(rf"C:\{NODE}-scratch"):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process.send_signal(signal.SIGKILL)
-    agents[-1].process.wait(SLOW_S)
-    agents.append(machine.node(NODE, "--cpus=2"))
+    restart(machine, agents)
     (tmp_path / "count.stop").touch()
     assert said(client, job_id) == ["started", "finished"] and len(client.task(job_id).attempts) == 1
 
@@ -230,3 +238,81 @@ for name in ("..\\up", "C:\\top", "C:near", "a:stream", "sub/NUL.txt", "dot.", "
     assert machine.evaluate(code).split() == ["refused"] * 7
     made = [each.relative_to(machine.drive).as_posix() for each in machine.drive.glob("unpacked/**/*")]
     assert sorted(made) == ["unpacked/in", "unpacked/in/sub", "unpacked/in/sub/fine"]
+
+
+def test_a_check_script_reports_and_a_disk_limit_is_kept(machine, client, python):
+    (machine.drive / "checks/licence.bat").write_bytes(b"@echo 3 seats are free\r\n")
+    until(lambda: [each.text for each in client.node(NODE).checks] == ["3 seats are free"], SLOW_S)
+    filling = "import time; open('big', 'wb').write(bytes(30 * 2**20)); time.sleep(600)"
+    assert "disk limit of 10" in ended(client, python(filling, disk_mb=10)).reason
+    (machine.drive / "checks/licence.bat").unlink()
+
+
+def test_a_scavenged_task_is_suspended_through_an_agents_restart_and_goes_on(machine, agents, client, python, tmp_path):
+    rule = {"name": "d", "nodes": f'Machine == "{NODE}"', "idle_s": 0, "owner_cpus": 0, "evict_after_s": 0}
+    count = tmp_path / "count"
+
+    def is_standing_still():
+        """For as long as it takes another program to start and rest, however slow the machine is."""
+        before = count.stat().st_size
+        machine.evaluate("import time; time.sleep(0.5)")
+        return count.stat().st_size == before
+
+    job_id = python(COUNTING, windows_path(count))
+    until(count.exists, SLOW_S)
+    try:
+        client.change_policy("default", scavenging=[rule | {"suspend": "true", "resume": "false"}])
+        until(lambda: client.task(job_id).attempts[0].suspension)
+        until(is_standing_still)
+        restart(machine, agents)
+        (tmp_path / "count.stop").touch()
+        assert is_standing_still() and client.task(job_id).state == "running"
+    finally:
+        client.change_policy("default", scavenging=[])
+    assert said(client, job_id) == ["started", "finished"] and client.task(job_id).attempts[0].suspended_s > 0
+
+
+def test_input_is_seen_in_the_agents_own_login_and_through_another_logins_reporter(machine):
+    code = """
+import threading, time, win32api
+from gridagent.platforms.windows import input, setting_up
+
+def seen_since(at, read):
+    while (read() or 0) < at - 0.1:
+        win32api.keybd_event(16, 0, 2)
+        time.sleep(0.05)
+
+session = input._own_session()
+seen_since(time.time(), lambda: input.Input().latest_at([]))
+input._logins, input._own_session = lambda: [session], lambda: 0  # As the service would find things.
+(watch := input.Input()).latest_at([])
+print(watch.blind_spot)
+setting_up.make_folders()
+setting_up.start_reporters()
+seen_since(time.time(), lambda: input.reported_at(session))
+watch.latest_at([])
+print(repr(watch.blind_spot))
+setting_up.stop_reporters()
+"""
+    assert machine.evaluate(code).splitlines() == ["someone is logged in whose input is not being reported", "''"]
+
+
+def test_the_service_joins_runs_a_job_and_stops_gently(machine, client, python):
+    """Wine cannot make an account, so that one step is left out. Its services do not run as SYSTEM."""
+    code = """
+import sys
+from gridagent import cli
+from gridagent.platforms.windows import service_commands
+service_commands._login_for = lambda account: type("NoLogin", (), {"save": lambda self, folder: None})()
+cli.main(sys.argv[1:])
+"""
+    token = {"GRID_JOIN_TOKEN": client.create_join_token("default").token}
+    options = ["--url", machine.console.url, "--name", "served", "--attr", "Twice=2*1"]
+    done = machine.run(machine.python, "-c", code, "service", "install", *options, **token)
+    assert done.returncode == 0 and "The service grid-agent is running" in done.stdout, done.stdout
+    job_id = python("import time; print('started'); time.sleep(600)", requirements="Twice == 2")
+    until(lambda: client.output(job_id), SLOW_S)
+    done = machine.run(machine.python, "-m", "gridagent", "service", "remove")
+    assert done.returncode == 0, done.stdout
+    until(lambda: not client.node("served").online)
+    assert until(lambda: client.task(job_id).attempts[0].reason) == "The node's agent was stopped."

@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import subprocess
 import zipfile
 from pathlib import Path
@@ -18,6 +19,11 @@ def windows_path(path: Path) -> str:
     return "Z:" + str(path).replace("/", "\\")
 
 
+def _copy_or_link(source: str, target: str) -> None:
+    """Wine's own programs are large, and nothing changes them."""
+    (os.symlink if "/drive_c/windows/" in source else shutil.copy2)(source, target)
+
+
 class Machine:
     def __init__(self, console: Console) -> None:
         self.console = console
@@ -31,16 +37,14 @@ class Machine:
             "WINEDEBUG": "-all",
             # The first two would be downloaded, and the debugger would keep a crashed program waiting.
             "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=;winemenubuilder.exe=",
-            "WINEPATH": windows_path(PREFIX / "python/Library/bin"),
         }
         self.job_python = windows_path(PREFIX / "python/python.exe")
         self.python = r"C:\node\Scripts\python.exe"
         self._agents: list[Program] = []
 
     def boot(self) -> None:
-        Path(self.env["WINEPREFIX"]).mkdir(parents=True)
+        shutil.copytree(PREFIX / "wine", self.folder / "wine", symlinks=True, copy_function=_copy_or_link)
         self._server("--persistent")
-        self.run("wineboot", "--init")
         assert self.run(self.job_python, "-m", "venv", "--without-pip", r"C:\node").returncode == 0
         packages = self.drive / "node/Lib/site-packages"
         zipfile.ZipFile(io.BytesIO(self.console.http().get("/install/wheel").content)).extractall(packages)

@@ -1,8 +1,11 @@
 """Where the service keeps things."""
 
 import os
+import sys
 from pathlib import Path
 
+# A virtual environment's python.exe only starts this one, and so has another pid.
+REAL_PYTHON: str = getattr(sys, "_base_executable", sys.executable)
 HOME = Path(os.environ.get("PROGRAMDATA", r"C:\ProgramData"), "gridconsole-node")
 STATE = HOME / "state"
 SCRATCH = HOME / "scratch"

@@ -11,10 +11,9 @@ import msgspec
 import psutil
 
 from gridagent import children, journal
+from gridagent.platforms.windows import places
 from gridagent.platforms.windows.control import Address
 
-# A virtual environment's python.exe only starts this one, so its pid would not be the runner's.
-REAL_PYTHON: str = getattr(sys, "_base_executable", sys.executable)
 _PATIENCE_S = 5.0
 
 
@@ -45,7 +44,7 @@ class Runners:
 def _start() -> subprocess.Popen[bytes]:
     def start(flags: int) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
-            [REAL_PYTHON, "-P", "-X", "utf8", "-m", "gridagent.platforms.windows.runner"],
+            [places.REAL_PYTHON, "-P", "-X", "utf8", "-m", "gridagent.platforms.windows.runner"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

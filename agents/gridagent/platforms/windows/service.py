@@ -19,7 +19,6 @@ import winerror
 from gridagent.config import CREDENTIAL_FILE, EXIT_REFUSED
 from gridagent.platforms.windows import places
 from gridagent.platforms.windows.errors import as_os_errors
-from gridagent.platforms.windows.runners import REAL_PYTHON
 
 NAME = "grid-agent"
 LOG = places.STATE / "agent.log"
@@ -115,7 +114,7 @@ def start(settings: Settings) -> None:
     _SETTINGS.write_bytes(msgspec.json.encode(settings))
     # The process that Windows starts must be the one that answers it, and a virtual environment's python.exe is not.
     code = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r}); import {__name__} as it; it.serve()"
-    line = subprocess.list2cmdline([REAL_PYTHON, "-I", "-c", code])
+    line = subprocess.list2cmdline([places.REAL_PYTHON, "-I", "-c", code])
     how = win32service.SERVICE_WIN32_OWN_PROCESS, win32service.SERVICE_AUTO_START, win32service.SERVICE_ERROR_NORMAL
     api: Any = win32service
     with _manager() as manager:
