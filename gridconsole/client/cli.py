@@ -1,5 +1,7 @@
 """The `grid` command."""
 
+import io
+import sys
 from http import HTTPStatus
 from typing import Any
 
@@ -38,6 +40,8 @@ from gridconsole.formats.text import inert
 class Grid(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
         """On Windows click would expand `*`, `~` and `%NAME%` here, in words that are meant for the node."""
+        if sys.platform == "win32" and isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # A pipe has the old code page, which lacks most characters.
         return super().main(*arguments, **{"windows_expand_args": False, **options})
 
     def invoke(self, context: click.Context) -> Any:

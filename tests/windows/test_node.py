@@ -223,6 +223,22 @@ def test_grid_on_linux_sends_a_batch_file_to_windows(machine, client, tmp_path):
     assert (done.returncode, done.stdout.strip()) == (0, "on win with two words"), done.stderr
 
 
+def test_an_htcondor_submit_file_runs_and_a_slurm_script_is_told_why_not(machine, client, tmp_path):
+    (tmp_path / "job.bat").write_bytes(b"@echo %BATCH_SYSTEM% %1\r\n@echo kept>made.txt\r\n")
+    lines = "executable = job.bat", "arguments = first", "output = job.out", 'requirements = OpSys == "WINDOWS"'
+    (tmp_path / "job.sub").write_text("\n".join([*lines, "should_transfer_files = yes", "queue"]))
+    done = machine.console.run("grid", "submit", "--wait", "job.sub", cwd=tmp_path, timeout=SLOW_S)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert [(tmp_path / name).read_text() for name in ("job.out", "made.txt")] == ["HTCondor first\n", "kept\n"]
+    refused = ended(client, client.submit(script="#!/bin/sh\ntrue", dialect="slurm", os="windows").id)
+    assert refused.reason == "A script for Slurm needs a Unix shell, and this node runs Windows."
+
+
+def test_it_is_benchmarked(client):
+    client.benchmark_nodes([NODE])
+    assert until(lambda: [each for each in client.benchmarks(node=NODE) if each.cpu], SLOW_S)
+
+
 def test_an_archive_cannot_leave_its_folder_by_names_that_only_windows_minds(machine):
     code = r"""
 import io, os, tarfile

@@ -1,12 +1,12 @@
 """Where the service keeps things."""
 
-import os
 import sys
-from pathlib import Path
+
+import platformdirs
 
 # A virtual environment's python.exe only starts this one, and so has another pid.
 REAL_PYTHON: str = getattr(sys, "_base_executable", sys.executable)
-HOME = Path(os.environ.get("PROGRAMDATA", r"C:\ProgramData"), "gridconsole-node")
+HOME = platformdirs.site_data_path("gridconsole-node", appauthor=False)
 STATE = HOME / "state"
 SCRATCH = HOME / "scratch"
 CHECKS = HOME / "checks.d"
