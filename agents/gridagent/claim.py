@@ -339,7 +339,7 @@ class Claim:
     async def remove(self) -> None:
         await self.dismiss_runner()
         os.close(self._journal)
-        await asyncio.to_thread(remove_tree, str(self._folder))
+        await asyncio.to_thread(host.remove_claim, str(self._folder))
         if self._outbox:
             self._outbox.close()
             await asyncio.to_thread(remove_tree, os.path.dirname(self.setup.outbox))

@@ -15,7 +15,7 @@ function Install-Gridconsole([string[]] $Options) {
 {% if program == "service" %}
     # The service runs as SYSTEM, so its Python must be where only administrators can change it.
     $folder = Join-Path $env:ProgramFiles 'gridconsole-node'
-    $candidates = @(Get-Item (Join-Path $env:ProgramFiles 'Python3*/python.exe') | ForEach-Object FullName)
+    $candidates = @(Get-Item -ErrorAction Ignore (Join-Path $env:ProgramFiles 'Python3*/python.exe') | ForEach-Object FullName)
     $advice = 'for all users: winget install --scope machine Python.Python.3.12'
     try {
         New-Item -ItemType File -Force (Join-Path $folder 'installing') | Remove-Item

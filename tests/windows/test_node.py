@@ -106,7 +106,7 @@ def test_many_short_tasks_share_a_claim_and_leave_no_scratch(machine, client):
     job_id = client.submit(["cmd", "/c", "echo %GRID_TASK_INDEX%"], task_count=12).id
     assert client.wait(job_id, SLOW_S).state == "completed"
     assert [int(client.output(job_id, index)) for index in range(12)] == list(range(12))
-    until(lambda: not list(machine.drive.glob("win-scratch/gridagent-*/*")) + list(machine.drive.glob("win/claims/*/")))
+    until(lambda: not machine.find("win-scratch/gridagent-*/*") + machine.find("win/claims/*/"), SLOW_S)
 
 
 def test_arguments_reach_a_program_and_pass_through_a_batch_file_as_text(machine, client, python):
@@ -236,7 +236,7 @@ def test_an_htcondor_submit_file_runs_and_a_slurm_script_is_told_why_not(machine
 
 def test_it_is_benchmarked(client):
     client.benchmark_nodes([NODE])
-    assert until(lambda: [each for each in client.benchmarks(node=NODE) if each.cpu], SLOW_S)
+    assert until(lambda: [each for each in client.benchmarks() if each.cpu.value], SLOW_S)
 
 
 def test_an_archive_cannot_leave_its_folder_by_names_that_only_windows_minds(machine):
@@ -261,7 +261,6 @@ def test_a_check_script_reports_and_a_disk_limit_is_kept(machine, client, python
     until(lambda: [each.text for each in client.node(NODE).checks] == ["3 seats are free"], SLOW_S)
     filling = "import time; open('big', 'wb').write(bytes(30 * 2**20)); time.sleep(600)"
     assert "disk limit of 10" in ended(client, python(filling, disk_mb=10)).reason
-    (machine.drive / "checks/licence.bat").unlink()
 
 
 def test_a_scavenged_task_is_suspended_through_an_agents_restart_and_goes_on(machine, agents, client, python, tmp_path):

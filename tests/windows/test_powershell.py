@@ -1,7 +1,9 @@
 """The PowerShell lines and a .ps1 job's command, run by PowerShell for Linux. Python is a stand-in that takes notes."""
 
 import os
+import re
 import subprocess
+import zipfile
 
 import pytest
 
@@ -46,6 +48,8 @@ def test_the_join_line_installs_the_wheel_and_then_the_service(console, pwsh, py
     assert done.returncode == 0 and done.stdout.endswith("left: \n"), done.stdout + done.stderr
     wheel = tmp_path / "Program Files/gridconsole-node" / WHEEL_NAME
     assert wheel.read_bytes() == console.http().get("/install/wheel").content
+    metadata = zipfile.ZipFile(wheel).read(WHEEL_NAME.replace("-py3-none-any.whl", ".dist-info/METADATA")).decode()
+    assert re.search(r"Requires-Dist: pywin32.*; sys_platform == .win32.", metadata)
     *_, installing, starting = (tmp_path / "calls").read_text().splitlines()
     assert installing.endswith(f"pip install --quiet --disable-pip-version-check {wheel}")
     assert starting == f"{made.token}|-I -m gridagent service install --url {console.url} --name 1e3 --cpus 8"

@@ -1,5 +1,7 @@
 """A Windows machine, as far as Wine is one, with the console's own wheel in a virtual environment."""
 
+import contextlib
+import glob
 import io
 import os
 import shutil
@@ -106,5 +108,12 @@ class Machine:
 
     @property
     def logs(self) -> str:
-        runners = [each.read_text() for each in self.drive.glob("*/claims/*/log")]
-        return "\n".join([*(each.output for each in self._agents), *runners])
+        logs = [each.output for each in self._agents]
+        for path in self.find("*/claims/*/log"):
+            with contextlib.suppress(FileNotFoundError):
+                logs.append(Path(path).read_text())
+        return "\n".join(logs)
+
+    def find(self, pattern: str) -> list[str]:
+        """Unlike `Path.glob`, it does not mind a folder that is being removed."""
+        return glob.glob(f"{self.drive}/{pattern}")

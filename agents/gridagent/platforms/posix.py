@@ -95,7 +95,7 @@ def remove_tree(folder: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-remove_scratch = remove_tree
+remove_scratch = remove_claim = remove_tree
 
 
 def listen(path: Path) -> socket.socket:

@@ -14,10 +14,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+import psutil
 import win32api
 import win32event
 import winerror
 
+from gridagent.journal import SOCKET_FILE
 from gridagent.platforms.windows import access, accounts, control, places
 from gridagent.platforms.windows.errors import as_os_errors
 from gridconsole.formats.confined import is_link
@@ -34,6 +37,7 @@ PROGRAM_ENDINGS = (".exe", ".bat", ".cmd", ".ps1")
 _PIPE_BYTES = 1024**2
 _SHARE_EVERYTHING = 7
 _STOP_LOOK_S = 0.25
+_LEAVING_S = 60
 _REMOVAL_PAUSES_S = (0.05, 0.2, 0.5, 1.0, 2.0)
 _seeking = threading.Lock()
 
@@ -154,6 +158,15 @@ def remove_scratch(folder: str) -> None:
     """As the jobs' account, since another job could swap a folder for a junction while it is being gone through."""
     with contextlib.suppress(OSError), accounts.chosen().impersonated():
         remove_tree(folder)
+
+
+def remove_claim(folder: str) -> None:
+    """Its runner holds files open there until it has left."""
+    with contextlib.suppress(OSError, msgspec.DecodeError, psutil.Error):
+        address = control.Address.read(Path(folder, SOCKET_FILE))
+        if address.runner and not address.is_abandoned:
+            psutil.Process(address.runner[0]).wait(_LEAVING_S)
+    remove_tree(folder)
 
 
 def output_pipe() -> tuple[int, int]:

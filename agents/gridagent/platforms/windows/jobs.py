@@ -10,6 +10,7 @@ import win32api
 import win32con
 import win32file
 import win32job
+import winerror
 
 from gridagent.platforms.windows.errors import as_os_errors
 
@@ -40,6 +41,8 @@ class Job:
         """The agent can find one that is made for a runner."""
         with as_os_errors():
             job = cls(_UNTYPED.CreateJobObject(_NONE, _name_for(runner) if runner else ""))
+            if runner and win32api.GetLastError() == winerror.ERROR_ALREADY_EXISTS:
+                raise FileExistsError(f"Someone else has made {_name_for(runner)}")
             job._set(_ALWAYS)
         return job
 
