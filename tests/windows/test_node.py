@@ -122,6 +122,14 @@ def test_a_task_has_none_of_its_agents_rights_as_an_administrator(machine, clien
     assert said(client, client.submit([machine.python, "-c", code]).id) == ["False"]
 
 
+def test_an_agent_whose_jobs_would_run_as_system_does_not_start(machine):
+    """Nothing is SYSTEM under Wine, so the agent is only told that it is."""
+    code = "from gridagent import cli; from gridagent.platforms.windows import accounts as it\n"
+    code += "it.own_sid(); it._sid_of = lambda token: it.SYSTEM; cli.main()"
+    done = machine.run(machine.python, "-c", code, "run", "--url", machine.console.url, "--state-dir", r"C:\refused")
+    assert done.returncode == 1 and "Jobs never run as SYSTEM" in done.stdout, done.stdout
+
+
 def test_a_crash_and_a_missing_program_are_explained(client, python):
     crash = ended(client, python("import ctypes; ctypes.windll.kernel32.ExitProcess(0xC0000005)"))
     assert crash.exit_code == 255 and "0xC0000005, which on Windows means an access violation" in crash.reason
