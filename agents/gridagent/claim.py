@@ -58,6 +58,7 @@ class Claim:
         self._attending: asyncio.Task[None]
         self.suspension = Suspension.read(folder)
         self.ended_cpu_s = 0.0  # Of all its attempts that have ended.
+        self._has_had_hog = False  # The kernel's count of kills is the claim's, not the attempt's.
         self.supply: Supply | None = None
         self._outbox: Outbox | None = None
         if setup.inbox:
@@ -251,7 +252,7 @@ class Claim:
             processes.kill_orphans(runner, self.setup.scratch)
             return
         cgroups.kill(self.setup.cgroup)
-        if self._verdict[0] is Outcome.LOST and cgroups.oom_kills(self.setup.cgroup):
+        if self._verdict[0] is Outcome.LOST and not self._has_had_hog and cgroups.oom_kills(self.setup.cgroup):
             self._verdict = Outcome.FAILED, cgroups.oom_reason(self.setup.work.memory_mb)
 
     def _settle_waiting(self, outcome: Outcome) -> None:
@@ -289,6 +290,7 @@ class Claim:
                 attempt = self.uncommitted.get(record.attempt) or self._note(Attempt(record.attempt))
                 attempt.ended, attempt.reported_at = record, None
                 self.ended_cpu_s += record.cpu_s or 0.0
+                self._has_had_hog |= record.reason.startswith(OUT_OF_MEMORY)
                 if self.supply:
                     self.supply.release([attempt.id])
                 if attempt is self.running:
@@ -315,7 +317,7 @@ class Claim:
             ended.cpu_s,
             attempt.peak_memory_mb or ended.largest_process_mb,
             is_evicted=outcome is Outcome.CANCELLED and bool(self.suspension.eviction),
-            suspended_s=self.suspension.seconds_of(attempt.id),
+            suspended_s=self.suspension.seconds_between(attempt.started_at, ended.at),
             gpu_percent=attempt.gpu_use.percent,
             peak_gpu_memory_mb=attempt.gpu_use.peak_memory_mb,
         )

@@ -48,7 +48,7 @@ class Watch:
 
 def _check_runner(claim: Claim) -> None:
     limit_s, attempt = None if claim.setup.work.is_for_member else claim.time_limit_s, claim.running
-    ran_s = attempt.age_s - claim.suspension.seconds_of(attempt.id) if attempt else 0.0
+    ran_s = attempt.age_s - claim.suspension.seconds_between(attempt.started_at, time.time()) if attempt else 0.0
     if claim.closed_at is not None and _has_lost_patience(claim, time.monotonic() - claim.closed_at - claim.grace_s):
         claim.kill_runner()
     elif attempt and limit_s and _has_lost_patience(claim, ran_s - limit_s - claim.checkpoint_grace_s):

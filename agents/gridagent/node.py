@@ -146,6 +146,8 @@ class Node:
     def _on_scavenging_news(self) -> None:
         self._health.changed.set()
         self._watch.needed.set()
+        if self._scavenger.standing:
+            self._health.benchmarker.give_way()
 
     def _cached_in_use(self) -> set[Key]:
         return {key for claim in self._claims.values() if claim.supply for key in claim.supply.in_use}

@@ -80,7 +80,7 @@ def _work(claim: LiveClaim, job: Any) -> Work:
 def _attributes(claim: LiveClaim) -> dict[str, str]:
     request = claim.job.request
     ours = {"AcctGroup": request.project, "AllowedExecuteDuration": request.time_limit_s, "JobPrio": claim.job.priority}
-    ours["QDate"] = int(claim.job.submitted_at)
+    ours |= {"QDate": int(claim.job.submitted_at), "RequestDisk": request.disk_mb and request.disk_mb * 1024}
     return dict(request.attributes) | {name: literal(value) for name, value in ours.items() if value is not None}
 
 

@@ -15,8 +15,11 @@ _UNCONFIRMED = "its agent has yet to confirm its scavenging rule"
 
 def review(node: LiveNode, policy: Policy, batch: Batch, now: float) -> bool:
     """Returns whether anything changed. A node takes no work under a rule until its agent has that very rule."""
-    if node.connection is None or node.facts is None or not (policy.scavenging or node.standing or node.rule_name):
+    if not (policy.scavenging or node.standing or node.rule_name or node.refusal):
         return False
+    if node.connection is None or node.facts is None:
+        is_gone = bool(node.rule_name) and all(each.name != node.rule_name for each in policy.scavenging)
+        return is_gone and _note(node, "", "", batch)
     rule = None if node.is_mirrored else _rule_for(node, policy, now)
     is_agreed = (rule and rule.digest) == (node.standing and node.standing.rule)
     if node.facts.can_scavenge and not is_agreed:
@@ -25,8 +28,12 @@ def review(node: LiveNode, policy: Policy, batch: Batch, now: float) -> bool:
         refusal = one_line(node.standing.refusal) if node.standing else ""
     else:
         refusal = _UNCONFIRMED if node.facts.can_scavenge else _TOO_OLD
-    before, (node.rule_name, node.refusal) = (node.rule_name, node.refusal), (rule.name if rule else "", refusal)
-    if has_changed := before != (node.rule_name, node.refusal):
+    return _note(node, rule.name if rule else "", refusal, batch)
+
+
+def _note(node: LiveNode, rule_name: str, refusal: str, batch: Batch) -> bool:
+    if has_changed := (node.rule_name, node.refusal) != (rule_name, refusal):
+        node.rule_name, node.refusal = rule_name, refusal
         batch.nodes.add(node)
     return has_changed
 

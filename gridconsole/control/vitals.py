@@ -36,7 +36,7 @@ def take(state: PoolState, node: LiveNode, health: Health) -> None:
         _changed(state, node)
         _record(state, node, "stopped using" if node.failing_check else "went back to using", node.failing_check)
     _take_power(state, node, health)
-    if node.is_benchmarking and not (node.open_claims or node.refusal):
+    if node.is_benchmarking and not node.open_claims:
         testable = [each.gpu.uuid for each in node.gpu_statuses if _may_be_tested(each)]
         state.batch.errands[node, Benchmark] = Benchmark(node.benchmark_request, testable)
 

@@ -11,6 +11,7 @@ from gridconsole.jobs.suggestions import MARGIN, Needs, Used, needs_of, tasks_of
 _LEAST_RUN_S = 2.0  # In less, a task's use of its cores is mostly that of starting up.
 _SLACK = 2  # A request is worth lowering once it is this many times what would do.
 _UNUSED_PERCENT = 5
+_UNUSED_GPU_MB = 100  # An idle card shows a little, and a CUDA context takes more than this.
 _STARVED_PERCENT = 30
 _OPTIONS = {"cpus": "-c", "memory_mb": "-m", "time_limit_s": "-t", "gpus": "-g"}
 
@@ -52,10 +53,16 @@ def usage_of(job: Job) -> Usage:
     measures, needs = {each.name: each for each in _measures(job, tasks)}, needs_of(tasks)
     changes = [*_about_cores(job, measures), *_about_memory(job, measures, needs), *_about_time(job, needs)]
     changes += _about_gpus(job, measures)
+    if job.queued or job.running or job.cancelled:  # The tasks that have ended may be the quickest and the smallest.
+        changes = [each for each in changes if each[0] in _limits_met(needs)]
     next_time = {name: amount for name, amount, _ in changes if amount is not None}
     if "cpus" in next_time and not job.memory_mb and needs.memory_mb:  # Its share of memory would shrink with them.
         next_time["memory_mb"] = needs.memory_mb
     return Usage(len(tasks), list(measures.values()), next_time, [sentence for _, _, sentence in changes])
+
+
+def _limits_met(needs: Needs) -> set[str]:
+    return {name for name, cut in (("memory_mb", needs.cut_mb), ("time_limit_s", needs.cut_s)) if cut}
 
 
 def _measures(job: Job, tasks: list[Used]) -> Iterator[Measure]:
@@ -98,7 +105,7 @@ def _about_memory(job: Job, measures: Measures, needs: Needs) -> Iterator[Change
 
 def _about_time(job: Job, needs: Needs) -> Iterator[Change]:
     """An attempt that resumed from a checkpoint did only a part of the work."""
-    if not needs.time_limit_s or job.checkpoints:
+    if not needs.time_limit_s or (job.checkpoints and not needs.cut_s):
         return
     ask, limit_s = f"Ask for a time limit of {exact_duration_s(needs.time_limit_s)}", job.time_limit_s
     if needs.cut_s:
@@ -113,10 +120,10 @@ def _about_gpus(job: Job, measures: Measures) -> Iterator[Change]:
     if not (busy := measures.get("gpu_percent")):
         return
     held = measures.get("gpu_memory_mb")
-    if busy.used < _UNUSED_PERCENT and held and not held.used:
+    if busy.used < _UNUSED_PERCENT and held and held.used < _UNUSED_GPU_MB:
         yield "gpus", 0, "Ask for no GPU, or check that the program finds it: nothing was put on it."
     elif busy.used < _STARVED_PERCENT:
         cores = measures.get("cpus")
         is_starved = cores and cores.used * MARGIN > job.cpus
-        hint = "More cores may keep it fed." if is_starved else "Fewer GPUs, or larger batches, may do as well."
-        yield "gpus", None, f"Its GPUs were busy only {busy.used:.0f}% of the time. {hint}"
+        hint = "More cores may keep it fed." if is_starved else "Fewer may do as well." * (job.gpus > 1)
+        yield "gpus", None, f"Its GPUs were busy only {busy.used:.0f}% of the time. {hint}".strip()

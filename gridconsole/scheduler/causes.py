@@ -115,6 +115,9 @@ def _plain_cause(bar: Bar, request: Request, slot: Slot) -> Cause:
             text = f"Project {slot.owner} owns it, and a guest there must be rerunnable."
             return Cause("reservation", text, "takes a guest that is not rerunnable")
     wanted = _wanted(bar, request)
+    if bar is Bar.MEMORY and not slot.number and (request.memory_mb or 0) <= slot.node.whole_memory_mb:
+        text = f"Its owner's programs leave less than {wanted} of memory."
+        return Cause("resource", text, f"has {wanted} to spare", lasting=False)
     if bar is Bar.GPUS and request.gpus <= len(slot.gpus) + len(slot.withheld):
         text = "Too few of its GPUs are in service: the others are sick, or in use outside the grid."
         return Cause("resource", text, f"has {wanted} in service", lasting=False)

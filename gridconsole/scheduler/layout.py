@@ -48,6 +48,7 @@ def lay_out(node: Node, policy: Policy, now: float) -> list[Slot]:
             node.multi_node,
             node.can_stage,
             node.system,
+            node.whole_memory_mb * is_scavenged,
             node.containers,
             is_scavenged,
             owner,

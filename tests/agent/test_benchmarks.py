@@ -8,7 +8,7 @@ TESTED_MB = 30  # Of the stand-in's 32.
 
 def answer(uuids, time_limit_s=60):
     gpus = [Gpu(uuid, "A100", 32) for uuid in uuids if uuid != "GPU-unknown"]
-    facts = Facts(2, 64, 0, "Linux", "x86_64", "1", "", gpus)
+    facts = Facts(2, 64, 0, "Linux", "x86_64", "1", "", gpus, can_benchmark=True)
 
     async def ask():
         ended = asyncio.Event()

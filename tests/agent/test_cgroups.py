@@ -218,6 +218,19 @@ def test_the_kernel_stops_a_hog_and_the_next_task_is_unaffected(group, start, wo
     assert agent.result(2).outcome is Outcome.COMPLETED
 
 
+def test_a_task_is_not_blamed_for_the_memory_of_an_earlier_one(group, start, workspace):
+    need_controller(group, "memory")
+    agent = start()
+    script = f"if mkdir {workspace}/first; then exec {HOG}; fi; kill -9 $PPID"
+    begin(agent, group, workspace, script, memory_mb=64, attempts=(1, 2))
+    task = psutil.Process(number_in(workspace / "pid"))
+    with stopped(agent):
+        (workspace / "go").touch()
+        until(lambda: not is_alive(task))
+    assert agent.result(1).reason == KILLED_BY_KERNEL
+    assert agent.result(2).outcome is Outcome.LOST
+
+
 def test_filling_memory_with_files_is_the_tasks_failure_even_if_the_runner_is_killed_for_it(group, start, workspace):
     need_controller(group, "memory")
     agent = start()

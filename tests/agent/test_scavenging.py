@@ -13,6 +13,7 @@ import pytest
 from gridagent.scavenging import owner
 from gridagent.scavenging.judge import Action, Judge, Occupant
 from gridagent.scavenging.owner import Owner, Readings, Spending
+from gridagent.scavenging.suspension import Suspension
 from gridconsole import protocol
 from gridconsole.policy.scavenging import ScavengingRule
 from tests.agent.scripted_console import assign
@@ -145,12 +146,13 @@ def test_a_desktop_whose_devices_cannot_be_read_counts_as_in_use(desktop, tmp_pa
 
 
 @only_on_linux
-def test_a_terminal_that_a_task_has_opened_is_not_the_owners(monkeypatch):
+@pytest.mark.parametrize("end", [0, 1])
+def test_a_terminal_that_a_task_has_opened_is_not_the_owners(monkeypatch, end):
     from gridagent.platforms import linux_input
 
     keyboard, line = os.openpty()
     monkeypatch.setattr(linux_input, "_TERMINALS", (os.ttyname(line),))
-    with subprocess.Popen(["cat"], stdin=line) as task:
+    with subprocess.Popen(["sleep", "600"], pass_fds=[(keyboard, line)[end]]) as task:
         ours, anyones = (linux_input.Input("/nothing") for _ in range(2))
         assert ours.latest_at([psutil.Process(task.pid)]) < anyones.latest_at([]) - 1
         task.kill()
@@ -163,9 +165,21 @@ def test_an_agent_keeps_its_rule_across_a_restart_and_itself_turns_work_down(scr
     until(lambda: any(isinstance(each, protocol.State) and each.standing for each in agent.messages))
     agent.program.stop()
     again = scripted.agent("desk")
-    assert again.state.standing == protocol.Standing(rule.digest, "false is not true")
+    assert again.state.standing == protocol.Standing(rule.digest, "its rule says so")
     again.order(assign(1, "true", []))
     assert again.result(1).outcome is protocol.Outcome.RETURNED
+
+
+def test_a_rule_that_the_agent_cannot_read_keeps_work_away_and_does_not_stop_it(scripted):
+    agent = scripted.agent("desk")
+    agent.send(protocol.Scavenge(protocol.Scavenging("d", "true", "KeyboardIdle <~> 5", "true", "false", "false")))
+    state = until(lambda: next((it for it in agent.messages if isinstance(it, protocol.State) and it.standing), None))
+    assert state.standing.refusal == "its agent is too old to read its rule"
+
+
+def test_a_suspension_counts_for_whichever_task_it_caught():
+    spells = Suspension("", reason="now too", since=30, spells=[(10, 20)])
+    assert [spells.seconds_between(*run) for run in ((9, 10.5), (10.5, 21), (25, 34), (None, 34))] == [0.5, 9.5, 4, 0]
 
 
 def test_a_monitor_that_does_not_allow_scavenging_ignores_a_rule_that_names_it(scripted):

@@ -62,6 +62,16 @@ def test_an_agent_too_old_to_watch_for_the_owner_gets_neither_the_rule_nor_work(
     assert old.jobs_running and Node.objects.get().state == "online"
 
 
+def test_a_node_whose_rule_is_removed_is_the_grids_own_again_even_if_it_is_off(bench, admin, alice, desk):
+    bench.node("desk2", says=NEW)
+    bench.pass_time(20, hearing_from=[desk])
+    follow(bench, admin)
+    job_id = alice.submit(rerunnable=False)
+    bench.settle()
+    assert (desk.rule, desk.jobs_running) == (None, [job_id])
+    assert set(Node.objects.values_list("scavenging_rule", "owner_refusal")) == {("", "")}
+
+
 def test_the_agent_is_given_the_attributes_that_its_rule_reads(bench, admin, alice):
     follow(bench, admin, DESKTOPS | {"suspend": "KeyboardIdle < Patience && TARGET.Owner != Person"})
     desk = bench.node(
@@ -73,10 +83,12 @@ def test_the_agent_is_given_the_attributes_that_its_rule_reads(bench, admin, ali
     assert next(iter(desk.works.values())).attributes["Urgent"] == "true"
 
 
-def test_offering_only_spare_memory_does_not_take_a_node_out_of_its_rule(bench, admin):
+def test_offering_only_spare_memory_does_not_take_a_node_out_of_its_rule(bench, admin, alice):
     follow(bench, admin, DESKTOPS | {"nodes": "Memory >= 16000 && TotalMemory >= 16000"})
     desk = bench.node("desk", memory_mb=9000, says=NEW | {"whole_memory_mb": 16384})
     assert desk.rule.name == "Desktops" and Node.objects.get().attributes["Memory"] == "9000"
+    found = why(alice, alice.submit(memory_mb="12G"))
+    assert found["summary"].startswith("At present no node has 12 GiB to spare") and not found["needs_action"]
 
 
 def test_a_reclaimed_node_takes_nothing_and_says_why_also_to_a_new_controller(bench, alice, desk):

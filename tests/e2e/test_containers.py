@@ -112,6 +112,27 @@ def test_it_gets_its_checkpoint_signal_once_and_leaves_nothing_behind(console, p
     assert not [each for each in psutil.process_iter(["cmdline"]) if mark in (each.info["cmdline"] or ())]
 
 
+def test_a_script_stops_at_the_step_that_it_was_on_and_that_step_can_checkpoint(console, pool, image):
+    step = "trap 'sleep 1; echo saved > state; exit' TERM; echo ready; while :; do sleep 0.1; done"
+    script = f'[ -n "$GRID_RESUMED" ] && exec cat state\nsh -c "{step}"\necho went on > state'
+    client = console.admin
+    job = client.submit(script=script, image=image, pool=pool, checkpoint={"files": ["state"], "grace_s": 600})
+    until(lambda: client.output(job.id))
+    client.drain(pool)
+    until(lambda: client.task(job.id).attempts[0].ended_at)
+    client.resume(pool)
+    assert client.wait(job.id, 60).state == "completed" and client.output(job.id) == b"saved\n"
+
+
+def test_a_task_that_has_to_be_killed_does_not_spoil_the_next(console, pool, image):
+    job = console.admin.submit(script="trap '' TERM; echo ready; sleep 600", image=image, pool=pool)
+    until(lambda: console.admin.output(job.id))
+    console.admin.cancel(job.id)
+    assert console.admin.wait(job.id, 60).state == "cancelled"
+    job = console.admin.submit(["printf", "[%s]", "", "a b", ""], image=image, pool=pool)
+    assert console.admin.wait(job.id, 60).state == "completed" and console.admin.output(job.id) == b"[][a b][]"
+
+
 def test_a_job_waits_for_a_node_that_can_run_its_kind_of_image(console, pool):
     job = console.admin.submit(["true"], image="/nowhere/tool.sif", pool=pool)
     if pool == "podman":

@@ -140,6 +140,7 @@ def test_suspension_outlasts_the_agent_and_does_not_count_towards_the_time_limit
     (workspace / "done").touch()
     client.change_policy("default", scavenging=[])
     assert client.wait(job_id, 60).state == "completed"
+    assert client.wait(client.submit(["true"], rerunnable=False).id, 60).state == "completed"
     assert len(attempts := client.task(job_id).attempts) == 1 and attempts[0].suspended_s > 5
 
 

@@ -39,7 +39,10 @@ AS_ASKED = {"cpu_s": 4 * 2400, "peak_memory_mb": 3000}
         ({"time_limit_s": None}, 4000, {"cpu_s": 16000}, "-t 1h30m"),
         ({}, 9600, {"suspended_s": 7200}, ""),
         ({"time_limit_s": "2d", "checkpoint": {"files": ["state"]}}, 2400, {}, ""),
-        ({"gpus": 1}, 2400, {"gpu_percent": 0, "peak_gpu_memory_mb": 0}, "-g 0"),
+        ({"checkpoint": {"files": ["state"]}}, 3600, {"cpu_s": 4 * 3600, "reason": OUT_OF_TIME}, "-t 2h"),
+        ({"memory_mb": "32G", "task_count": 2, "max_running": 1}, 2400, {}, ""),
+        ({"task_count": 2, "max_running": 1}, 2400, {"peak_memory_mb": 4096, "reason": OUT_OF_MEMORY}, "-m 8G"),
+        ({"gpus": 1}, 2400, {"gpu_percent": 0, "peak_gpu_memory_mb": 4}, "-g 0"),
         ({"gpus": 1}, 2400, {"gpu_percent": 90, "peak_gpu_memory_mb": 9000}, ""),
     ],
 )

@@ -56,6 +56,9 @@ class Benchmarker:
         if self._facts.monitor_only or self._facts.only_if_scavenged:
             self.scores = Scores(benchmark.request, time.time(), note="A monitor-only node runs no benchmarks.")
             return
+        if not self._facts.can_benchmark:
+            self.scores = Scores(benchmark.request, time.time(), note="A scavenged node runs no benchmarks.")
+            return
         cores = min(self._facts.cpus, len(platform.usable_cores()))
         try:
             scores = await self._run(Scores, "machine", str(cores), str(self._facts.memory_mb))

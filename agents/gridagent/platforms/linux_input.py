@@ -6,6 +6,7 @@ import os
 import struct
 import time
 from collections.abc import Iterable
+from pathlib import Path
 
 import psutil
 
@@ -14,6 +15,7 @@ _DEVICES = "/dev/input/event*"
 _DISPLAYS = ("/tmp/.X11-unix/X*", "/run/user/*/wayland-*")
 _EVENT = struct.Struct("llHHi")  # The kernel's input_event. Only its type is looked at, never which key.
 _BY_A_PERSON = (1, 2)  # Keys, buttons and touches, and a mouse moving. Sensors and switches have other types.
+_MULTIPLEXER = (5, 2)  # /dev/ptmx.
 _LIST_EVERY_S = 2.0
 
 
@@ -44,10 +46,12 @@ class Input:
         for path in (path for pattern in _TERMINALS for path in glob.glob(pattern)):
             with contextlib.suppress(OSError):
                 found[path] = os.stat(path)
-        if fresh := [each for path, each in found.items() if each.st_atime != self._read_at.get(path)]:
+        # One that has just appeared waits a look, since the task that opened it may be too new to be among these.
+        is_first_look, known = self._listed_at is None, self._read_at
+        self._read_at = {path: each.st_atime if is_first_look or path in known else 0 for path, each in found.items()}
+        if fresh := [each for path, each in found.items() if self._read_at[path] not in (0, known.get(path))]:
             ours = {number for task in tasks for number in _terminals_of(task)}
             self._latest_at = max([self._latest_at, *(each.st_atime for each in fresh if each.st_rdev not in ours)])
-        self._read_at = {path: each.st_atime for path, each in found.items()}
 
     def _open_devices(self) -> None:
         paths = glob.glob(self._pattern)
@@ -74,10 +78,14 @@ class Input:
 
 
 def _terminals_of(task: psutil.Process) -> set[int]:
-    """The device numbers of its controlling terminal and of its standard input."""
+    """The device numbers of those that it has open, at either end."""
     numbers = set()
-    with contextlib.suppress(OSError):
-        with open(f"/proc/{task.pid}/stat", "rb") as status:
-            numbers.add(int(status.read().rpartition(b")")[2].split()[4]))
-        numbers.add(os.stat(f"/proc/{task.pid}/fd/0").st_rdev)
+    for path in glob.glob(f"/proc/{task.pid}/fd/*"):
+        with contextlib.suppress(OSError, IndexError):
+            if not os.readlink(path).startswith("/dev/"):  # Anything else could be on a mount that hangs.
+                continue
+            numbers.add(device := os.stat(path).st_rdev)
+            if device == os.makedev(*_MULTIPLEXER):
+                index = Path(path.replace("/fd/", "/fdinfo/")).read_text().partition("tty-index:")[2].split()[0]
+                numbers.add(os.stat(f"/dev/pts/{index}").st_rdev)
     return numbers

@@ -14,6 +14,7 @@ from gridagent.platforms import platform
 from gridagent.runner import containers
 
 READABLE = select.POLLIN
+_LOOK_AGAIN_S = 0.1
 _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 _SHELL_CODES = {126: "could not be run", 127: "was not found"}
 
@@ -26,6 +27,8 @@ class Tree:
     def __init__(self, setup: Setup) -> None:
         self._is_in_container = setup.container is not None
         self._command: int | None = None
+        self._held: psutil.Process | None = None
+        self.was_signal_fatal = False  # To all in a container, which its runtime's exit does not show.
         self.cpu_s = 0.0
         self.peak_kb = 0
 
@@ -50,8 +53,24 @@ class Tree:
         return names
 
     def signal(self, name: str, but: int | None = None) -> None:
-        targets = self._own_processes() or psutil.Process().children()
-        _send(signal.Signals[f"SIG{name}"], [each for each in targets if each.pid != but])
+        number, own = signal.Signals[f"SIG{name}"], self._own_processes()
+        if self._is_in_container and own and but is None:
+            self.was_signal_fatal = all(containers.would_die_of(number, each) for each in own)
+            if containers.would_die_of(number, own[0]):
+                self._held = own[0]
+                _send(signal.SIGSTOP, own[:1])
+        _send(number, [each for each in own or psutil.Process().children() if each.pid != but and each != self._held])
+
+    def attend(self) -> bool:
+        """Returns whether to look again soon.
+
+        A container ends with its first process, which under Podman ignores a signal that it does not catch. So one that
+        a signal should end is stopped instead, lest a script go on to its next step, and killed once the rest are gone.
+        """
+        if self._held and all(each == self._held for each in self._own_processes()):
+            _send(signal.SIGKILL, [self._held])
+            self._held = None
+        return self._held is not None
 
     def warn(self, name: str, *, only_command: bool) -> None:
         # In a container, `_command` is the runtime, and the command is the first process that is inside.
@@ -133,7 +152,7 @@ class Waiter:
     ) -> tuple[bool, dict[int, int], bool]:
         """Whether `control` can be read, the pipes that are ready, and whether a process may have exited."""
         own = {control: READABLE | select.POLLOUT if has_unsent else READABLE, self._exits: READABLE}
-        ready = _poll(own | pipes, timeout_s)
+        ready = _poll(own | pipes, min(timeout_s, _LOOK_AGAIN_S) if tree and tree.attend() else timeout_s)
         if self._exits in ready:
             os.read(self._exits, 4096)
         return bool(ready.get(control, 0) & ~select.POLLOUT), ready, self._exits in ready

@@ -3,6 +3,8 @@
 import contextlib
 import os
 import pwd
+import shutil
+import signal
 from collections.abc import Iterator
 
 import psutil
@@ -16,6 +18,22 @@ _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 _PACKAGE_PREFIX = "GRID_PACKAGE_"
 # They describe this machine's software, or the submitter's, and the image has its own.
 _OF_THE_HOST = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "SHELL", _INSIDE)
+# The account may make no cgroup, so the container stays in the claim's. Without subordinate ids, it could unpack few
+# images unless their owners are ignored. The arguments are `run`'s, with a gap where the image's id belongs.
+_FETCH_THEN_RUN = """
+store=$1 shared=$2 image=$3 usual='--log-level=fatal --events-backend=none --cgroup-manager=cgroupfs
+    --storage-driver=overlay --storage-opt=ignore_chown_errors=true'
+shift 3
+id=$(export XDG_RUNTIME_DIR="$shared"
+    "$0" $usual --root="$store" image inspect --format='{{.Id}}' "$image" 2>/dev/null ||
+    "$0" $usual --root="$store" pull --quiet "$image") </dev/null || exit
+for word do
+    shift
+    [ -n "$word" ] || { word=$id; id=; }
+    set -- "$@" "$word"
+done
+exec "$0" $usual --root="$XDG_RUNTIME_DIR/root" --storage-opt="additionalimagestore=$store" run "$@"
+"""
 
 Environment = dict[str, str]
 Command = tuple[list[str], Environment]
@@ -37,6 +55,17 @@ def is_inside(process: psutil.Process) -> bool:
         return False
 
 
+def would_die_of(number: int, process: psutil.Process) -> bool:
+    """It neither catches nor ignores the signal, and by default that one ends a process."""
+    try:
+        with open(f"/proc/{process.pid}/status", "rb") as status:
+            masks = [int(line.split()[1], 16) for line in status if line.startswith((b"SigIgn", b"SigCgt"))]
+    except OSError:
+        return True
+    is_harmless = signal.Signals(number).name in ("SIGURG", "SIGTSTP", "SIGCONT", "SIGWINCH")
+    return not (is_harmless or any(mask >> (number - 1) & 1 for mask in masks))
+
+
 def wrap(setup: Setup, identity: Identity, argv: list[str], given: Environment) -> Command:
     assert setup.container
     container, image = setup.container, setup.work.image
@@ -47,7 +76,7 @@ def wrap(setup: Setup, identity: Identity, argv: list[str], given: Environment) 
     run_with = _apptainer if os.path.basename(container.program) == "apptainer" else _podman
     options, settings = run_with(setup, container, _store_of(container, identity), inner, first_on_path)
     path = f"{os.path.dirname(container.program)}:{_SYSTEM_PATH}"
-    reference = images.reference_for(os.path.basename(container.program), image)
+    reference = images.reference_for("apptainer", image) if run_with is _apptainer else ""
     return [*options, *folders, reference, *argv], {**inner, **settings, "PATH": path}
 
 
@@ -73,24 +102,23 @@ def _apptainer(setup: Setup, container: Container, store: str, inner: Environmen
 
 
 def _podman(setup: Setup, container: Container, store: str, inner: Environment, first_on_path: str) -> Command:
-    run = f"{store}/run-{setup.boot_id[:8]}"
-    with contextlib.suppress(OSError):
-        os.makedirs(run, 0o700, exist_ok=True)
-    command = [
-        *(container.program, "--log-level=fatal", "--events-backend=none"),
-        "--cgroup-manager=cgroupfs",  # The account may make no cgroup, so the container stays in the claim's.
-        # An account that has no subordinate ids could otherwise unpack few images.
-        *(f"--root={store}/podman", "--storage-driver=overlay", "--storage-opt=ignore_chown_errors=true"),
-        *("run", "--rm", "--interactive", "--quiet", "--log-driver=none", "--network=host", "--entrypoint="),
+    """Only images are kept: the state that a killed Podman leaves would stop the next, so each task has its own."""
+    shared, own = f"{store}/run-{setup.boot_id[:8]}", f"{setup.scratch}/podman"
+    shutil.rmtree(own, ignore_errors=True)
+    for folder in (shared, own):
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, 0o700, exist_ok=True)
+    options = [
+        *("--rm", "--interactive", "--log-driver=none", "--network=host", "--entrypoint="),
         "--user=0",  # Which is the job's account, seen from outside.
         "--security-opt=label=disable",
         f"--shm-size={setup.work.memory_mb}m",
         f"--workdir={inner['PWD']}",
         f"--env={_INSIDE}={setup.work.image}",
-        *(
-            f"--env={name}" for name in inner if not name.endswith("*")
-        ),  # By name, since anyone can read a command line.
+        # By name, since anyone can read a command line.
+        *(f"--env={name}" for name in inner if not name.endswith("*")),
         *([f"--env-merge=PATH={first_on_path}:${{PATH}}"] if first_on_path else []),
         *(f"--device=nvidia.com/gpu={uuid}" for uuid in container.gpus),
     ]
-    return command, {"XDG_RUNTIME_DIR": run}
+    fetching = f"{store}/podman", shared, images.reference_for("podman", setup.work.image)
+    return ["/bin/sh", "-c", _FETCH_THEN_RUN, container.program, *fetching, *options], {"XDG_RUNTIME_DIR": own}

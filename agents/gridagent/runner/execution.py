@@ -52,10 +52,12 @@ class Execution:
         if is_on:
             self._paused_at = self._paused_at or time.monotonic()
         elif self._paused_at is not None:
-            self._began += time.monotonic() - self._paused_at
-            self._paused_at = None
+            paused_s, self._paused_at = time.monotonic() - self._paused_at, None
+            self._began += paused_s
+            self._kill_at = self._kill_at and self._kill_at + paused_s
 
     def end(self, outcome: Outcome, reason: str, checkpoint_within_s: float = 0.0) -> None:
+        self.pause(False)
         if self._verdict is None:
             self._verdict = outcome, reason
             self._kill_at = time.monotonic() + GRACE_S
@@ -65,7 +67,9 @@ class Execution:
 
     def deadline(self, time_limit_s: int | None) -> float | None:
         """When `enforce` next has something to do."""
-        if self._verdict is not None or time_limit_s is None or self._pid is None or self._paused_at:
+        if self._paused_at:
+            return None
+        if self._verdict is not None or time_limit_s is None or self._pid is None:
             return self._kill_at
         return self._began + time_limit_s
 

@@ -10,6 +10,7 @@ from gridconsole.formats.attributes import local_clock
 from gridconsole.protocol import Scavenging, Work
 
 _LONGEST_QUOTE = 200
+_TO_LEAVE = ("false", "false", "false", "true", "false")
 
 
 class Action(Enum):
@@ -35,7 +36,11 @@ class Occupant(NamedTuple):
 class Judge:
     def __init__(self, rule: Scavenging) -> None:
         texts = rule.start, rule.suspend, rule.resume, rule.preempt, rule.kill
-        self._start, self._suspend, self._resume, self._preempt, self._kill = map(parse, texts)
+        try:
+            tests, self._fault = list(map(parse, texts)), ""
+        except ExpressionError:  # The console may know more of the language than this agent does.
+            tests, self._fault = list(map(parse, _TO_LEAVE)), "its agent is too old to read its rule"
+        self._start, self._suspend, self._resume, self._preempt, self._kill = tests
         self._fixed = _ad(rule.attributes)
         self._machine: Ad = {}
         self._blind_spot = ""
@@ -74,6 +79,8 @@ class Judge:
         return self._cause(next(holding, test), "its owner is at the keyboard", "is true")
 
     def _cause(self, clause: Expression, of_keyboard: str, otherwise: str) -> str:
+        if not (clause.reads or clause.reads_clock):
+            return self._fault or "its rule says so"
         if clause.reads == {"keyboardidle"}:
             return self._blind_spot or of_keyboard
         if clause.reads - {"totalcpus"} == {"ownerload"}:
@@ -86,7 +93,7 @@ class Judge:
 def _parsed(text: str) -> Value | Expression:
     try:
         return parse(text)
-    except ExpressionError:  # The console may know more of the language than this agent does.
+    except ExpressionError:
         return ERROR
 
 

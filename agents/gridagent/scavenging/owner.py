@@ -13,6 +13,7 @@ from gridagent import processes
 from gridagent.platforms import platform
 
 _RECENT_S = 1.0
+_LEAST_SPAN_S = 0.1
 _LASTING_S = 60.0
 
 
@@ -60,8 +61,11 @@ class Owner:
             at, before_s = self._samples[-1]
             weight = 1 - math.exp((at - now) / _LASTING_S)
             self._lasting += weight * ((theirs_s - before_s) / (now - at) - self._lasting)
-        at, before_s = next((each for each in reversed(self._samples) if now - each[0] >= _RECENT_S), (-math.inf, 0.0))
-        earlier, self._recent = self._recent, (theirs_s - before_s) / (now - at)
+        long_enough = (each for each in reversed(self._samples) if now - each[0] >= _RECENT_S)
+        at, before_s = next(long_enough, self._samples[0] if self._samples else (-math.inf, 0.0))
+        earlier, self._recent = self._recent, (theirs_s - before_s) / max(now - at, _LEAST_SPAN_S)
+        if len(self._samples) == 1:
+            earlier = self._recent
         self._samples.append((now, theirs_s))
         return max(0.0, min(earlier, self._recent), self._lasting)
 

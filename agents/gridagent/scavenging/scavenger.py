@@ -67,6 +67,7 @@ class Scavenger:
     def _adopt(self, rule: Scavenging | None) -> None:
         rule = rule if self._facts.can_scavenge else None
         self._facts.monitor_only = self._facts.only_if_scavenged and not (rule and rule.opens_monitor)
+        self._facts.can_benchmark = not (rule or self._facts.only_if_scavenged)  # It would take every core and GPU.
         self._judge = self.standing = None
         if rule:
             # Imported late, so that an agent with no rule does not hold the expression language in memory.
@@ -80,6 +81,9 @@ class Scavenger:
         self._killed.discard(claim.id)
 
     async def run(self) -> None:
+        if self._judge or self._facts.only_if_scavenged:  # Load is known only from a second look.
+            await asyncio.to_thread(self._owner.measure, self._spending(), {})
+            await asyncio.sleep(_INTERVAL_S)
         while True:
             self.needed.clear()
             await self._look()
@@ -88,10 +92,12 @@ class Scavenger:
                 async with asyncio.timeout(_INTERVAL_S if self._judge else HEARTBEAT_S):
                     await self.needed.wait()
 
+    def _spending(self) -> dict[int, Spending]:
+        return {claim.id: Spending(_runner_of(claim), claim.ended_cpu_s) for claim in self._claims.values()}
+
     async def _look(self) -> None:
         claims, ended, self._ended = list(self._claims.values()), self._ended, {}
-        spending = {claim.id: Spending(_runner_of(claim), claim.ended_cpu_s) for claim in claims}
-        self.readings, trees = await asyncio.to_thread(self._owner.measure, spending, ended)
+        self.readings, trees = await asyncio.to_thread(self._owner.measure, self._spending(), ended)
         if self._judge and self.standing and (refusal := self._refusal(self._judge)) != self.standing.refusal:
             self.standing = Standing(self.standing.rule, refusal)
             self._on_news()
@@ -140,14 +146,14 @@ class Scavenger:
         from gridagent.scavenging.judge import Action, Occupant
 
         assert claim.running
-        attempt, suspension, started_at = claim.running, claim.suspension, claim.running.started_at or 0.0
+        suspension, started_at = claim.suspension, claim.running.started_at or 0.0
         activity, since = "Suspended" if suspension.reason else "Busy", max(suspension.since, started_at)
         if claim.closed_at is not None:
             activity, since = "Vacating", time.time() - (time.monotonic() - claim.closed_at)
         action, cause = judge.verdict(Occupant(claim.setup.work, activity, since, started_at))
         if action is Action.SUSPEND:
             log.info("Suspending job %s, because %s.", claim.setup.work.job_id, cause)
-            suspension.begin(attempt.id, cause)
+            suspension.begin(cause)
             claim.pause_runner(True)
             claim.give_back_waiting()
             self._on_news()

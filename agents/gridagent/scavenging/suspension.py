@@ -15,8 +15,7 @@ class Suspension(msgspec.Struct):
     reason: str = ""  # Why it is suspended, while it is.
     eviction: str = ""  # Why it is being evicted, once it is.
     since: float = 0.0  # When it was last suspended, continued or evicted.
-    attempt: int = 0
-    past_s: dict[int, float] = {}  # By attempt.
+    spells: list[tuple[float, float]] = []  # Those that are over. Which task each caught is known only afterwards.
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -24,17 +23,17 @@ class Suspension(msgspec.Struct):
             return msgspec.json.decode((folder / SUSPENSION_FILE).read_bytes(), type=cls)
         return cls(str(folder))
 
-    def seconds_of(self, attempt: int) -> float:
-        present_s = max(0.0, time.time() - self.since) if self.reason and attempt == self.attempt else 0.0
-        return self.past_s.get(attempt, 0.0) + present_s
+    def seconds_between(self, first: float | None, last: float) -> float:
+        spells = [*self.spells, (self.since, last)] if self.reason else self.spells
+        return sum(max(0.0, min(end, last) - max(begin, first or last)) for begin, end in spells)
 
-    def begin(self, attempt: int, reason: str) -> None:
-        self.attempt, self.reason = attempt, reason
+    def begin(self, reason: str) -> None:
+        self.reason = reason
         self._save()
 
     def end(self, eviction: str = "") -> None:
         if self.reason:
-            self.past_s[self.attempt] = self.seconds_of(self.attempt)
+            self.spells.append((self.since, time.time()))
         self.reason, self.eviction = "", eviction or self.eviction
         self._save()
 

@@ -43,7 +43,7 @@ _MEANINGS = {
 
 
 class Tree:
-    is_only_runtime = False
+    is_only_runtime = was_signal_fatal = False
 
     def __init__(self, setup: Setup) -> None:
         self._account = accounts.chosen()

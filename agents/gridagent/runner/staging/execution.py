@@ -42,7 +42,7 @@ class StagedExecution(Execution):
         if self._kill_at is None:
             return "the task had not exited by the end of its grace period"
         # HTCondor takes what a job leaves when its kill signal ends it, and such jobs are written for that.
-        if self._has_any_exited or self._staging.dialect == "htcondor":
+        if (self._has_any_exited and not self.tree.was_signal_fatal) or self._staging.dialect == "htcondor":
             return ""
         return "the signal killed the task, which has to catch it and exit"
 
@@ -57,6 +57,7 @@ class StagedExecution(Execution):
         self.tree.adopt(pid)
 
     def end(self, outcome: Outcome, reason: str, checkpoint_within_s: float = 0.0) -> None:
+        self.pause(False)
         checkpoint, now = self._staging.checkpoint, time.monotonic()
         if self._verdict is None and checkpoint and checkpoint_within_s:
             self._verdict, self._kill_at = (outcome, reason), now + min(checkpoint.grace_s, checkpoint_within_s)
