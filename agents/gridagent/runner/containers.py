@@ -19,7 +19,8 @@ _PACKAGE_PREFIX = "GRID_PACKAGE_"
 # They describe this machine's software, or the submitter's, and the image has its own.
 _OF_THE_HOST = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "SHELL", _INSIDE)
 # The account may make no cgroup, so the container stays in the claim's. Without subordinate ids, it could unpack few
-# images unless their owners are ignored. The arguments are `run`'s, with a gap where the image's id belongs.
+# images unless their owners are ignored. Podman 4 cannot clean up under a runroot of over 50 characters.
+# The arguments are `run`'s, with a gap where the image's id belongs.
 _FETCH_THEN_RUN = """
 store=$1 shared=$2 image=$3 usual='--log-level=fatal --events-backend=none --cgroup-manager=cgroupfs
     --storage-driver=overlay --storage-opt=ignore_chown_errors=true'
@@ -32,7 +33,9 @@ for word do
     [ -n "$word" ] || { word=$id; id=; }
     set -- "$@" "$word"
 done
-exec "$0" $usual --root="$XDG_RUNTIME_DIR/root" --storage-opt="additionalimagestore=$store" run "$@"
+short=$(mktemp -d /tmp/grid-podman.XXXXXXXX) || exit
+trap 'rm -rf "$short"' EXIT
+"$0" $usual --root="$XDG_RUNTIME_DIR/root" --runroot="$short" --storage-opt="additionalimagestore=$store" run "$@"
 """
 
 Environment = dict[str, str]
