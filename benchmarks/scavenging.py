@@ -32,10 +32,20 @@ def _timed(action: Callable[[], object]) -> float:
 
 def _owners_work_s() -> float:
     """On every core at once, so that there is none to spare."""
-    return statistics.median(
-        _timed(lambda: [each.wait() for each in [subprocess.Popen(OWNERS_WORK) for _ in range(CORES)]])
-        for _ in range(5)
-    )
+    return _timed(lambda: [each.wait() for each in [subprocess.Popen(OWNERS_WORK) for _ in range(CORES)]])
+
+
+def _slowdown_percent(tasks: list[psutil.Process]) -> float:
+    """With the tasks stopped and going in turn, since a virtual machine's speed drifts."""
+    ratios = []
+    for _ in range(RETURNS):
+        beside_s = _owners_work_s()
+        for each in tasks:
+            each.suspend()
+        ratios.append(beside_s / _owners_work_s())
+        for each in tasks:
+            each.resume()
+    return 100 * (statistics.median(ratios) - 1)
 
 
 def _await(tasks: list[psutil.Process], *, stopped: bool) -> None:
@@ -52,11 +62,11 @@ def _start(console: Console, rule: dict[str, object]) -> tuple[psutil.Process, l
 
 
 def by_keyboard() -> Iterator[Finding]:
-    alone_s, delays = _owners_work_s(), []
+    delays = []
     with Terminal() as terminal, Console("--no-agent") as console:
         agent, tasks = _start(console, RULE)
-        slowdown = 100 * (_owners_work_s() / alone_s - 1)
-        yield Finding("The owner's work on every core takes longer, beside tasks that go on", slowdown, "%")
+        slowdown = _slowdown_percent(tasks)
+        yield Finding("Beside tasks that go on, the owner's work is slower by", slowdown, "%")
         agent.cpu_percent()
         for _ in range(RETURNS):
             _await(tasks, stopped=False)

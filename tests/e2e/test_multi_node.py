@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import signal
 import subprocess
 
@@ -64,9 +65,9 @@ def submit(site, workspace):
 def finish(site):
     def finish(job_id):
         site.admin.wait(job_id, timeout_s=90)
-        return site.admin.task(job_id), *(
-            site.admin.output(job_id, stream=name).decode() for name in ("stdout", "stderr")
-        )
+        output, errors = (site.admin.output(job_id, stream=name).decode() for name in ("stdout", "stderr"))
+        # Open MPI races its own child to set that child's process group, and says so when it loses.
+        return site.admin.task(job_id), output, re.sub(r".*plm:rsh: Warning: setpgid\(.*\n", "", errors)
 
     return finish
 

@@ -335,7 +335,8 @@ def test_mpi_starts_by_mpirun_by_srun_and_alone(batch, call, need, workspace):
     need("mpirun.openmpi")
     (workspace / "ranks.c").write_text(RANKS)
     subprocess.run([need("mpicc.openmpi"), "ranks.c", "-o", "ranks"], check=True)
-    script = "for start in mpirun.openmpi srun 'srun -n1' ''; do echo $($start ./ranks | cut -d' ' -f1,2 | sort); done"
+    ranks = "$($start ./ranks 2>>errors | cut -d' ' -f1,2 | sort)"  # Open MPI now and then warns of a race of its own.
+    script = f"for start in mpirun.openmpi srun 'srun -n1' ''; do echo {ranks}; done"
     by_mpirun, by_srun, *alone = batch("-N2 --ntasks-per-node=1 -c2", script)
     assert by_mpirun == by_srun == "east 1 west 1" and [line[4:] for line in alone] == [" 0", " 0"]
     script = "cd $PBS_O_WORKDIR; mpirun.openmpi -hostfile $PBS_NODEFILE ./ranks >pbs; pbsdsh -u printenv GRID_NODE >dsh"
