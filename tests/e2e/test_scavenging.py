@@ -127,7 +127,7 @@ def test_the_owners_own_work_suspends_a_job_that_can_still_be_cancelled(console,
 
 def test_suspension_outlasts_the_agent_and_does_not_count_towards_the_time_limit(console, start, workspace):
     client, always = console.admin, {**DESKTOPS, "idle_s": 0, "owner_cpus": 0, "evict_after_s": 0}
-    client.change_policy("default", scavenging=[always | {"suspend": "TARGET.Pause && time() - JobStart >= 1"}])
+    client.change_policy("default", scavenging=[always | {"suspend": "TARGET.Pause && time() - JobStart >= 3"}])
     agent = start("desk")
     script = f"echo $$; until [ -e {workspace}/done ]; do sleep 0.1; done"
     job_id, processes = running(client, script, time_limit_s=10, attributes={"Pause": "true"})
