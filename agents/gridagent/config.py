@@ -76,11 +76,6 @@ def write_durably(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def prepare_common_folder(folder: Path) -> None:
-    """Done before each claim, since temporary folders get cleaned and anyone may create names in them."""
-    host.make_common_folder(folder)
-
-
 class Spool:
     """The folders that hold claims: journals where only the agent can look, scratch where jobs can."""
 
@@ -96,7 +91,8 @@ class Spool:
         return [int(entry.name) for entry in self.claims.iterdir() if entry.name.isdigit()]
 
     def prepare_scratch(self) -> None:
-        prepare_common_folder(self.scratch)
+        """Done before each claim, since temporary folders get cleaned and anyone may create names in them."""
+        host.make_common_folder(self.scratch)
 
     def remove_scratch(self) -> None:
         """Unless a claim is still using it."""

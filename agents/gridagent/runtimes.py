@@ -5,8 +5,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from gridagent.config import Fatal, prepare_common_folder
+from gridagent.config import Fatal
 from gridagent.journal import Container
+from gridagent.platforms import host
 from gridagent.runner.launch import DEFAULT_PATH
 from gridconsole.formats import images
 from gridconsole.protocol import Gpu, Work
@@ -37,5 +38,5 @@ class Runtimes:
     def container_for(self, work: Work) -> Container | None:
         if not (work.image and (program := self._program_for(work.image))):
             return None
-        prepare_common_folder(self._store)
+        host.make_common_folder(self._store)
         return Container(program, str(self._store), [uuid for uuid in work.gpus if uuid in self._real_gpus])

@@ -86,6 +86,17 @@ def checked_attributes(given: Mapping[str, str], ours: Iterable[str]) -> dict[st
     return {name: text.strip() for name, text in given.items()}
 
 
+def parsed_or_error(text: str) -> classad.Value | classad.Expression:
+    try:
+        return classad.parse(text)
+    except classad.ExpressionError:
+        return classad.ERROR
+
+
+def as_ad(attributes: Iterable[tuple[str, str]]) -> classad.Ad:
+    return {name.lower(): parsed_or_error(text) for name, text in attributes}
+
+
 @functools.lru_cache(maxsize=64)
 def local_clock(utc_offset_s: int) -> dict[str, classad.Expression]:
     seconds = f"(time() + {utc_offset_s})"

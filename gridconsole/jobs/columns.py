@@ -10,6 +10,7 @@ from gridconsole.jobs.models import Job, summarise
 from gridconsole.ui.refusals import Refusal
 
 _ANY_GPU = {"gpu_model": "", "gpu_memory_mb": None, "gpus_optional": False}
+_PLAIN: dict[str, Any] = {"os": "", "image": "", "nodes": 1}
 GPU_FIELDS = frozenset({"gpus", *_ANY_GPU})
 
 
@@ -34,7 +35,8 @@ def as_columns(fields: dict[str, Any], edited: Job | None = None) -> dict[str, A
 
 
 def _system_columns(fields: dict[str, Any], edited: Job | None) -> dict[str, Any]:
-    system, image, nodes = (fields.get(name, getattr(edited or Job(), name)) for name in ("os", "image", "nodes"))
+    before = {name: getattr(edited, name) for name in _PLAIN} if edited else _PLAIN
+    system, image, nodes = (fields.get(name, value) for name, value in before.items())
     if image and nodes > 1:
         raise Refusal({"image": "is for a job on one node. For MPI, have mpirun start the container on each"})
     if not (system or image) and windows.is_implied(fields.get("command", []), fields.get("script", "")):

@@ -2,25 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from gridconsole.classad import ANYTHING, ERROR, Ad, Expression, ExpressionError, Value, literal, parse
-from gridconsole.formats.attributes import NODE_ATTRIBUTES, local_clock
+from gridconsole.classad import ANYTHING, Ad, Expression, Value, literal, parse
+from gridconsole.formats.attributes import NODE_ATTRIBUTES, as_ad, local_clock, parsed_or_error
 from gridconsole.protocol import Gpu
 from gridconsole.scheduler.model import Job, Node, Request
 
 OF_ONE_JOB = frozenset({"clusterid", "qdate", "jobprio", ANYTHING})
 MEASURED = frozenset({"loadavg", "disk", "keyboardidle", "ownerload"})
 _SHARE_OF_MEMORY = parse("TARGET.Memory * MY.RequestCpus / TARGET.Cpus")
-
-
-def _parsed(text: str) -> Value | Expression:
-    try:
-        return parse(text)
-    except ExpressionError:
-        return ERROR
-
-
-def _custom(attributes: Iterable[tuple[str, str]]) -> dict[str, Value | Expression]:
-    return {name.lower(): _parsed(text) for name, text in attributes}
 
 
 def _without_gaps(values: dict[str, Value | Expression | None]) -> dict[str, Value | Expression]:
@@ -38,13 +27,13 @@ def job_ad(job: Job, request: Request) -> Ad:
         "clusterid": job.id,
         "qdate": int(job.submitted_at),
         "jobprio": job.priority,
-        "requirements": _parsed(request.requirements) if request.requirements else True,
-        "rank": _parsed(request.rank) if request.rank else 0,
+        "requirements": parsed_or_error(request.requirements) if request.requirements else True,
+        "rank": parsed_or_error(request.rank) if request.rank else 0,
     }
     # Ours come last, even where they are absent, so that nothing can stand in for them.
     # RequestDisk is not among them, since jobs and nodes were free to define it before disk could be asked for.
     disk = {"requestdisk": request.disk_mb * 1024} if request.disk_mb else {}
-    return _without_gaps({**_custom(request.attributes), **disk, **ours})
+    return _without_gaps({**as_ad(request.attributes), **disk, **ours})
 
 
 def slot_ad(
@@ -79,7 +68,7 @@ def slot_ad(
         "haspodman": "podman" in node.containers or None,
     }
     # IsOwnersJob is there for what it reads, which keeps different users' jobs from sharing a shape.
-    return _without_gaps({**defaults, **_custom((*node.attributes.items(), *own)), **ours})
+    return _without_gaps({**defaults, **as_ad((*node.attributes.items(), *own)), **ours})
 
 
 def node_ad(node: Node) -> Ad:

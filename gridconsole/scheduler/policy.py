@@ -125,10 +125,8 @@ class Policy:
     def scavenging_of(self, name: str, ad: Ad, now: float, *, is_monitor: bool = False) -> Scavenging | None:
         if not self.scavenging:
             return None
-        ad = {
-            **ad,
-            "memory": ad["totalmemory"],
-        }  # A rule makes a node offer less, which must not undo the choice of it.
+        # A rule makes a node offer less, which must not undo the choice of it.
+        ad = {**ad, "memory": ad["totalmemory"]}
         named = (each for each in self.scavenging if name.lower() in each.servers or not (each.servers or is_monitor))
         return next((each for each in named if is_true(each.nodes.evaluate(ad, now=now))), None)
 

@@ -1,12 +1,11 @@
 """What a scavenging rule says of the machine, and of each task on it. It does no I/O."""
 
-from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
 from gridagent.scavenging.owner import Readings
-from gridconsole.classad import ERROR, Ad, Expression, ExpressionError, Value, is_true, parse
-from gridconsole.formats.attributes import local_clock
+from gridconsole.classad import Ad, Expression, ExpressionError, is_true, parse
+from gridconsole.formats.attributes import as_ad, local_clock
 from gridconsole.protocol import Scavenging, Work
 
 _LONGEST_QUOTE = 200
@@ -41,7 +40,7 @@ class Judge:
         except ExpressionError:  # The console may know more of the language than this agent does.
             tests, self._fault = list(map(parse, _TO_LEAVE)), "its agent is too old to read its rule"
         self._start, self._suspend, self._resume, self._preempt, self._kill = tests
-        self._fixed = _ad(rule.attributes)
+        self._fixed = as_ad(rule.attributes)
         self._machine: Ad = {}
         self._blind_spot = ""
         self._now = 0.0
@@ -90,17 +89,6 @@ class Judge:
         return f"{clause.text[:_LONGEST_QUOTE]} {otherwise}"
 
 
-def _parsed(text: str) -> Value | Expression:
-    try:
-        return parse(text)
-    except ExpressionError:
-        return ERROR
-
-
-def _ad(attributes: Iterable[tuple[str, str]]) -> Ad:
-    return {name.lower(): _parsed(text) for name, text in attributes}
-
-
 def _job_ad(work: Work) -> Ad:
     asked = {"requestcpus": work.cpus, "requestmemory": work.memory_mb, "requestgpus": len(work.gpus)}
-    return {**_ad(work.attributes.items()), **asked, "owner": work.account.user_name, "clusterid": work.job_id}
+    return {**as_ad(work.attributes.items()), **asked, "owner": work.account.user_name, "clusterid": work.job_id}

@@ -1,7 +1,6 @@
 """A queue as it stands in the form."""
 
 import contextlib
-import re
 from typing import Self
 
 from pydantic import BaseModel
@@ -10,7 +9,7 @@ from gridconsole.formats import limits
 from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.policy.document import Queue
 from gridconsole.policy.editor.conditions import Condition
-from gridconsole.policy.editor.reading import Reading, conditions_of, numbers, texts
+from gridconsole.policy.editor.reading import Reading, conditions_of, listed, numbers, texts
 from gridconsole.ui.forms import Values
 
 _COUNTS = ("min_cpus", "max_cpus", "max_running_per_user", "max_queued_per_user", "priority")
@@ -24,10 +23,6 @@ def _rate(typed: str) -> float | str:
     with contextlib.suppress(ValueError):
         return float(typed)
     return typed
-
-
-def _names(typed: str) -> list[str]:
-    return re.findall(r"[^,;\s]+", typed)
 
 
 class QueueDraft(BaseModel):
@@ -66,7 +61,7 @@ class QueueDraft(BaseModel):
 
     @property
     def audience(self) -> str:
-        return limits.audience(_names(self.users), _names(self.projects))
+        return limits.audience(listed(self.users), listed(self.projects))
 
     def values(self, reading: Reading, prefix: str) -> Values:
         typed = dict(self)
@@ -77,6 +72,6 @@ class QueueDraft(BaseModel):
             **numbers(**{name: typed[name] for name in _COUNTS}),
             **texts(**{name: typed[name] for name in _TIMES}),
             **{name: _rate(typed[name]) for name in _RATES if typed[name].strip()},
-            **{name: _names(typed[name]) for name in _NAMES},
+            **{name: listed(typed[name]) for name in _NAMES},
             **reading.conditions(self, prefix),
         }

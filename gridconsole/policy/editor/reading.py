@@ -1,5 +1,6 @@
 """Between what is typed in the form and a document's values."""
 
+import re
 from typing import Any
 
 from pydantic import BaseModel
@@ -19,6 +20,10 @@ def when_empty(path: str) -> str:
 
 def conditions_of(source: BaseModel, prefix: str, *names: str) -> dict[str, Any]:
     return {name: Condition.of(getattr(source, name), when_empty(prefix + name)) for name in names}
+
+
+def listed(typed: str) -> list[str]:
+    return re.findall(r"[^,;\s]+", typed)
 
 
 def numbers(**typed: str) -> Values:

@@ -1,7 +1,6 @@
 """A scavenging rule as it stands in the form."""
 
 import contextlib
-import re
 from typing import Self
 
 from pydantic import BaseModel
@@ -10,7 +9,7 @@ from gridconsole.formats import scavenging as form
 from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.policy.editor.conditions import Condition
 from gridconsole.policy.editor.problems import parsed
-from gridconsole.policy.editor.reading import Reading, conditions_of, texts
+from gridconsole.policy.editor.reading import Reading, conditions_of, listed, texts
 from gridconsole.policy.scavenging import ScavengingRule
 from gridconsole.ui.forms import Values, WholeNumber
 
@@ -71,7 +70,7 @@ class ScavengingDraft(BaseModel):
         }
         return {
             "name": self.name,
-            "servers": re.findall(r"[^,;\s]+", self.servers),
+            "servers": listed(self.servers),
             "owner_cpus": _cores(self.owner_cpus),
             "owner_percent": WholeNumber().to_python(self.owner_percent.strip().removesuffix("%")) or 0,
             "office_hours": self.office_hours.strip(),
