@@ -6,7 +6,6 @@ from importlib import metadata
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.parser import Parser
 
@@ -34,6 +33,7 @@ from gridconsole.results import api as results
 from gridconsole.results import storage_api as stored
 from gridconsole.storage import api as storage
 from gridconsole.tuning import api as tuning
+from gridconsole.ui.openapi import DescribedAPI
 from gridconsole.ui.problems import problem
 from gridconsole.ui.refusals import Refusal
 from gridconsole.upgrades import api as upgrades
@@ -49,7 +49,7 @@ class ObjectParser(Parser):
         return body
 
 
-api = NinjaAPI(
+api = DescribedAPI(
     title="gridconsole",
     version=metadata.version("gridconsole"),
     description="Send `Authorization: Bearer TOKEN`. An error is a 4xx whose `detail` names the field and the cause.",
