@@ -38,6 +38,7 @@ from gridconsole.ui.problems import problem
 from gridconsole.ui.refusals import Refusal
 from gridconsole.upgrades import api as upgrades
 from gridconsole.whatif import api as whatif
+from gridconsole.workers import api as workers
 from gridconsole.workflows import api as workflows
 
 
@@ -60,6 +61,7 @@ api = DescribedAPI(
 for _app in (
     job_files,
     jobs,
+    workers,
     workflows,
     storage,
     results,

@@ -21,9 +21,11 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
 app.autodiscover_tasks(["gridconsole.control"], related_name="rollouts")
 app.autodiscover_tasks(["gridconsole.control"], related_name="refreshing")
+app.autodiscover_tasks(["gridconsole.control"], related_name="tethers")
 app.conf.beat_schedule = {
     "sample pools": _every(SAMPLE_EVERY_S, "gridconsole.reports.tasks.sample_pools", CONTROL_QUEUE),
     "move jobs between pools": _every(2, "gridconsole.control.tasks.move_jobs", CONTROL_QUEUE),
+    "cancel abandoned jobs": _every(2, "gridconsole.control.tethers.cancel_abandoned_jobs", CONTROL_QUEUE),
     "advance rollouts": _every(2, "gridconsole.control.rollouts.advance_rollouts", CONTROL_QUEUE),
     "refresh packages on nodes": _every(2, "gridconsole.control.refreshing.refresh_nodes", CONTROL_QUEUE),
     "add up finished tasks": _every(60, "gridconsole.reports.task_totals.add_up_tasks", CONTROL_QUEUE),

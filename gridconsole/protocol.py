@@ -19,6 +19,7 @@ OUTPUT_PATH = "agent/output"
 BLOBS_PATH = "agent/blobs"
 BUNDLES_PATH = "agent/bundles"
 HANDED_PATH = "agent/handed"
+SHARED_PATH = "agent/shared"
 PACKAGES_PATH = "agent/packages"
 BRIDGE_PATH = "agent/bridge"
 
@@ -48,6 +49,9 @@ InlineBytes = Annotated[bytes, Meta(max_length=INLINE_OUTPUT_BYTES)]
 StreamName = Literal["stdout", "stderr"]
 STREAMS: tuple[StreamName, ...] = ("stdout", "stderr")
 BundleKind = Literal["outputs", "checkpoint"]
+Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+PacketBytes = Annotated[bytes, Meta(max_length=MAX_PACKET_BYTES)]
+CallerId = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
 CacheKey = Annotated[str, Meta(pattern=r"^[0-9a-f]{12}\Z")]
 
 
@@ -150,6 +154,14 @@ class TimeWarning(Struct):
     to: Literal["command", "children"]
 
 
+class Workers(Struct):
+    idle_s: int
+
+
+class Terminal(Struct):
+    idle_s: int
+
+
 class Staging(Struct, omit_defaults=True):
     """All that a job wants around its command. It needs `can_stage`, and jobs store it. `JobRequest` explains each."""
 
@@ -170,6 +182,8 @@ class Staging(Struct, omit_defaults=True):
     checkpoint: Checkpointing | None = None
     time_warning: TimeWarning | None = None
     has_groups: bool = False
+    workers: Workers | None = None  # These two need `can_stream`.
+    terminal: Terminal | None = None
 
 
 class Variant(Struct, omit_defaults=True):
@@ -281,7 +295,19 @@ class Relay(Struct, tag=True):
 
     claim: Id  # On the node that is sending or receiving this message.
     peer: Amount  # The other node's position.
-    packet: Annotated[bytes, Meta(max_length=MAX_PACKET_BYTES)]
+    packet: PacketBytes
+
+
+class Stream(Struct, tag=True, omit_defaults=True):
+    """A packet between a task and one of its owner's callers, either way. It needs `can_stream`."""
+
+    claim: Id
+    attempt: Id
+    caller: CallerId
+    line: Amount = 0
+    packet: PacketBytes = b""
+    refusal: Text = ""  # From a node: that line is no more.
+    gone_for_s: float | None = None  # From web: the caller has gone, and is to be forgotten unless it is back by then.
 
 
 class Benchmark(Struct, tag=True):
@@ -325,7 +351,7 @@ class Scavenge(Struct, tag=True):
     rule: Scavenging | None
 
 
-ToAgent = Orders | Resync | Relay | Benchmark | Upgrade | Refresh | Scavenge
+ToAgent = Orders | Resync | Relay | Stream | Benchmark | Upgrade | Refresh | Scavenge
 
 
 # From an agent to the console
@@ -361,6 +387,7 @@ class Facts(Struct):
     failed_upgrade: Id = 0  # The request that it last tried and failed.
     upgrade_note: Text = ""  # Why that failed, or why it cannot be upgraded.
     can_stage: bool = False
+    can_stream: bool = False
     can_scavenge: bool = False  # Whether it knows `Scavenge` and, if it only monitors, is allowed to obey it.
     only_if_scavenged: bool = False  # It was started only to monitor, and does so unless a rule names it.
     whole_memory_mb: Amount = 0  # If `memory_mb` leaves out what the machine's owner is using.
@@ -530,4 +557,4 @@ class Gone(Struct, tag=True):
     """The socket is closing."""
 
 
-FromAgent = State | Report | Tail | Relay | Gone
+FromAgent = State | Report | Tail | Relay | Stream | Gone

@@ -70,6 +70,7 @@ INSTALLED_APPS = [
     "gridconsole.jobs",
     "gridconsole.results",
     "gridconsole.workflows",
+    "gridconsole.workers",
     "gridconsole.jobtemplates",
     "gridconsole.notices",
     "gridconsole.health",

@@ -40,6 +40,7 @@ urlpatterns = [
     path(protocol.JOIN_PATH, agent_views.join),
     re_path(rf"^{protocol.BLOBS_PATH}/(?P<digest>[0-9a-f]{{64}})$", agent_views.blob),
     re_path(rf"^{protocol.HANDED_PATH}/(?P<job_id>[0-9]{{1,18}})/(?P<index>[0-9]{{1,10}})$", agent_views.handed),
+    re_path(rf"^{protocol.SHARED_PATH}/(?P<job_id>[0-9]{{1,18}})/(?P<digest>[0-9a-f]{{64}})$", agent_views.shared),
     re_path(
         rf"^{protocol.BUNDLES_PATH}/(?P<attempt_id>[0-9]{{1,18}})/(?P<kind>outputs|checkpoint)/(?P<digest>[0-9a-f]{{64}})$",
         agent_views.bundle,

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import socket
@@ -15,12 +16,14 @@ from gridagent import cgroups, journal, processes
 from gridagent.attempt import Attempt, Stream
 from gridagent.files.depot import Depot
 from gridagent.files.outbox import Outbox
+from gridagent.files.shared import SharedFetcher
 from gridagent.files.supply import Supply
 from gridagent.forkserver import ForkServer
-from gridagent.journal import Begun, End, Ended, Output, Packet, Pause, Ready, Setup
+from gridagent.journal import Begun, End, Ended, Output, Packet, Pause, Ready, Setup, Wanted
 from gridagent.platforms import host, platform
 from gridagent.runner.launch import remove_tree
 from gridagent.scavenging.suspension import Suspension
+from gridconsole import protocol
 from gridconsole.formats.confined import BINARY
 from gridconsole.formats.limits import OUT_OF_MEMORY
 from gridconsole.protocol import Assign, ClaimState, Outcome, Recall, Relay, Result, SetTimeLimit, Task, Variant
@@ -28,7 +31,7 @@ from gridconsole.protocol import Assign, ClaimState, Outcome, Recall, Relay, Res
 log = logging.getLogger(__name__)
 
 OnNews = Callable[["Claim"], None]
-Send = Callable[[Relay], Awaitable[None]]
+Send = Callable[[Relay | protocol.Stream], Awaitable[None]]
 
 
 class Claim:
@@ -61,9 +64,12 @@ class Claim:
         self._has_had_hog = False  # The kernel's count of kills is the claim's, not the attempt's.
         self.supply: Supply | None = None
         self._outbox: Outbox | None = None
+        self._shared: SharedFetcher | None = None
         if setup.inbox:
             self.supply = Supply(setup, depot.cache, depot.ask_handed, self._pass_on, self._tell)
             self._outbox = Outbox(setup.outbox, depot.console, self.uncommitted, lambda: on_news(self))
+            ask_size = functools.partial(depot.ask_shared_size, setup.work.job_id)
+            self._shared = SharedFetcher(self.supply, ask_size, self._tell)
 
     @classmethod
     def create(
@@ -178,10 +184,12 @@ class Claim:
         self.time_limit_s = limit_s
         self._tell(SetTimeLimit(self.id, limit_s))
 
-    def deliver(self, relay: Relay) -> None:
+    def deliver(self, packet: Relay | protocol.Stream) -> None:
         has_room = self._writer and self._writer.transport.get_write_buffer_size() < journal.MOST_UNSENT_BYTES
-        if self.setup.work.gang and has_room:
-            self._tell(Packet(relay.peer, relay.packet))
+        if has_room and isinstance(packet, protocol.Stream):
+            self._tell(packet)
+        elif has_room and isinstance(packet, Relay) and self.setup.work.gang:
+            self._tell(Packet(packet.peer, packet.packet))
 
     def end(self, attempt: Attempt, reason: str) -> None:
         self._tell(End(attempt.id, Outcome.FAILED, reason))
@@ -227,14 +235,23 @@ class Claim:
         remarks = journal.Frames(journal.REMARKS)
         try:
             while data := await reader.read(1 << 16):
-                for remark in remarks.feed(data) if self.setup.work.gang else [journal.Ring()]:
-                    if isinstance(remark, Packet):
-                        await self._send(Relay(self.id, remark.peer, remark.data))
-                    else:
-                        self.catch_up()
+                for remark in remarks.feed(data) if self.setup.has_remarks else [journal.Ring()]:
+                    await self._hear(remark)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             log.warning("The runner of claim %s is unintelligible: %s", self.id, error)
             self.kill_runner()
+
+    async def _hear(self, remark: journal.Remark) -> None:
+        match remark:
+            case Packet(peer=peer, data=data):
+                await self._send(Relay(self.id, peer, data))
+            case protocol.Stream():
+                remark.claim = self.id  # A runner may speak for no other.
+                await self._send(remark)
+            case Wanted(digest=digest) if self._shared:
+                self._shared.want(digest)
+            case journal.Ring():
+                self.catch_up()
 
     async def _stand_in_for_runner(self) -> None:
         self.catch_up()
@@ -331,6 +348,8 @@ class Claim:
 
     async def dismiss_runner(self) -> None:
         """An idle runner leaves when its socket closes. Scratch goes too; the journal stays."""
+        if self._shared:
+            self._shared.close()
         self._attending.cancel()
         await asyncio.wait([self._attending])
         self.alive = False

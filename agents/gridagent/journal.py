@@ -6,13 +6,13 @@ and a task with no `Begun` record has certainly not run.
 
 import struct
 from collections.abc import Iterator
-from typing import Annotated, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from gridconsole import protocol
-from gridconsole.protocol import Amount, Id, Measure, Outcome, StreamName, Text, Timestamp
+from gridconsole.protocol import Amount, Digest, Id, Measure, Outcome, PacketBytes, StreamName, Text, Timestamp
 
 SETUP_FILE = "setup"
 JOURNAL_FILE = "journal"
@@ -46,6 +46,12 @@ class Setup(Struct):
     is_scavenged: bool = False
     knows_pause: bool = False  # A runner from an earlier build would not survive that instruction.
     container: Container | None = None  # Comes with `work.image`.
+    takes_callers: bool = False  # A runner from an earlier build knows no `Stream`.
+
+    @property
+    def has_remarks(self) -> bool:
+        """Otherwise its runner has nothing to say but `Ring`, and sends any byte instead."""
+        return self.takes_callers or self.work.gang is not None
 
 
 class Ready(Struct, array_like=True, tag=0):
@@ -102,15 +108,28 @@ class Packet(Struct, tag=True):
     """To or from the runner at another position in the gang."""
 
     peer: Amount
-    data: Annotated[bytes, Meta(max_length=protocol.MAX_PACKET_BYTES)]
+    data: PacketBytes
 
 
 class Ring(Struct, tag=True):
-    """There is more in the journal. A runner with no gang has nothing else to say, so it sends any byte instead."""
+    """There is more in the journal."""
 
 
-Instruction = protocol.Assign | protocol.Recall | protocol.SetTimeLimit | End | Packet | Pause
-Remark = Packet | Ring
+class Wanted(Struct, tag=True):
+    """A worker's call needs this file in the claim's inbox. It is repeated until it is `Fetched`."""
+
+    digest: Digest
+
+
+class Fetched(Struct, tag=True):
+    digest: str
+    problem: str
+
+
+Instruction = (
+    protocol.Assign | protocol.Recall | protocol.SetTimeLimit | protocol.Stream | End | Packet | Pause | Fetched
+)
+Remark = Packet | Ring | protocol.Stream | Wanted
 
 
 def frame(message: Record | Instruction | Remark) -> bytes:

@@ -261,9 +261,8 @@ class Node:
             self._upgrader.request(message)
         elif isinstance(message, protocol.Scavenge):
             self._scavenger.follow(message.rule)
-        elif isinstance(message, protocol.Relay):
-            if claim := self._claims.get(message.claim):
-                claim.deliver(message)
+        elif isinstance(message, protocol.Relay | protocol.Stream):
+            self._deliver(message)
         elif (
             isinstance(message, protocol.Orders)
             and message.epoch >= self._epoch
@@ -275,6 +274,15 @@ class Node:
                     self._obey(claim, command)
                 else:
                     self._obey_without_claim(command)
+
+    def _deliver(self, packet: protocol.Relay | protocol.Stream) -> None:
+        if (claim := self._claims.get(packet.claim)) is None:
+            return
+        if isinstance(packet, protocol.Stream) and not claim.setup.takes_callers:
+            packet.packet, packet.refusal = b"", "The task began before its node's agent was upgraded to take callers."
+            self._run_errand(self._link.send(packet))
+        else:
+            claim.deliver(packet)
 
     def _obey(self, claim: Claim, command: protocol.Command) -> None:
         match command:
@@ -327,6 +335,7 @@ class Node:
         scratch = str(self._spool.scratch / str(claim_id))
         setup = Setup(work, self._name, self._free_cores(work.cpus), scratch, self._config.uid_range, self._boot_id)
         setup.is_scavenged, setup.knows_pause = self._scavenger.standing is not None, True
+        setup.takes_callers = self._facts.can_stream
         setup.container = self._runtimes.container_for(work)
         setup.cgroup = self._cgroups.make(claim_id, setup) if self._cgroups else ""
         folder = self._spool.claims / str(claim_id)

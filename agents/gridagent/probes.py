@@ -33,6 +33,7 @@ def read_facts(config: Config, gpus: list[Gpu]) -> Facts:
         monitor_only=config.monitor_only,
         can_benchmark=not config.monitor_only,
         can_stage=True,
+        can_stream=host.CAN_STREAM,
         can_scavenge=config.allow_scavenging or not config.monitor_only,
         only_if_scavenged=config.monitor_only,
     )

@@ -20,6 +20,7 @@ class Action(Enum):
     INSPECT_JOB = "see a job's command, tasks and output", Role.OPERATOR, True
     MANAGE_JOB = "change a job", Role.OPERATOR, True
     REWRITE_JOB = "change what a job runs", None, True  # It would run under the owner's account.
+    ENTER_JOB = "enter a job, reach its ports or call its workers", None, True  # So would these.
     EXTEND_JOB = "change the time limit of a running job", Role.OPERATOR, False
     PUBLISH_PACKAGE = "say what goes into a package", None, True  # It would run under its users' accounts.
     MANAGE_PACKAGE = "change or remove a package", Role.OPERATOR, True

@@ -66,6 +66,9 @@ def lacks(job: Job, waits: Sequence[Dependency], groups: Sequence[dict[str, Any]
 def _both_lack(job: Job, groups: Sequence[dict[str, Any]]) -> Iterator[Lack]:
     staged = job.staged
     yield "packages", staged.packages, "Send the files as inputs, or use a shared folder"
+    yield "workers", staged.workers, "Use a native pool, which can borrow this one's machines"
+    yield "terminal", staged.terminal, "Use the scheduler's own interactive jobs"
+    yield "tethered", job.tethered and not job.serves, ""
     yield "takes", staged.takes, ""
     yield "checkpoint", staged.checkpoint, ""
     yield "image", job.image, "Start the container in the job's script"

@@ -1,14 +1,23 @@
-"""The Python client: `from gridconsole.client import Client`."""
+"""The Python client: `from gridconsole.client import Client, GridExecutor`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gridconsole.client.api import Client
+    from gridconsole.client.executor.errors import BrokenGrid, WorkerLost
+    from gridconsole.client.executor.executor import GridExecutor
     from gridconsole.client.transport import GridError, Unreachable
 
-__all__ = ["Client", "GridError", "Unreachable"]
-_HOMES = {"Client": "api", "GridError": "transport", "Unreachable": "transport"}
+__all__ = ["BrokenGrid", "Client", "GridError", "GridExecutor", "Unreachable", "WorkerLost"]
+_HOMES = {
+    "Client": "api",
+    "GridError": "transport",
+    "Unreachable": "transport",
+    "GridExecutor": "executor.executor",
+    "BrokenGrid": "executor.errors",
+    "WorkerLost": "executor.errors",
+}
 
 
 def __getattr__(name: str) -> Any:

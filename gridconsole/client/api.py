@@ -32,6 +32,7 @@ from gridconsole.client.transfers import TransferCalls
 from gridconsole.client.transport import GridError, segment
 from gridconsole.client.tuning import TuningCalls
 from gridconsole.client.upgrades import UpgradeCalls
+from gridconsole.client.workers import WorkerCalls
 from gridconsole.client.workflows import WorkflowCalls
 from gridconsole.protocol import StreamName
 
@@ -62,6 +63,7 @@ class Client(
     AlertCalls,
     NoticeCalls,
     WorkflowCalls,
+    WorkerCalls,
     JobFileCalls,
     JoinCalls,
     UpgradeCalls,

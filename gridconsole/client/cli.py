@@ -17,6 +17,7 @@ from gridconsole.client.commands import (
     files,
     health,
     history,
+    interactive,
     jobs,
     joining,
     login,
@@ -31,6 +32,7 @@ from gridconsole.client.commands import (
     templates,
     tuning,
     upgrades,
+    workers,
     workflows,
 )
 from gridconsole.client.transport import GridError
@@ -65,6 +67,8 @@ for _module in (
     submit,
     shims,
     jobs,
+    interactive,
+    workers,
     workflows,
     files,
     packages,

@@ -80,6 +80,9 @@ class JobOptions(JobSettings, total=False):
     results_to: str
     checkpoint: Mapping[str, Any] | None
     time_warning: Mapping[str, Any] | None
+    workers: Mapping[str, Any] | None
+    terminal: Mapping[str, Any] | None
+    tethered: bool
 
 
 class JobFilter(TypedDict, total=False):

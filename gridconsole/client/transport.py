@@ -70,7 +70,15 @@ class Transport:
     def close(self) -> None:
         self._http.close()
 
-    def _send(self, method: str, path: str, body: object = None, headers: Any = None, **query: Any) -> httpx.Response:
+    def _send(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        headers: Any = None,
+        patience_s: float = _TIMEOUT_S,
+        **query: Any,
+    ) -> httpx.Response:
         try:
             response = self._http.request(
                 method,
@@ -78,6 +86,7 @@ class Transport:
                 content=body if body is None or isinstance(body, Iterator) else msgspec.json.encode(body),
                 params={name: value for name, value in query.items() if value is not None},
                 headers={"Content-Type": "application/json", **(headers or {})},
+                timeout=patience_s,
             )
         except UnicodeEncodeError:
             raise GridError("The request holds text that is not valid Unicode.") from None

@@ -61,7 +61,7 @@ class AgentSocket(AsyncWebsocketConsumer):
         with contextlib.suppress(RedisError):
             if isinstance(message, protocol.Tail):
                 await show_live(node.id, message)
-            elif isinstance(message, protocol.Relay):
+            elif isinstance(message, protocol.Relay | protocol.Stream):
                 if delivery := await self.router.route(message):
                     await self.channel_layer.group_send(*delivery)
             else:

@@ -70,6 +70,12 @@ def handed(request: HttpRequest, job_id: str, index: str) -> JsonResponse:
     return JsonResponse({"files": msgspec.to_builtins(handover.handed_to(node, int(job_id), int(index)))})
 
 
+@require_GET
+def shared(request: HttpRequest, job_id: str, digest: str) -> JsonResponse:
+    node = enrolment.authenticate_node(request.headers.get("Authorization", ""))
+    return JsonResponse({"size": inputs.size_for(node, int(job_id), digest)})
+
+
 @csrf_exempt
 @require_http_methods(["PUT"])
 def bundle(request: HttpRequest, attempt_id: str, kind: protocol.BundleKind, digest: str) -> JsonResponse:

@@ -70,7 +70,7 @@ def _may_continue(claim: LiveClaim) -> bool:
 
 
 def _is_fed(claim: LiveClaim) -> bool:
-    return not claim.retired and not claim.gang and ahead.is_short(claim.job.typical_s)
+    return not (claim.retired or claim.gang or claim.job.request.serves) and ahead.is_short(claim.job.typical_s)
 
 
 def _should_give_way(state: PoolState, claim: LiveClaim) -> bool:

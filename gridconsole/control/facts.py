@@ -25,7 +25,7 @@ def take(node: LiveNode, reported: Facts) -> None:
     )
     node.reported, node.facts = reported, facts
     node.cpus, node.memory_mb, node.gpus = facts.cpus, facts.memory_mb, tuple(facts.gpus)
-    node.multi_node, node.can_stage = facts.multi_node, facts.can_stage
+    node.multi_node, node.can_stage, node.can_stream = facts.multi_node, facts.can_stage, facts.can_stream
     node.whole_memory_mb = facts.whole_memory_mb
     node.containers = tuple(filter(None, facts.containers.split(",")))
     node.system, node.architecture, node.utc_offset_s = facts.system, facts.architecture, facts.utc_offset_s

@@ -6,7 +6,7 @@ from typing import Any
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import Project, User
 from gridconsole.accounts.permissions import Action, allowed
-from gridconsole.control import claims, moves, node_intents, reads, single_tasks
+from gridconsole.control import claims, moves, node_intents, reads, resizing, single_tasks
 from gridconsole.control.model import LiveJob
 from gridconsole.control.parking import Span, Standing
 from gridconsole.control.state import PoolState
@@ -87,6 +87,8 @@ def _change_job(state: PoolState, job: LiveJob, intent: Intent) -> None:
         case Intent.Action.CANCEL_TASKS if not job.is_cancelled:
             runs = parse_indices(intent.details["indices"])
             single_tasks.park(state, job, runs, Standing.CANCELLED, "Cancelled on its own.")
+        case Intent.Action.RESIZE if not job.is_cancelled:
+            resizing.resize(state, job, **intent.details)
         case Intent.Action.EDIT if job.state not in (Job.State.COMPLETED, Job.State.CANCELLED):
             _edit(state, job, intent.details)
 

@@ -14,7 +14,7 @@ _SCHEDULING = """job.id, owner_id, state, completed, failed, submitted_at, start
     max_running, cpus, memory_mb, time_limit_s, retries, rerunnable, priority, gpus, gpus_optional, gpu_model,
     gpu_memory_mb, requirements, "rank", attributes, queue, nodes, same, resources, owner.username, owner.role,
     disk_mb, "exclusive", is_staged, checkpoints, cache_keys, start_after, after_any, cancel_if_stranded, is_stranded,
-    periodic_hold, periodic_release, periodic_remove, avoids, os, image,
+    periodic_hold, periodic_release, periodic_remove, avoids, os, image, serves,
     owner.is_active, (SELECT name FROM accounts_project WHERE id = job.project_id) AS project_name"""
 
 

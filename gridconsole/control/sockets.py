@@ -8,8 +8,9 @@ from channels.routing import URLRouter
 from django.conf import settings
 from django.urls import path, re_path
 
-from gridconsole import protocol
+from gridconsole import protocol, stream_protocol
 from gridconsole.control.agent_socket import AgentSocket
+from gridconsole.control.caller_socket import serve_caller
 from gridconsole.control.page_socket import PageSocket
 from gridconsole.ui.body_limit import Message, Receive, Send
 
@@ -34,10 +35,12 @@ def _from_own_pages(application: Application) -> Any:
 
 
 _pages = _from_own_pages(AuthMiddlewareStack(PageSocket.as_asgi()))
+_callers: Any = serve_caller
 _anything_else: Any = _refuse
 router = URLRouter(
     [
         path(protocol.SOCKET_PATH, AgentSocket.as_asgi()),
+        re_path(rf"^{stream_protocol.SOCKET_PATH}/(?P<job_id>[0-9]{{1,18}})/(?P<caller>[0-9a-f]{{32}})$", _callers),
         path("live", _pages),
         path("live/jobs/<int:job_id>", _pages),
         re_path("", _anything_else),

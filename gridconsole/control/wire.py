@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from gridconsole import bus, protocol
+from gridconsole.stream_protocol import Parcel
 
 # Set for as long as some web process is up. Without one, a node's silence says nothing about the node.
 WEB_ALIVE_KEY = bus.key("web-alive")
@@ -30,6 +31,15 @@ def node_group(node_id: int) -> str:
 
 def pool_group(pool_id: int) -> str:
     return f"agents.{pool_id}"
+
+
+def caller_group(job_id: int, caller: str) -> str:
+    return f"caller.{job_id}.{caller}"
+
+
+def parcel(stream: protocol.Stream) -> dict[str, Any]:
+    content = Parcel(stream.attempt, stream.line, stream.packet, stream.refusal)
+    return {"type": "parcel", "data": msgspec.msgpack.encode(content)}
 
 
 def forward(message: protocol.ToAgent) -> dict[str, Any]:

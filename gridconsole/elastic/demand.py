@@ -30,7 +30,7 @@ _UNLIMITED = 2**31 - 1
 _ALIKE = (
     *("cpus", "memory_mb", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb", "nodes", "same", "resources"),
     *("requirements", "rank", "attributes", "time_limit_s", "rerunnable", "owner", "project", "queue", "priority"),
-    *("disk_mb", "exclusive", "is_staged", "os", "image"),
+    *("disk_mb", "exclusive", "is_staged", "os", "image", "serves"),
 )
 
 

@@ -106,7 +106,8 @@ def _as_described(group: Group) -> dict[str, Any]:
         "disk_mb": group.disk_mb or 0,
         "disk_free_mb": group.disk_mb,
     }
-    kind = {"system": "Linux", "architecture": group.architecture, "multi_node": True, "can_stage": True}
+    kind: dict[str, Any] = {"system": "Linux", "architecture": group.architecture}
+    kind |= dict.fromkeys(("multi_node", "can_stage", "can_stream"), True)
     return {**sizes, **kind, "gpus": group.gpus, "devices": msgspec.to_builtins(devices)}
 
 

@@ -174,6 +174,8 @@ def describe_files(job: Fields) -> Facts:
             "Keeps": listed(kept),
             "Copied to": job.get("results_to") if kept and not job.get("account") else "",
             "Checkpoint": _checkpoint(job["checkpoint"]) if job.get("checkpoint") else "",
+            "Workers": _workers(job["workers"]) if job.get("workers") is not None else "",
+            "Terminal": job.get("terminal") and f"it ends after being idle for {_duration(job['terminal']['idle_s'])}",
             "Time warning": _time_warning(job["time_warning"]) if job.get("time_warning") else "",
         }
     )
@@ -196,6 +198,10 @@ def _checkpoint(asked: Fields) -> str:
     signal, grace = asked.get("signal", "TERM").upper().removeprefix("SIG"), _duration(asked.get("grace_s", 60))
     on_exit = f", and when it exits with {asked['exit_code']}" if asked.get("exit_code") else ""
     return f"{listed(asked['files'])}: saved before a move, after SIG{signal} and up to {grace}{on_exit}"
+
+
+def _workers(asked: Fields) -> str:
+    return f"each leaves after {_duration(asked.get('idle_s', 60))} without a call"
 
 
 def _time_warning(asked: Fields) -> str:

@@ -18,6 +18,7 @@ from gridconsole.formats.text import one_line
 from gridconsole.pools.models import Intent, Node, Pool
 from gridconsole.scheduler import model as scheduling
 from gridconsole.storage.models import Blob
+from gridconsole.stream_protocol import MAX_WORKERS
 
 _SUMMARY_LENGTH = 200
 _IDS_PER_BLOCK = 100_000
@@ -25,6 +26,7 @@ _IDS_PER_BLOCK = 100_000
 IN_LINE = Case(When(state="held", then=0), default=F("queued") - F("parked"))
 SET_ASIDE = F("queued") - IN_LINE
 _LARGE = ("command", "script", "env", "cwd", "staging", "indices")
+_UNASKED = (Intent.Action.SUBMIT, Intent.Action.RESIZE)  # Nobody is waiting to see these applied.
 OWNER_NAME = Coalesce("owner__username", "account")
 ROAMING = Q(pools__isnull=False) | Q(moved_at__isnull=False)
 
@@ -39,7 +41,7 @@ class TaskState(models.TextChoices):
 
 class JobQuerySet(models.QuerySet["Job"]):
     def for_display(self) -> "JobQuerySet":
-        pending = Intent.objects.filter(job_id=OuterRef("id")).exclude(action=Intent.Action.SUBMIT).order_by("-id")
+        pending = Intent.objects.filter(job_id=OuterRef("id")).exclude(action__in=_UNASKED).order_by("-id")
         action = Coalesce(Subquery(pending.values("action")[:1]), NullIf("outside_action", Value("")))
         return self.select_related("owner", "pool").annotate(pending_action=action)
 
@@ -58,6 +60,10 @@ class Job(models.Model):
         COMPLETED = "completed"
         FAILED = "failed"
         CANCELLED = "cancelled"
+
+    class Serves(models.TextChoices):
+        WORKERS = "workers"
+        TERMINAL = "terminal"
 
     pool = models.ForeignKey(Pool, models.PROTECT, related_name="jobs")
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="jobs")  # Only a bridged job may have none.
@@ -108,6 +114,8 @@ class Job(models.Model):
     is_staged = models.BooleanField(default=False)  # These three say what the controller needs to know of `staging`.
     checkpoints = models.BooleanField(default=False)
     cache_keys = models.CharField(max_length=200, blank=True)
+    serves = models.CharField(max_length=10, choices=Serves, blank=True)  # Likewise.
+    tethered = models.BooleanField(default=False)  # It is cancelled once its caller has gone.
     avoids = models.JSONField(default=list)  # The names of nodes that the controller keeps it off for now.
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
@@ -151,6 +159,7 @@ class Job(models.Model):
             ),
             models.Index(fields=["pool"], condition=Q(finished_at__isnull=True) & ROAMING, name="roaming_jobs"),
             models.Index(fields=["id"], condition=Q(needs_notice=True), name="jobs_to_announce"),
+            models.Index(fields=["id"], condition=Q(tethered=True, finished_at__isnull=True), name="tethered_jobs"),
             models.Index(
                 fields=["outside_id", "pool", "outside_source"], condition=Q(outside_id__gt=""), name="outside_jobs"
             ),
@@ -201,6 +210,10 @@ class Job(models.Model):
         """Why tasks are suspended now, with how many."""
         paused = self.attempts.filter(state=Attempt.State.RUNNING).exclude(suspension="").values_list("suspension")
         return list(paused.annotate(tasks=models.Count("id")).order_by("-tasks")[:5]) if self.running else []
+
+    @property
+    def most_workers(self) -> int:
+        return min(self.max_running or MAX_WORKERS, MAX_WORKERS) if self.serves == self.Serves.WORKERS else 0
 
     @property
     def as_typed(self) -> str:

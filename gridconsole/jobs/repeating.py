@@ -19,6 +19,7 @@ _UNSHOWN = {
     "takes": "the files that it takes from earlier steps",
     "results_to": "the folder for its results",
     "time_warning": "its signal before the time limit",
+    "workers": "its tasks being warm workers",
     "cancel_if_stranded": "being cancelled if its wait can never end",
 }
 

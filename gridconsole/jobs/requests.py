@@ -214,6 +214,12 @@ class JobRequest(JobEdit):
     checkpoint: staged.Checkpointing | None = None
     time_warning: staged.TimeWarning | None = Field(None, description="A signal shortly before the time limit.")
 
+    workers: staged.Workers | None = Field(
+        None, description="Its tasks answer `/calls`. `task_count` start at once, and more up to `max_running`."
+    )
+    terminal: staged.Terminal | None = Field(None, description="Its command waits for its caller, as `grid shell`'s.")
+    tethered: StrictBool = Field(False, description="Cancel it once no caller has had its stream open for 10 s.")
+
 
 JobAction = Literal["cancel", "hold", "release", "retry"]
 NO_QUEUE = "(no queue)"  # No queue can be so named.

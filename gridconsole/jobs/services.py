@@ -19,7 +19,7 @@ from gridconsole.accounts.secrets import digest_of
 from gridconsole.formats.indices import count_of, first_missing, parse_indices
 from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.formats.resources import format_resources
-from gridconsole.jobs import backlog, dependencies, overflow, staging
+from gridconsole.jobs import backlog, dependencies, overflow, serving, staging
 from gridconsole.jobs.columns import GPU_FIELDS, as_columns, as_details
 from gridconsole.jobs.inputs import require_inputs
 from gridconsole.jobs.models import Dependency, Job, JobQuerySet, TaskRange
@@ -93,7 +93,7 @@ def _digest(request: JobRequest) -> str:
 
 def _accept(request: JobRequest, **origin: Any) -> tuple[Job, int]:
     """With the id of the order that takes it to another scheduler, if it goes to one."""
-    fields = as_columns(request.model_dump(exclude=_NOT_COLUMNS)) | _index_columns(request)
+    fields = as_columns(request.model_dump(exclude=_NOT_COLUMNS)) | _index_columns(request) | serving.columns(request)
     _check_retries(request.retries, request.rerunnable)
     pools = _pools_for(request)
     staged = staging.Staged(origin["owner"], request)

@@ -26,7 +26,7 @@ _RECENT_JOBS = 1000
 _MOST_COHORTS = 5000
 
 _AMOUNTS = ("cpus", "memory_mb", "disk_mb", "exclusive", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb")
-_ASKED = (*_AMOUNTS, "requirements", "rank", "is_staged", "os", "image")
+_ASKED = (*_AMOUNTS, "requirements", "rank", "is_staged", "os", "image", "serves")
 ALIKE = (*_ASKED, "attributes", "time_limit_s", "rerunnable", "owner_id", "project__name", "queue", "nodes", "same")
 _ADDED_UP = ("cpus", "memory_mb", "job__disk_mb")
 _HELD = ("node_id", "cpus", "memory_mb", "since", "gpu_uuids", "slot", "borrowed", "borrowed_gpus", "eviction")
@@ -61,6 +61,7 @@ def request_of(job: Any, owner: User, project: str | None) -> scheduling.Request
         tuple(job.avoids),
         job.os,
         runtimes_for(job.image),
+        bool(job.serves),
     )
 
 

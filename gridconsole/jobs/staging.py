@@ -45,6 +45,7 @@ class Staged:
             "staging": msgspec.to_builtins(staging),
             "is_staged": staging != protocol.Staging(),
             "checkpoints": staging.checkpoint is not None,
+            "serves": next((each for each in Job.Serves.values if getattr(staging, each)), ""),
             "cache_keys": ",".join(protocol.cache_key(digest) for digest, _ in largest[:_CACHE_KEYS]),
         }
 

@@ -81,6 +81,14 @@ class TimeWarning(Request):
     to: Literal["command", "children"] = Field("command", description="The task's first process, or all the others.")
 
 
+class Workers(Request):
+    idle_s: DurationS = Field(60, description="A worker leaves after so long without a call.")
+
+
+class Terminal(Request):
+    idle_s: DurationS = Field(1800, description="It ends after so long with no input, output or work.")
+
+
 class After(Request):
     job: JobId
     when: Dependency.Condition = Dependency.Condition.SUCCEEDED

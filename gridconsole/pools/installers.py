@@ -20,6 +20,7 @@ WHEEL_NAME = f"{build.DISTRIBUTION}-{_VERSION}-py3-none-any.whl"
 
 _DEPENDENCIES = {
     "click",
+    "cloudpickle",
     "httpx",
     "msgspec",
     "nvidia-ml-py",

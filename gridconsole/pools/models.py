@@ -87,6 +87,7 @@ class Intent(models.Model):
         RETRY = "retry"
         EDIT = "edit"
         CANCEL_TASKS = "cancel_tasks"  # With `indices`.
+        RESIZE = "resize"  # A job of workers, with `least` or `most`.
         REREAD_NODE = "reread_node"
         REREAD_ROLES = "reread_roles"
         REREAD_POLICY = "reread_policy"  # And the bookings.
@@ -233,6 +234,7 @@ class Node(models.Model):
     failed_upgrade = models.BigIntegerField(default=0)
     upgrade_note = models.TextField(blank=True)
     can_stage = models.BooleanField(default=False)
+    can_stream = models.BooleanField(default=False)
     can_scavenge = models.BooleanField(default=False)
     only_if_scavenged = models.BooleanField(default=False)  # Its agent was started only to monitor.
     whole_memory_mb = models.IntegerField(default=0)  # If `memory_mb` leaves out what its owner is using.
@@ -355,6 +357,7 @@ class Node(models.Model):
             frozenset(each.gpu.uuid for each in self.gpu_statuses if each.is_withheld) if has_withheld else frozenset(),
             _PAUSES.get(self._idle_state, ""),
             can_stage=self.can_stage,
+            can_stream=self.can_stream,
             scratch_used_mb=self.scratch_used_mb,
             only_for=self.only_for,
             containers=self.runtimes,

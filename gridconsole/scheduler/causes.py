@@ -97,9 +97,10 @@ def _plain_cause(bar: Bar, request: Request, slot: Slot) -> Cause:
             return Cause("node", f"It is not one of queue {request.queue}'s nodes.", f"is in queue {request.queue}")
         case Bar.SAME:
             return Cause("resource", f"Does not define {request.same}.", f"defines {request.same}")
-        case Bar.OLD_AGENT:
+        case Bar.OLD_AGENT | Bar.NO_STREAMS:
             why = "It runs Windows, which has no" if slot.node.system == "Windows" else "Its agent is too old for"
-            return Cause("node", f"{why} multi-node jobs.", "has an agent that runs multi-node jobs")
+            what = "multi-node jobs" if bar is Bar.OLD_AGENT else "warm workers or shells"
+            return Cause("node", f"{why} {what}.", f"has an agent that runs {what}")
         case Bar.NO_STAGING:
             text = "Its agent is too old for job files, packages, file transfer and checkpoints."
             return Cause("node", text, "has an agent new enough for its files")

@@ -47,6 +47,7 @@ def lay_out(node: Node, policy: Policy, now: float) -> list[Slot]:
             node.only_for,
             node.multi_node,
             node.can_stage,
+            node.can_stream,
             node.system,
             node.whole_memory_mb * is_scavenged,
             node.containers,

@@ -37,6 +37,7 @@ class Request(NamedTuple):
     avoids: tuple[str, ...] = ()  # The nodes that have lately failed to start it.
     os: str = ""  # linux, windows or any. Otherwise not Windows, unless its requirements or its queue ask about OpSys.
     runtimes: tuple[str, ...] = ()  # Those that could run its image, if it names one.
+    serves: bool = False  # Its tasks are workers or a terminal, and are of no use without their callers' streams.
 
     def holds(self, booking: Booking) -> bool:
         if booking.user:
@@ -193,6 +194,7 @@ class Node:
     keyboard_idle_s: int | None = None
     owner_load: float | None = None
     whole_memory_mb: int = 0  # If `memory_mb` leaves out what its owner is using.
+    can_stream: bool = True
 
     slots: list[Slot] = field(default_factory=list)
     claims: dict["Claim", None] = field(default_factory=dict)

@@ -33,6 +33,7 @@ class Shape:
     avoids: frozenset[str]  # In lower case.
     os: str  # Empty for any but Windows.
     runtimes: tuple[str, ...]
+    serves: bool
     owning_project: str  # Its project in lower case, if that owns nodes.
     kind: Hashable  # Jobs of different kinds tend to wait for different nodes, so room is held for one of each.
     bookings: frozenset[int]  # Those that it may use.
@@ -92,6 +93,7 @@ class Shapes:
             *(queue, request.nodes, same, request.disk_mb or 0, request.exclusive, request.is_staged, avoids),
             request.os or ("any" if "opsys" in ads.reachable(["requirements", *selector.reads], whole_ad) else ""),
             request.runtimes,
+            request.serves,
             owning_project,
             (
                 request.queue.lower(),

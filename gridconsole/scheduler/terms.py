@@ -30,6 +30,7 @@ class Bar(Enum):
     SAME = auto()
     OLD_AGENT = auto()
     NO_STAGING = auto()
+    NO_STREAMS = auto()
     OS = auto()
     NO_RUNTIME = auto()
     SCAVENGED = auto()
@@ -136,6 +137,8 @@ def _lacks(shape: Shape, node: Node) -> Iterator[Obstacle]:
         yield Obstacle(Bar.OLD_AGENT)
     if shape.is_staged and not node.can_stage:
         yield Obstacle(Bar.NO_STAGING)
+    if shape.serves and not node.can_stream:
+        yield Obstacle(Bar.NO_STREAMS)
     if shape.os != "any" and (node.system.lower() != shape.os if shape.os else node.system == "Windows"):
         yield Obstacle(Bar.OS)
     if shape.runtimes and not any(each in node.containers for each in shape.runtimes):

@@ -7,8 +7,9 @@ import subprocess
 import pytest
 
 from gridagent.runner.rsh import hosts, program
-from gridagent.runner.rsh.line import Data, Line
+from gridconsole.line_protocol import Line
 from gridconsole.protocol import Gang, Host
+from gridconsole.stream_protocol import Data
 from tests.bench import garbled
 
 

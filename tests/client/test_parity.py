@@ -36,6 +36,7 @@ from gridconsole.client import (
     transfers,
     tuning,
     upgrades,
+    workers,
     workflows,
 )
 from gridconsole.client.commands.environment import carried
@@ -72,6 +73,7 @@ def test_every_route_has_a_method():
             alerts,
             notices,
             workflows,
+            workers,
             job_file_calls,
             joining,
             upgrades,

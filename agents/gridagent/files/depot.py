@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gridagent.config import Config, Spool
 from gridagent.console import Console
-from gridagent.files import handed
+from gridagent.files import asking
 from gridagent.files.cache import Cache
 from gridagent.files.download import Downloader
 from gridagent.files.prefetch import Prefetcher
@@ -35,7 +35,8 @@ class Depot:
         limit = limit if config.cache_mb is None else config.cache_mb * 1024**2
         self.console = console
         self.cache = Cache(spool.cache, limit, Downloader(console, is_connected), in_use, on_new)
-        self.ask_handed = functools.partial(handed.ask, console, is_connected)
+        self.ask_handed = functools.partial(asking.handed, console, is_connected)
+        self.ask_shared_size = functools.partial(asking.shared_size, console, is_connected)
         self.prefetcher = Prefetcher(console, self.cache)
 
     def equip(self, claim_id: int, setup: Setup) -> Setup:

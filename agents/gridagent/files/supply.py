@@ -69,6 +69,12 @@ class Supply:
             self._fetching = None
             self._advance()
 
+    async def provide(self, need: Need) -> None:
+        """For a task that is running already. The file stays as long as the claim."""
+        self.in_use[need.key] += 1
+        await self._cache.get(need)
+        self._link(need)
+
     def _advance(self) -> None:
         while self.pending and not self._fetching:
             attempt = next(iter(self.pending))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 SCRATCH_FOLDER = "/var/tmp"
 CHECKS_FOLDER = Path("/etc/gridagent/checks.d")
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
-CAN_JOIN_GANGS = True
+CAN_JOIN_GANGS = CAN_STREAM = True
 UPGRADE_OBSTACLE = ""
 _OPEN_FILES = 16_384
 

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 import psutil
 
 from gridagent.journal import Container, Setup
-from gridagent.runner.identity import Identity
+from gridagent.runner.identity import CannotStart, Identity
 from gridconsole.formats import images
 
 _INSIDE = "GRID_IMAGE"  # Only processes in the container have it.
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
+_NAMESPACES = {"user": "--user", "mnt": "--mount", "pid": "--pid", "ipc": "--ipc", "uts": "--uts"}
 _PACKAGE_PREFIX = "GRID_PACKAGE_"
 # They describe this machine's software, or the submitter's, and the image has its own.
 _OF_THE_HOST = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "SHELL", _INSIDE)
@@ -69,7 +70,7 @@ def would_die_of(number: int, process: psutil.Process) -> bool:
     return not (is_harmless or any(mask >> (number - 1) & 1 for mask in masks))
 
 
-def wrap(setup: Setup, identity: Identity, argv: list[str], given: Environment) -> Command:
+def wrap(setup: Setup, identity: Identity, argv: list[str], given: Environment, is_terminal: bool = False) -> Command:
     assert setup.container
     container, image = setup.container, setup.work.image
     inner = {name: value for name, value in given.items() if name not in _OF_THE_HOST and not name.startswith("XDG_")}
@@ -80,7 +81,24 @@ def wrap(setup: Setup, identity: Identity, argv: list[str], given: Environment) 
     options, settings = run_with(setup, container, _store_of(container, identity), inner, first_on_path)
     path = f"{os.path.dirname(container.program)}:{_SYSTEM_PATH}"
     reference = images.reference_for("apptainer", image) if run_with is _apptainer else ""
+    options += ["--tty"] if is_terminal and run_with is _podman else []
     return [*options, *folders, reference, *argv], {**inner, **settings, "PATH": path}
+
+
+def enter(argv: list[str], variables: Environment) -> Command:
+    """For a command that joins the task in its container."""
+    if not (nsenter := shutil.which("nsenter", path=_SYSTEM_PATH)):
+        raise CannotStart("Entering a container needs nsenter, from util-linux, which this node lacks.")
+    for process in filter(is_inside, psutil.Process().children(recursive=True)):
+        with contextlib.suppress(psutil.Error, OSError):
+            its_own = [
+                option
+                for name, option in _NAMESPACES.items()
+                if os.readlink(f"/proc/{process.pid}/ns/{name}") != os.readlink(f"/proc/self/ns/{name}")
+            ]
+            options = [f"--target={process.pid}", "--preserve-credentials", "--root", "--wd", *its_own]
+            return [nsenter, *options, "--", *argv], process.environ() | variables
+    raise CannotStart("The task's container is not running yet. Its image may still be being fetched.")
 
 
 def _mounts(folders: list[str | None] | list[str], option: str) -> Iterator[str]:

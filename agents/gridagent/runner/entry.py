@@ -15,7 +15,13 @@ from gridagent.runner.loop import Runner
 
 def load_staging() -> Callable[[Setup, Identity, int, socket.socket], Callable[[Launcher], Runner]]:
     """A node whose jobs have no files never pays for tarfile and hashlib."""
-    from gridagent.runner.staging.runner import prepare
+    from gridagent.runner.callers.runner import ServingRunner
+    from gridagent.runner.staging.runner import StagedRunner
+
+    def prepare(setup: Setup, identity: Identity, log: int, listener: socket.socket) -> Callable[[Launcher], Runner]:
+        staging = setup.work.staging
+        serves = staging and (staging.workers or staging.terminal) and not setup.work.is_for_member
+        return (ServingRunner if serves else StagedRunner).prepare(setup, identity, log, listener)
 
     return prepare
 

@@ -22,7 +22,7 @@ def time_limit_reason(limit_s: int, ran_s: float) -> str:
 
 
 class Execution:
-    """On a gang's member it has no first process and no time limit, and lasts until it is told to end."""
+    """With no first process, as on a gang's member, it has no time limit, and lasts until it is told to end."""
 
     def __init__(
         self,
@@ -46,6 +46,22 @@ class Execution:
         self.tree = tasks.Tree(setup)
         if pid is not None:
             self.tree.adopt(pid)
+
+    @property
+    def has_command(self) -> bool:
+        return self._pid is not None
+
+    @property
+    def is_ending(self) -> bool:
+        return self._verdict is not None
+
+    @property
+    def is_paused(self) -> bool:
+        return self._paused_at is not None
+
+    @property
+    def ran_s(self) -> float:
+        return time.monotonic() - self._began
 
     def pause(self, is_on: bool) -> None:
         self.tree.pause(is_on)

@@ -6,7 +6,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from gridagent.journal import Setup
 from gridagent.platforms import host
@@ -168,10 +168,27 @@ class Launcher:
         argv, environment = self._argv, self._environment_of(task, folder)
         if self._setup.container:
             argv, environment = containers.wrap(self._setup, self._identity, argv, environment)
+        return self._spawn(argv, environment, folder, file_actions=actions, setpgroup=0)
+
+    def spawn_attached(
+        self, task: Task, folder: str, command: list[str], variables: dict[str, str], streams: str | Sequence[int]
+    ) -> int:
+        """Starts a caller's command or, if that is empty, the task's own. `streams` may be a terminal's path."""
+        argv, environment = command or self._argv, self._environment_of(task, folder) | variables
+        if self._setup.container and command:
+            argv, environment = containers.enter(argv, variables)
+        elif self._setup.container:
+            is_terminal = isinstance(streams, str)
+            argv, environment = containers.wrap(self._setup, self._identity, argv, environment, is_terminal)
+        actions: list[tuple[Any, ...]] = []
+        if isinstance(streams, str):  # A session's leader that opens a terminal is then controlled by it.
+            actions, streams = [(os.POSIX_SPAWN_OPEN, 0, streams, os.O_RDWR, 0)], (0, 0, 0)
+        actions += [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams) if source != target]
+        return self._spawn(argv, environment, folder, file_actions=actions, setsid=True)
+
+    def _spawn(self, argv: list[str], environment: dict[str, str], folder: str, **options: Any) -> int:
         try:
-            return os.posix_spawnp(
-                argv[0], argv, environment, file_actions=actions, setpgroup=0, setsigdef=_RESET_SIGNALS
-            )
+            return os.posix_spawnp(argv[0], argv, environment, setsigdef=_RESET_SIGNALS, **options)
         except OSError as error:
             raise CannotStart(f"Cannot start {argv[0][:200]!r}: {self._cause(error, argv[0], folder)}.") from None
 

@@ -11,17 +11,20 @@ from collections.abc import Callable
 from gridagent import cgroups, journal
 from gridagent.journal import Begun, End, Ended, Packet, Pause, Record, Ring, Setup
 from gridagent.platforms import host
+from gridagent.runner.callers.lobby import Lobby
+from gridagent.runner.callers.shells import Shells, Spawn
 from gridagent.runner.capture import Capture
 from gridagent.runner.execution import Execution
 from gridagent.runner.identity import CannotStart
 from gridagent.runner.launch import Launcher, clean_up
 from gridagent.runner.native import tasks
 from gridagent.runner.rsh.switchboard import Switchboard
-from gridconsole.protocol import MAX_TEXT_LENGTH, STREAMS, Assign, Outcome, Recall, SetTimeLimit, Task
+from gridconsole.protocol import MAX_TEXT_LENGTH, STREAMS, Assign, Outcome, Recall, SetTimeLimit, Stream, Task
 
 _RING_INTERVAL_S = 0.03  # While it has work in hand, a runner wakes the agent no more often than this.
 _LONGEST_WAIT_S = 3600.0
 _MEMORY_LOOK_S = 0.25
+_FAREWELL_S = 5.0  # For callers to confirm that they have a task's last output.
 
 
 class Runner:
@@ -36,6 +39,8 @@ class Runner:
         self._seen: set[int] = set()
         self._current: Execution | None = None
         self._switchboard: Switchboard | None = None
+        self._lobby: Lobby | None = None  # Most tasks never have a caller.
+        self._spawn_attached: Spawn
         self._agent: socket.socket | None = None
         self._unsent = bytearray()
         self._instructions = journal.Frames(journal.INSTRUCTIONS)
@@ -53,19 +58,25 @@ class Runner:
             if self._current is None and self._queue and not self._is_paused:
                 self._begin(self._queue.popleft())
             self._ring()
-            if self._switchboard:
-                self._switchboard.flush()
+            for relay in self._relays:
+                relay.flush()
             self._send_unsent()
             self._wait()
+
+    @property
+    def _relays(self) -> list[Switchboard | Lobby]:
+        return [each for each in (self._switchboard, self._lobby) if each]
 
     def _wait(self) -> None:
         current, control = self._current, (self._agent or self._listener).fileno()
         captures = {each.reader: each for each in current.captures if not each.at_end} if current else {}
-        pipes = dict.fromkeys(captures, tasks.READABLE) | (self._switchboard.awaited() if self._switchboard else {})
+        pipes = dict.fromkeys(captures, tasks.READABLE)
+        for relay in (relays := self._relays):
+            pipes |= relay.awaited()
         tree = current.tree if current else None
         is_told, ready, has_exits = self._waiter.wait(control, bool(self._unsent), pipes, tree, self._timeout())
-        if self._switchboard:
-            self._switchboard.serve(ready)  # Before an instruction can reuse a descriptor's number.
+        for relay in relays:
+            relay.serve(ready)  # Before an instruction can reuse a descriptor's number.
         # Instructions come before exits: one may say why the task is about to be found dead.
         if is_told:
             self._receive() if self._agent else self._accept()
@@ -74,10 +85,12 @@ class Runner:
         if current is None:
             return
         self._check_memory(current)
-        if (has_exits or self._setup.work.is_for_member) and (ended := current.poll()):
+        if (has_exits or not current.has_command) and (ended := current.poll()):
             self._finish(current.task, current.captures, ended)
         else:
             current.enforce(self._time_limit_s)
+            if self._lobby and current.is_ending:
+                self._lobby.hang_up()
 
     def _check_memory(self, current: Execution) -> None:
         """The kernel kills only the largest process, and tells that one's parent no more than that it was killed."""
@@ -92,8 +105,7 @@ class Runner:
         now = time.monotonic()
         longest_s = _MEMORY_LOOK_S if self._setup.cgroup and not self._is_paused else _LONGEST_WAIT_S
         deadlines = [now + longest_s, self._current.deadline(self._time_limit_s)]
-        if self._switchboard:
-            deadlines.append(self._switchboard.deadline)
+        deadlines += [relay.deadline for relay in self._relays]
         if self._has_news:
             deadlines.append(self._rung_at + _RING_INTERVAL_S)
         return max(0.0, min(each for each in deadlines if each is not None) - now)
@@ -122,24 +134,40 @@ class Runner:
                 os.close(each.writer)
         self._current = Execution(task, pid, captures, on_exit, self._setup)
 
-    def _announce(self, task: Task, launcher: Launcher, folder: str, note: str) -> Callable[[int, int], None] | None:
-        """Returns what wants to hear of the exits of commands from other nodes."""
+    def _announce(self, task: Task, launcher: Launcher, folder: str, note: str) -> Callable[[int, int], None]:
+        """Returns what wants to hear of the exits of callers' commands, and of those from other nodes."""
+        self._spawn_attached = functools.partial(launcher.spawn_attached, task, folder)
         if gang := self._setup.work.gang:
             spawn = functools.partial(launcher.spawn_remote, task, folder)
-            self._switchboard = Switchboard(gang, self._setup.scratch, spawn, self._transmit)
+            self._switchboard = Switchboard(gang, self._setup.scratch, spawn, lambda *sent: self._remark(Packet(*sent)))
         self._record(Begun(task.attempt, time.time(), note[:MAX_TEXT_LENGTH]))
-        return self._switchboard.child_exited if self._switchboard else None
+        return self._child_exited
+
+    def _child_exited(self, pid: int, exit_code: int) -> None:
+        for relay in self._relays:
+            relay.child_exited(pid, exit_code)
 
     def _finish(self, task: Task, captures: list[Capture], ended: Ended) -> None:
         self._current = None
-        if self._switchboard:
-            self._switchboard.close()
-            self._switchboard = None
+        if self._lobby:
+            ended = self._lobby.conclude(ended)
+            self._see_off(self._lobby)
+        for relay in self._relays:
+            relay.close()
+        self._switchboard = self._lobby = None
         for each in captures:
             each.finish()
         self._conclude(ended)
         if isinstance(self._launcher, Launcher):
             clean_up(self._setup.scratch, task)
+
+    def _see_off(self, lobby: Lobby) -> None:
+        give_up_at = time.monotonic() + _FAREWELL_S
+        while self._agent and not lobby.is_settled and time.monotonic() < give_up_at:
+            lobby.flush()
+            self._send_unsent()
+            if tasks.is_readable(self._agent.fileno(), _RING_INTERVAL_S):
+                self._receive()
 
     def _conclude(self, ended: Ended) -> None:
         self._record(ended)
@@ -156,11 +184,11 @@ class Runner:
         if self._has_news and (idle or now - self._rung_at >= _RING_INTERVAL_S):
             self._has_news, self._rung_at = False, now
             if self._agent:
-                self._unsent += journal.frame(Ring()) if self._setup.work.gang else b"!"
+                self._unsent += journal.frame(Ring()) if self._setup.has_remarks else b"!"
 
-    def _transmit(self, peer: int, packet: bytes) -> None:
+    def _remark(self, remark: journal.Remark) -> None:
         if self._agent and len(self._unsent) < journal.MOST_UNSENT_BYTES:
-            self._unsent += journal.frame(Packet(peer, packet))
+            self._unsent += journal.frame(remark)
 
     def _send_unsent(self) -> None:
         if self._agent and self._unsent:
@@ -199,8 +227,8 @@ class Runner:
                 self._is_paused = is_on
                 if self._current:
                     self._current.pause(is_on)
-            case Packet(peer=peer, data=data) if self._switchboard:
-                self._switchboard.receive(peer, data)
+            case Packet() | Stream():
+                self._pass_on(instruction)
             case End(attempt=int(attempt)) if attempt not in self._seen:  # The agent could not get its files.
                 self._seen.add(attempt)
                 self._record(Ended(attempt, time.time(), instruction.outcome, reason=instruction.reason))
@@ -209,6 +237,16 @@ class Runner:
                     self._give_back([task.attempt for task in self._queue])
                 if self._current and attempt in (None, self._current.task.attempt):
                     self._current.end(outcome, reason, instruction.checkpoint_within_s)
+
+    def _pass_on(self, packet: Packet | Stream) -> None:
+        if isinstance(packet, Packet):
+            if self._switchboard:
+                self._switchboard.receive(packet.peer, packet.data)
+            return
+        if self._current and not self._lobby:
+            self._lobby = Lobby(self._current.task.attempt, Shells(self._spawn_attached), self._remark)
+        if self._lobby:
+            self._lobby.receive(packet)
 
     def _give_back(self, attempts: list[int]) -> None:
         queued = {task.attempt for task in self._queue}

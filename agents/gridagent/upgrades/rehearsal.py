@@ -24,7 +24,7 @@ class Rehearsed(Struct):
 
 def rehearse(config: Config) -> str:
     """By now it has imported the agent and accepted its options. It changes nothing."""
-    importlib.import_module("gridagent.runner.staging.runner")
+    importlib.import_module("gridagent.runner.callers.runner")
     Console(config)
     for path in config.state_dir.glob(f"claims/*/{journal.SETUP_FILE}"):
         with contextlib.suppress(FileNotFoundError):

@@ -55,7 +55,7 @@ def _input(text: str) -> Fields:
     return {"source": source, "path": path or own_path}
 
 
-def _assignment(text: str) -> tuple[str, str]:
+def assignment(text: str) -> tuple[str, str]:
     name, has_value, value = text.partition("=")
     if not has_value and name not in os.environ:
         raise ValueError(f"write it as NAME=VALUE; {name!r} is not set here")
@@ -122,7 +122,11 @@ submit_options = together(
     click.option(
         "--checkpoint-exit-code", type=int, help="Exiting with it saves the files, and starts the task again."
     ),
-    click.option("-e", "--env", type=_assignment, multiple=True, metavar="NAME[=VALUE]", help="Set it."),
+    click.option("--workers", type=int, metavar="MOST", help="Its tasks are warm workers, for `grid call`."),
+    click.option(
+        "--idle", type=parse_duration_s, metavar="DURATION", help="A worker leaves after this.  [default: 60s]"
+    ),
+    click.option("-e", "--env", type=assignment, multiple=True, metavar="NAME[=VALUE]", help="Set it."),
 )
 
 
@@ -140,6 +144,11 @@ def overrides_from(options: Mapping[str, Any]) -> Fields:
         fields["env"] = dict(fields["env"])
     if asked := [name for name in fields if name.startswith("checkpoint_")]:
         fields["checkpoint"] = {name.removeprefix("checkpoint_"): fields.pop(name) for name in asked}
+    if "workers" in fields:
+        settings = {"idle_s": fields.pop("idle")} if "idle" in fields else {}
+        fields |= {"max_running": fields["workers"], "workers": settings}
+    elif "idle" in fields:
+        raise click.UsageError("--idle is for --workers.")
     _choose_folder(fields)
     return fields
 

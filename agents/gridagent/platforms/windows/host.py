@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 SCRATCH_FOLDER = tempfile.gettempdir()
 CHECKS_FOLDER = places.CHECKS
 DEFAULT_PATH = ""  # The account's own is always added.
-CAN_JOIN_GANGS = False
+CAN_JOIN_GANGS = CAN_STREAM = False
 UPGRADE_OBSTACLE = "It runs Windows, where an agent is upgraded by running its PowerShell line again."
 PROGRAM_ENDINGS = (".exe", ".bat", ".cmd", ".ps1")
 _PIPE_BYTES = 1024**2

@@ -19,7 +19,7 @@ from gridagent.platforms.windows.jobs import Job
 from gridagent.platforms.windows.launching import WindowsLauncher
 from gridagent.runner.identity import CannotStart, Identity
 from gridagent.runner.loop import Runner
-from gridagent.runner.staging.runner import prepare
+from gridagent.runner.staging.runner import StagedRunner
 
 _UTF_8 = 65001
 _UNIX_DIALECTS = {"slurm": "Slurm", "pbs": "PBS"}
@@ -71,7 +71,7 @@ def _take_on_account(
         held.callback(WindowsLauncher.drives.close)
         launcher = WindowsLauncher(setup, identity)
         if setup.work.staging:
-            return prepare(setup, identity, log, listener)(launcher)
+            return StagedRunner.prepare(setup, identity, log, listener)(launcher)
         return Runner(setup, launcher, log, listener)
     except OSError as error:
         raise CannotStart(f"Cannot prepare {setup.scratch}: {error.strerror or error}.") from None

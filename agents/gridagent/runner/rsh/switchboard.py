@@ -12,11 +12,12 @@ from collections.abc import Callable, Sequence
 
 import psutil
 
+from gridagent.runner.ends import Ends, Sink, Source
 from gridagent.runner.identity import CannotStart
 from gridagent.runner.rsh import hosts, program
-from gridagent.runner.rsh.line import Data, Line, Run, Taken, Unwanted
-from gridagent.runner.rsh.streams import Sink, Source
+from gridconsole.line_protocol import Line
 from gridconsole.protocol import Gang
+from gridconsole.stream_protocol import Data, Run, Taken, Unwanted
 
 _IN, _OUT, _ERR, _STATUS = range(4)
 _MOST_COMMAND_BYTES = 100_000
@@ -37,8 +38,7 @@ class Switchboard:
         self._transmit = transmit
         self._call_ids = itertools.count(gang.position, len(gang.hosts))  # No two nodes have one in common.
         self._lines: dict[int, Line] = {}
-        self._sources: dict[tuple[int, int], Source] = {}
-        self._sinks: dict[tuple[int, int], Sink] = {}
+        self._ends = Ends()
         self._commands: dict[int, tuple[Line, int]] = {}  # By pid, with their calls.
         self._rung = b""
         self._folder = hosts.folder_in(claim_scratch)
@@ -53,28 +53,18 @@ class Switchboard:
     def close(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
         os.close(self._bell)
-        for end in self._ends():
-            os.close(end.descriptor)
-
-    def _ends(self) -> list[Source | Sink]:
-        return [*self._sources.values(), *self._sinks.values()]
+        self._ends.close()
 
     def awaited(self) -> dict[int, int]:
         """The events to poll each descriptor for."""
-        ends = {end.descriptor: events for end in self._ends() if (events := end.events) is not None}
-        return {self._bell: select.POLLIN, **ends}
+        return {self._bell: select.POLLIN, **self._ends.awaited()}
 
     @property
     def deadline(self) -> float | None:
         return min((line.repeat_at for line in self._lines.values() if line.repeat_at is not None), default=None)
 
     def serve(self, ready: dict[int, int]) -> None:
-        for key, source in list(self._sources.items()):
-            if source.descriptor in ready and source.serve():
-                os.close(self._sources.pop(key).descriptor)
-        for key, sink in list(self._sinks.items()):
-            if (events := ready.get(sink.descriptor)) and sink.serve(has_reader=events == select.POLLOUT):
-                os.close(self._sinks.pop(key).descriptor)
+        self._ends.serve(ready)
         if self._bell in ready:
             *names, self._rung = (self._rung + os.read(self._bell, 4096)).split(b"\n")
             for name in filter(bytes.isalnum, names):
@@ -110,9 +100,9 @@ class Switchboard:
             opened.pop_all()
         line, call = self._line_to(self._positions[node]), next(self._call_ids)
         line.send(Run(call, command))
-        self._sources[call, _IN] = Source(line, call, _IN, descriptors[_IN])
+        self._ends.add(Source(line, call, _IN, descriptors[_IN]))
         for stream in (_OUT, _ERR, _STATUS):
-            self._sinks[call, stream] = Sink(line, call, stream, descriptors[stream])
+            self._ends.add(Sink(line, call, stream, descriptors[stream]))
 
     def _refusal(self, pid: int, node: str, command: bytes) -> str:
         if not _is_descendant(pid):
@@ -123,23 +113,19 @@ class Switchboard:
             return f"{node[:100]} is not one of this attempt's nodes, which are {names}."
         if len(command) > _MOST_COMMAND_BYTES:
             return f"A command may have at most {_MOST_COMMAND_BYTES:,} bytes."
-        if len(self._sources) + len(self._sinks) >= _MOST_STREAMS:
+        if len(self._ends) >= _MOST_STREAMS:
             return f"At most {_MOST_STREAMS // len(program.FIFOS):,} commands may be under way from one node."
         return ""
 
     def receive(self, peer: int, packet: bytes) -> None:
         line = self._line_to(peer)
-        match line.receive(packet):
+        match message := line.receive(packet):
             case Run(call, command):
                 self._answer(line, call, command)
-            case Data(call, stream, data) if sink := self._sinks.get((call, stream)):
-                sink.add(data)
-            case Taken(call, stream, size) if source := self._sources.get((call, stream)):
-                source.allowance += size
             case Unwanted(call, stream) if stream == _STATUS:
                 self._hang_up(call)
-            case Unwanted(call, stream) if source := self._sources.pop((call, stream), None):
-                os.close(source.descriptor)
+            case Data() | Taken() | Unwanted():
+                self._ends.receive(message)
 
     def _answer(self, line: Line, call: int, command: bytes) -> None:
         ours: list[int] = []
@@ -149,7 +135,6 @@ class Switchboard:
                 reader, writer = os.pipe()
                 ours.append(writer if stream == _IN else reader)
                 theirs.append(reader if stream == _IN else writer)
-                os.set_blocking(ours[-1], False)
             self._commands[self._spawn(command, theirs)] = line, call
         except (OSError, ValueError) as error:
             theirs += ours
@@ -158,9 +143,9 @@ class Switchboard:
                 line.send(message)
             _send_status(line, call, _FAILURE)
         else:
-            self._sinks[call, _IN] = Sink(line, call, _IN, ours[_IN])
+            self._ends.add(Sink(line, call, _IN, ours[_IN]))
             for stream in (_OUT, _ERR):
-                self._sources[call, stream] = Source(line, call, stream, ours[stream])
+                self._ends.add(Source(line, call, stream, ours[stream]))
         for descriptor in theirs:
             os.close(descriptor)
 

@@ -48,7 +48,7 @@ class StagedExecution(Execution):
 
     def overrun(self, time_limit_s: int | None) -> str:
         """Why it may not start again, if its time is up."""
-        ran_s = time.monotonic() - self._began
+        ran_s = self.ran_s
         return time_limit_reason(time_limit_s, ran_s) if time_limit_s is not None and ran_s >= time_limit_s else ""
 
     def restart(self, pid: int) -> None:

@@ -29,13 +29,15 @@ class _GivenBack(Exception):
     """The task was recalled while its files were being put in place."""
 
 
-def prepare(setup: Setup, identity: Identity, log: int, listener: socket.socket) -> Callable[[Launcher], Runner]:
-    """Does what needs privileges. What it returns does the rest."""
-    transfers = Transfers(setup, identity)
-    return lambda launcher: StagedRunner(setup, launcher, log, listener, identity, transfers)
-
-
 class StagedRunner(Runner):
+    @classmethod
+    def prepare(
+        cls, setup: Setup, identity: Identity, log: int, listener: socket.socket
+    ) -> Callable[[Launcher], Runner]:
+        """Does what needs privileges. What it returns does the rest."""
+        transfers = Transfers(setup, identity)
+        return lambda launcher: cls(setup, launcher, log, listener, identity, transfers)
+
     def __init__(
         self,
         setup: Setup,
@@ -87,6 +89,9 @@ class StagedRunner(Runner):
             self._stage = None
             clean_up(self._setup.scratch, task)
             return
+        self._start(task, stage, captures)
+
+    def _start(self, task: Task, stage: Stage, captures: list[Capture]) -> None:
         for name in () if self._setup.work.is_for_member else stage.open_streams():
             file = stage.files.get(name)
             captures.append(Capture(name, self._stream_limit, self._record, file.write if file else None))

@@ -68,6 +68,10 @@ class Transfers:
         raw.attend = self.attend
         return io.BufferedReader(raw)
 
+    def open_cached(self, digest: str) -> IO[bytes]:
+        """Unlike `read`, it hears no instruction meanwhile."""
+        return open(self._inbox.open(digest, os.O_RDONLY), "rb")
+
     def send(
         self, attempt: int, kind: BundleKind, entries: Iterable[archives.Entry], left_out: Callable[[str], None]
     ) -> Bundle:

@@ -1,20 +1,31 @@
-"""Asking the console which results of earlier steps a task takes."""
+"""Asking the console about the files that a task comes to need."""
 
 import asyncio
 import functools
 from collections.abc import Callable
 from http import HTTPStatus
+from typing import Any
 
 import msgspec
 
 from gridagent.console import Console, Unreachable
 from gridagent.files.download import LONGEST_PAUSE_S, MOST_FRUITLESS_TRIES, CannotFetch
 from gridagent.files.threads import in_own_thread
-from gridconsole.protocol import HANDED_PATH, Handed
+from gridconsole.protocol import HANDED_PATH, SHARED_PATH, Handed
 
 
-async def ask(console: Console, is_connected: Callable[[], bool], job_id: int, index: int) -> list[Handed]:
-    request, fruitless = functools.partial(console.call, "GET", f"{HANDED_PATH}/{job_id}/{index}"), 0
+async def handed(console: Console, is_connected: Callable[[], bool], job_id: int, index: int) -> list[Handed]:
+    """The results of earlier steps that it takes."""
+    answer = await _ask(console, is_connected, f"{HANDED_PATH}/{job_id}/{index}")
+    return msgspec.convert(answer["files"], list[Handed])
+
+
+async def shared_size(console: Console, is_connected: Callable[[], bool], job_id: int, digest: str) -> int:
+    return int((await _ask(console, is_connected, f"{SHARED_PATH}/{job_id}/{digest}"))["size"])
+
+
+async def _ask(console: Console, is_connected: Callable[[], bool], path: str) -> dict[str, Any]:
+    request, fruitless = functools.partial(console.call, "GET", path), 0
     while True:
         try:
             status, answer = await in_own_thread(request)
@@ -26,4 +37,4 @@ async def ask(console: Console, is_connected: Callable[[], bool], job_id: int, i
         else:
             if status != HTTPStatus.OK:
                 raise CannotFetch(str(answer.get("detail")))
-            return msgspec.convert(answer["files"], list[Handed])
+            return answer

@@ -1,0 +1,1 @@
+"""`GridExecutor`. `remote/` is what its workers run."""
