@@ -121,6 +121,7 @@ class Answers(Struct, array_like=True, tag=13):
     answers: list[Answer]
     busy_s: float  # What those took.
     returned: list[int]  # These never began. If there are any, it wants no more until it says that it is `Hungry`.
+    is_last: bool = False  # The worker has ended, and any other call that it was sent never began.
 
 
 class Hungry(Struct, array_like=True, tag=14):

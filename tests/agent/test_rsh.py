@@ -18,6 +18,7 @@ def test_a_line_delivers_in_order_and_once_whatever_the_relay_does(seed):
     chance, under_way, heard = random.Random(seed), [], ([], [])
     lines = [Line(lambda packet, to=to: under_way.append((to, packet))) for to in (1, 0)]
     messages = [Data(0, 1, b"%d" % number) for number in range(100)]
+    messages.insert(50, Data(0, 1, chance.randbytes(300_000)))  # It goes in pieces.
     for line in lines:
         for message in messages:
             line.send(message)

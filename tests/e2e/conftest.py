@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -47,3 +49,14 @@ def own_pool(console, unique):
 def outpost(console, unique):
     with Outpost(console, unique("post")) as outpost:
         yield outpost
+
+
+@pytest.fixture
+def worker_python(system_python):
+    """One that a job's account can run, and that can be sent the tests' own functions."""
+    if os.geteuid() != 0:
+        return sys.executable
+    version = subprocess.check_output([system_python, "-c", "import sys; print(sys.version_info[:2])"], text=True)
+    if version.strip() != str(sys.version_info[:2]):
+        pytest.skip(f"{system_python} is of another version than the tests' Python")
+    return system_python

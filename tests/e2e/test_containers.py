@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.e2e.shells import Typist
 from tests.rig import Console, until
 
 PATH = f"/opt/gridconsole-tests/apptainer/bin:{os.environ['PATH']}"  # Where `tests/peers/apptainer` puts it.
@@ -141,3 +142,19 @@ def test_a_job_waits_for_a_node_that_can_run_its_kind_of_image(console, pool):
         assert console.admin.wait(job.id, 60).state == "failed"
         assert b"/nowhere/tool.sif" in console.admin.output(job.id, stream="stderr")
     assert console.admin.node(pool).attributes[f"Has{pool.capitalize()}"] == "true"
+
+
+def test_a_shell_opens_in_an_image_and_another_enters_it(console, pool, image):
+    with Typist(console, "shell", "--pool", pool, "--image", image) as shell:
+        job = shell.see(r"Job (\d+) is on")[1]
+        assert shell.ask(f"{IN_THE_IMAGE} && test -t 0 && echo $OF_THE_IMAGE") == "yes"
+        done = console.run("grid", "shell", job, "--", "sh", "-c", f"{IN_THE_IMAGE} && echo $GRID_JOB_ID", input="")
+        assert (done.stdout, done.stderr) == (f"{job}\n", "")
+        shell.type("exit 4\r")
+        assert shell.exit_code() == 4
+
+
+def test_a_worker_runs_in_an_image(console, pool, image):
+    script = f"{IN_THE_IMAGE} && echo ready 0; while read -r _ size; do echo ok $size; head -c $size; done"
+    job = console.admin.submit(script=script, workers={}, image=image, pool=pool)
+    assert [each.data for each in console.admin.call(job.id, ["one", "two"])] == ["one", "two"]

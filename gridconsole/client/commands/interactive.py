@@ -146,15 +146,17 @@ def _allocate(client: Client, command: list[str], asked: Mapping[str, Any]) -> i
             _tell(f"Job {job.id} is on {seat.node}. It ends when you exit, or once it has been idle for {idle}{limit}.")
             if note := client.task(job.id).attempts[-1].note:
                 _tell(note)
+        nonlocal has_begun
+        has_begun = True
         return await terminal.attach(visit, [])
 
-    closed = None
+    has_begun = False
     try:
         closed = _visit(client, job.id, None, work)
     except NotRunning:
         closed = Closed(0)
     finally:
-        if closed is None:
+        if not has_begun:  # Otherwise closing the stream ends it.
             with contextlib.suppress(GridError):  # Its tether will see to it.
                 client.cancel(job.id)
     return _report(client, job.id, closed.exit_code, closed.reason) if closed else _CUT_OFF

@@ -21,6 +21,7 @@ from gridconsole.client.transport import GridError
 from gridconsole.stream_protocol import Roster
 
 _LEAVE_WITHIN_S = 10.0
+_CANCEL_WITHIN_S = 3.0
 _PURGE_EVERY_S = 0.05
 _EXPLAIN_AFTER_S = 5.0
 _SHARED_PER_REQUEST = 100
@@ -56,6 +57,8 @@ class _Master(Master):
     def attend(self, now: float) -> float:
         crew = self._crew
         crew.is_woken, is_finishing = False, crew.is_finishing
+        if crew.is_interrupted:
+            raise GridError(f"The executor was interrupted, so job {self.job_id} is cancelled.")
         while crew.inbox:
             self.add(crew.inbox.popleft())
         if crew.has_cancelled and now >= self._purged_at + _PURGE_EVERY_S:
@@ -89,7 +92,7 @@ class Crew:
         self.inbox: deque[Call] = deque()
         self.job_id: int | None = None
         self.broken = ""
-        self.is_woken = self.has_cancelled = self.is_finishing = False
+        self.is_woken = self.has_cancelled = self.is_finishing = self.is_interrupted = False
 
     def start(self) -> int:
         """Submits the job, unless that has been done."""
@@ -137,6 +140,13 @@ class Crew:
             self.is_woken = True
             with contextlib.suppress(RuntimeError):  # Its loop has ended.
                 self._nudge()
+
+    def interrupt(self) -> None:
+        """Gives up every call, and cancels the job."""
+        self.is_interrupted = True
+        self.wake()
+        if self._thread:
+            self._thread.join(_CANCEL_WITHIN_S)
 
     def finish(self) -> None:
         """Returns once every call has been settled and the workers have left."""

@@ -9,6 +9,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future
+from types import TracebackType
 from typing import Any, ParamSpec, TypeVar, Unpack
 
 from gridconsole.client.api import Client
@@ -57,23 +58,30 @@ class _Run:
             for mapping in mappings:
                 mapping.cancel()
         wait = wait and not self.futures.is_own_thread
-        if not was_shut:
+        try:
+            if not was_shut:
+                if wait:
+                    self._feed(mappings)
+                threading.Thread(target=self._end, args=[mappings], name="GridExecutor shutdown", daemon=True).start()
             if wait:
-                self._feed(mappings)
-            threading.Thread(target=self._end, args=[mappings], name="GridExecutor shutdown", daemon=True).start()
-        if wait:
-            self._has_ended.wait()
+                self._has_ended.wait()
+        except BaseException:  # Ctrl-C, most likely.
+            self.interrupt()
+            raise
+
+    def interrupt(self) -> None:
+        """Ctrl-C reaches a local pool's workers by itself. Ours have to be told."""
+        if os.getpid() == self._pid:
+            self.is_shut = True
+            self._forget()
+            self.crew.interrupt()
 
     def _feed(self, mappings: dict[Mapping, bool]) -> None:
         """A stream that someone has begun to read and then left may well be endless."""
-        try:
-            for mapping, has_end in mappings.items():
-                mapping.run_to_end(with_rest=has_end or not mapping.is_being_read)
-        except BaseException:  # Ctrl-C, most likely.
-            self.abandon()
-            raise
+        for mapping, has_end in mappings.items():
+            mapping.run_to_end(with_rest=has_end or not mapping.is_being_read)
 
-    def abandon(self) -> None:
+    def _forget(self) -> None:
         _RUNS.discard(self)
         self._has_ended.set()
 
@@ -83,7 +91,7 @@ class _Run:
             self.crew.finish()
             self.futures.close()
         finally:
-            self.abandon()
+            self._forget()
 
 
 _RUNS: set[_Run] = set()
@@ -91,7 +99,10 @@ _RUNS: set[_Run] = set()
 
 def _finish_all() -> None:
     for run in list(_RUNS):
-        run.shut(wait=True)
+        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            run.interrupt()
+        else:
+            run.shut(wait=True)
 
 
 # As the standard library's executors do. By the time of `atexit`, no thread can be started.
@@ -199,6 +210,14 @@ class GridExecutor(Executor):
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._run.shut(wait=wait, cancel=cancel_futures)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            self._run.interrupt()
+        else:
+            self.shutdown()
 
 
 def _describe(python: str, initializer: Any, initargs: Any, asked: dict[str, Any], client: Client) -> dict[str, Any]:

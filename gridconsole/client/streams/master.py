@@ -115,7 +115,8 @@ class Master(Caller):
                 self._lose(worker, call, answer.data.decode(errors="replace"), is_blamed=answer.kind == "lost")
             else:
                 self._settle(worker, call, answer)
-        for call in map(worker.release, news.returned):
+        worker.is_dismissed |= news.is_last
+        for call in map(worker.release, list(worker.calls) if news.is_last else news.returned):
             worker.hungry_at = math.inf
             if call and not call.copies:
                 self._line_up(call)

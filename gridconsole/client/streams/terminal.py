@@ -79,7 +79,7 @@ def _feed(loop: asyncio.AbstractEventLoop, channel: Channel, hung_up: asyncio.Ev
     with contextlib.suppress(RuntimeError, concurrent.futures.CancelledError):  # The loop has ended.
         while True:
             data = _read()
-            typed = typed[-len(_HANG_UP) :] + data
+            typed = typed[-len(_HANG_UP) :] + data.replace(b"\n", b"\r")
             if hung_up and (not data or typed.endswith(_HANG_UP)):
                 loop.call_soon_threadsafe(hung_up.set)
                 return

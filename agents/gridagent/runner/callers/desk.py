@@ -33,9 +33,9 @@ class _Tray:
     send_at: float = 0.0
     calls_here: int = 0
 
-    def send(self) -> None:
-        if self.answers or self.returned:
-            self.line.send(Answers(self.answers, self.busy_s, self.returned))
+    def send(self, *, is_last: bool = False) -> None:
+        if self.answers or self.returned or is_last:
+            self.line.send(Answers(self.answers, self.busy_s, self.returned, is_last))
             self.answers, self.returned, self.size, self.busy_s = [], [], 0, 0.0
 
 
@@ -165,4 +165,6 @@ class Desk:
         self.is_closed = True
         if self._running:
             self._answer(kind, reason.encode())
-        self.flush()
+        self._give_back()
+        for tray in self._trays.values():
+            tray.send(is_last=True)

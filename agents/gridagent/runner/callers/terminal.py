@@ -5,7 +5,9 @@ import time
 from collections.abc import Callable
 
 import psutil
+from msgspec.structs import replace
 
+from gridagent.journal import Ended
 from gridagent.runner.callers.lobby import Lobby, Visit
 from gridagent.runner.callers.shells import Shells
 from gridagent.runner.identity import CannotStart
@@ -28,6 +30,7 @@ class TerminalLobby(Lobby):
         self._idle_s, self._execution = settings.idle_s, execution
         self._look_every_s = min(_LONGEST_LOOK_S, settings.idle_s / _LOOKS_PER_PERIOD)
         self._looked_at, self._cpu_s = time.monotonic(), 0.0
+        self._owner: Visit | None = None
         self._warned_since: float | None = None
 
     @property
@@ -41,7 +44,15 @@ class TerminalLobby(Lobby):
             self._execution.end(Outcome.FAILED, str(pid))
         else:
             self._execution.restart(pid)
-            self._active_at = time.monotonic()
+            self._owner, self._active_at = visit, time.monotonic()
+
+    def _forget(self, visit: Visit) -> None:
+        if visit is self._owner:
+            self._execution.end(Outcome.COMPLETED, "Its terminal was closed.")
+        super()._forget(visit)
+
+    def conclude(self, ended: Ended) -> Ended:
+        return super().conclude(ended if self._execution.has_command else replace(ended, exit_code=None))
 
     def serve(self, ready: dict[int, int]) -> None:
         super().serve(ready)
