@@ -43,6 +43,7 @@ def staging_of(job: Job, index: int) -> dict[str, Any]:
     variant = job.variant_of(index)
     fields = {"cwd": job.cwd, **job.staging, **variant}
     fields |= {name: [*job.staging.get(name, ()), *variant.get(name, ())] for name in ("inputs", "takes")}
+    fields |= {"workers": None, "terminal": None}  # The page has other places for these.
     known = {"job": job.part_of_id or job.id, "task": index, "name": job.name}
     command = [fill(word, known) if job.staged.placeholders else word for word in variant.get("command", ())]
     return {

@@ -45,7 +45,7 @@ def activity_of(job: Job) -> Activity:
         *(job.running, job.queued, job.most_workers, job.staged.workers.idle_s),
         backlog=seen.waiting if seen else None,
         in_progress=seen.running if seen else None,
-        calls_per_s=seen.per_s if seen else None,
+        calls_per_s=(seen.per_s if job.running else 0.0) if seen else None,
         answered=seen.answered.total() if seen else None,
         history=seen.history if seen else [],
         workers=workers,
