@@ -7,7 +7,16 @@ from functools import partial
 
 from django.db import transaction
 
-from gridconsole.alerts import bridge_checks, console_checks, fleet_checks, node_checks, spells, stalls, timing
+from gridconsole.alerts import (
+    aside_checks,
+    bridge_checks,
+    console_checks,
+    fleet_checks,
+    node_checks,
+    spells,
+    stalls,
+    timing,
+)
 from gridconsole.alerts.kinds import Kind
 from gridconsole.alerts.models import Alert, Watch
 from gridconsole.alerts.troubles import Findings
@@ -53,7 +62,7 @@ def _checks(
     stale, drifted = bridge_checks.of_bridged_pools()
     yield from (lambda: stale, lambda: drifted, partial(node_checks.nodes_lost, now, unheard))
     yield from (node_checks.gpus_sick, node_checks.nodes_quarantined, node_checks.checks_failing, _disks_full)
-    yield from (fleet_checks.elastic_failing, fleet_checks.upgrades_halted)
+    yield from (fleet_checks.elastic_failing, fleet_checks.upgrades_halted, partial(aside_checks.rows_set_aside, now))
     if is_slow_round:
         yield from (
             partial(stalls.queues_stalled, now, unheard | {each.pool_id for each in stale.troubles}),

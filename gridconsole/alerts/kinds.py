@@ -14,6 +14,7 @@ class Kind(models.TextChoices):
     CONTROLLER_DOWN = "controller_down", "Controller down"
     REDIS_DOWN = "redis_down", "Redis down"
     SCHEDULER_STALE = "scheduler_stale", "Bridged pool stale"
+    SET_ASIDE = "set_aside", "Set aside"
     QUEUE_STALLED = "queue_stalled", "Queue stalled"
     NODE_LOST = "node_lost", "Node lost"
     GPU_SICK = "gpu_sick", "GPU sick"
@@ -54,6 +55,7 @@ _TRAITS = {
     Kind.CONTROLLER_DOWN: _Traits(Severity.CRITICAL, "controllers down"),
     Kind.REDIS_DOWN: _Traits(Severity.CRITICAL, "Redis outages"),
     Kind.SCHEDULER_STALE: _Traits(Severity.CRITICAL, "bridged pools stale"),
+    Kind.SET_ASIDE: _Traits(Severity.CRITICAL, "things set aside"),
     Kind.QUEUE_STALLED: _Traits(Severity.CRITICAL, "queues stalled"),
     Kind.NODE_LOST: _Traits(Severity.CRITICAL, "nodes lost"),
     Kind.GPU_SICK: _Traits(Severity.CRITICAL, "GPUs sick"),

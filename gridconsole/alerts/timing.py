@@ -29,7 +29,7 @@ def to_open(kind: str) -> timedelta:
         return max(timedelta(seconds=settings.STALLED_AFTER_S), CANARY_IS_LATE)
     if kind == Kind.QUEUE_STALLED:
         return timedelta(seconds=settings.STALLED_AFTER_S)
-    if kind in (Kind.GPU_SICK, Kind.NODE_QUARANTINED, Kind.UPGRADE_HALTED, Kind.NODE_SLOW):
+    if kind in (Kind.GPU_SICK, Kind.NODE_QUARANTINED, Kind.UPGRADE_HALTED, Kind.NODE_SLOW, Kind.SET_ASIDE):
         return timedelta(0)  # These have been judged already.
     return _patience()
 

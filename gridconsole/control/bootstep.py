@@ -10,11 +10,13 @@ import time
 from typing import Any
 
 from celery import bootsteps
-from django.db import DatabaseError, connection
+from django.db import DatabaseError, InterfaceError, connection
 
 from gridconsole.control.controller import TICK_S, Controller
 from gridconsole.control.exchange import Exchange
-from gridconsole.control.lease import Deposed, Tenure
+from gridconsole.control.failures import Failures
+from gridconsole.control.lease import Deposed, Tenure, end_frozen_transactions
+from gridconsole.control.suspects import OUTAGES
 from gridconsole.pools.models import Lease
 
 _POLL_S = 0.5
@@ -27,6 +29,7 @@ class Controllers(bootsteps.StartStopStep):
         self._holder = f"{socket.gethostname()[:100]}:{os.getpid()}:{secrets.token_hex(4)}"
         self._stopping = threading.Event()
         self._leaders: dict[int, threading.Thread] = {}
+        self._failures: dict[int, Failures] = {}
         self._standby = threading.Thread(target=self._stand_by, name="standby", daemon=True)
 
     def start(self, worker: Any) -> None:
@@ -44,13 +47,15 @@ class Controllers(bootsteps.StartStopStep):
         while not self._stopping.is_set():
             try:
                 self._take_free_pools()
-            except DatabaseError as error:
+            except (DatabaseError, InterfaceError) as error:
                 log.warning("Cannot read the pools' leases: %s", error)
                 connection.close()
             self._stopping.wait(_POLL_S)
         connection.close()
 
     def _take_free_pools(self) -> None:
+        if count := end_frozen_transactions():
+            log.warning("Ended %s frozen transaction(s), which held up a pool's controller.", count)
         self._leaders = {pool_id: thread for pool_id, thread in self._leaders.items() if thread.is_alive()}
         for pool_id in Lease.objects.exclude(pool__in=list(self._leaders)).values_list("pool_id", flat=True):
             if tenure := Tenure.acquire(pool_id, self._holder):
@@ -59,20 +64,22 @@ class Controllers(bootsteps.StartStopStep):
                 thread.start()
 
     def _lead(self, tenure: Tenure) -> None:
+        failures = self._failures.setdefault(tenure.pool_id, Failures(tenure.pool_id))
         try:
             with contextlib.closing(Exchange(tenure.pool_id)) as exchange:
-                self._run(Controller(tenure, time.time()), exchange)
+                self._run(Controller(tenure, time.time(), is_careful_until=failures.recent_until), exchange)
             tenure.release()
         except Deposed:
             log.info("No longer the controller of pool %s.", tenure.pool_id)
-        except Exception:
-            log.exception("The controller of pool %s failed, and will start again from the database.", tenure.pool_id)
+        except Exception as error:
+            with contextlib.suppress(Deposed, *OUTAGES):
+                failures.take(tenure, error, time.time())
         finally:
             connection.close()
 
     def _run(self, controller: Controller, exchange: Exchange) -> None:
         checked_at = 0.0
-        while not self._stopping.is_set():
+        while not (self._stopping.is_set() or controller.is_outdated):
             mail = exchange.receive(min(TICK_S, max(0.0, controller.next_step_at - time.time())))
             if deliveries := controller.step(time.time(), mail.envelopes, woken=mail.woken):
                 exchange.send(deliveries)

@@ -22,8 +22,9 @@ _READINGS_PER_COMMIT = 60  # More would hold up whichever job next needs a trans
 class Controller:
     """If a step raises, memory may be ahead of the database: make a new controller."""
 
-    def __init__(self, tenure: Tenure, now: float) -> None:
-        self._tenure = tenure
+    def __init__(self, tenure: Tenure, now: float, *, is_careful_until: float = 0.0) -> None:
+        """A careful one writes row by row, so that a failure shows which it was."""
+        self._tenure, self._is_careful_until = tenure, is_careful_until
         self._state = PoolState(tenure.pool_id, now)
         self._ledger = Ledger(self._state)
         self._quarantine = Quarantine(self._state)
@@ -40,6 +41,10 @@ class Controller:
             return 0.0
         tick_at = self._ticked_at + TICK_S
         return tick_at if self._unannounced is None else min(tick_at, self._nudged_at + _NUDGE_EVERY_S)
+
+    @property
+    def is_outdated(self) -> bool:
+        return self._state.aside.is_outdated
 
     def could_not_listen(self, now: float) -> None:
         self._listening_since = now
@@ -80,10 +85,11 @@ class Controller:
             job.finished_at = (job.finished_at or state.now) if job.is_finished else None
             if job.is_finished:
                 del state.jobs[job.id]
+        batch.nodes -= {node for node in batch.nodes if node.id in state.aside.nodes}  # They are only blanks.
         is_due = state.now - self._committed_at >= RENEW_EVERY_S or len(state.heard_from) >= _READINGS_PER_COMMIT
         if is_due or not batch.is_empty:
             with self._tenure.transaction():
-                store.write(batch, state.heard_from)
+                store.write(batch, state.heard_from, row_by_row=state.now < self._is_careful_until)
             state.heard_from.clear()
             self._committed_at = state.now
         return batch

@@ -70,7 +70,7 @@ class Gates:
             if self._rests_until.get(job_id, 0.0) > state.now:
                 self._wake_at(job_id, self._rests_until[job_id])
             elif (job := state.jobs.get(job_id)) and job.parking.counts[Standing.BLOCKED] and not job.is_cancelled:
-                jobs.append(job)
+                jobs += [] if job.id in state.aside.jobs else [job]
         found = waits.of_jobs([job.id for job in jobs]) if jobs else {}
         # Such a job looks finished until its own pool's controller has got to it.
         retried = set(

@@ -10,6 +10,7 @@ from gridconsole.control import claims, moves, node_intents, reads, resizing, si
 from gridconsole.control.model import LiveJob
 from gridconsole.control.parking import Span, Standing
 from gridconsole.control.state import PoolState
+from gridconsole.control.suspects import Kind, Suspect
 from gridconsole.formats.images import runtimes_for
 from gridconsole.formats.indices import parse_indices
 from gridconsole.jobs.models import Attempt, Dependency, Job
@@ -82,6 +83,8 @@ def _change_job(state: PoolState, job: LiveJob, intent: Intent) -> None:
             state.to_review.update(dict.fromkeys(job.open_claims))
         case Intent.Action.RELEASE:
             job.is_held = False
+            if job.id in state.aside.jobs:
+                state.aside.put_back(Suspect(Kind.JOB, job.id), state.batch)
             if held := job.parking.runs(Standing.HELD):
                 single_tasks.release(state, job, held)
         case Intent.Action.CANCEL_TASKS if not job.is_cancelled:

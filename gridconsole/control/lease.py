@@ -21,6 +21,28 @@ _EXPIRY_SQL = {
 }
 _RENEW = "UPDATE pools_lease SET expires_at = {} WHERE pool_id = %s AND epoch = %s"
 
+# A transaction that has written a lease leaves its id in the row's `xmax`. One that waits for its client is frozen.
+_END_FROZEN = f"""WITH overdue AS (
+        SELECT pid FROM pg_stat_activity JOIN pools_lease ON backend_xid = pools_lease.xmax
+        WHERE expires_at < statement_timestamp()
+    )
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE pid IN (SELECT unnest(pid || pg_blocking_pids(pid)) FROM overdue)
+        AND usename = current_user AND wait_event = 'ClientRead'
+        AND state_change < statement_timestamp() - interval '{LEASE_S - RENEW_EVERY_S} seconds'"""
+
+
+def end_frozen_transactions() -> int:
+    """Those that keep an expired lease locked, or keep its holder waiting. Returns how many there were.
+
+    PostgreSQL's own `idle_in_transaction_session_timeout` would miss a client that froze within a pipeline.
+    """
+    if connection.vendor != "postgresql" or not Lease.objects.filter(expires_at__lt=Now()).exists():
+        return 0
+    with connection.cursor() as cursor:
+        cursor.execute(_END_FROZEN)
+        return len(cursor.fetchall())
+
 
 class Deposed(Exception):
     """Another controller has taken the pool."""
@@ -36,8 +58,13 @@ class Tenure:
         """Reads first, so that standing by costs the database no writes."""
         free = Lease.objects.filter(Q(expires_at=None) | Q(expires_at__lt=Now()) | Q(holder=holder), pool_id=pool_id)
         epoch = free.values_list("epoch", flat=True).first()
-        if epoch is not None and free.filter(epoch=epoch).update(holder=holder, epoch=epoch + 1, expires_at=_EXPIRY):
-            return cls(pool_id, epoch + 1)
+        if epoch is None:
+            return None
+        with transaction.atomic():
+            same = free.filter(epoch=epoch)
+            if same.select_for_update(skip_locked=True).first():
+                same.update(holder=holder, epoch=epoch + 1, expires_at=_EXPIRY)
+                return cls(pool_id, epoch + 1)
         return None
 
     @contextlib.contextmanager

@@ -61,7 +61,7 @@ def _take(state: PoolState, row: Node) -> None:
 
 
 def hear(state: PoolState, envelope: Envelope) -> None:
-    if (node := _sender(state, envelope)) is None:
+    if envelope.node_id in state.aside.nodes or (node := _sender(state, envelope)) is None:
         return
     match envelope.message:
         case State() as message:

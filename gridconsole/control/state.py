@@ -9,14 +9,15 @@ from typing import Any
 from gridconsole.accounts.models import User
 from gridconsole.classad import parse
 from gridconsole.control import reads, scavenging
+from gridconsole.control.aside import Aside
 from gridconsole.control.batch import Batch
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveGang, LiveJob, LiveNode
 from gridconsole.control.parking import Parking, Span, Standing
+from gridconsole.control.suspects import POLICY
 from gridconsole.formats.attributes import overlaid
 from gridconsole.jobs.estimates import run_times
 from gridconsole.jobs.models import Attempt, Claim, IdBlock, Job
 from gridconsole.jobs.snapshot import request_of
-from gridconsole.policy.current import policy_in_force
 from gridconsole.pools.models import Node, Pool
 from gridconsole.pools.scores import score_attributes
 from gridconsole.protocol import Command
@@ -32,7 +33,8 @@ class PoolState:
         self.pool_id = pool_id
         self.now = now
         self.scheduler = Scheduler(time.perf_counter)
-        self.scheduler.follow(policy_in_force(pool_id, now))
+        self.aside = Aside(pool_id)
+        self.scheduler.follow(self.aside.policy(now))
         self.kept: set[LiveNode] = set()
         self.moving: set[LiveNode] = set()
         self.pardoned: set[LiveNode] = set()  # Let out of quarantine by an operator, retired or gone to another pool.
@@ -73,7 +75,9 @@ class PoolState:
             self.scheduler.limit_power(pool.power_budget_w)
 
     def reread_policy(self) -> None:
-        self.scheduler.follow(policy_in_force(self.pool_id, self.now))
+        if self.aside.has_policy:
+            self.aside.put_back(POLICY, self.batch)
+        self.scheduler.follow(self.aside.policy(self.now))
         self.to_review.update(dict.fromkeys(self.claims.values()))
         for node in self.nodes.values():
             self.review_scavenging(node)
@@ -82,7 +86,7 @@ class PoolState:
         self.batch.commands[node].append(command)
 
     def job_changed(self, job: LiveJob) -> None:
-        job.paused = job.is_held or job.is_cancelled
+        job.paused = job.is_held or job.is_cancelled or job.id in self.aside.jobs
         self.batch.jobs.add(job)
         self.scheduler.job_changed(job)
 
@@ -91,18 +95,24 @@ class PoolState:
         node.attributes = overlaid(
             score_attributes(node.scores) | (node.facts.attributes if node.facts else {}), node.labels
         )
-        scavenging.review(node, self.scheduler.policy, self.batch, self.now)
+        self._has_new_scavenging(node)
         node.accepting = node.is_in_service
         node.withheld_gpus = frozenset(each.gpu.uuid for each in node.gpu_statuses if each.is_withheld)
         self.scheduler.node_changed(node)
         self.to_review.update(dict.fromkeys(node.open_claims))
 
     def review_scavenging(self, node: LiveNode) -> None:
-        if scavenging.review(node, self.scheduler.policy, self.batch, self.now):
+        if self._has_new_scavenging(node):
             self.node_changed(node)
+
+    def _has_new_scavenging(self, node: LiveNode) -> bool:
+        """While the policy or the node is set aside, its agent keeps the rule that it has."""
+        is_known = not (self.aside.has_policy or node.id in self.aside.nodes)
+        return is_known and scavenging.review(node, self.scheduler.policy, self.batch, self.now)
 
     def take_node(self, row: Node) -> LiveNode:
         """Takes in what services may have changed about the node."""
+        self.aside.blank_node(row, self.batch)
         if row.id not in self.nodes:
             self.nodes[row.id] = _live_node(row, self.now)
             if row.quarantined:
@@ -147,7 +157,9 @@ class PoolState:
             else:
                 spans[job_id].append(Span(first, stop, History(*history), standing, reason))
         for row in reads.jobs_to_schedule(missing):
+            self.aside.blank_job(row)
             job = self.jobs[row.id] = _live_job(row, WaitingTasks(ranges[row.id]), Parking(spans[row.id]), self.now)
+            job.paused |= job.id in self.aside.jobs
             if job.parking.counts[Standing.BLOCKED]:
                 self.to_unblock[job.id] = None
             if job.request.avoids:

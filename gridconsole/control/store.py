@@ -12,6 +12,7 @@ from django.db.models import Model
 from gridconsole.control.batch import Batch, Ending
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveJob, LiveNode
 from gridconsole.control.parking import Standing
+from gridconsole.control.suspects import Kind, Suspect
 from gridconsole.jobs.models import Attempt, Claim, Job, OutputChunk, TaskRange
 from gridconsole.pools.models import Intent, Node
 from gridconsole.scheduler.power import draw_w
@@ -56,11 +57,25 @@ def _delete(table: str, columns: tuple[str, ...]) -> str:
     return f"DELETE FROM {table} WHERE {' AND '.join(f'{column} = %s' for column in columns)}"
 
 
-def _run(statement: Statement, model: type[Model], rows: Iterable[Row]) -> None:
+def _run_together(statement: Statement, model: type[Model], rows: Iterable[Row]) -> None:
     if rows := list(rows):
         sql = statement(model._meta.db_table, tuple(f'"{column}"' for column in rows[0]))
         with connection.cursor() as cursor:
             cursor.executemany(sql, [tuple(row.values()) for row in rows])
+
+
+def _run_each(statement: Statement, model: type[Model], rows: Iterable[Row]) -> None:
+    for row in rows:
+        job_id = row["id"] if model is Job else row.get("job_id")
+        if model is Attempt and job_id is None:
+            job_id = Attempt.objects.filter(id=row["id"]).values_list("job_id", flat=True).first()
+        suspect = Suspect(Kind.NODE, row["id"]) if model is Node else Suspect(Kind.JOB, job_id) if job_id else None
+        _run_for(suspect, statement, model, row)
+
+
+def _run_for(suspect: Suspect | None, statement: Statement, model: type[Model], row: Row) -> None:
+    """The suspect is here to be found in a traceback."""
+    _run_together(statement, model, [row])
 
 
 @functools.cache
@@ -72,36 +87,37 @@ def _moment(seconds: float | None) -> Any:
     return None if seconds is None else _adapter()(datetime.fromtimestamp(seconds, UTC))
 
 
-def write(batch: Batch, heard_from: set[LiveNode]) -> None:
+def write(batch: Batch, heard_from: set[LiveNode], *, row_by_row: bool = False) -> None:
     """Attempts stop being current before new ones are inserted, as the constraint of one result per task demands."""
-    _run(_delete, Intent, ({"id": each} for each in batch.applied_intents))
+    run = _run_each if row_by_row else _run_together
+    run(_delete, Intent, ({"id": each} for each in batch.applied_intents))
     for intent_id, details in batch.continued_intents.items():
         Intent.objects.filter(id=intent_id).update(details=details)
 
-    _run(_delete, OutputChunk, ({"attempt_id": each} for each in batch.returned))
-    _run(_delete, Attempt, ({"id": each} for each in batch.returned))
-    _run(_update, Attempt, ({"current": False, "id": each} for each in batch.retried))
-    _run(_update, Attempt, map(_started, batch.started.values()))
-    _run(_update, Attempt, map(_ended, batch.ended))
-    _run(_insert, Attempt, map(_sent, batch.sent))
-    _run(_insert, Claim, map(_opened, batch.opened))
-    _run(_update, Claim, ({"eviction": claim.booking.eviction, "id": claim.id} for claim in batch.evicted))
-    _run(_delete, Claim, ({"id": claim.id} for claim in batch.closed))
+    run(_delete, OutputChunk, ({"attempt_id": each} for each in batch.returned))
+    run(_delete, Attempt, ({"id": each} for each in batch.returned))
+    run(_update, Attempt, ({"current": False, "id": each} for each in batch.retried))
+    run(_update, Attempt, map(_started, batch.started.values()))
+    run(_update, Attempt, map(_ended, batch.ended))
+    run(_insert, Attempt, map(_sent, batch.sent))
+    run(_insert, Claim, map(_opened, batch.opened))
+    run(_update, Claim, ({"eviction": claim.booking.eviction, "id": claim.id} for claim in batch.evicted))
+    run(_delete, Claim, ({"id": claim.id} for claim in batch.closed))
 
-    _write_ranges(batch.jobs)
-    _run(_update, Job, map(_progress, batch.jobs))
+    _write_ranges(run, batch.jobs)
+    run(_update, Job, map(_progress, batch.jobs))
     for job_id, changes in batch.job_edits.items():
         Job.objects.filter(id=job_id).update(**changes)
 
-    _run(_update, Node, (_presence(node) for node in batch.nodes if not node.is_mirrored))
-    _run(_update, Node, (_readings(node) for node in heard_from if not node.is_mirrored))
-    _run(_update, Node, (_vitals(node) for node in batch.nodes | heard_from if not node.is_mirrored))
-    _run(_update, Node, (_monitoring(node) for node in heard_from if node.is_mirrored and node.connection))
+    run(_update, Node, (_presence(node) for node in batch.nodes if not node.is_mirrored))
+    run(_update, Node, (_readings(node) for node in heard_from if not node.is_mirrored))
+    run(_update, Node, (_vitals(node) for node in batch.nodes | heard_from if not node.is_mirrored))
+    run(_update, Node, (_monitoring(node) for node in heard_from if node.is_mirrored and node.connection))
     for other_write in batch.writes:
         other_write()
 
 
-def _write_ranges(jobs: Iterable[LiveJob]) -> None:
+def _write_ranges(run: Callable[[Statement, type[Model], Iterable[Row]], None], jobs: Iterable[LiveJob]) -> None:
     gone: list[Row] = []
     kept: list[Row] = []
     for job in jobs:
@@ -118,8 +134,8 @@ def _write_ranges(jobs: Iterable[LiveJob]) -> None:
             else:
                 why = {"standing": int(parked.standing), "reason": parked.reason}
                 kept.append({**key, "first": parked.first, **parked.history._asdict(), **why})
-    _run(_delete, TaskRange, gone)
-    _run(_upsert_range, TaskRange, kept)
+    run(_delete, TaskRange, gone)
+    run(_upsert_range, TaskRange, kept)
 
 
 def _sent(attempt: LiveAttempt) -> Row:

@@ -105,6 +105,24 @@ class Intent(models.Model):
     details = models.JSONField(default=dict)
 
 
+class SetAside(models.Model):
+    """A row that made the pool's controller raise, and which that now does without."""
+
+    class Kind(models.TextChoices):
+        JOB = "job"
+        NODE = "node"
+        INTENT = "intent"
+        POLICY = "policy"  # With the bookings.
+
+    pool = models.ForeignKey(Pool, models.CASCADE)
+    kind = models.CharField(max_length=10, choices=Kind)
+    row_id = models.BigIntegerField()
+    subject = models.TextField()  # In words.
+    job_id = models.BigIntegerField(null=True)
+    error = models.TextField()  # The exception's class.
+    at = models.DateTimeField(auto_now_add=True)
+
+
 BENCHMARK_IS_PENDING = Q(benchmark_request__gt=F("benchmark_answered"))
 _BENCHMARKING = Q(can_benchmark=True) & BENCHMARK_IS_PENDING
 
