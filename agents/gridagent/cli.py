@@ -28,6 +28,7 @@ from gridagent.gpus import offer
 from gridagent.node import Node
 from gridagent.platforms import host
 from gridagent.upgrades import rehearsal, succession
+from gridconsole.client.addresses import split_addresses
 from gridconsole.formats import images
 from gridconsole.formats.quantities import parse_size_mb
 from gridconsole.protocol import BRIDGE_PATH, MAX_GPUS, Gpu
@@ -50,7 +51,7 @@ def _memory_mb(text: str) -> int:
 
 
 def _url(text: str) -> str:
-    if not re.match(r"https?://[^/\s]+", text):
+    if not all(re.match(r"https?://[^/\s]+", each) for each in split_addresses(text) or [""]):
         raise ValueError("must start with http:// or https://")
     return text
 
@@ -83,7 +84,7 @@ _quiet_option = click.option("--quiet", is_flag=True, help="Log only warnings an
 
 
 @main.command(context_settings={"show_default": True})
-@click.option("--url", required=True, type=_url, metavar="URL", help="The console's address.")
+@click.option("--url", required=True, type=_url, metavar="URL", help="The console's addresses, with commas.")
 @_token_option
 @click.option(
     "--state-dir",
@@ -172,7 +173,7 @@ def run(join_token: str | None, quiet: bool, is_rehearsal: bool, attr: tuple[str
 
 @main.command(context_settings={"show_default": True})
 @click.argument("scheduler", type=click.Choice(["htcondor", "slurm"]))
-@click.option("--url", type=_url, metavar="URL", help="The console's address.")
+@click.option("--url", type=_url, metavar="URL", help="The console's addresses, with commas.")
 @_token_option
 @click.option("--state-dir", type=_FOLDER, help="Where its credential is kept.  [default: one for each scheduler]")
 @_name_option

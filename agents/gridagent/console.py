@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from gridagent.config import Membership
 from gridconsole import protocol
+from gridconsole.client.addresses import Addresses, split_addresses
 from gridconsole.client.tls import tls_context
 
 _TIMEOUT_S = 60
@@ -27,10 +28,17 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 class Console:
     def __init__(self, config: Membership) -> None:
-        self.url = config.url.rstrip("/")
-        self.tls = tls_context(self.url, config.ca_file)
+        self.addresses = Addresses(split_addresses(config.url))
+        self.tls = {url: tls_context(url, config.ca_file) for url in self.addresses.all}
         self.credential = ""
-        self._opener = urllib.request.build_opener(_NoRedirects, urllib.request.HTTPSHandler(context=self.tls))
+        self._openers = {
+            url: urllib.request.build_opener(_NoRedirects, urllib.request.HTTPSHandler(context=context))
+            for url, context in self.tls.items()
+        }
+
+    @property
+    def url(self) -> str:
+        return self.addresses.current
 
     @property
     def headers(self) -> dict[str, str]:
@@ -40,15 +48,17 @@ class Console:
         self, method: str, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> http.client.HTTPResponse:
         """The answer, unread, unless it is one that is worth waiting out."""
-        request = urllib.request.Request(f"{self.url}/{path}", body, {**self.headers, **(headers or {})}, method=method)
+        url = self.url
+        request = urllib.request.Request(f"{url}/{path}", body, {**self.headers, **(headers or {})}, method=method)
         try:
             try:
-                response = self._opener.open(request, timeout=_TIMEOUT_S)
+                response = self._openers[url].open(request, timeout=_TIMEOUT_S)
             except urllib.error.HTTPError as error:
                 if error.code >= 500 or error.code in _PASSING:
                     raise
                 response = error
         except (OSError, http.client.HTTPException) as error:
+            self.addresses.turn_from(url)
             raise Unreachable(getattr(error, "reason", error)) from error
         return cast(http.client.HTTPResponse, response)
 
@@ -70,10 +80,12 @@ class Console:
 
     def download(self, path: str, most_bytes: int) -> bytes:
         """From this console and nowhere else. Whatever is beyond `most_bytes` is left unread."""
+        url = self.url
         try:
-            with self._opener.open(f"{self.url}/{path}", timeout=_TIMEOUT_S) as response:
+            with self._openers[url].open(f"{url}/{path}", timeout=_TIMEOUT_S) as response:
                 return bytes(response.read(most_bytes))
         except (OSError, http.client.HTTPException) as error:
+            self.addresses.turn_from(url)
             raise Unreachable(error) from error
 
 

@@ -42,27 +42,28 @@ class Link:
         failures = 0
         while True:
             try:
-                await self._converse()
+                await self._converse(url := self._console.url)
             except (OSError, WebSocketException, TimeoutError) as error:
                 if isinstance(error, InvalidStatus) and error.response.status_code in _REFUSALS:
                     raise Refused(bytes(error.response.body).decode(errors="replace")) from None
                 failures = 1 if self._socket else failures + 1
-                if failures == 1:
-                    log.warning("No link to %s (%s). Tasks go on; still trying.", self._console.url, error)
+                if failures <= len(self._console.addresses.all):
+                    log.warning("No link to %s (%s). Tasks go on; still trying.", url, error)
+                self._console.addresses.turn_from(url)
             self._socket = None
             pause_s = min(_LONGEST_RETRY_S, _FIRST_RETRY_S * failures)
             await asyncio.sleep(pause_s * random.uniform(0.5, 1.0))  # Spreads out a whole pool reconnecting.
 
-    async def _converse(self) -> None:
+    async def _converse(self, url: str) -> None:
         async with connect(
-            f"ws{self._console.url.removeprefix('http')}/{protocol.SOCKET_PATH}",
+            f"ws{url.removeprefix('http')}/{protocol.SOCKET_PATH}",
             additional_headers=self._console.headers,
-            ssl=self._console.tls,
+            ssl=self._console.tls[url],
             compression=None,
             max_size=None,
             close_timeout=1,
         ) as self._socket:
-            log.info("Connected to %s.", self._console.url)
+            log.info("Connected to %s.", url)
             self._on_message(protocol.Resync())
             self._on_message(protocol.Refresh())
             while True:

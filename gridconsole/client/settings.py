@@ -6,6 +6,8 @@ from pathlib import Path
 import msgspec
 import platformdirs
 
+from gridconsole.client.addresses import split_addresses
+
 LOCAL_LOGIN_FILE = "local-login.json"
 
 
@@ -13,6 +15,11 @@ class Login(msgspec.Struct):
     url: str
     token: str
     ca_file: str | None = None
+    other_urls: list[str] = []  # Of the same console.
+
+    @property
+    def urls(self) -> list[str]:
+        return [self.url, *self.other_urls]
 
     @classmethod
     def read(cls, path: Path) -> "Login | None":
@@ -39,10 +46,11 @@ def data_dir_path() -> Path:
 
 def find_login(url: str | None = None, token: str | None = None, ca_file: str | None = None) -> Login | None:
     """A saved token is only ever sent to the console that it was saved for."""
-    url = (url or os.environ.get("GRID_URL", "")).rstrip("/")
+    urls = split_addresses(url or os.environ.get("GRID_URL", ""))
     token = (token or os.environ.get("GRID_TOKEN", "")).strip()
     ca_file = ca_file or os.environ.get("GRID_CA_FILE")
     for path in (saved_login_path(), data_dir_path() / LOCAL_LOGIN_FILE):
-        if (saved := Login.read(path)) and url in ("", saved.url):
-            return Login(saved.url, token or saved.token, ca_file or saved.ca_file)
-    return Login(url, token, ca_file) if url else None
+        if (saved := Login.read(path)) and set(urls) <= set(saved.urls):
+            urls, token, ca_file = urls or saved.urls, token or saved.token, ca_file or saved.ca_file
+            break
+    return Login(urls[0], token, ca_file, urls[1:]) if urls else None

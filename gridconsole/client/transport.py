@@ -2,17 +2,21 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
+from http import HTTPStatus
 from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlsplit
 
 import httpx
 import msgspec
 
-from gridconsole.client.settings import find_login
+from gridconsole.client.addresses import Addresses
+from gridconsole.client.settings import Login, find_login
 from gridconsole.client.tls import is_loopback, tls_context
 
 T = TypeVar("T")
 _TIMEOUT_S = 60
+_CONNECT_S = 5  # When there is another address to try.
+_FROM_A_PROXY = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT)
 
 
 class GridError(Exception):
@@ -37,6 +41,20 @@ def segment(name: str) -> str:
     return quote(name, safe="")
 
 
+def _client_for(url: str, login: Login) -> httpx.Client:
+    try:
+        if not url.startswith(("http://", "https://")):
+            raise ValueError("it must start with http:// or https://")
+        return httpx.Client(
+            base_url=f"{url}/api/v1",
+            headers={"Authorization": f"Bearer {login.token}"} if login.token else {},
+            verify=tls_context(url, login.ca_file) or False,  # Plain HTTP has nothing to verify.
+            trust_env=not is_loopback(urlsplit(url).hostname or ""),
+        )
+    except (OSError, ValueError, httpx.InvalidURL) as error:
+        raise GridError(f"Cannot use {url}{f' with {login.ca_file}' if login.ca_file else ''}: {error}") from None
+
+
 class Transport:
     def __init__(self, url: str | None = None, token: str | None = None, *, ca_file: str | None = None) -> None:
         """What is not given comes from GRID_URL and GRID_TOKEN, else from `grid login`, else from the local console."""
@@ -46,20 +64,8 @@ class Transport:
         self.login = login
         if not (login.token.isascii() and login.token.isprintable()):
             raise GridError("The API token has characters in it that no token has.")
-        try:
-            if not login.url.startswith(("http://", "https://")):
-                raise ValueError("it must start with http:// or https://")
-            self._http = httpx.Client(
-                base_url=f"{login.url}/api/v1",
-                headers={"Authorization": f"Bearer {login.token}"} if login.token else {},
-                verify=tls_context(login.url, login.ca_file) or False,  # Plain HTTP has nothing to verify.
-                timeout=_TIMEOUT_S,
-                trust_env=not is_loopback(urlsplit(login.url).hostname or ""),
-            )
-        except (OSError, ValueError, httpx.InvalidURL) as error:
-            raise GridError(
-                f"Cannot use {login.url}{f' with {login.ca_file}' if login.ca_file else ''}: {error}"
-            ) from None
+        self._addresses = Addresses(login.urls)
+        self._clients = {url: _client_for(url, login) for url in login.urls}
 
     def __enter__(self) -> Self:
         return self
@@ -68,7 +74,8 @@ class Transport:
         self.close()
 
     def close(self) -> None:
-        self._http.close()
+        for client in self._clients.values():
+            client.close()
 
     def _send(
         self,
@@ -80,37 +87,48 @@ class Transport:
         **query: Any,
     ) -> httpx.Response:
         try:
-            response = self._http.request(
-                method,
-                path,
-                content=body if body is None or isinstance(body, Iterator) else msgspec.json.encode(body),
-                params={name: value for name, value in query.items() if value is not None},
-                headers={"Content-Type": "application/json", **(headers or {})},
-                timeout=patience_s,
-            )
+            options = {
+                "content": body if body is None or isinstance(body, Iterator) else msgspec.json.encode(body),
+                "headers": {"Content-Type": "application/json", **(headers or {})},
+            }
+            with self._answer(method, path, query, patience_s, options) as response:
+                response.read()
         except UnicodeEncodeError:
             raise GridError("The request holds text that is not valid Unicode.") from None
-        except httpx.TransportError as error:
-            raise self._unreachable(error) from None
-        if not response.is_success:
-            raise self._refusal(response)
         return response
 
-    @contextlib.contextmanager
-    def _stream(self, method: str, path: str, headers: Mapping[str, str], **query: Any) -> Iterator[httpx.Response]:
+    def _stream(
+        self, method: str, path: str, headers: Mapping[str, str], **query: Any
+    ) -> contextlib.AbstractContextManager[httpx.Response]:
         """The answer, with its body yet to be read."""
-        params = {name: value for name, value in query.items() if value is not None}
-        try:
-            with self._http.stream(method, path, params=params, headers=headers) as response:
-                if not response.is_success:
-                    response.read()
-                    raise self._refusal(response)
-                yield response
-        except httpx.TransportError as error:
-            raise self._unreachable(error) from None
+        return self._answer(method, path, query, _TIMEOUT_S, {"headers": headers})
 
-    def _unreachable(self, error: httpx.TransportError) -> Unreachable:
-        return Unreachable(f"Cannot reach the console at {self.login.url}: {str(error) or 'it timed out'}")
+    @contextlib.contextmanager
+    def _answer(
+        self, method: str, path: str, query: Mapping[str, Any], patience_s: float, options: Mapping[str, Any]
+    ) -> Iterator[httpx.Response]:
+        """The next address is tried at once if that can do nothing twice. Otherwise the next call goes there."""
+        params = {name: value for name, value in query.items() if value is not None}
+        timeout = httpx.Timeout(patience_s, connect=_CONNECT_S if self.login.other_urls else patience_s)
+        may_repeat = method == "GET" or "Idempotency-Key" in options["headers"]
+        for url in (urls := self._addresses.in_turn()):
+            is_last = url == urls[-1]
+            try:
+                with self._clients[url].stream(method, path, params=params, timeout=timeout, **options) as response:
+                    if response.status_code in _FROM_A_PROXY:
+                        self._addresses.turn_from(url)
+                        if may_repeat and not is_last:
+                            continue
+                    if not response.is_success:
+                        response.read()
+                        raise self._refusal(response)
+                    is_last = True  # Its reader has begun.
+                    yield response
+                    return
+            except httpx.TransportError as error:
+                self._addresses.turn_from(url)
+                if is_last or not (may_repeat or isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)):
+                    raise Unreachable(f"Cannot reach the console at {url}: {str(error) or 'it timed out'}") from None
 
     def _refusal(self, response: httpx.Response) -> GridError:
         kind = Unreachable if response.is_server_error else GridError

@@ -79,11 +79,7 @@ class WorkflowCalls(Transport):
         headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
         if len(plain := _encoded(body)) > _WORTH_COMPRESSING_BYTES:
             body, headers["Content-Encoding"] = msgspec.Raw(gzip.compress(plain, compresslevel=6)), "gzip"
-        usual, self._http.timeout = self._http.timeout, _SUBMIT_TIMEOUT_S
-        try:
-            return self._call(NewWorkflow, "POST", "/workflows", body, headers)
-        finally:
-            self._http.timeout = usual
+        return self._call(NewWorkflow, "POST", "/workflows", body, headers, patience_s=_SUBMIT_TIMEOUT_S)
 
     def workflows(
         self, *, mine: bool = False, unfinished: bool = False, q: str = "", limit: int = 100, offset: int = 0

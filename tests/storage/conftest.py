@@ -84,7 +84,7 @@ def connect(monkeypatch):
 
     def connect(person):
         client = Client("http://127.0.0.1", person.token)
-        client._http._transport = client.wire = Wire()
+        client._clients[client.login.url]._transport = client.wire = Wire()
         return client
 
     return connect

@@ -137,8 +137,10 @@ def _allocate(client: Client, command: list[str], asked: Mapping[str, Any]) -> i
 
     job = client.submit(command, **(request := _request(asked)))
     warn(job.warnings)
+    has_begun = False
 
     async def work(visit: "Visit") -> Closed | None:
+        nonlocal has_begun
         seat = await visit.seated()
         if terminal.is_terminal():
             limit = f", or after {exact_duration_s(job.time_limit_s)}" if job.time_limit_s else ""
@@ -146,11 +148,9 @@ def _allocate(client: Client, command: list[str], asked: Mapping[str, Any]) -> i
             _tell(f"Job {job.id} is on {seat.node}. It ends when you exit, or once it has been idle for {idle}{limit}.")
             if note := client.task(job.id).attempts[-1].note:
                 _tell(note)
-        nonlocal has_begun
         has_begun = True
         return await terminal.attach(visit, [])
 
-    has_begun = False
     try:
         closed = _visit(client, job.id, None, work)
     except NotRunning:

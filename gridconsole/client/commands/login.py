@@ -20,20 +20,21 @@ from gridconsole.client.settings import Login, find_login, saved_login_path
 )
 @as_json_option
 def login(url: str | None, name: str | None, token: str | None, ca_file: str | None, as_json: bool) -> None:
-    """Sign in to the console at URL, and remember it."""
+    """Sign in to the console at URL, and remember it. Commas separate several addresses of one console."""
     known = find_login(url, ca_file=ca_file) or find_login(click.prompt("The console's URL", err=True), None, ca_file)
     if known is None:
         raise click.UsageError("Give the console's URL.")
+    every_url = ",".join(known.urls)
     if token == "-":
         token = sys.stdin.readline()
     if not token and (name or not (token := os.environ.get("GRID_TOKEN"))):
-        with Client(known.url, ca_file=known.ca_file) as client:
+        with Client(every_url, ca_file=known.ca_file) as client:
             name = name or click.prompt("Name", err=True)
             password = click.prompt("Password", hide_input=True, err=True)
             token = client.log_in(name, password, f"grid on {socket.gethostname()}").token
-    with Client(known.url, token, ca_file=known.ca_file) as client:
+    with Client(every_url, token, ca_file=known.ca_file) as client:
         user = client.me()
-    Login(known.url, token.strip(), known.ca_file).write(saved_login_path())
+    Login(known.url, token.strip(), known.ca_file, known.other_urls).write(saved_login_path())
     show_json(user) if as_json else say(f"Signed in to {known.url} as {user.name} ({user.role}).")
 
 

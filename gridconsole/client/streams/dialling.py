@@ -13,6 +13,7 @@ import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
+from gridconsole.client.addresses import Addresses
 from gridconsole.client.settings import Login
 from gridconsole.client.streams.caller import Caller
 from gridconsole.client.tls import is_loopback, tls_context
@@ -30,7 +31,7 @@ _decoder: msgspec.msgpack.Decoder[ToCaller] = msgspec.msgpack.Decoder(ToCaller)
 class Dialler:
     def __init__(self, login: Login, caller: Caller, tell: Callable[[str], None]) -> None:
         self._login, self._caller, self._tell = login, caller, tell
-        self._address = f"ws{login.url.removeprefix('http')}/{SOCKET_PATH}/{caller.job_id}/{uuid.uuid4().hex}"
+        self._addresses, self._path = Addresses(login.urls), f"{SOCKET_PATH}/{caller.job_id}/{uuid.uuid4().hex}"
         self._socket: ClientConnection | None = None
         self._failures = 0
 
@@ -56,28 +57,30 @@ class Dialler:
     async def _keep_dialling(self) -> None:
         while True:
             try:
-                await self._converse()
+                await self._converse(url := self._addresses.current)
             except (OSError, WebSocketException, TimeoutError) as error:
                 if isinstance(error, InvalidStatus) and error.response.status_code < HTTPStatus.INTERNAL_SERVER_ERROR:
                     raise self._refusal(error) from None
                 self._failures += 1
+                self._addresses.turn_from(url)
                 if self._failures == _TELL_AFTER_FAILURES:
-                    self._tell(f"Cannot reach the console at {self._login.url} ({error}). Still trying.")
+                    self._tell(f"Cannot reach the console at {url} ({error}). Still trying.")
             await asyncio.sleep(min(_LONGEST_RETRY_S, _FIRST_RETRY_S * self._failures) * random.uniform(0.5, 1.0))
 
     def _refusal(self, error: InvalidStatus) -> GridError:
         status, text = error.response.status_code, bytes(error.response.body).decode(errors="replace")
         if status not in _OUR_REFUSALS or not text or text.startswith("<"):
-            text = f"{self._login.url} answered {status} to a WebSocket. A proxy in front of it may be blocking them."
+            url = self._addresses.current
+            text = f"{url} answered {status} to a WebSocket. A proxy in front of it may be blocking them."
         return GridError(text, status, {"Authorization": text} if status == HTTPStatus.UNAUTHORIZED else None)
 
-    async def _converse(self) -> None:
+    async def _converse(self, url: str) -> None:
         login = self._login
         socket = self._socket = await connect(
-            self._address,
+            f"ws{url.removeprefix('http')}/{self._path}",
             additional_headers={"Authorization": f"Bearer {login.token}"},
-            ssl=tls_context(login.url, login.ca_file),
-            proxy=None if is_loopback(urlsplit(login.url).hostname or "") else True,
+            ssl=tls_context(url, login.ca_file),
+            proxy=None if is_loopback(urlsplit(url).hostname or "") else True,
             compression=None,
             max_size=MAX_MESSAGE_BYTES,
             close_timeout=1,
