@@ -4,13 +4,18 @@ import contextlib
 import socket
 import socketserver
 import threading
+import weakref
+from collections.abc import Iterator
 
 
 class _Connection(socketserver.BaseRequestHandler):
     server: "Relay"
 
     def handle(self) -> None:
+        if self.server.is_refusing:
+            return
         with socket.create_connection(("127.0.0.1", self.server.target_port)) as console:
+            self.server.ends.update([self.request, console])
             back = threading.Thread(target=self._carry, args=(console, self.request, "down"))
             back.start()
             self._carry(self.request, console, "up")
@@ -21,10 +26,12 @@ class _Connection(socketserver.BaseRequestHandler):
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while left and self.server.lets_pass() and (data := source.recv(min(left, 256 * 1024))):
+                self.server.is_whole.wait()
                 sink.sendall(data)
                 left -= len(data)
                 self.server.count(way, len(data))
         self.server.breaks += not left
+        self.server.is_whole.wait()
         for end in (source, sink):
             with contextlib.suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
@@ -47,8 +54,27 @@ class Relay(socketserver.ThreadingTCPServer):
         self._counting = threading.Lock()
         self.is_passing = threading.Event()
         self.is_passing.set()
-        self._is_cut = False
+        self._is_cut = self.is_refusing = False
+        self.ends = weakref.WeakSet[socket.socket]()
+        self.is_whole = threading.Event()
+        self.is_whole.set()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    @contextlib.contextmanager
+    def severed(self, *, silently: bool) -> Iterator[None]:
+        """Either nothing arrives until it is mended, or both ends are told at once."""
+        if silently:
+            self.is_whole.clear()
+        else:
+            self.is_refusing = True
+            for end in list(self.ends):
+                with contextlib.suppress(OSError):
+                    end.shutdown(socket.SHUT_RDWR)
+        try:
+            yield
+        finally:
+            self.is_refusing = False
+            self.is_whole.set()
 
     def lets_pass(self) -> bool:
         return self.is_passing.wait() and not self._is_cut
