@@ -105,8 +105,8 @@ class Claim:
         return self.alive and not self.is_idle and not self.suspension.reason
 
     @property
-    def may_use_gpus(self) -> bool:
-        """Whether a process of this claim is on its GPUs, or could be put there without a new order."""
+    def is_using_its_share(self) -> bool:
+        """Whether a process of this claim is on its cores and GPUs, or could be put there without a new order."""
         return self.alive and not self.is_held_back and (self.closed_at is None or not self.is_idle)
 
     @property

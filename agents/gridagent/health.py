@@ -63,7 +63,7 @@ class HealthProbes:
         return Health(self._gpu_readings(), self._checks.results(), self._rapl.power_w(), self.benchmarker.scores)
 
     def _claimed_gpus(self) -> set[str]:
-        return {uuid for claim in self._claims.values() if claim.may_use_gpus for uuid in claim.setup.work.gpus}
+        return {uuid for claim in self._claims.values() if claim.is_using_its_share for uuid in claim.setup.work.gpus}
 
     def _own_work(self) -> OwnWork:
         claims = [claim for claim in self._claims.values() if claim.alive]

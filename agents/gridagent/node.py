@@ -74,7 +74,7 @@ class Node:
         self._closed: dict[int, None] = {}
         self._errands: set[asyncio.Task[None]] = set()
         self._link = Link(console, self._on_message)
-        self._health = HealthProbes(config, name, self._facts, self._claims, self._hand_on_gpus)
+        self._health = HealthProbes(config, name, self._facts, self._claims, self._hand_on)
         self._reporter = Reporter(self._claims, self._link, self._health.real_gpus, self._send_fresh_readings)
         self._output = OutputSender(self._claims, self._link, console, self._reporter)
         self._watch = Watch(self._claims)
@@ -226,20 +226,21 @@ class Node:
             self._run_errand(claim.remove())
             if claim.supply and claim.supply.in_use:
                 self._depot.cache.trim()
-        if claim.setup.work.gpus and not claim.may_use_gpus:
-            self._hand_on_gpus()
+        if not claim.is_using_its_share:
+            self._hand_on()
 
-    def _hand_on_gpus(self) -> None:
-        """The console frees a GPU when it gives up on a claim, which may be well before the claim's processes end."""
+    def _hand_on(self) -> None:
+        """The console frees a claim's share when it gives up on it, which may be well before its processes end."""
         for claim in list(self._claims.values()):
-            if claim.is_held_back and claim.closed_at is None and not self._is_any_in_use(claim.setup.work.gpus):
+            if claim.is_held_back and claim.closed_at is None and self._has_room_for(claim.setup.work):
                 claim.let_start()
 
-    def _is_any_in_use(self, gpus: list[str]) -> bool:
-        wanted = set(gpus)
-        if wanted & self._health.benchmarker.gpus_in_use:
-            return True
-        return any(each.may_use_gpus and wanted.intersection(each.setup.work.gpus) for each in self._claims.values())
+    def _has_room_for(self, work: Work) -> bool:
+        others = [each.setup.work for each in self._claims.values() if each.is_using_its_share]
+        if others and work.cpus + sum(each.cpus for each in others) > self._facts.cpus:
+            return False
+        taken = {uuid for each in others for uuid in each.gpus} | self._health.benchmarker.gpus_in_use
+        return taken.isdisjoint(work.gpus)
 
     def _remember_closed(self, claim_id: int) -> None:
         self._closed[claim_id] = None
@@ -340,7 +341,7 @@ class Node:
         setup.cgroup = self._cgroups.make(claim_id, setup) if self._cgroups else ""
         folder = self._spool.claims / str(claim_id)
         claim = Claim.create(claim_id, folder, setup, self._on_news, self._link.send, self._depot, self._forks)
-        if work.gpus and self._is_any_in_use(work.gpus):
+        if not self._has_room_for(work):
             claim.hold_back()
         self._claims[claim_id] = claim
         return claim

@@ -71,7 +71,9 @@ class ScriptedConsole(contextlib.ExitStack):
         (state / CREDENTIAL_FILE).write_text(json.dumps({"name": name, "credential": "secret"}))
         command = [BIN / "grid-agent", "run", "--url", self.url, "--state-dir", state, "--scratch-dir", self._folder]
         self._started += 1
-        program = Program([*command, *options], {**os.environ, **env}, self._folder / f"{self._started}.log")
+        program = Program(
+            [*command, "--cpus=16", *options], {**os.environ, **env}, self._folder / f"{self._started}.log"
+        )
         self.callback(program.stop, signal.SIGTERM)
         return Agent(program, *self._arrivals.get(timeout=PATIENCE_S))
 

@@ -76,6 +76,16 @@ def test_a_gpu_is_not_handed_on_until_the_earlier_claims_processes_have_ended(sc
     assert agent.result(5).outcome is Outcome.COMPLETED
 
 
+def test_nor_is_a_core(scripted, workspace):
+    agent = scripted.agent("a", "--cpus=1")
+    agent.order(assign(1, until_told(workspace), []))
+    until((workspace / "held").exists)
+    agent.order(Close(1, []), assign(2, f"[ ! -e {workspace}/held ]", []), assign(3, "true", []), Recall(3, [3]))
+    assert agent.result(3).outcome is Outcome.RETURNED
+    (workspace / "go").touch()
+    assert agent.result(2).outcome is Outcome.COMPLETED and agent.result(2).started_at >= agent.result(1).ended_at
+
+
 def test_an_order_that_is_repeated_while_its_gpu_is_busy_runs_once(scripted, workspace):
     agent = scripted.agent("a", "--simulate-gpus=1")
     agent.order(assign(1, until_told(workspace), agent.gpus))

@@ -39,7 +39,7 @@ class SimulatedGpus:
         holders = {
             uuid: claim.runner.pid
             for claim in self._claims.values()
-            if claim.runner and claim.may_use_gpus
+            if claim.runner and claim.is_using_its_share
             for uuid in claim.setup.work.gpus
         }
         used = await asyncio.to_thread(_measure, set(holders.values())) if holders else {}
