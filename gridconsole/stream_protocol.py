@@ -183,6 +183,7 @@ class Roster(Struct, tag=2, array_like=True):
     why: str = ""  # Why nothing is running, once that has lasted.
     failure: str = ""  # Why it cannot have workers.
     crowd: int = 0  # The calls that other callers have under way.
+    is_abandoned: bool = False  # It was cancelled for want of a caller.
 
 
 FromCaller = Parcel | Load

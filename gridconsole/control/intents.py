@@ -73,12 +73,12 @@ def _apply_to_job(state: PoolState, job: LiveJob, intent: Intent, retried: set[L
 
 def _change_job(state: PoolState, job: LiveJob, intent: Intent) -> None:
     match intent.action:
-        case Intent.Action.CANCEL if not job.is_finished:
+        case Intent.Action.CANCEL if job.can_reopen or not job.is_finished:
             job.is_cancelled = True
             for claim in job.open_claims:
                 claim.retired = True
                 state.command(claim.node, Close(claim.id, list(claim.attempts)))
-        case Intent.Action.HOLD if not job.is_finished:
+        case Intent.Action.HOLD if job.can_reopen or not job.is_finished:
             job.is_held = True
             state.to_review.update(dict.fromkeys(job.open_claims))
         case Intent.Action.RELEASE:

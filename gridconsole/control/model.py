@@ -34,10 +34,12 @@ class LiveJob(scheduling.Job):
     held_at: float = 0.0  # When `periodic` last held a task.
     checkpoints: bool = False
     has_groups: bool = False  # True of any staged job, until a look has found none.
+    can_reopen: bool = False  # A job of workers, which a call would start again. A hold keeps it unfinished.
 
     @property
     def is_finished(self) -> bool:
-        return not self.open_claims and (self.is_cancelled or not (self.tasks.count or self.parked))
+        is_waiting = self.tasks.count or self.parked or (self.is_held and self.can_reopen)
+        return not self.open_claims and (self.is_cancelled or not is_waiting)
 
     @property
     def parked(self) -> int:

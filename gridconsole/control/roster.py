@@ -2,8 +2,10 @@
 
 from datetime import datetime
 
+from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
 from gridconsole.control.relay import Place
+from gridconsole.control.tethers import ABANDONED
 from gridconsole.formats.text import as_displayed
 from gridconsole.jobs.models import Attempt, Job
 from gridconsole.jobs.queries import find_job
@@ -25,6 +27,8 @@ def read(job_id: int, failures_since: datetime | None) -> tuple[Roster, dict[int
         if can_stream:
             places[attempt] = Place(claim_id, node_id)
     roster = Roster(seats, job.state, job.finished_at is not None, job.queued, job.most_workers)
+    if job.state == Job.State.CANCELLED:
+        roster.is_abandoned = audit.about("job", job_id).filter(action="cancelled", detail=ABANDONED).exists()
     if job.failed and job.serves == Job.Serves.WORKERS:
         roster.failure = _start_failure(job, failures_since)
     return roster, places

@@ -257,6 +257,7 @@ def _live_job(row: Any, tasks: WaitingTasks, parking: Parking, now: float) -> Li
         held_at=now,
         checkpoints=row.checkpoints,
         has_groups=row.is_staged,
+        can_reopen=row.serves == Job.Serves.WORKERS,
     )
 
 

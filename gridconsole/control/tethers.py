@@ -21,6 +21,7 @@ from gridconsole.stream_protocol import TETHER_S
 
 ROUND_S = 2
 _ROUNDS = TETHER_S // ROUND_S + 1
+ABANDONED = "its caller had gone"
 _TURN_KEY = bus.key("tether-turn")
 
 
@@ -54,5 +55,5 @@ def cancel_abandoned_jobs() -> None:
 
 def _cancel(job_id: int, pool_id: int) -> None:
     with transaction.atomic():
-        audit.record(CONSOLE, "cancelled", "job", job_id, "its caller had gone")
+        audit.record(CONSOLE, "cancelled", "job", job_id, ABANDONED)
         inbox.post(pool_id, Intent.Action.CANCEL, job_id)

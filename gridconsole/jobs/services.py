@@ -198,7 +198,7 @@ def act(user: User, job_id: int, action: JobAction) -> Job:
     job.pool.require(Ability.EDIT if action == "retry" else Ability.ACT)
     if action == "retry" and not job.failed:
         raise Conflict(f"Job {job.id} has no failed tasks.")
-    if action != "retry" and job.finished_at and job.pending_action != "retry":
+    if action != "retry" and job.finished_at and job.pending_action != "retry" and job.serves != Job.Serves.WORKERS:
         raise Conflict(f"Job {job.id} has already {job.state}.")
     with transaction.atomic():
         if action == "retry":

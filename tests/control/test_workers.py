@@ -76,3 +76,21 @@ def test_it_waits_for_an_agent_that_can_stream_and_says_so(bench, alice, kind):
 def test_what_cannot_go_with_them_is_refused_by_name(alice, fields, named):
     answer = alice.rest("POST", "/jobs", {"command": ["true"], **fields})
     assert answer.status_code == 422 and named in answer.json()["detail"]
+
+
+@pytest.mark.parametrize("is_resting", [False, True])
+def test_a_hold_outlasts_the_last_worker_and_a_resting_job_can_be_cancelled(bench, alice, resize, is_resting):
+    bench.node(says=STREAMS)
+    job_id = alice.submit(workers={})
+    bench.run_to_the_end() if is_resting else bench.settle()
+    alice.rest("POST", f"/jobs/{job_id}/hold")
+    bench.run_to_the_end()
+    bench.restart()
+    bench.agents[next(iter(bench.agents))].heartbeat()
+    assert resize(services.grow, job_id, 1) == (2, 0, 1) and Job.objects.get().state == "held"
+    alice.rest("POST", f"/jobs/{job_id}/release")
+    bench.run_to_the_end()
+    assert Job.objects.get().state == "completed"
+    alice.rest("POST", f"/jobs/{job_id}/cancel")
+    bench.settle()
+    assert resize(services.grow, job_id, 1) == (2, 0, 0) and Job.objects.get().state == "cancelled"

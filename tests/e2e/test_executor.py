@@ -19,7 +19,7 @@ from pathlib import Path
 
 import pytest
 
-from gridconsole.client import BrokenGrid, GridError, GridExecutor, WorkerLost
+from gridconsole.client import BrokenGrid, Client, GridError, GridExecutor, WorkerLost
 from gridconsole.client.executor import futures, mapping
 from tests.relay import Relay
 from tests.rig import PATIENCE_S, Console, is_alive, until
@@ -154,6 +154,47 @@ def test_a_scripts_globals_and_classes_work_as_in_a_process_pool(script, workspa
             print(quote.rate(), type(pool.submit(refuse).exception()) is Refused)
     """)
     assert output_of(program) == "('bs', 1, 4) True\n('bs', 1, 40) True\n('bs', 1, 4) True\n7 True\n"
+
+
+def test_a_scripts_caches_travel_and_are_kept_and_what_cannot_travel_is_explained(script):
+    program = script("""
+        import functools, threading
+        LOCK = threading.Lock()
+
+        @functools.cache
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+
+        class Curve:
+            @functools.cached_property
+            def rate(self): return fib(10)
+
+        def price(): return Curve().rate, fib.cache_info().hits, type(Curve())
+        def locked():
+            with LOCK: pass
+
+        with GridExecutor(1, python=PYTHON) as pool:
+            print(pool.submit(fib, 80).result(), [pool.submit(price).result()[:2] for _ in "ab"], Curve().rate)
+            print("initializer" in pool.submit(locked).exception().__notes__[0])
+    """)
+    assert output_of(program) == "23416728348467685 [(55, 8), (55, 9)] 55\nTrue\n"
+
+
+def test_a_worker_keeps_many_shared_values(executor):
+    pool = executor(1)
+    shared = [pool.share([number]) for number in range(30)] * 2
+    assert list(pool.map(lambda each: each.append(0) or len(each), shared)) == [2] * 30 + [3] * 30
+
+
+def test_a_caller_that_was_taken_for_dead_goes_on_in_a_new_job(console, executor, gate):
+    with Relay(console.port) as relay:
+        pool = executor(1, client=Client(relay.url, console.admin.login.token))
+        call, first = pool.submit(lambda table: (gate(), table)[1], pool.share("rates")), pool.job_id
+        until(gate.pids)
+        with relay.severed(silently=False):
+            assert console.admin.wait(first, PATIENCE_S).state == "cancelled"
+        gate.open()
+        assert call.result(PATIENCE_S) == "rates" and pool.job_id != first
+        pool.shutdown()
 
 
 def test_waiting_calls_can_be_cancelled_and_running_ones_finish(executor, gate):

@@ -172,3 +172,30 @@ def test_a_shell_outlives_web_redis_and_its_agent():
             assert shell.ask("echo $$") == pid
         shell.type("exit\r")
         assert shell.exit_code() == 0
+
+
+def test_the_output_of_a_command_that_ends_while_its_agent_is_away_still_arrives(console, own_pool, workspace):
+    agent = console.node("away", pool=own_pool)
+    script = f"echo $$; until [ -e {workspace}/go ]; do sleep 0.02; done; echo last"
+    shell = console.spawn([console.bin / "grid", "shell", "--pool", own_pool, "--", "sh", "-c", script])
+    pid = int(until(lambda: shell.output))
+    agent.stop(signal.SIGKILL)
+    (workspace / "go").touch()
+    until(lambda: not is_alive(pid))
+    console.agent("away", pool=own_pool)
+    assert (shell.process.wait(PATIENCE_S), shell.output) == (0, f"{pid}\nlast\n")
+
+
+def test_a_task_that_has_ended_cannot_be_entered(console, running):
+    console.admin.cancel_tasks(running, "0")
+    until(lambda: console.admin.task(running, 0).state == "cancelled")
+    assert "is not running: it is cancelled" in console.run("grid", "shell", str(running), "--task=0").stderr
+
+
+@pytest.mark.parametrize("reader", ["stalls", "leaves"])
+def test_it_ends_though_its_reader_stalls_or_leaves(console, reader):
+    command = [console.bin / "grid", "shell", "--", "yes"]
+    with subprocess.Popen(command, env=console.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as grid:
+        assert grid.stdout.readline() == b"y\n"
+        grid.terminate() if reader == "stalls" else grid.stdout.close()
+        assert grid.wait(PATIENCE_S) == (143 if reader == "stalls" else 141)

@@ -76,6 +76,18 @@ def test_a_worker_leaves_between_calls_when_its_time_limit_is_near(console):
     assert console.admin.task(job.id).reason == "Left, since its time limit was near."
 
 
+def test_a_worker_that_never_had_a_call_is_not_taken_for_one_that_cannot_start(console):
+    job = console.admin.submit(script=WORKER, workers={}, time_limit_s=4)
+    console.admin.wait(job.id, PATIENCE_S)
+    assert console.admin.task(job.id).reason == "Left, since its time limit was near."
+
+
+def test_a_worker_that_hangs_is_ended_once_nobody_awaits_its_call(console):
+    job = console.admin.submit(script=WORKER, workers={"idle_s": 2})
+    until(lambda: "No worker" not in console.admin.call(job.id, ["run:sleep 600"], timeout_s=2)[0].data)
+    until(lambda: any("nobody had awaited for 2s" in each.reason for each in console.admin.tasks(job.id)))
+
+
 def test_a_worker_that_dies_or_chatters_loses_only_that_call(console, job):
     before, died, chattered, after = console.admin.call(job, ["a", "die", "chatter", "b"], reruns=1)
     assert outcomes([before, after]) == [("ok", "a"), ("ok", "b")]
@@ -86,7 +98,7 @@ def test_a_worker_that_dies_or_chatters_loses_only_that_call(console, job):
 @pytest.mark.parametrize(
     ("script", "cause"),
     [
-        ("echo Starting up; sleep 600", "it printed 'Starting up' where a frame"),
+        ("echo Starting up; sleep 600", "It printed 'Starting up' where a frame"),
         ("printf 'error 10\\nno licence'; sleep 600", "no licence"),
         ("echo 'libfoo.so is missing' >&2; exit 127", "libfoo.so is missing"),
         ("echo ready 0", "It exited before its first call."),

@@ -24,7 +24,7 @@ from gridconsole.protocol import MAX_TEXT_LENGTH, STREAMS, Assign, Outcome, Reca
 _RING_INTERVAL_S = 0.03  # While it has work in hand, a runner wakes the agent no more often than this.
 _LONGEST_WAIT_S = 3600.0
 _MEMORY_LOOK_S = 0.25
-_FAREWELL_S = 5.0  # For callers to confirm that they have a task's last output.
+_FAREWELL_S, _HURRIED_FAREWELL_S = 30.0, 5.0  # For callers to confirm that they have a task's last output.
 
 
 class Runner:
@@ -151,7 +151,7 @@ class Runner:
         self._current = None
         if self._lobby:
             ended = self._lobby.conclude(ended)
-            self._see_off(self._lobby)
+            self._see_off(self._lobby, is_hurried=ended.outcome in (Outcome.CANCELLED, Outcome.LOST))
         for relay in self._relays:
             relay.close()
         self._switchboard = self._lobby = None
@@ -161,13 +161,13 @@ class Runner:
         if isinstance(self._launcher, Launcher):
             clean_up(self._setup.scratch, task)
 
-    def _see_off(self, lobby: Lobby) -> None:
-        give_up_at = time.monotonic() + _FAREWELL_S
-        while self._agent and not lobby.is_settled and time.monotonic() < give_up_at:
+    def _see_off(self, lobby: Lobby, *, is_hurried: bool) -> None:
+        give_up_at = time.monotonic() + (_HURRIED_FAREWELL_S if is_hurried else _FAREWELL_S)
+        while not lobby.is_settled and time.monotonic() < give_up_at:
             lobby.flush()
             self._send_unsent()
-            if tasks.is_readable(self._agent.fileno(), _RING_INTERVAL_S):
-                self._receive()
+            if tasks.is_readable((self._agent or self._listener).fileno(), _RING_INTERVAL_S):
+                self._receive() if self._agent else self._accept()
 
     def _conclude(self, ended: Ended) -> None:
         self._record(ended)

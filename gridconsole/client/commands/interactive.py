@@ -1,12 +1,14 @@
 """`grid shell` and `grid forward`. They import their streams late, since most commands have no use for asyncio."""
 
 import contextlib
+import functools
 import os
 import signal
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
 
 import click
 
@@ -16,6 +18,7 @@ from gridconsole.client.commands.display import say
 from gridconsole.client.commands.environment import carried
 from gridconsole.client.commands.request_options import given, request_options
 from gridconsole.client.commands.submit_options import assignment
+from gridconsole.client.tls import is_loopback
 from gridconsole.client.transport import GridError
 from gridconsole.formats.quantities import exact_duration_s, parse_duration_s
 from gridconsole.formats.text import inert
@@ -105,6 +108,15 @@ def shell(words: tuple[str, ...], task: int | None, **options: Any) -> None:
             sys.exit(128 + stop.args[0])
 
 
+def _check_task(client: Client, job_id: int, index: int | None) -> None:
+    """The job's roster does not say how a task stands that is not running."""
+    state = "running" if index is None else client.task(job_id, index).state
+    if state == "queued":
+        _tell(f"Waiting for task {index} of job {job_id} to start.")
+    elif state != "running":
+        raise click.ClickException(f"Task {index} of job {job_id} is not running: it is {state}.")
+
+
 def _enter(client: Client, job_id: int, task: int | None, command: list[str]) -> int:
     from gridconsole.client.streams import terminal
 
@@ -117,8 +129,7 @@ def _enter(client: Client, job_id: int, task: int | None, command: list[str]) ->
             _tell(closed.reason)
         return _CUT_OFF if closed is None or closed.exit_code is None else closed.exit_code
 
-    if task is not None:
-        client.task(job_id, task)  # Or it would wait for one that the job does not have.
+    _check_task(client, job_id, task)
     return _visit(client, job_id, task, work)
 
 
@@ -164,18 +175,24 @@ def _allocate(client: Client, command: list[str], asked: Mapping[str, Any]) -> i
 
 def _report(client: Client, job_id: int, exit_code: int | None, reason: str) -> int:
     """Once the job has given back what it held, so that the next command finds that free."""
+    from gridconsole.client.streams.visit import ENDED_UNHEARD
+
     with contextlib.suppress(GridError, TimeoutError):
         client.wait(job_id, _RECORDED_WITHIN_S)
         if exit_code is None:
             task = client.task(job_id)
+            if reason == ENDED_UNHEARD and task.exit_code == 0:
+                _tell("The command exited with code 0, but its last output may be missing.")
+                return _CUT_OFF
             exit_code, reason = task.exit_code, task.reason or reason or f"Job {job_id} was {task.state}."
     if reason and not reason.startswith("Exited with code"):
         _tell(reason)
     return _CUT_OFF if exit_code is None else exit_code
 
 
-def _listen(port: int, local_port: int | None) -> socket.socket:
-    if local_port is None:
+def _listen(port: int, local_port: int | None, *, may_be_the_node: bool) -> socket.socket:
+    """On the node itself, it could take the port before the task does."""
+    if local_port is None and not may_be_the_node:
         with contextlib.suppress(OSError):
             return socket.create_server(("127.0.0.1", port))
     try:
@@ -200,16 +217,22 @@ def forward(job_id: int, port: int, task: int | None, local_port: int | None) ->
     from gridconsole.client.streams.visit import NotRunning
 
     nodes = []
-    with Client() as client, _listen(port, local_port) as listener:
 
-        def announce(node: str) -> None:
-            nodes.append(node)
-            say(f"http://127.0.0.1:{listener.getsockname()[1]} leads to port {port} of job {job_id}, on {node}.")
+    def announce(ours: int, node: str) -> None:
+        nodes.append(node)
+        advice = "" if ours == port else f" In the links that it prints, put {ours} for {port}."
+        say(f"http://127.0.0.1:{ours} leads to port {port} of job {job_id}, on {node}.{advice}")
 
-        if task is not None:
-            client.task(job_id, task)
+    async def work(visit: "Visit") -> None:
+        is_here = (await visit.seated()).node == socket.gethostname()
+        is_here |= is_loopback(urlsplit(client.login.url).hostname or "")
+        with _listen(port, local_port, may_be_the_node=is_here) as listener:
+            await Forwarder(visit, port, _tell).serve(listener, functools.partial(announce, listener.getsockname()[1]))
+
+    with Client() as client:
+        _check_task(client, job_id, task)
         try:
-            _visit(client, job_id, task, lambda visit: Forwarder(visit, port, _tell).serve(listener, announce))
+            _visit(client, job_id, task, work)
         except NotRunning as end:
             if not nodes:
                 raise

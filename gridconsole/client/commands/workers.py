@@ -40,7 +40,7 @@ def _lines() -> Iterator[str]:
 @click.option("--timeout", type=parse_duration_s, default="10m", metavar="DURATION", help="[default: 10m]")
 @as_json_option
 def call(job_id: int, calls: tuple[str, ...], share: tuple[str, ...], timeout: int, as_json: bool) -> None:
-    """Send each CALL, or else each line of input, to your JOB's workers, and print their answers in order.
+    """Send each CALL, or else each line of input that is not blank, to your JOB's workers. Print the answers in order.
 
     A call that fails leaves an empty line, and says why on standard error.
 

@@ -34,6 +34,10 @@ class Consumer(Protocol):
     def fail(self, why: str) -> None: ...
 
 
+class _Abandoned(Exception):
+    """The console took this process for dead, as it does one that is suspended or keeps the GIL for long."""
+
+
 class _Master(Master):
     """It also takes what other threads leave for it."""
 
@@ -59,6 +63,8 @@ class _Master(Master):
         crew.is_woken, is_finishing = False, crew.is_finishing
         if crew.is_interrupted:
             raise GridError(f"The executor was interrupted, so job {self.job_id} is cancelled.")
+        if self.roster and self.roster.is_abandoned and not self.is_closing:
+            raise _Abandoned
         while crew.inbox:
             self.add(crew.inbox.popleft())
         if crew.has_cancelled and now >= self._purged_at + _PURGE_EVERY_S:
@@ -100,12 +106,22 @@ class Crew:
             if self.broken:
                 raise BrokenGrid(self.broken)
             if self.job_id is None:
-                job = self._client.submit(**self._describe_job(self._client))
-                for warning in job.warnings:
-                    log.warning("Job %s: %s", job.id, warning)
-                self.job_id = job.id
-                self._thread = threading.Thread(target=self._run, args=[job.id], name="GridExecutor", daemon=True)
+                self.job_id = self._submit()
+                self._thread = threading.Thread(target=self._run, name="GridExecutor", daemon=True)
                 self._thread.start()
+            return self.job_id
+
+    def _submit(self) -> int:
+        job = self._client.submit(**self._describe_job(self._client))
+        for warning in job.warnings:
+            log.warning("Job %s: %s", job.id, warning)
+        return job.id
+
+    def _submit_anew(self) -> int:
+        with self._lock:
+            before, self.job_id = self.job_id, self._submit()
+            log.warning("Job %s was cancelled while its caller was out of touch. Job %s goes on.", before, self.job_id)
+            self._attach(self._attached)
             return self.job_id
 
     def serve(self, consumer: Consumer) -> None:
@@ -123,9 +139,10 @@ class Crew:
 
     def _attach(self, digests: Iterable[str]) -> None:
         ordered = sorted(digests)
-        for first in range(0, len(ordered), _SHARED_PER_REQUEST):
-            self._client.share(self.start(), ordered[first : first + _SHARED_PER_REQUEST])
-        self._attached.update(ordered)
+        with self._lock:
+            for first in range(0, len(ordered), _SHARED_PER_REQUEST):
+                self._client.share(self.start(), ordered[first : first + _SHARED_PER_REQUEST])
+            self._attached.update(ordered)
 
     def send(self, call: Call) -> None:
         self.inbox.append(call)
@@ -159,9 +176,9 @@ class Crew:
         if self._owns_client:
             self._client.close()
 
-    def _run(self, job_id: int) -> None:
+    def _run(self) -> None:
         try:
-            if asyncio.run(self._lead(job_id)):
+            if asyncio.run(self._lead(self.start())):
                 return
         except GridError as error:
             is_of_interpreter = any(each in str(error).partition("\n")[0] for each in _OF_THE_INTERPRETER)
@@ -170,7 +187,7 @@ class Crew:
             self._break(f"The executor's own thread failed: {error!r}")
             raise
         with contextlib.suppress(GridError):  # It has ended already, or its tether will see to it.
-            self._client.cancel(job_id)
+            self._client.cancel(self.job_id or 0)
 
     async def _lead(self, job_id: int) -> bool:
         """Returns whether the job has finished."""
@@ -183,7 +200,11 @@ class Crew:
                 await asyncio.wait_for(master.has_no_workers.wait(), _LEAVE_WITHIN_S)
             return master.has_no_workers.is_set()
 
-        return await Dialler(self._client.login, master, log.warning).during(see_out())
+        while True:
+            try:
+                return await Dialler(self._client.login, master, log.warning).during(see_out())
+            except _Abandoned:
+                master.move_to(self._submit_anew())
 
     def _break(self, why: str) -> None:
         with self._lock:

@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import cloudpickle
-
 from gridconsole.client.executor.errors import RemoteTraceback, WorkerLost
+from gridconsole.client.executor.remote.dumping import Pickler
 from gridconsole.client.executor.remote.loading import shared_value
 from gridconsole.client.executor.remote.serving import HEAD_BYTES
 from gridconsole.formats.quantities import format_bytes
@@ -21,6 +20,10 @@ LARGE_BYTES = 256 * 1024
 _ALWAYS_SHARED_BYTES = MAX_CALL_BYTES // 4
 _MOST_SHARED_IN_VAIN = 4
 _MOST_REMEMBERED = 10_000
+_ADVICE = (
+    "A function of the main script travels with the globals that it uses. "
+    "Move it to a module that the workers can import, or make such values in an initializer."
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Packed(NamedTuple):
     shared: tuple[str, ...]
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(Pickler):
     shared: tuple[str, ...] = ()
 
     def reducer_override(self, value: Any) -> Any:
@@ -88,7 +91,12 @@ class Packer:
         return self._share(packed, digest, is_copy=True)
 
     def head(self, function: Callable[..., Any], *, will_recur: bool = False) -> Packed:
-        if len((packed := pack(function)).data) >= LARGE_BYTES:
+        try:
+            packed = pack(function)
+        except (TypeError, pickle.PicklingError) as error:
+            error.add_note(_ADVICE)
+            raise
+        if len(packed.data) >= LARGE_BYTES:
             packed = pack(self._stand_in(function, will_recur=will_recur))
         return Packed(len(packed.data).to_bytes(HEAD_BYTES, "big") + packed.data, packed.shared)
 

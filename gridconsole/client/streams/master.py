@@ -66,6 +66,12 @@ class Master(Caller):
         call.lane.put(call)
         self._lanes[call.lane] = None
 
+    def move_to(self, job_id: int) -> None:
+        """From one that has been cancelled, whose workers may not all have ended yet."""
+        self.hear(Roster([], "cancelled", True, 0, 0))
+        self.job_id, self.roster, self._last_report = job_id, None, None
+        self._outbox.clear()
+
     def purge(self) -> None:
         """Drops the waiting calls that have been cancelled."""
         for lane in self._lanes:

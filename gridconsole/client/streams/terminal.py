@@ -13,6 +13,7 @@ from gridconsole.client.streams.visit import READ_BYTES, Channel, Visit
 from gridconsole.stream_protocol import IN, OUT, Closed, Data, OpenShell, Resize, Signal, Size
 
 _HANG_UP = b"\r~."  # As in ssh, for when nothing answers.
+_READER_LEFT = 141  # As if by SIGPIPE.
 _PASSED_ON = ("INT", "QUIT", "USR1", "USR2")
 
 
@@ -26,7 +27,7 @@ def _size() -> Size:
 
 
 async def attach(visit: Visit, command: list[str]) -> Closed | None:
-    """Until the command ends. None if the user hung up, or nothing reads the output any more."""
+    """Until the command ends. None if the user hung up."""
     size = _size() if is_terminal() else None
     term = os.environ.get("TERM", "") if size else ""
     channel = visit.open(lambda call: OpenShell(call, command, size, term))
@@ -56,7 +57,7 @@ def _raw() -> Iterator[None]:
         yield
     finally:
         with contextlib.suppress(termios.error):
-            termios.tcsetattr(IN, termios.TCSADRAIN, before)
+            termios.tcsetattr(IN, termios.TCSANOW, before)
 
 
 @contextlib.contextmanager
@@ -104,14 +105,24 @@ def _write_soon(channel: Channel, data: bytes, written: concurrent.futures.Futur
 async def _show(channel: Channel) -> Closed | None:
     while not isinstance(heard := await channel.heard.get(), Closed):
         try:
-            await asyncio.to_thread(_write_all, heard)
+            # Not in the loop's own pool, which would wait at exit for a reader that has stalled.
+            written = concurrent.futures.Future[None]()
+            threading.Thread(target=_write_all, args=(heard, written), daemon=True).start()
+            await asyncio.wrap_future(written)
         except BrokenPipeError:
+            return Closed(channel.call, _READER_LEFT)
+        except OSError:
             return None
         channel.took(heard)
     return heard
 
 
-def _write_all(heard: Data) -> None:
+def _write_all(heard: Data, written: concurrent.futures.Future[None]) -> None:
     data = memoryview(heard.data)
-    while data:
-        data = data[os.write(heard.stream, data) :]
+    if written.set_running_or_notify_cancel():
+        try:
+            while data:
+                data = data[os.write(heard.stream, data) :]
+            written.set_result(None)
+        except OSError as error:
+            written.set_exception(error)

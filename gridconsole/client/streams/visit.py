@@ -20,6 +20,7 @@ from gridconsole.stream_protocol import (
 )
 
 READ_BYTES = 64 * 1024
+ENDED_UNHEARD = "The task has ended. Its last output may be missing."
 
 
 class NotRunning(GridError):
@@ -120,7 +121,7 @@ class Visit(Caller):
 
     def on_roster(self, roster: Roster) -> None:
         if self.seat and all(each.attempt != self.seat.attempt for each in roster.seats):
-            self._close_all("The task has ended.")
+            self._close_all(ENDED_UNHEARD)
             self._task, self.seat = self.seat.task, None
         self.seat = self.seat or next((each for each in roster.seats if self._task in (None, each.task)), None)
         self._changed.set()

@@ -64,6 +64,10 @@ class Desk:
         return self._running is not None
 
     @property
+    def is_in_call_for_nobody(self) -> bool:
+        return self._running is not None and self._running.tray.line not in self._trays
+
+    @property
     def _stalls_at(self) -> float:
         return self.changed_at + min(_LONGEST_STALL_S, max(_SHORTEST_STALL_S, 3 * self._typical_s))
 

@@ -1,6 +1,7 @@
 """The task of a warm worker: when it leaves, and what its end means."""
 
 import contextlib
+import re
 import time
 from collections.abc import Callable
 
@@ -21,6 +22,7 @@ from gridconsole.stream_protocol import NEVER_READY, Calls, Dismiss, Message
 READY_WITHIN_S = 1800
 _LOOK_EVERY_S = 0.5
 _TIME_TO_LEAVE_S = 2.0
+_BY_SIGNAL = (128 + 9, 128 + 15)  # From outside, unlike a crash.
 
 
 class WorkerLobby(Lobby):
@@ -41,6 +43,7 @@ class WorkerLobby(Lobby):
         self._leaving = ""  # Why it was asked to.
         self._end_at: float | None = None
         self._start_failure = ""
+        self._wanted_at = time.monotonic()
 
     def awaited(self) -> dict[int, int]:
         return super().awaited() | self._pipes.awaited()
@@ -76,20 +79,26 @@ class WorkerLobby(Lobby):
             self._pipes.end_output()
             if self._desk.is_ready:
                 return f"The worker was ended, because {error}."
-            self._start_failure = str(error)
+            self._start_failure = re.sub(r"^it(s?) ", r"It\1 ", str(error))
             return self._start_failure
         return ""
 
     def _review(self, now: float) -> None:
         desk, limit_s = self._desk, self._time_limit_s()
+        idle = exact_duration_s(self._idle_s)
         if not desk.is_ready and self._execution.ran_s > READY_WITHIN_S:
             self._execution.end(Outcome.FAILED, f"It did not say 'ready' in {exact_duration_s(READY_WITHIN_S)}.")
+        if not desk.is_in_call_for_nobody:
+            self._wanted_at = now
+        elif now - self._wanted_at >= self._idle_s:
+            self._execution.end(Outcome.FAILED, f"Ended in a call that nobody had awaited for {idle}.")
         if desk.is_in_call or self.shared.ask_at or not self.is_settled:
             self._active_at = now
         if desk.is_ready and now - max(desk.changed_at, self._active_at) >= self._idle_s:
-            self._leave(f"Left after {exact_duration_s(self._idle_s)} without a call.")
+            self._leave(f"Left after {idle} without a call.")
         margin_s = 2 * desk.longest_s + _TIME_TO_LEAVE_S
-        if desk.begun and limit_s and self._execution.ran_s >= max(limit_s / 2, limit_s - margin_s):
+        has_had_its_chance = desk.begun or (desk.is_ready and now - desk.changed_at >= _LOOK_EVERY_S)
+        if has_had_its_chance and limit_s and self._execution.ran_s >= max(limit_s / 2, limit_s - margin_s):
             self._leave("Left, since its time limit was near.")
         if self._end_at is None and (self._pipes.is_at_end or (self._leaving and self._active_at < now)):
             self._pipes.end_input()
@@ -127,7 +136,8 @@ class WorkerLobby(Lobby):
             return ended
         if self._leaving and ended.outcome is Outcome.COMPLETED and (ended.reason or not self._desk.is_in_call):
             return replace(ended, reason=self._leaving)
-        if not (self._desk.begun or self._leaving):
+        was_killed_while_ready = self._desk.is_ready and (ended.exit_code or 0) in _BY_SIGNAL
+        if not (self._desk.begun or self._leaving or was_killed_while_ready):
             reason = self._start_failure or ended.reason or "It exited before its first call."
             return replace(ended, outcome=Outcome.FAILED, reason=f"{NEVER_READY} {reason}")
         if self._desk.is_in_call and ended.outcome is Outcome.COMPLETED:

@@ -13,9 +13,12 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-_CODE = (types.FunctionType, type, types.ModuleType)
+from .dumping import CACHED_FUNCTION
+
+_FUNCTIONS = (types.FunctionType, CACHED_FUNCTION)
+_CODE = (*_FUNCTIONS, type, types.ModuleType)
 _FUNCTIONS_KEPT = 64
-_SHARED_KEPT = 8
+_SHARED_KEPT_BYTES = 1024**3
 _Binding = tuple[dict[str, Any], str, Any, bytes]  # A namespace, a name, the caller's value and its fingerprint.
 
 
@@ -76,7 +79,7 @@ class Loader:
         self.namespaces: dict[str, dict[str, Any]] = {}
         self._fingerprints: dict[tuple[int, str], bytes] = {}
         self._functions: dict[bytes, tuple[Any, list[_Binding]]] = {}
-        self._kept_value = functools.lru_cache(_SHARED_KEPT)(self._fresh_value)
+        self._kept: dict[str, tuple[Any, int]] = {}  # With their sizes, the latest used last.
 
     def _unpickle(self, data: bytes) -> tuple[Any, list[_Binding]]:
         if b"cloudpickle" not in data and b"shared_value" not in data:
@@ -99,7 +102,7 @@ class Loader:
     def function(self, data: bytes) -> Any:
         """Any other callable is unpickled for each call, since it may have state."""
         function, bindings = self._functions.pop(data) if data in self._functions else self._unpickle(data)
-        if isinstance(function, types.FunctionType):
+        if isinstance(function, _FUNCTIONS):
             self._functions[data] = function, bindings
             if len(self._functions) > _FUNCTIONS_KEPT:
                 del self._functions[next(iter(self._functions))]
@@ -108,6 +111,15 @@ class Loader:
 
     def shared(self, digest: str, is_copy: bool) -> Any:
         return self._fresh_value(digest) if is_copy else self._kept_value(digest)
+
+    def _kept_value(self, digest: str) -> Any:
+        if (kept := self._kept.pop(digest, None)) is None:
+            size = os.path.getsize(os.path.join(self._shared_folder, digest))
+            while self._kept and size + sum(each for _, each in self._kept.values()) > _SHARED_KEPT_BYTES:
+                del self._kept[next(iter(self._kept))]
+            kept = self._fresh_value(digest), size
+        self._kept[digest] = kept
+        return kept[0]
 
     def _fresh_value(self, digest: str) -> Any:
         with open(os.path.join(self._shared_folder, digest), "rb") as file:

@@ -6,8 +6,7 @@ import sys
 import traceback
 from typing import IO, Any
 
-import cloudpickle
-
+from .dumping import dumps
 from .loading import Loader
 
 SETUP_FILE = "grid-worker.setup"
@@ -45,7 +44,7 @@ def _set_up(loader: Loader) -> int:
 
 
 def _pickled(results: list[Any], most_bytes: int) -> bytes:
-    data: bytes = cloudpickle.dumps(results)
+    data = dumps(results)
     if len(data) > most_bytes:
         raise ValueError(f"The result has {len(data):,} bytes, and the most is {most_bytes:,}. Write it to a file.")
     return data
@@ -55,7 +54,7 @@ def _failure(results: list[Any], error: BaseException, most_bytes: int) -> bytes
     assert error.__traceback__
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__.tb_next or error.__traceback__))
     try:
-        return _pickled([results, cloudpickle.dumps(error), text], most_bytes)
+        return _pickled([results, dumps(error), text], most_bytes)
     except Exception as worse:
         stand_in = pickle.PicklingError(f"Cannot send back {type(error).__name__}: {worse}")
         return pickle.dumps([[], pickle.dumps(stand_in), text[-100_000:]])
