@@ -1,12 +1,16 @@
 """Django settings. What a site may change is read from GRIDCONSOLE_* variables, listed in docs/running.md."""
 
 import hashlib
+import os
+from collections.abc import MutableMapping
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import environ
 
+from gridconsole import redaction
+from gridconsole.accounts.sign_on import config as _sign_on
 from gridconsole.datadir import DataDir
 
 env = environ.Env()
@@ -47,6 +51,8 @@ CONFIG_FILE = Path(env.str("CONFIG", default="") or _data.config).expanduser().a
 # Set by `up`, which removes the file once everything that it starts is ready.
 STARTING_FILE: str = env.str("STARTING_FILE", default="")
 IS_DEMO = _data.is_demo
+# The demo's jobs may run as whoever started it, so a real console's provider must let nobody in.
+SIGN_ON: _sign_on.SignOn | None = None if IS_DEMO else _sign_on.read(os.environ)
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -130,7 +136,12 @@ DJANGO_TABLES2_TEMPLATE = "ui/table.html"
 if _database_url := env.str("DATABASE_URL", default=""):
     if not _database_url.startswith(("postgres://", "postgresql://", "sqlite://")):
         raise ValueError("GRIDCONSOLE_DATABASE_URL must start with postgres:// or sqlite://")
-    _database = env.db_url_config(_database_url)
+    try:
+        _database = env.db_url_config(_database_url)
+    except ValueError:
+        _database = {}
+    if not _database or redaction.has_split_password(_database_url):
+        raise redaction.unreadable_url("GRIDCONSOLE_DATABASE_URL")
 else:
     _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": _data.database}
 if "sqlite" in _database.get("ENGINE", ""):
@@ -150,6 +161,12 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 PRIVATE_REDIS = not env.str("REDIS_URL", default="")
 REDIS_URL: str = f"unix://{_data.redis_socket}" if PRIVATE_REDIS else env.str("REDIS_URL")
+try:
+    urlsplit(REDIS_URL).port  # noqa: B018  It is parsed only when it is read.
+except ValueError:
+    raise redaction.unreadable_url("GRIDCONSOLE_REDIS_URL") from None
+if redaction.has_split_password(REDIS_URL):
+    raise redaction.unreadable_url("GRIDCONSOLE_REDIS_URL")
 CHANNEL_LAYERS = {
     "default": {
         # Unlike the core layer, this one has no capacity to overflow, and carries on after Redis restarts.
@@ -187,10 +204,23 @@ CSRF_FAILURE_VIEW = "gridconsole.ui.problems.forgery_suspected"
 SESSION_COOKIE_NAME = f"session-{CONSOLE_ID}"
 CSRF_COOKIE_NAME = f"csrf-{CONSOLE_ID}"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+if _public.scheme == "https":
+    # A browser applies this to every port of a host, so on localhost it would shut out a later plain `./run`.
+    SECURE_HSTS_SECONDS = max(env.int("HSTS_DAYS", default=0 if _public_host == "localhost" else 365), 0) * 86400
+    SILENCED_SYSTEM_CHECKS = [
+        # No redirect to HTTPS. The one port either speaks only TLS, or is behind a proxy that ends TLS and does the
+        # redirecting. There the local agent, `grid` and health checks use plain HTTP on purpose.
+        "security.W008",
+        # HSTS leaves out subdomains, and so cannot be preloaded: those names, often the nodes', are not ours to bind.
+        "security.W005",
+        "security.W021",
+    ]
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": ["'self'"],
+        "script-src": ["'self'"],
+        "object-src": ["'none'"],
         "style-src": ["'self'", "'unsafe-inline'"],  # plotly.js injects its styles.
         "img-src": ["'self'", "data:", "blob:"],
         "base-uri": ["'none'"],
@@ -206,6 +236,15 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [_assets / "static", ("plotly", Path(_plotly.origin).parent / "package_data")]
 SERVESTATIC_USE_FINDERS = True
 SERVESTATIC_MAX_AGE = 365 * 86400
+
+
+def _guard_static_file(headers: MutableMapping[str, str], path: str, url: str) -> None:
+    """These are served ahead of the middleware that guards pages, and an SVG opened by itself is a page."""
+    headers["Content-Security-Policy"] = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+    headers["X-Content-Type-Options"] = "nosniff"
+
+
+SERVESTATIC_ADD_HEADERS_FUNCTION = _guard_static_file
 STORAGES = {
     "default": {
         "BACKEND": "gridconsole.jobs.storage.DurableStorage",
@@ -217,15 +256,24 @@ STATIC_ROOT = _data.path / "static"
 
 USE_I18N = False
 TIME_ZONE = "UTC"
+_log_level = env.str("LOG_LEVEL", default="WARNING").upper()
+_secrets = [SECRET_KEY, SIGN_ON.client_secret if SIGN_ON else ""]
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(name)s: %(message)s", "datefmt": "%H:%M:%S"}},
+    "formatters": {
+        "plain": {
+            "()": redaction.Formatter,
+            "secrets": [*_secrets, *redaction.passwords_in(_database_url, REDIS_URL, MAIL_URL)],
+            "fmt": "%(asctime)s %(name)s: %(message)s",
+            "datefmt": "%H:%M:%S",
+        }
+    },
     "handlers": {
         "stderr": {"class": "logging.StreamHandler", "formatter": "plain"},
         "none": {"class": "logging.NullHandler"},
     },
-    "root": {"handlers": ["stderr"], "level": env.str("LOG_LEVEL", default="WARNING").upper()},
+    "root": {"handlers": ["stderr"], "level": _log_level},
     "loggers": {
         # A refused request is not news, and its path may hold a sign-in link.
         "django": {"handlers": [], "level": "ERROR"},
@@ -235,5 +283,8 @@ LOGGING = {
         # What these say may quote the URL of a destination for alerts, which is a secret.
         "apprise": {"handlers": ["none"], "level": "WARNING", "propagate": False},
         "urllib3": {"level": "CRITICAL"},
+        # At debug, these quote each socket's headers and messages, and a sign-on's PKCE verifier.
+        "uvicorn.error": {"level": "INFO" if _log_level in ("DEBUG", "NOTSET") else _log_level},
+        "authlib": {"level": "WARNING"},
     },
 }

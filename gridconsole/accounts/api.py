@@ -10,10 +10,11 @@ from ninja.security import HttpBearer
 
 from gridconsole.accounts import audit, links, projects, services
 from gridconsole.accounts.allocation import AllocationState, day_of
-from gridconsole.accounts.models import ApiToken, Project, Role, SiteSettings, User
+from gridconsole.accounts.models import ApiToken, Identity, Project, Role, SiteSettings, User
 from gridconsole.accounts.permissions import signed_in
 from gridconsole.accounts.requests import (
     Credentials,
+    NewLink,
     NewProject,
     NewToken,
     NewUser,
@@ -23,6 +24,7 @@ from gridconsole.accounts.requests import (
     UserChange,
 )
 from gridconsole.accounts.secrets import bearer
+from gridconsole.accounts.sign_on import identities, terms
 from gridconsole.ui.refusals import Refusal
 from gridconsole.ui.rest import Page, Paging
 
@@ -40,6 +42,8 @@ class TokenAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> User | None:
         if user := services.user_with_token(token):
             request.user = user
+        elif services.is_lapsed_token(token):
+            raise Refusal(terms.why_lapsed(), HTTPStatus.UNAUTHORIZED)
         return user
 
 
@@ -59,6 +63,20 @@ class NewUserOut(UserOut, PasswordLinkOut):
     @staticmethod
     def resolve_password_link(user: User) -> str:
         return links.SET_PASSWORD.url_for(user)
+
+
+class IdentityOut(Schema):
+    id: int
+    issuer: str
+    subject: str
+    name: str = Field(description="What the provider last called them.")
+    email: str
+    user: str | None = Field(None, validation_alias="user.username", description="Null while they wait for an admin.")
+    obstacle: str = Field(description="Why they are waiting.")
+    seen_at: datetime | None
+    access_ends_at: datetime | None = Field(
+        None, validation_alias="user.access_ends_at", description="When their tokens stop, unless they sign in again."
+    )
 
 
 class ProjectOut(Schema):
@@ -130,6 +148,8 @@ def login(request: HttpRequest, body: Credentials) -> Status[dict[str, Any]]:
     user = authenticate(request, username=body.name, password=body.password)
     if not isinstance(user, User):
         raise Refusal("The name or the password is wrong.", HTTPStatus.UNAUTHORIZED)
+    if user.has_lapsed:
+        raise Refusal(terms.why_lapsed(), HTTPStatus.UNAUTHORIZED)
     return _issued(*services.create_token(user, body))
 
 
@@ -162,6 +182,24 @@ def change_user(request: HttpRequest, name: str, body: UserChange) -> User:
 @router.post("/users/{name}/password-link", response={201: PasswordLinkOut})
 def password_link(request: HttpRequest, name: str) -> dict[str, str]:
     return {"password_link": services.password_link(signed_in(request), name)}
+
+
+@router.get("/identities", response=Page[IdentityOut])
+def list_identities(request: HttpRequest, paging: Query[Paging]) -> dict[str, Any]:
+    """People at the single sign-on provider: those with an account, and those waiting for an admin."""
+    return paging.of(identities.listed(signed_in(request)))
+
+
+@router.post("/identities", response={201: IdentityOut})
+def link_identity(request: HttpRequest, body: NewLink) -> Identity:
+    """Lets that person sign in to the account, and removes its password. They need not have tried to yet."""
+    return identities.link(signed_in(request), body)
+
+
+@router.delete("/identities/{int:identity_id}", response={204: None})
+def remove_identity(request: HttpRequest, identity_id: int) -> None:
+    """If it is linked, the account's sessions end and its tokens are revoked."""
+    identities.remove(signed_in(request), identity_id)
 
 
 @router.get("/projects", response=Page[ProjectOut])

@@ -1,10 +1,21 @@
 from django import forms
+from django.contrib.auth.forms import AuthenticationForm
 
-from gridconsole.accounts.models import Role
+from gridconsole.accounts.models import Role, User
+from gridconsole.accounts.sign_on import terms
 from gridconsole.ui.forms import Form, number, password, text, tick
 
 _ROLES = "Users manage their own jobs. Operators also manage any job and node. Admins also manage users and pools."
 _UNIX_ACCOUNT = "Their jobs run as this account on every node whose agent is root."
+
+
+class SignInForm(AuthenticationForm):
+    error_messages = AuthenticationForm.error_messages | {"invalid_login": "The name or the password is wrong."}
+
+    def confirm_login_allowed(self, user: User) -> None:
+        super().confirm_login_allowed(user)
+        if user.has_lapsed:
+            raise forms.ValidationError(terms.why_lapsed())
 
 
 class NewUserForm(Form):
@@ -17,6 +28,15 @@ class UserForm(Form):
     role = forms.ChoiceField(choices=Role, help_text=_ROLES)
     unix_account = text("Unix account", _UNIX_ACCOUNT, placeholder="none")
     is_active = tick("May sign in and use API tokens", "Their jobs carry on either way.")
+
+
+class LinkForm(Form):
+    account = forms.ChoiceField(
+        label="Give them",
+        choices=[("new", "A new account"), ("existing", "An account that exists")],
+        help_text="With one that exists they get its jobs, files, tokens and Unix account. Its password is removed.",
+    )
+    user = text("Name of the account", required=True)
 
 
 def _day(label: str, help_text: str) -> forms.CharField:

@@ -31,5 +31,9 @@ class OneTimeLink(PasswordResetTokenGenerator):
         return user
 
 
+def sign_on_callback() -> str:
+    return settings.PUBLIC_URL + reverse("sign-on-callback")
+
+
 SIGN_IN = OneTimeLink("sign-in-link")
 SET_PASSWORD = OneTimeLink("password-link")

@@ -33,6 +33,8 @@ class User(AbstractBaseUser):
     unix_account = models.CharField(max_length=100, blank=True)
     is_active = models.BooleanField(default=True)
     created_at = models.DateTimeField(default=timezone.now)
+    # For an account that is linked to a provider: when its tokens and password stop, unless it signs in again.
+    access_ends_at = models.DateTimeField(null=True)
 
     USERNAME_FIELD = "username"
     objects: ClassVar[UserManager] = UserManager()
@@ -40,6 +42,28 @@ class User(AbstractBaseUser):
     class Meta:
         ordering = ["username"]
         constraints = [models.UniqueConstraint(Lower("username"), name="one_user_per_name")]
+
+    @property
+    def has_lapsed(self) -> bool:
+        return self.access_ends_at is not None and self.access_ends_at <= timezone.now()
+
+
+class Identity(models.Model):
+    """Someone at a single sign-on provider. Without a user, they are waiting for an admin."""
+
+    issuer = models.TextField()
+    subject = models.CharField(max_length=255)
+    user = models.OneToOneField(User, models.CASCADE, null=True, related_name="identity")
+    # What the provider last called them. These are only shown.
+    name = models.CharField(max_length=255, blank=True)
+    email = models.CharField(max_length=255, blank=True)
+    seen_at = models.DateTimeField(null=True)
+    obstacle = models.TextField(blank=True)  # Why they are waiting.
+    named_the_account = models.BooleanField(default=False)  # No admin chose its name.
+
+    class Meta:
+        ordering = ["-id"]
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_identity_per_subject")]
 
 
 class Project(models.Model):

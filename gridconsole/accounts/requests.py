@@ -1,3 +1,4 @@
+import re
 from datetime import date
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from gridconsole.accounts.models import Role
 from gridconsole.ui.inputs import Line, Name, Request, Text, matching
 
 _YEARS = range(2000, 2200)
+SUBJECT_PATTERN = re.compile("[ -~]{1,255}")  # As OpenID Connect limits it.
 
 
 def _not_root(name: str) -> str:
@@ -45,6 +47,13 @@ class UserChange(Request):
     role: Role = Role.USER
     unix_account: UnixAccount = ""
     is_active: StrictBool = True
+
+
+class NewLink(Request):
+    user: Username
+    subject: Annotated[StrictStr, matching(SUBJECT_PATTERN.pattern, "1 to 255 printable ASCII characters")] = Field(
+        description="The `sub` claim that the provider gives this person."
+    )
 
 
 class ProjectChange(Request):

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, connection, transaction
@@ -14,6 +15,8 @@ from gridconsole.accounts.models import ApiToken, Role, SiteSettings, User
 from gridconsole.accounts.permissions import Action, permitted, require
 from gridconsole.accounts.requests import NewToken, NewUser, PasswordChange, SettingsChange, UserChange
 from gridconsole.accounts.secrets import digest_of, new_secret
+from gridconsole.accounts.sign_on import terms
+from gridconsole.formats.text import counted
 from gridconsole.ui.refusals import Conflict, NotFound, Refusal
 
 COMMAND_LINE = "(command line)"
@@ -21,7 +24,7 @@ _LAST_USED_PRECISION = timedelta(minutes=5)
 # Written out because every REST call starts with it, and the ORM would spend a millisecond composing it.
 _USER_WITH_TOKEN = """SELECT account.*, token.last_used_at > %s AS used_recently
     FROM accounts_apitoken token JOIN accounts_user account ON account.id = token.user_id
-    WHERE token.digest = %s AND account.is_active"""
+    WHERE token.digest = %s AND account.is_active AND (account.access_ends_at IS NULL OR account.access_ends_at > %s)"""
 
 role_changed = Signal()
 
@@ -58,12 +61,17 @@ def add_user(actor: User | str, request: NewUser) -> User:
     return user
 
 
+def is_last_admin(user: User) -> bool:
+    """Locks the admins' rows, so that two of them cannot each be demoted on the strength of the other."""
+    admins = list(User.objects.select_for_update().filter(role=Role.ADMIN, is_active=True))
+    return user in admins and all(each == user or each.has_lapsed for each in admins)
+
+
 @transaction.atomic
 def change_user(actor: User, name: str, request: UserChange) -> User:
     user = find_user(actor, name)
-    admins = list(User.objects.select_for_update().filter(role=Role.ADMIN, is_active=True))
     changes = {field: value for field, value in request.given().items() if getattr(user, field) != value}
-    if admins == [user] and (field := next((each for each in ("role", "is_active") if each in changes), None)):
+    if is_last_admin(user) and (field := next((each for each in ("role", "is_active") if each in changes), None)):
         raise Conflict({field: "this is the only admin; make another first"})
     if changes:
         User.objects.filter(id=user.id).update(**changes)
@@ -80,6 +88,8 @@ def password_link(actor: User | str, name: str) -> str:
 
 
 def change_password(user: User, request: PasswordChange) -> None:
+    if terms.identity_of(user):
+        raise Conflict("You sign in through your site's provider, so your password is changed there.")
     if user.has_usable_password() and not user.check_password(request.current_password):
         raise Refusal({"current_password": "is not your current password"})
     set_password(user, request.password)
@@ -96,14 +106,35 @@ def set_password(user: User, password: str) -> None:
         audit.record(user, "set the password of", "user", user)
 
 
+def remove_password(user: User) -> None:
+    """This also ends their sessions and spoils their links, which are all signed with it."""
+    user.set_unusable_password()
+    user.save(update_fields=["password"])
+
+
 def site_settings(actor: User) -> SiteSettings:
     _require_admin(actor)
     return SiteSettings.current()
 
 
+def _refuse_untrusted_names() -> None:
+    """Someone who chose their name at the provider would get the Unix account of their choice."""
+    if settings.SIGN_ON and settings.SIGN_ON.trusts_names:
+        return
+    exposed = User.objects.filter(identity__named_the_account=True, unix_account="")
+    if count := exposed.count():
+        names = ", ".join(exposed.values_list("username", flat=True)[:5]) + ", …" * (count > 5)
+        raise Conflict(
+            f"The single sign-on provider named {counted(count, 'account')} with no Unix account set ({names}). "
+            "Set theirs first, or, if nobody can choose their own name there, set GRIDCONSOLE_OIDC_TRUST_NAMES=true."
+        )
+
+
 @transaction.atomic
 def change_settings(actor: User, request: SettingsChange) -> SiteSettings:
     _require_admin(actor)
+    if request.map_by_same_name and not SiteSettings.current().map_by_same_name:
+        _refuse_untrusted_names()
     audit.record(actor, "changed", "settings", "accounts", audit.describe(request.given()))
     return SiteSettings.objects.update_or_create(pk=1, defaults=request.given())[0]
 
@@ -130,10 +161,15 @@ def revoke_token(actor: User, token_id: int) -> None:
     token.delete()
 
 
+def is_lapsed_token(secret: str) -> bool:
+    lapsed = ApiToken.objects.filter(user__is_active=True, user__access_ends_at__lte=timezone.now())
+    return lapsed.filter(digest=digest_of(secret)).exists()
+
+
 def user_with_token(secret: str) -> User | None:
     digest, now = digest_of(secret), timezone.now()
-    recently = connection.ops.adapt_datetimefield_value(now - _LAST_USED_PRECISION)
-    for user in User.objects.raw(_USER_WITH_TOKEN, [recently, digest]):
+    stored = connection.ops.adapt_datetimefield_value
+    for user in User.objects.raw(_USER_WITH_TOKEN, [stored(now - _LAST_USED_PRECISION), digest, stored(now)]):
         if not user.used_recently:  # type: ignore[attr-defined]
             ApiToken.objects.filter(digest=digest).update(last_used_at=now)
         return user

@@ -1,11 +1,12 @@
 import time
 
 import django_tables2 as tables
+from django.conf import settings
 from django.urls import reverse
 from django.utils.html import format_html
 
 from gridconsole.accounts.allocation import day_of
-from gridconsole.accounts.models import Project, User
+from gridconsole.accounts.models import Identity, Project, User
 from gridconsole.formats.quantities import format_units
 from gridconsole.ui.tables import NUMBER, WIDE, MomentColumn, Table
 from gridconsole.ui.tags import gauge, state
@@ -15,11 +16,30 @@ class UserTable(Table):
     username = tables.Column("Name", linkify=lambda record: reverse("user", args=[record.username]))
     role = tables.Column()
     is_active = tables.Column("State")
+    identity = tables.Column("Signs in with", orderable=False, empty_values=())
     unix_account = tables.Column("Unix account")
     last_login = MomentColumn("Last sign-in", default="never", attrs=WIDE)
 
     def render_is_active(self, record: User) -> str:
-        return state("active" if record.is_active else "disabled")
+        return state("disabled" if not record.is_active else "lapsed" if record.has_lapsed else "active")
+
+    def render_identity(self, record: User, value: Identity | None) -> str:
+        if value and settings.SIGN_ON and value.issuer == settings.SIGN_ON.issuer:
+            return settings.SIGN_ON.label
+        return "password" if record.has_usable_password() else "a link only"
+
+
+class WaitingTable(Table):
+    name = tables.Column("Gave the name", empty_values=())
+    email = tables.Column("Mail address")
+    seen_at = MomentColumn("Last tried")
+    obstacle = tables.Column("Why they wait", attrs=WIDE)
+
+    class Meta:
+        orderable = False
+
+    def render_name(self, record: Identity) -> str:
+        return format_html('<a href="{}">{}</a>', reverse("identity", args=[record.id]), record.name or "(none)")
 
 
 class ProjectTable(Table):

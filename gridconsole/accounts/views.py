@@ -11,14 +11,24 @@ from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
 from gridconsole.accounts.permissions import Action, allowed, require
 from gridconsole.accounts.requests import NewToken, NewUser, PasswordChange, SettingsChange, UserChange
-from gridconsole.accounts.tables import AuditTable, TokenTable, UserTable
+from gridconsole.accounts.sign_on import identities, terms
+from gridconsole.accounts.tables import AuditTable, TokenTable, UserTable, WaitingTable
 from gridconsole.ui.forms import Values
+from gridconsole.ui.tables import ROWS_PER_PAGE
 
 
 @page
 def users(request: HttpRequest, user: User) -> HttpResponse:
     found = services.all_users(user).filter(username__icontains=request.GET.get("q", "").strip()[:200])
-    context = {"table": UserTable.paged(request, found), "site": services.site_settings(user)}
+    hidden, waiting = () if settings.SIGN_ON else ("identity",), identities.waiting(user)
+    context = {
+        "table": UserTable.paged(request, found.select_related("identity"), exclude=hidden),
+        "site": services.site_settings(user),
+        "provider": settings.SIGN_ON,
+        "callback_url": links.sign_on_callback(),
+        "waiting": WaitingTable(waiting[:ROWS_PER_PAGE]),
+        "waiting_count": waiting.count(),
+    }
     return render(request, "accounts/users.html", context)
 
 
@@ -49,8 +59,11 @@ def edit_user(request: HttpRequest, user: User, name: str) -> HttpResponse:
         return redirect("overview" if account == user else "users")
 
     form = UserForm.of(request, initial=model_to_dict(account, list(UserForm.base_fields)))
-    context = {"title": name, "verb": "Save", "section": "users"}
-    return form.attempt(save) or form.page(request, "accounts/user.html", **context)
+    identity = terms.identity_of(account)
+    if identity and settings.SIGN_ON and settings.SIGN_ON.decides_roles:
+        form.fields["role"].help_text = f"Their groups at {settings.SIGN_ON.label} set this again at each sign-in."
+    context = {"title": name, "verb": "Save", "section": "users", "identity": identity, "provider": settings.SIGN_ON}
+    return form.attempt(save) or form.page(request, "accounts/user.html", account=account, **context)
 
 
 @button
@@ -66,10 +79,13 @@ def change_settings(request: HttpRequest, user: User) -> HttpResponse:
 
 @page
 def tokens(request: HttpRequest, user: User) -> HttpResponse:
+    provider = settings.SIGN_ON if terms.identity_of(user) else None
+    sign_on = {"provider": provider, "login_options": " --token -" if provider else ""}  # They have no password.
+
     def show(form: TokenForm, secret: str = "") -> HttpResponse:
         hidden = () if allowed(user, Action.MANAGE_TOKENS) else ("user",)
         table = TokenTable.paged(request, services.tokens_for(user), exclude=hidden)
-        return form.page(request, "accounts/tokens.html", table=table, secret=secret)
+        return form.page(request, "accounts/tokens.html", table=table, secret=secret, **sign_on)
 
     def create(values: Values) -> HttpResponse:
         return show(TokenForm(), services.create_token(user, NewToken.checked(**values))[1])
@@ -87,6 +103,9 @@ def revoke_token(request: HttpRequest, user: User, token_id: int) -> HttpRespons
 
 @page
 def password(request: HttpRequest, user: User) -> HttpResponse:
+    if terms.identity_of(user):
+        return render(request, "accounts/no_password.html", {"provider": settings.SIGN_ON})
+
     def change(values: Values) -> HttpResponse:
         services.change_password(user, PasswordChange.checked(**values))
         update_session_auth_hash(request, user)
