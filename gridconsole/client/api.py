@@ -15,6 +15,7 @@ from gridconsole.client.dashboards import DashboardCalls
 from gridconsole.client.elastic import ElasticCalls
 from gridconsole.client.health import HealthCalls
 from gridconsole.client.history import HistoryCalls
+from gridconsole.client.identities import IdentityCalls
 from gridconsole.client.job_file_calls import JobFileCalls
 from gridconsole.client.joining import JoinCalls
 from gridconsole.client.node_actions import NodeActionCalls
@@ -66,6 +67,7 @@ class Client(
     WorkerCalls,
     JobFileCalls,
     JoinCalls,
+    IdentityCalls,
     UpgradeCalls,
     ProjectCalls,
     PolicyCalls,

@@ -38,5 +38,6 @@ class BodyLimit:
         text = f"must be at most {format_bytes(self._limit)}"
         body = json.dumps({"detail": f"body: {text}", "fields": {"body": text}}).encode()
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        headers += [(b"content-security-policy", b"default-src 'none'"), (b"x-content-type-options", b"nosniff")]
         await send({"type": "http.response.start", "status": HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "headers": headers})
         await send({"type": "http.response.body", "body": body})

@@ -125,6 +125,7 @@ def test_no_kind_of_answer_lets_in_a_script_from_elsewhere(site):
         (403, visitor.post("/login")),
         (404, visitor.get("/static/nothing.js")),
         (405, visitor.get("/logout")),
+        (413, visitor.post("/login", content=b"x" * 5 * 1024**2)),
         (422, visitor.get("/login?next=%00")),
     ]
     for status, answer in answers:
