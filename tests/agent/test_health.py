@@ -131,7 +131,7 @@ def test_a_benchmark_gives_way_to_work_runs_once_and_spares_a_gpu_in_use(scripte
 
 
 def test_simulated_gpus_mirror_their_tasks_and_get_no_scores(scripted):
-    agent = scripted.agent("a", "--simulate-gpus=3", "--cpus=1", "--memory-mb=64")
+    agent = scripted.agent("a", "--simulate-gpus=3", "--cpus=2", "--memory-mb=64")
     busy, asleep, free = agent.gpus
     agent.send(Benchmark(1, [free]))
     (score,) = scores_for(agent, 1).gpus

@@ -3,9 +3,9 @@
 import msgspec
 
 from gridagent import journal
-from gridagent.journal import Begun, End, Ended, Output, Packet, Pause, Ready, Ring
+from gridagent.journal import Begun, End, Ended, Fetched, Output, Packet, Pause, Ready, Ring
 from gridagent.upgrades.rehearsal import JOURNAL_VERSION
-from gridconsole.protocol import Assign, Outcome, Recall, SetTimeLimit, Task
+from gridconsole.protocol import Assign, Outcome, Recall, SetTimeLimit, Stream, Task
 
 WRITTEN_BY_RUNNERS = [
     ([0, 7, 1000, "ada"], Ready(7, 1000, "ada")),
@@ -36,6 +36,8 @@ def test_this_agent_and_runners_of_version_1_understand_each_other():
     for known, instruction in HEARD_BY_RUNNERS:
         sent = msgspec.msgpack.decode(journal.frame(instruction)[4:])
         assert {name: sent[name] for name in known} == known  # A runner ignores fields that it does not know.
-    # It does not survive a kind that is new to it. `Pause` goes only to a runner whose set-up says that it knows it.
-    assert set(journal.Instruction.__args__) == {Pause, *(type(each) for _, each in HEARD_BY_RUNNERS)}
-    assert not journal.Setup(None, "node", [0], "", (0, 0), "").knows_pause
+    # It does not survive a kind that is new to it. `Pause` and `Stream` go only to a runner whose set-up says that it
+    # knows them, and `Fetched` only answers a runner's `Wanted`.
+    assert set(journal.Instruction.__args__) == {Pause, Stream, Fetched, *(type(each) for _, each in HEARD_BY_RUNNERS)}
+    earlier = journal.Setup(None, "node", [0], "", (0, 0), "")
+    assert not (earlier.knows_pause or earlier.takes_callers)
