@@ -12,11 +12,21 @@ from gridconsole.client.settings import LOCAL_LOGIN_FILE, data_dir_path
 _PLAIN_SOCKET_PATH = re.compile(rb"[\w./-]{1,100}")  # The system limits its length, and it has to survive in URLs.
 
 
+def sync_folder(path: Path) -> None:
+    """Until then, a power cut could lose the name of a file that is itself on disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 class DataDir:
     def __init__(self) -> None:
         self.path = data_dir_path()
         self.database = self.path / "db.sqlite3"
         self.config = self.path / "gridconsole.toml"
+        self.secret_key_file = self.path / "secret-key"
         self.files = self.path / "files"
         self.agent = self.path / "agent"
         self.demo = self.path / "demo"
@@ -25,6 +35,7 @@ class DataDir:
         self.starting = self.path / "starting"
         self.lock = self.path / "lock"
         self.migration_lock = self.path / "migration-lock"
+        self.restore_journal = self.path / "restore-journal"
         self.redis_log = self.path / "redis.log"
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not any(self.path.iterdir()):
@@ -33,7 +44,7 @@ class DataDir:
             self.database.touch(mode=0o600)
 
     def secret_key(self) -> str:
-        path = self.path / "secret-key"
+        path = self.secret_key_file
         if not path.exists():
             # Linked into place whole, so that processes starting together agree on one key.
             with tempfile.NamedTemporaryFile("w", dir=self.path) as draft:

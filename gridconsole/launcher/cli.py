@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import signal
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import click
@@ -86,6 +88,43 @@ def worker() -> None:
     from gridconsole.launcher.roles import run_worker
 
     run_worker()
+
+
+def _load_django_for_long_work() -> None:
+    from gridconsole.launcher.setup import load_django
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # Respects nohup.
+            signal.signal(number, signal.default_int_handler)  # It then tidies up, as for Ctrl-C.
+    load_django()
+
+
+@main.command()
+@click.argument("file", type=click.Path(dir_okay=False, resolve_path=True, path_type=Path))
+def backup(file: Path) -> None:
+    """Write everything that the console stores to FILE. It may be running."""
+    _load_django_for_long_work()
+    from gridconsole.launcher.backups.saving import back_up
+
+    click.echo(f"Backed up {back_up(file).summary}, to {file}")
+
+
+@main.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path))
+@click.option("--check", is_flag=True, help="Only check that FILE is whole, and that this version can restore it.")
+def restore(file: Path, check: bool) -> None:
+    """Fill an empty data folder and database from a backup."""
+    _load_django_for_long_work()
+    from gridconsole.launcher.backups import restoring
+
+    if check:
+        click.echo(f"{file} is whole. It holds {restoring.check(file).summary}.")
+        return
+    contents, held_jobs = restoring.restore(file)
+    click.echo(f"Restored {contents.summary}. Start the console at the address that its nodes know.")
+    if held_jobs:
+        click.echo("These jobs are not rerunnable and may have run after the backup, so they are held:")
+        click.echo(f"  {' '.join(map(str, held_jobs))}\nFor each that has not run, use `grid release ID`.")
 
 
 @main.group()

@@ -1,8 +1,9 @@
 """Getting a process, and on first use the database, ready."""
 
+import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import django
 from click import ClickException
@@ -37,21 +38,40 @@ def load_django() -> None:
         raise ClickException(f"A GRIDCONSOLE_ setting is wrong: {error}") from None
 
 
-def prepare_database(check_first: Callable[[], None] = lambda: None) -> None:
-    """Migrates, and the first time adds a pool and an admin."""
+@contextlib.contextmanager
+def explaining_database_errors() -> Iterator[None]:
     try:
         if connection.vendor == "postgresql":
             # The connection pool would keep trying for half a minute, and then not say why it failed.
             connection.Database.connect(**{"connect_timeout": 10, **connection.get_connection_params()}).close()  # type: ignore[attr-defined]
-        with FileLock(DataDir().migration_lock):
-            check_first()
-            executor = MigrationExecutor(connection)
-            if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-                call_command("migrate", verbosity=0, skip_checks=True)
-            _add_first_pool_and_admin()
+        yield
     except (DatabaseError, ImproperlyConfigured, connection.Database.Error) as error:  # type: ignore[attr-defined]
         raise ClickException(f"Cannot use the database: {str(error).splitlines()[0]}") from None
     connection.close()
+
+
+def is_database_empty() -> bool:
+    return not connection.introspection.table_names()
+
+
+def prepare_database(check_first: Callable[[], None] = lambda: None) -> None:
+    """Migrates, and the first time adds a pool and an admin."""
+    data = DataDir()
+    with explaining_database_errors(), FileLock(data.migration_lock):
+        _refuse_half_restored(data)
+        check_first()
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, skip_checks=True)
+        _add_first_pool_and_admin()
+
+
+def _refuse_half_restored(data: DataDir) -> None:
+    """A restore fills the database last and all at once, so one that has tables was killed only after finishing."""
+    if data.restore_journal.exists():
+        if is_database_empty():
+            raise ClickException(f"A restore into {data.path} was interrupted. Run `gridconsole restore` again.")
+        data.restore_journal.unlink()
 
 
 def _add_first_pool_and_admin() -> None:

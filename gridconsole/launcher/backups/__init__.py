@@ -1,0 +1,1 @@
+"""`gridconsole backup` and `gridconsole restore`."""
