@@ -147,7 +147,7 @@ def _entries(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
         raise ClickException(f"{path} is not a backup made by `gridconsole backup`.")
     digest = _Digest()
     with contextlib.suppress(*_UNREADABLE), tarfile.open(path) as tar:
-        while (entry := tar.next()) and entry.isreg() and (source := tar.extractfile(entry)):
+        while (entry := tar.next()) and _is_plain(entry) and (source := tar.extractfile(entry)):
             _forget_members(tar)
             if entry.name == _DIGEST:
                 if source.read(100) == digest.value:
@@ -159,6 +159,11 @@ def _entries(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
                     _refuse_later_format(path, content.read(10).strip())
                 yield entry.name, content
     raise ClickException(f"{path} is damaged or cut short. Copy it again, or use another backup.")
+
+
+def _is_plain(entry: tarfile.TarInfo) -> bool:
+    """A file whose name leads nowhere but down."""
+    return entry.isreg() and entry.name.isprintable() and {"", ".", ".."}.isdisjoint(entry.name.split("/"))
 
 
 def _refuse_later_format(path: Path, number: bytes) -> None:

@@ -110,8 +110,6 @@ def _unpack(path: Path, contents: Contents, data: DataDir, journal: IO[str]) -> 
     apps = schema.as_of(contents.migrations)
     tables.empty(models := schema.tables_of(apps))
     for member in archive.members(path):
-        if not _stays_inside(member, data):
-            raise ClickException(f"{path} holds {member.part}/{member.name}, which no backup does.")
         if member.part is Part.ROWS:
             tables.load(apps.get_model(member.name.partition("/")[0]), member.content)
         elif member.part is Part.FILES:
@@ -119,12 +117,6 @@ def _unpack(path: Path, contents: Contents, data: DataDir, journal: IO[str]) -> 
         else:
             _store_setting(member, data, journal)
     tables.finish_loading(models)
-
-
-def _stays_inside(member: Member, data: DataDir) -> bool:
-    if member.part is Part.SETTINGS:
-        return member.name in (data.secret_key_file.name, data.public_url.name, data.config.name)
-    return member.name.isprintable() and not {"", ".", ".."}.intersection(member.name.split("/"))
 
 
 def _store_file(member: Member, journal: IO[str]) -> None:

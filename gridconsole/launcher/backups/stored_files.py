@@ -18,13 +18,15 @@ _MISSING = -1
 
 
 def names(folder: str = "") -> Iterator[str]:
+    """Leaves out what the console cannot have stored: a mounted disk's own folder, and names that no backup holds."""
     try:
         folders, files = default_storage.listdir(folder)
     except FileNotFoundError:
         return
-    yield from (posixpath.join(folder, name) for name in files)
+    yield from (posixpath.join(folder, name) for name in files if name.isprintable())
     for name in folders:
-        yield from names(posixpath.join(folder, name))
+        if name.isprintable() and name != "lost+found":
+            yield from names(posixpath.join(folder, name))
 
 
 def _needed(apps: Apps) -> Iterator[tuple[str, int]]:
