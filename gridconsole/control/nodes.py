@@ -129,9 +129,11 @@ def _apply_result(state: PoolState, attempt: LiveAttempt, result: Result, skew: 
 def _compare(state: PoolState, node: LiveNode, message: State, connection: str) -> None:
     is_fresh = node.connection != connection or node.incarnation != message.incarnation
     if node.incarnation != message.incarnation:
+        was_restored = node.incarnation.endswith(":restored")
+        reason = "The console was restored from a backup." if was_restored else f"Node {node.name} restarted."
         for claim in node.open_claims:
             held = message.claims.get(claim.id)
-            attempts.abandon(state, claim, f"Node {node.name} restarted.", set(held.attempts) if held else None)
+            attempts.abandon(state, claim, reason, set(held.attempts) if held else None)
     node.standing = message.standing
     if is_fresh or node.reported != message.facts:
         has_just_joined = node.incarnation.partition(":")[0] != message.incarnation.partition(":")[0]

@@ -15,7 +15,7 @@ from redis import RedisError
 from gridconsole import bus
 from gridconsole.jobs.models import Attempt, Job, OutputChunk
 from gridconsole.pools.models import Node
-from gridconsole.protocol import StreamName, Tail
+from gridconsole.protocol import MAX_CHUNK_BYTES, StreamName, Tail
 from gridconsole.storage import quotas
 from gridconsole.storage.models import JobFiles
 from gridconsole.ui import live
@@ -61,8 +61,8 @@ def store_chunk(node: Node, attempt_id: int, stream: StreamName, offset: int, da
     """Stores whatever part of `data` is new, and returns how much of the stream is now stored."""
     live_attempts = Attempt.objects.filter(id=attempt_id, node=node, claim_id__isnull=False)
     job_id, owner_id = live_attempts.values_list("job_id", "job__owner_id").first() or (0, 0)
-    stored = _stored_size(attempt_id, stream)
-    if not job_id or offset > stored or offset + len(data) > stream_limit_bytes():
+    stored = max(_stored_size(attempt_id, stream), offset)  # After a restore, what came between is gone.
+    if not job_id or offset + len(data) > stream_limit_bytes():
         raise Refusal("This output is not wanted.", HTTPStatus.GONE)
     if not (fresh := data[stored - offset :]):
         return stored
@@ -79,6 +79,10 @@ def store_chunk(node: Node, attempt_id: int, stream: StreamName, offset: int, da
     return stored + len(fresh)
 
 
+def _blank(size: int) -> Iterator[bytes]:
+    return (bytes(min(MAX_CHUNK_BYTES, size - done)) for done in range(0, size, MAX_CHUNK_BYTES))
+
+
 class Output:
     """One stream as it stands now. If it has expired or been deleted, `loss` says so."""
 
@@ -89,8 +93,9 @@ class Output:
         else:
             end = live_end(attempt.node_id, attempt.id, stream)
         self._chunks = OutputChunk.objects.filter(attempt=attempt, stream=stream)
-        self._stored = _stored_size(attempt.id, stream)
-        self._end = end.data[self._stored - end.offset :] if end.offset <= self._stored else b""
+        before_end = min(end.offset, stream_limit_bytes()) if end.data else 0
+        self._stored = max(_stored_size(attempt.id, stream), before_end)
+        self._end = end.data[max(0, self._stored - end.offset) :]
         self.size = self._stored + len(self._end)
         self.loss = ""
         if attempt.claim_id is None and end.offset and not self.size:
@@ -106,11 +111,16 @@ class Output:
         return self._pieces(list(overlapping.order_by("offset")) if start < self._stored else [], start, stop)
 
     def _pieces(self, chunks: list[OutputChunk], start: int, stop: int) -> Iterator[bytes]:
+        """What was stored after a backup, and so lost in its restore, reads as NUL bytes."""
+        position = start
         for chunk in chunks:
+            yield from _blank(chunk.offset - position)
+            position = chunk.offset + chunk.size
             skipped = max(0, start - chunk.offset)
             with default_storage.open(chunk.path) as file:
                 file.seek(skipped)
                 yield file.read(stop - chunk.offset - skipped)
+        yield from _blank(min(stop, self._stored) - position)
         yield self._end[max(0, start - self._stored) : max(0, stop - self._stored)]
 
     def last(self, most: int) -> bytes:

@@ -76,7 +76,8 @@ def revoke_join_token(actor: User, token_id: int) -> None:
 def check_version(version: str) -> None:
     if version != str(protocol.VERSION):
         raise Refusal(
-            f"This console speaks agent protocol {protocol.VERSION}. Install the agent again from its join line.",
+            f"This console speaks agent protocol {protocol.VERSION}, and this agent does not. Upgrade the agent by "
+            "running a new join line on its machine.",
             HTTPStatus.UPGRADE_REQUIRED,
         )
 

@@ -1,6 +1,7 @@
 """Agents that have seen more than the database remembers. A rolled-back transaction stands for the lost time."""
 
 import contextlib
+import itertools
 from collections import Counter
 from datetime import timedelta
 
@@ -12,6 +13,7 @@ from gridconsole import bridge_protocol as wire
 from gridconsole.accounts.models import User
 from gridconsole.bridges.models import Bridge
 from gridconsole.jobs.models import Attempt, Job
+from gridconsole.jobs.output import Output, store_chunk
 from gridconsole.launcher.backups import generation
 from gridconsole.protocol import Outcome
 from tests.bridges.scripted import ScriptedBridge, ok
@@ -114,6 +116,22 @@ def test_restoring_one_backup_twice_makes_two_generations(bench, alice, monkeypa
                 assert state_of(jobs[-1]) == "completed"
             transaction.set_rollback(True)
     assert jobs == sorted(set(jobs)) and len(node.seen) == 4
+
+
+def test_a_task_that_carries_on_keeps_its_later_output(bench, alice, forgotten):
+    node, job = bench.node(), alice.submit()
+    bench.settle()
+    attempt = Attempt.objects.get()
+    store_chunk(attempt.node, attempt.id, "stdout", 0, b"before")
+    with forgotten():
+        store_chunk(attempt.node, attempt.id, "stdout", 6, b"lost")
+    assert store_chunk(attempt.node, attempt.id, "stdout", 10, b"after") == 15
+    node.finish(attempt.claim_id, stdout=b"end", stdout_size=20)
+    bench.settle()
+    output, whole = Output(Attempt.objects.get(job=job), "stdout"), b"before\0\0\0\0after\0\0end"
+    assert output.size == len(whole)
+    for start, stop in itertools.combinations(range(len(whole) + 2), 2):
+        assert b"".join(output.read(start, stop)) == whole[start:stop]
 
 
 def test_users_go_on_being_numbered_within_the_nodes_uid_ranges(alice):
