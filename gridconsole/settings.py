@@ -252,12 +252,19 @@ STORAGES = {
     },
     "staticfiles": {"BACKEND": "gridconsole.ui.assets.VersionedStaticStorage"},
 }
+if (_bucket := env.str("S3_BUCKET", default="")) and not IS_DEMO:
+    if not find_spec("boto3") or not find_spec("storages"):
+        raise ValueError("GRIDCONSOLE_S3_BUCKET needs gridconsole's `s3` extra, as in `pip install '.[s3]'`")
+    _s3_names = {"endpoint_url": "ENDPOINT", "region_name": "REGION", "access_key": "KEY_ID", "secret_key": "SECRET"}
+    _s3 = {option: env.str(f"S3_{name}", default=None) for option, name in _s3_names.items()}
+    _s3["bucket_name"], _, _s3["location"] = _bucket.strip("/").partition("/")
+    STORAGES["default"] = {"BACKEND": "gridconsole.storage.bucket.BucketStorage", "OPTIONS": _s3}
 STATIC_ROOT = _data.path / "static"
 
 USE_I18N = False
 TIME_ZONE = "UTC"
 _log_level = env.str("LOG_LEVEL", default="WARNING").upper()
-_secrets = [SECRET_KEY, SIGN_ON.client_secret if SIGN_ON else ""]
+_secrets = [SECRET_KEY, SIGN_ON.client_secret if SIGN_ON else "", env.str("S3_SECRET", default="")]
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -286,5 +293,6 @@ LOGGING = {
         # At debug, these quote each socket's headers and messages, and a sign-on's PKCE verifier.
         "uvicorn.error": {"level": "INFO" if _log_level in ("DEBUG", "NOTSET") else _log_level},
         "authlib": {"level": "WARNING"},
+        "botocore": {"level": "WARNING"},  # And this, signed requests.
     },
 }

@@ -1,6 +1,7 @@
 """An attempt's output: stored chunks, then an end that is in its row once it has ended, and in Redis until then."""
 
 import contextlib
+import secrets
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import NamedTuple, cast
@@ -66,7 +67,8 @@ def store_chunk(node: Node, attempt_id: int, stream: StreamName, offset: int, da
         raise Refusal("This output is not wanted.", HTTPStatus.GONE)
     if not (fresh := data[stored - offset :]):
         return stored
-    path = default_storage.save(f"output/{job_id}/{attempt_id}-{stream}-{stored}", ContentFile(fresh))
+    name = f"{attempt_id}-{stream}-{stored}-{secrets.token_hex(4)}"  # A bucket would let a repeat overwrite it.
+    path = default_storage.save(f"output/{job_id}/{name}", ContentFile(fresh))
     try:
         with transaction.atomic():
             quotas.lock_files(job_id, owner_id)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -125,6 +126,23 @@ def restore(file: Path, check: bool) -> None:
     if held_jobs:
         click.echo("These jobs are not rerunnable and may have run after the backup, so they are held:")
         click.echo(f"  {' '.join(map(str, held_jobs))}\nFor each that has not run, use `grid release ID`.")
+
+
+@main.command()
+@click.option("--ca-file", type=_FILE, envvar="GRID_CA_FILE", help="A private authority behind the public address.")
+def doctor(ca_file: str | None) -> None:
+    """Name what is misconfigured. Run it on each server, with the console's settings, while the console runs."""
+    from gridconsole.launcher.setup import load_django
+
+    load_django()
+    from gridconsole.launcher.doctor import examine
+
+    is_sound = True
+    for part, faults, waits_for in examine(ca_file):
+        is_sound &= not faults
+        otherwise = f"       {part}: not checked, for want of {waits_for}" if waits_for else f"ok     {part}"
+        click.echo("\n".join(f"WRONG  {part}: {fault}" for fault in faults) or otherwise)
+    sys.exit(not is_sound)
 
 
 @main.group()

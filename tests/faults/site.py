@@ -112,7 +112,7 @@ class Site(contextlib.ExitStack):
         self.book = self.folder / "book"  # Where tasks write.
         self._services: list[Service] = []
         self._outside = {name: value for name, value in os.environ.items() if not name.startswith(("GRID", "DJANGO"))}
-        self.port, *self.web_ports = _free_ports(3)
+        self.port, self.plain_port, *self.web_ports = _free_ports(4)
         self.url, self.authority = f"https://127.0.0.1:{self.port}", self.folder / "authority.pem"
 
     def __enter__(self) -> Self:
@@ -203,6 +203,7 @@ class Site(contextlib.ExitStack):
             subprocess.run(f"{request} {options}".split(), cwd=self.folder, check=True, capture_output=True)
         example = (DEPLOY / "nginx.conf").read_text().replace("/etc/gridconsole", str(self.folder))
         example = example.replace("listen 443", f"listen 127.0.0.1:{self.port}")
+        example = example.replace("listen 80", f"listen 127.0.0.1:{self.plain_port}")
         for theirs, ours in zip((8001, 8002), self.web_ports, strict=True):
             example = example.replace(f":{theirs} ", f":{ours} ")
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
@@ -211,7 +212,7 @@ class Site(contextlib.ExitStack):
             f"daemon off; user {getpass.getuser()}; pid {self.folder}/nginx.pid; error_log stderr; events {{}}\n"
             f"http {{\n{temporary}{example}}}"
         )
-        self._service("nginx", [_tool("nginx"), "-e", "stderr", "-c", config], self._outside)
+        self.nginx = self._service("nginx", [_tool("nginx"), "-e", "stderr", "-c", config], self._outside)
 
     def _node(self, name: str, join_token: str) -> Node:
         disk, network = self._disk(name, "64m"), self.enter_context(Relay(self.port))

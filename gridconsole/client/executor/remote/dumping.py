@@ -24,7 +24,7 @@ class Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is functools.cached_property:
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
-        if type(value) is CACHED_FUNCTION and (value.__module__ == "__main__" or "<" in value.__qualname__):  # type: ignore[attr-defined]
+        if type(value) is CACHED_FUNCTION and (value.__module__ == "__main__" or "<" in value.__qualname__):
             settings = value.cache_parameters()
             decorator = _Called(functools.lru_cache, settings["maxsize"], settings["typed"])
             return operator.call, (decorator, value.__wrapped__)
