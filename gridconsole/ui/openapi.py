@@ -49,8 +49,21 @@ ninja_openapi.NinjaGenerateJsonSchema = _DistinctNames  # type: ignore[misc]
 class DescribedAPI(NinjaAPI):
     """Says of every route that it may refuse, and in what shape."""
 
-    def get_openapi_schema(self, **options: Any) -> ninja_openapi.OpenAPISchema:
-        document = super().get_openapi_schema(**options)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._documents: dict[str, ninja_openapi.OpenAPISchema] = {}
+
+    def get_openapi_schema(
+        self, *, path_prefix: str | None = None, path_params: dict[str, Any] | None = None
+    ) -> ninja_openapi.OpenAPISchema:
+        """Written once, since that is slow and anyone may ask for it."""
+        prefix = self.get_root_path(path_params or {}) if path_prefix is None else path_prefix
+        if prefix not in self._documents:
+            self._documents[prefix] = self._write_document(prefix)
+        return self._documents[prefix]
+
+    def _write_document(self, prefix: str) -> ninja_openapi.OpenAPISchema:
+        document = super().get_openapi_schema(path_prefix=prefix)
         document["components"]["schemas"]["Refusal"] = _Refusal.model_json_schema()
         for operations in document["paths"].values():
             for operation in operations.values():
