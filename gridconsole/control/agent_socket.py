@@ -2,16 +2,17 @@
 
 import contextlib
 import time
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
-from channels.consumer import get_handler_name
 from channels.db import database_sync_to_async
-from channels.generic.websocket import AsyncWebsocketConsumer
 from redis import RedisError
 
 from gridconsole import bus, protocol
 from gridconsole.control import wire
+from gridconsole.control.admission import AdmittedSocket, Doorkeeper
+from gridconsole.control.own_attempts import OwnAttempts
 from gridconsole.control.relay import Router
 from gridconsole.jobs.output import show_live
 from gridconsole.pools import enrolment, inbox
@@ -21,13 +22,18 @@ from gridconsole.ui.refusals import Refusal
 _decoder: msgspec.msgpack.Decoder[protocol.FromAgent] = msgspec.msgpack.Decoder(protocol.FromAgent)
 
 
-class AgentSocket(AsyncWebsocketConsumer):
+def _still_held(digests: Collection[str | None]) -> set[str | None]:
+    """Reading every node's is cheaper than naming thousands in a query."""
+    return set(Node.objects.order_by().values_list("credential_digest", flat=True)).intersection(digests)
+
+
+_doorkeeper = Doorkeeper(_still_held)
+
+
+class AgentSocket(AdmittedSocket):
     node: Node | None = None
     router: Router
-
-    async def dispatch(self, message: dict[str, Any]) -> None:
-        # Channels would first queue on the one thread that all sockets share, to tidy connections that we do not use.
-        await getattr(self, get_handler_name(message))(message)
+    own_attempts: OwnAttempts
 
     async def connect(self) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in self.scope["headers"]}
@@ -38,17 +44,14 @@ class AgentSocket(AsyncWebsocketConsumer):
             await self.base_send({"type": "websocket.http.response.start", "status": refusal.status, "headers": []})
             await self.base_send({"type": "websocket.http.response.body", "body": str(refusal).encode()})
             return
-        self.node, self.groups = node, [wire.node_group(node.id), wire.pool_group(node.pool_id)]
-        self.router = Router(node.id)
-        for group in self.groups:
-            await self.channel_layer.group_add(group, self.channel_name)
-        await self.accept()
+        self.node, self.router, self.own_attempts = node, Router(node.id), OwnAttempts(node.id)
+        await self.admit([wire.node_group(node.id), wire.pool_group(node.pool_id)], _doorkeeper, node.credential_digest)
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         try:
             message = _decoder.decode(bytes_data or b"")
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            await self.close(reason="That is not a message of this protocol.")
+            await self.shut("That is not a message of this protocol.")
         else:
             await self._relay(message)
 
@@ -57,6 +60,8 @@ class AgentSocket(AsyncWebsocketConsumer):
 
     async def _relay(self, message: protocol.FromAgent) -> None:
         if (node := self.node) is None:
+            return
+        if isinstance(message, protocol.Tail | protocol.Stream) and not await self.own_attempts.include(message):
             return
         with contextlib.suppress(RedisError):
             if isinstance(message, protocol.Tail):
@@ -69,10 +74,9 @@ class AgentSocket(AsyncWebsocketConsumer):
                 await bus.async_client().publish(inbox.channel(node.pool_id), msgspec.msgpack.encode(envelope))
 
     async def forward(self, event: dict[str, Any]) -> None:
-        if self.node:
-            await self.send(bytes_data=event["data"])
+        await self.pass_on(bytes_data=event["data"])
 
     async def dismiss_unless(self, event: dict[str, Any]) -> None:
         if self.node and self.node.credential_digest != event["credential_digest"]:
             self.node = None
-            await self.close()
+            await self.shut()

@@ -1,38 +1,70 @@
 """A page's WebSocket. It only ever says "fetch yourself again", so what a user sees is still decided by the views."""
 
-from typing import Any
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
-from channels.consumer import get_handler_name
 from channels.db import database_sync_to_async
-from channels.generic.websocket import AsyncWebsocketConsumer
+from django.contrib.sessions.models import Session
+from django.utils import timezone
 
+from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.control.admission import AdmittedSocket, Doorkeeper
 from gridconsole.jobs.models import Job
 from gridconsole.ui import live
 
 
-class PageSocket(AsyncWebsocketConsumer):
+class _SignIn(NamedTuple):
+    """It no longer holds once the user signs out, is disabled, gets another password, or may do other things."""
+
+    session_key: str
+    user_id: int
+    standing: tuple[str, frozenset[Action]]
+
+
+def _standing_of(user: User) -> tuple[str, frozenset[Action]]:
+    return user.get_session_auth_hash(), frozenset(action for action in Action if allowed(user, action))
+
+
+def _still_signed_in(sign_ins: Collection[_SignIn]) -> set[_SignIn]:
+    sessions = Session.objects.filter(pk__in={each.session_key for each in sign_ins}, expire_date__gt=timezone.now())
+    keys = set(sessions.values_list("pk", flat=True))
+    users = User.objects.filter(id__in={each.user_id for each in sign_ins})
+    standings = {user.id: _standing_of(user) for user in users}
+    return {each for each in sign_ins if each.session_key in keys and standings.get(each.user_id) == each.standing}
+
+
+_doorkeeper = Doorkeeper(_still_signed_in)
+
+
+def _groups_for(user: User, job_id: int | None) -> list[str]:
+    if job_id is not None:
+        owners = list(Job.objects.filter(id=job_id).values_list("owner_id", flat=True))
+        if owners and allowed(user, Action.INSPECT_JOB, owners[0]):
+            return [live.PAGES_GROUP, live.output_group(job_id)]
+    return [live.PAGES_GROUP]
+
+
+class PageSocket(AdmittedSocket):
     """Follows one job and its output, or with no job named, everything that a queue row shows."""
 
     job_id: int | None = None
 
-    async def dispatch(self, message: dict[str, Any]) -> None:
-        await getattr(self, get_handler_name(message))(message)  # As for agents: no hop to the shared thread.
-
     async def connect(self) -> None:
         user, self.job_id = self.scope["user"], self.scope["url_route"]["kwargs"].get("job_id")
-        if not allowed(user, Action.SEE_QUEUE):
+        if admission := await database_sync_to_async(self._admission)(user):
+            await self.admit(admission[0], _doorkeeper, admission[1])
+        else:
             await self.close()
-            return
-        self.groups = [live.PAGES_GROUP]
-        if self.job_id is not None:
-            owners = Job.objects.filter(id=self.job_id).values_list("owner_id", flat=True)
-            if allowed(user, Action.INSPECT_JOB, await database_sync_to_async(owners.first)()):
-                self.groups.append(live.output_group(self.job_id))
-        for group in self.groups:
-            await self.channel_layer.group_add(group, self.channel_name)
-        await self.accept()
+
+    def _admission(self, user: User) -> tuple[list[str], _SignIn] | None:
+        if not allowed(user, Action.SEE_QUEUE):
+            return None
+        return _groups_for(user, self.job_id), _SignIn(self.scope["session"].session_key, user.id, _standing_of(user))
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        await self.shut("A page has nothing to say.")
 
     async def changed(self, event: dict[str, Any]) -> None:
         if self.job_id is None or self.job_id in event["jobs"]:
-            await self.send(text_data="changed")
+            await self.pass_on(text_data="changed")
