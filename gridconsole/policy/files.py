@@ -7,6 +7,7 @@ import unicodedata
 import pydantic
 import tomli_w
 
+from gridconsole.formats import dotted_keys
 from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.ui.refusals import Refusal
@@ -44,10 +45,14 @@ def from_upload(content: bytes) -> PolicyDocument:
 def from_file(text: str) -> PolicyDocument:
     _refuse_if_large(len(text))
     text = text.removeprefix("\ufeff")
+    if line := dotted_keys.line_of_long_key(text):
+        raise Refusal({"file": f"line {line}: {dotted_keys.TOO_LONG}"})
     try:
         settings = tomllib.loads(text)
-    except ValueError as error:
+    except tomllib.TOMLDecodeError as error:
         raise Refusal({"file": f"is not valid TOML: {error}{_likely_cause(text, str(error))}"}) from None
+    except ValueError:
+        raise Refusal({"file": "has a number with too many digits"}) from None
     except RecursionError:
         raise Refusal({"file": "is nested too deeply"}) from None
     if not settings:

@@ -13,6 +13,7 @@ from gridconsole.formats.quantities import format_bytes
 from gridconsole.ui.refusals import Refusal
 
 MAX_UNPACKED_BYTES = 128 * 1024**2
+MAX_UNPACKED_VALUES = 10_000_000  # Parsed, a value can take twenty times the memory that its text does.
 _GZIP = 16 + zlib.MAX_WBITS
 View = Callable[..., HttpResponseBase]
 
@@ -35,5 +36,8 @@ def _unpacked(data: bytes) -> bytes:
         raise Refusal({"body": "is not gzip, though Content-Encoding says so"}, HTTPStatus.BAD_REQUEST) from None
     if len(body) > MAX_UNPACKED_BYTES:
         problem = f"must be at most {format_bytes(MAX_UNPACKED_BYTES)} when unpacked"
+        raise Refusal({"body": problem}, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+    if sum(map(body.count, b",[{")) > MAX_UNPACKED_VALUES:
+        problem = f"must have at most {MAX_UNPACKED_VALUES:,} commas and opening brackets when unpacked"
         raise Refusal({"body": problem}, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
     return body

@@ -6,16 +6,13 @@ import tomllib
 from collections.abc import Iterator
 from typing import Any
 
+from gridconsole.formats import dotted_keys
 from gridconsole.formats.jobfiles.graph import check_size
 from gridconsole.formats.jobfiles.reading import JobFileError
 
-_MOST_KEY_PARTS = 20
 _STEP_HEADER = re.compile(r"""^[ \t]*+\[\[?[ \t]*+steps?[ \t]*+(?:\.[^\n]*|\]\]?[ \t]*+(?:#.*)?)$""", re.MULTILINE)
 _PLAIN_HEADER = re.compile(r"^\[steps\.[\w-]++\]", re.MULTILINE)
 _STEP_KEY = re.compile(r"^[ \t]*+steps\.[^\n=]{1,300}\.(?:command|script|file)[ \t]*+=", re.MULTILINE)
-_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
-# The parser's time and memory grow with the square of a dotted key's length.
-_LONG_KEY = re.compile(rf"(?:^[ \t]*+\[{{0,2}}|[{{,])(?:{_KEY_PART}\.){{{_MOST_KEY_PARTS}}}", re.MULTILINE)
 _PLACE = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 _LOOKALIKES = {"“”‘’": "a curly quote", "\u00a0": "a no-break space"}  # noqa: RUF001
 
@@ -36,8 +33,8 @@ class Document:
     def __init__(self, text: str) -> None:
         self._text = text
         check_size(len(_PLAIN_HEADER.findall(text)))  # Parsing the largest file would take seconds.
-        if found := _LONG_KEY.search(text):
-            raise JobFileError(f"a key may have at most {_MOST_KEY_PARTS} dotted parts", self._line_at(found.start()))
+        if line := dotted_keys.line_of_long_key(text):
+            raise JobFileError(dotted_keys.TOO_LONG, line)
         try:
             self.content: dict[str, Any] = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:

@@ -1,0 +1,13 @@
+"""Python's TOML parser takes time and memory that grow with the square of a dotted key's length."""
+
+import re
+
+MAX_PARTS = 20
+TOO_LONG = f"a key may have at most {MAX_PARTS} dotted parts"
+_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_LONG_KEY = re.compile(rf"(?:^[ \t]*+\[{{0,2}}|[{{,])(?:{_PART}\.){{{MAX_PARTS}}}", re.MULTILINE)
+
+
+def line_of_long_key(text: str) -> int | None:
+    found = _LONG_KEY.search(text)
+    return text.count("\n", 0, found.start()) + 1 if found else None
