@@ -1,5 +1,6 @@
 """The Standard Workload Format: eighteen numbers a job, of which -1 is unknown."""
 
+import functools
 import re
 from collections.abc import Iterator
 from itertools import chain
@@ -22,6 +23,7 @@ _OUTCOMES: dict[float, Outcome] = {
     4: Outcome.FAILED,
     5: Outcome.CANCELLED,
 }
+_known_zones = functools.cache(available_timezones)  # It reads every zone's file.
 
 
 def recognises(line: str) -> bool:
@@ -63,8 +65,7 @@ class _Trace:
         names, offset = [self._header.get("timezonestring")], self._header.get("timezone", "")
         if re.fullmatch("[-+]?[0-9]{1,5}", offset) and int(offset) % 3600 == 0:
             names.append(f"Etc/GMT{-int(offset) // 3600:+}")  # These names have the opposite sign.
-        known = available_timezones()
-        return next((name for name in names if name in known), None)
+        return next((name for name in names if name in _known_zones()), None)
 
     def entries(self, lines: Lines) -> Iterator[Record | BadRow]:
         for number, line in lines:
