@@ -56,9 +56,10 @@ class DescribedAPI(NinjaAPI):
     def get_openapi_schema(
         self, *, path_prefix: str | None = None, path_params: dict[str, Any] | None = None
     ) -> ninja_openapi.OpenAPISchema:
-        """Written once, since that is slow and anyone may ask for it."""
-        prefix = self.get_root_path(path_params or {}) if path_prefix is None else path_prefix
-        if prefix not in self._documents:
+        """The one that is served is written once, since that is slow and anyone may ask for it."""
+        if path_prefix is not None:
+            return self._write_document(path_prefix)
+        if (prefix := self.get_root_path(path_params or {})) not in self._documents:
             self._documents[prefix] = self._write_document(prefix)
         return self._documents[prefix]
 
