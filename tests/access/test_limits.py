@@ -47,6 +47,7 @@ TOO_MUCH = {
     "dotted key in a workflow file": (*job_file("[steps.a]\n" + "a." * 100_000 + "a = 1"), "20 dotted parts"),
     "dotted key in a policy": ("/pools/default/policy/import", {"file": "a." * 100_000 + "a = 1"}, "20 dotted parts"),
     "nested policy": ("/pools/default/policy/import", {"file": "a = " + "[" * 100_000}, "nested too deeply"),
+    "digits in a policy": ("/pools/default/policy/import", {"file": "a = " + "9" * 100_000}, "too many digits"),
 }
 
 

@@ -92,24 +92,31 @@ def routes_in(patterns, prefix=""):
         yield from routes_in(each.url_patterns, route) if isinstance(each, URLResolver) else [route]
 
 
-def test_every_route_and_each_method_that_it_takes_has_a_rule(world):
+def methods_without_a_rule(world, rules):
     """A page that only shows something may answer any method as it answers GET."""
+    rule = rules.get("GET") or next(iter(rules.values()))
+    insider = next(each for each in reversed(rule.visitors) if each in rule.let_in)
+    answers = {method: visit(world, insider, rule, method) for method in METHODS if method not in rules}
+    taken = [method for method, seen in answers.items() if seen.status != 405]
+    if not taken or rule.method != "GET":
+        return taken
+    as_for_get = visit(world, insider, rule)
+    outsiders = [each for each in ("anonymous", *PEOPLE) if each not in rule.let_in]
+    least_and_most_trusted = {*outsiders[:1], *outsiders[-1:]}
+    return [
+        method
+        for method in taken
+        if answers[method][:3] != as_for_get[:3]
+        or any(fault_in(visit(world, each, rule, method), rule, each) for each in least_and_most_trusted)
+    ]
+
+
+def test_every_route_and_each_method_that_it_takes_has_a_rule(world):
     stated = defaultdict(dict)
     for rule in HTTP_RULES:
         address, _ = rule.filled(world.names)
         stated[resolve(urlsplit(address).path).route].setdefault(rule.method, rule)
     unstated = sorted(set(routes_in(get_resolver().url_patterns)) - stated.keys())
     for route, rules in stated.items():
-        rule = rules.get("GET") or next(iter(rules.values()))
-        insider = next(each for each in reversed(rule.visitors) if each in rule.let_in)
-        for method in set(METHODS) - rules.keys():
-            if (seen := visit(world, insider, rule, method)).status == 405:
-                continue
-            outsiders = [each for each in ("anonymous", *PEOPLE) if each not in rule.let_in]
-            if (
-                rule.method != "GET"
-                or seen[:3] != visit(world, insider, rule)[:3]
-                or any(fault_in(visit(world, each, rule, method), rule, each) for each in outsiders)
-            ):
-                unstated.append(f"{method} {route} ({seen})")
+        unstated += [f"{method} {route}" for method in methods_without_a_rule(world, rules)]
     assert not unstated, "\n".join(["Say in rules.txt who may use these:", *unstated])

@@ -79,7 +79,7 @@ class Machine:
     """A node that says only what the test tells it to."""
 
     def __init__(self, console, pool, name):
-        self.console, self.pool, self.name, self.headers = console, pool, name, as_bearer(name * 4)
+        self.console, self.name, self.headers = console, name, as_bearer(name * 4)
         with console.http() as http:
             wanted = {"name": name, "token": console.admin.create_join_token(pool).token}
             http.post("/agent/join", json=wanted, headers=self.headers).raise_for_status()
@@ -94,15 +94,16 @@ class Machine:
         facts = protocol.Facts(1, 1024, 1000, "Linux", "x86_64", "1", "", can_stage=True, can_stream=True)
         self.say(protocol.State("boot", facts, protocol.Usage(0, 0, 1000), {}))
 
+    def come_online(self):
+        """A new pool's controller may not be listening yet."""
+        until(lambda: self.offer() or self.console.admin.node(self.name).online)
+
     def start_a_task(self):
-        self.offer()
         while True:
             orders = msgspec.msgpack.decode(self.socket.recv(timeout=PATIENCE_S), type=protocol.ToAgent)
             if assigned := [each for each in getattr(orders, "commands", ()) if isinstance(each, Assign)]:
-                self.claim, (self.attempt, self.index, _) = (
-                    assigned[0].claim,
-                    msgspec.structs.astuple(assigned[0].tasks[0]),
-                )
+                self.claim, task = assigned[0].claim, assigned[0].tasks[0]
+                self.attempt, self.index = task.attempt, task.index
                 return self.say(Report(1e9, [Started(self.claim, self.attempt, 1e9)], []))
 
 
@@ -203,6 +204,7 @@ def test_one_read_checks_every_socket_and_an_outage_closes_none(monkeypatch):
 
 def test_an_agent_can_speak_only_for_its_own_attempts(console, own_pool, machine, stack):
     admin, honest, liar = console.admin, machine(), machine()
+    honest.come_online(), liar.come_online()
     job = admin.submit(["true"], pool=own_pool, task_count=2, memory_mb=10, workers={})
     honest.start_a_task(), liar.start_a_task()
     until(lambda: admin.job(job.id).counts["running"] == 2)
@@ -245,5 +247,4 @@ def test_a_malformed_or_huge_message_closes_that_socket_and_no_other(console, ne
                     socket.send(message), socket.send(message)
                 read_until_closed(socket)
     assert all(map(is_open, others))
-    bystander.offer()
-    until(lambda: console.admin.node(bystander.name).online)
+    bystander.come_online()
