@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from django.db import connections
 
+from gridconsole.accounts.sign_on import config
 from gridconsole.bridges import agent_views, orders
 from gridconsole.health import census, twins
 from gridconsole.jobs import snapshot
@@ -46,6 +47,8 @@ def world(alice, bob, operator, admin, bench, webhook, sealed, tmp_path, setting
     settings.CONFIG_FILE = tmp_path / "gridconsole.toml"
     settings.CONFIG_FILE.write_text('[provisioners.cloud]\nstart = ["true"]\nstop = ["true"]\n')
     settings.MAIL_URL = f"mailto://127.0.0.1:{webhook.server_port}?from=grid@example.org"
+    provider = {"ISSUER": f"http://127.0.0.1:{webhook.server_port}", "CLIENT_ID": "grid", "USER_GROUPS": "*"}
+    settings.SIGN_ON = config.read({config.PREFIX + name: value for name, value in provider.items()})
     # Nothing answers while a request waits, and the test's transaction must outlast one that gives up its connection.
     monkeypatch.setattr(orders, "CONFIRM_WITHIN_S", 0)
     monkeypatch.setattr(agent_views, "_WAIT_S", 0)

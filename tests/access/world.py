@@ -3,6 +3,7 @@
 from datetime import timedelta
 from http.cookies import SimpleCookie
 
+from django.conf import settings
 from django.db import transaction
 from django.test import Client
 from django.utils import timezone
@@ -10,7 +11,7 @@ from django.utils import timezone
 from gridconsole import bridge_protocol as wire
 from gridconsole import protocol
 from gridconsole.accounts import links
-from gridconsole.accounts.models import User
+from gridconsole.accounts.models import Identity, User
 from gridconsole.accounts.secrets import digest_of
 from gridconsole.alerts.kinds import Kind
 from gridconsole.alerts.models import Alert
@@ -71,6 +72,7 @@ class World:
         self._make("/projects", {"name": "unused"})
         return {
             "token": self._make("/tokens", {}, self.alice)["id"],
+            "identity": Identity.objects.create(issuer=settings.SIGN_ON.issuer, subject="waiting").id,
             "sign_in_link": links.SIGN_IN.url_for(carol).partition("/sign-in/")[2],
             "password_link": links.SET_PASSWORD.url_for(carol).partition("/set-password/")[2],
         }
