@@ -39,9 +39,8 @@ class Doorkeeper(Generic[Pass]):
         while self._holders:
             await asyncio.sleep(RECHECK_EVERY_S)
             try:
-                await self._check(
-                    dict(self._holders)
-                )  # A copy, since one admitted meanwhile may be newer than the read.
+                # A copy, since one admitted meanwhile may be newer than the read.
+                await self._check(dict(self._holders))
             except db.Error:
                 continue  # Running work must outlast an outage, during which nothing can be revoked anyway.
             except Exception:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from asgiref.sync import async_to_sync
 from django.db import connection
 from django.http import HttpRequest
-from ninja import Field, Router, Schema
+from ninja import Field, Router, Schema, Status
 from pydantic import StrictInt, StrictStr
 
 from gridconsole.accounts.permissions import Action, signed_in
@@ -101,11 +101,11 @@ def call_workers(request: HttpRequest, job_id: int, body: CallsRequest) -> dict[
 
 
 @router.post("/jobs/{int:job_id}/shared", response={204: None})
-def share_with_workers(request: HttpRequest, job_id: int, body: SharedRequest) -> tuple[int, None]:
+def share_with_workers(request: HttpRequest, job_id: int, body: SharedRequest) -> Status[None]:
     """Lets the job's workers fetch these uploads. `/calls` does so by itself."""
     user = signed_in(request)
     services.share(user, services.find_workers(user, job_id), body.shared)
-    return 204, None
+    return Status(204, None)
 
 
 @router.get("/jobs/{int:job_id}/workers", response=WorkersOut)
