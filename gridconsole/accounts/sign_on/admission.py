@@ -28,7 +28,8 @@ def _decide(visitor: Visitor, config: SignOn) -> User | Refusal:
     if role is None:
         return _turn_away(Identity.objects.select_for_update().filter(**key).first(), visitor, config)
     seen = {"name": visitor.name, "email": visitor.email, "seen_at": timezone.now()}
-    identity, _ = Identity.objects.update_or_create(defaults=seen, **key)  # Its row is locked from here on.
+    # Its row is locked from here on.
+    identity, _ = Identity.objects.update_or_create(defaults=seen, create_defaults=seen, **key)
     user = identity.user or _open_account(identity, role, config)
     if user is None:
         return Forbidden(
