@@ -79,7 +79,7 @@ def test_a_crash_neither_drops_a_charge_nor_repeats_one(bench, alice, monkeypatc
     run_for(bench, agent, crash_after_s)
     write = store.write
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(store, "write", lambda *arguments: (write(*arguments), 1 / 0))
+        patch.setattr(store, "write", lambda *given, **named: (write(*given, **named), 1 / 0))
         bench.now += 5
         bench.step()
     bench.restart()
