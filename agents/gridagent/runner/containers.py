@@ -113,6 +113,7 @@ def _apptainer(setup: Setup, container: Container, store: str, inner: Environmen
     # Without --no-eval it would expand the job's variables as a shell does.
     command = [container.program, "--silent", "exec", "--no-eval", "--no-home", f"--pwd={inner['PWD']}"]
     command += ["--nv"] if container.gpus else []
+    command += [] if os.access("/dev/fuse", os.R_OK | os.W_OK) else ["--unsquash"]  # Mounting an image needs FUSE.
     settings = {"APPTAINER_CACHEDIR": f"{store}/apptainer", f"APPTAINERENV_{_INSIDE}": setup.work.image}
     settings |= {"APPTAINERENV_PREPEND_PATH": first_on_path} if first_on_path else {}
     with contextlib.suppress(KeyError):
