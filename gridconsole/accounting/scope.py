@@ -20,8 +20,8 @@ from gridconsole.ledger import sources, store
 from gridconsole.ledger.folding import History
 from gridconsole.ledger.models import Source
 from gridconsole.ledger.table import GROUPINGS, Labels, Numbers, Table
-from gridconsole.pools.models import Pool
 from gridconsole.pools.services import find_pool
+from gridconsole.pools.visibility import visible_pools
 
 
 class Scope:
@@ -29,7 +29,7 @@ class Scope:
         require(actor, Action.SEE_USAGE)
         self.filters = filters
         self.dataset = sources.dataset(actor, filters.dataset) if filters.dataset else None
-        self.pools = [] if self.dataset else [find_pool(filters.pool)] if filters.pool else list(Pool.objects.all())
+        self.pools = [] if self.dataset else [find_pool(filters.pool, actor)] if filters.pool else visible_pools(actor)
         self.sources = [self.dataset] if self.dataset else list(Source.objects.filter(pool__in=self.pools))
         self.terms = terms_of(self.dataset) if self.dataset else None
         self.zone = ZoneInfo(filters.zone or (self.dataset and self.dataset.zone) or "UTC")

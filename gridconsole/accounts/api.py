@@ -50,6 +50,9 @@ class TokenAuth(HttpBearer):
 class UserOut(Schema):
     name: str = Field(validation_alias="username")
     role: Role
+    pools: list[str] | None = Field(
+        validation_alias="role_pool_names", description="The only pools in which the role holds. Null for all."
+    )
     unix_account: str
     is_active: bool
     last_login: datetime | None

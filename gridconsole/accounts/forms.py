@@ -2,8 +2,10 @@ from django import forms
 from django.contrib.auth.forms import AuthenticationForm
 
 from gridconsole.accounts.models import Role, User
+from gridconsole.accounts.services import all_pools
 from gridconsole.accounts.sign_on import terms
-from gridconsole.ui.forms import Form, number, password, text, tick
+from gridconsole.ui.forms import Form, Values, number, password, text, tick
+from gridconsole.ui.refusals import Refusal
 
 _ROLES = "Users manage their own jobs. Operators also manage any job and node. Admins also manage users and pools."
 _UNIX_ACCOUNT = "Their jobs run as this account on every node whose agent is root."
@@ -18,15 +20,37 @@ class SignInForm(AuthenticationForm):
             raise forms.ValidationError(terms.why_lapsed())
 
 
-class NewUserForm(Form):
+class _AccountForm(Form):
+    role = forms.ChoiceField(choices=Role, help_text=_ROLES)
+    reach = forms.ChoiceField(
+        label="Applies to",
+        choices=[("all", "The whole console"), ("some", "Only the pools ticked below")],
+        required=False,
+    )
+    pools = forms.MultipleChoiceField(
+        choices=lambda: [(pool.name, pool.name) for pool in all_pools()],
+        required=False,
+        help_text="In any other, an operator or admin is a user. Who sees a pool is set on its own page.",
+        widget=forms.CheckboxSelectMultiple({"class": "choices"}),
+    )
+    unix_account = text("Unix account", _UNIX_ACCOUNT, placeholder="none")
+
+    def request_fields(self) -> Values:
+        """A form that says nothing of the role's reach leaves that as it is."""
+        fields = dict(self.cleaned_data)
+        reach, ticked = fields.pop("reach"), fields.pop("pools")
+        if reach != "some" and ticked and "pools" in self.changed_data:  # A limit was surely meant.
+            raise Refusal({"reach": "choose “Only the pools ticked below”, or tick none"})
+        return fields | ({"pools": ticked if reach == "some" else None} if reach else {})
+
+
+class NewUserForm(_AccountForm):
     name = text("Name", required=True, autofocus=True)
-    role = forms.ChoiceField(choices=Role, help_text=_ROLES)
-    unix_account = text("Unix account", _UNIX_ACCOUNT, placeholder="none")
+
+    field_order = ["name"]
 
 
-class UserForm(Form):
-    role = forms.ChoiceField(choices=Role, help_text=_ROLES)
-    unix_account = text("Unix account", _UNIX_ACCOUNT, placeholder="none")
+class UserForm(_AccountForm):
     is_active = tick("May sign in and use API tokens", "Their jobs carry on either way.")
 
 

@@ -1,3 +1,4 @@
+from functools import cached_property
 from typing import Any, ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -30,6 +31,8 @@ class UserManager(BaseUserManager["User"]):
 class User(AbstractBaseUser):
     username = models.CharField(max_length=100, unique=True)
     role = models.CharField(max_length=10, choices=Role, default=Role.USER)
+    # The role then holds only in `role_pools`. It is a column of its own, so that losing the last pool widens nothing.
+    is_limited = models.BooleanField(default=False, db_default=False)
     unix_account = models.CharField(max_length=100, blank=True)
     is_active = models.BooleanField(default=True)
     created_at = models.DateTimeField(default=timezone.now)
@@ -42,6 +45,15 @@ class User(AbstractBaseUser):
     class Meta:
         ordering = ["username"]
         constraints = [models.UniqueConstraint(Lower("username"), name="one_user_per_name")]
+
+    @cached_property
+    def role_pool_ids(self) -> frozenset[int]:
+        return frozenset(pool.id for pool in self.role_pools.all()) if self.is_limited else frozenset()
+
+    @property
+    def role_pool_names(self) -> list[str] | None:
+        """None if the role is not limited."""
+        return sorted(pool.name for pool in self.role_pools.all()) if self.is_limited else None
 
     @property
     def has_lapsed(self) -> bool:

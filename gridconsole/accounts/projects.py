@@ -52,7 +52,7 @@ def project_of(member: User, name: str) -> Project:
 @transaction.atomic
 def add_project(actor: User, request: NewProject) -> Project:
     require(actor, Action.MANAGE_USERS)
-    members = _users_named(request.members)
+    members = users_named(request.members)
     try:
         project = Project.objects.create(name=request.name)
     except IntegrityError:
@@ -69,7 +69,7 @@ def change_project(actor: User, name: str, request: ProjectChange) -> Project:
     project = Project.objects.select_for_update(no_key=True).get(id=find_project(actor, name).id)
     details = []
     if "members" in request.model_fields_set:
-        before, after = set(project.members.all()), _users_named(request.members)
+        before, after = set(project.members.all()), users_named(request.members)
         project.members.set(after)
         moves = {"added": after - before, "removed": before - after}
         details += [f"{move} {_listed(users)}" for move, users in moves.items() if users]
@@ -121,10 +121,10 @@ def uses_of(project: Project) -> str:
     return " and ".join(counted(count, noun) for noun, count in counts.items() if count)
 
 
-def _users_named(names: list[str]) -> set[User]:
+def users_named(names: list[str], field: str = "members") -> set[User]:
     users = set(User.objects.filter(username__in=names))
     if unknown := sorted(set(names) - {user.username for user in users}):
-        raise Refusal({"members": f"there is no user named {' or '.join(map(repr, unknown[:_MOST_NAMED]))}"})
+        raise Refusal({field: f"there is no user named {' or '.join(map(repr, unknown[:_MOST_NAMED]))}"})
     return users
 
 

@@ -34,17 +34,23 @@ UnixAccount = Annotated[
     StrictStr, matching(f"(?a)({_ACCOUNT_NAME})?", "the name of a Unix account"), AfterValidator(_not_root)
 ]
 Members = Annotated[list[Line], Field(max_length=10_000, fail_fast=True, description="Users' names.")]
+RolePools = Annotated[
+    Annotated[list[Name], Field(max_length=1000, fail_fast=True)] | None,
+    Field(description="The only pools in which the role holds. Null for the whole console; empty for none."),
+]
 Password = Annotated[Text, Field(max_length=1000)]
 
 
 class NewUser(Request):
     name: Username
     role: Role = Role.USER
+    pools: RolePools = None
     unix_account: UnixAccount = ""
 
 
 class UserChange(Request):
     role: Role = Role.USER
+    pools: RolePools = None
     unix_account: UnixAccount = ""
     is_active: StrictBool = True
 

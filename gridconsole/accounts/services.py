@@ -1,6 +1,7 @@
 """Every change to users and tokens. An actor that is a string is someone at the console's own command line."""
 
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
@@ -36,7 +37,7 @@ def _require_admin(actor: User | str) -> None:
 
 def all_users(actor: User | str) -> QuerySet[User]:
     _require_admin(actor)
-    return User.objects.all()
+    return User.objects.prefetch_related("role_pools")
 
 
 def find_user(actor: User | str, name: str) -> User:
@@ -57,26 +58,52 @@ def add_user(actor: User | str, request: NewUser) -> User:
         user = User.objects.create_user(request.name, role=request.role, unix_account=request.unix_account)
     except IntegrityError:
         raise Conflict({"name": f"there is already a user named {request.name!r}"}) from None
-    audit.record(actor, "added", "user", user, audit.describe(request.model_dump(exclude={"name"})))
+    described = request.model_dump(exclude={"name", "pools"})
+    if request.pools is not None:
+        described |= _limit(user, request.pools)
+    audit.record(actor, "added", "user", user, audit.describe(described))
     return user
+
+
+def all_pools() -> QuerySet[Any]:
+    """Reached through the relation, since pools are built on accounts and cannot be imported here."""
+    return User.role_pools.field.model._default_manager.all()
+
+
+def _limit(user: User, pool_names: list[str] | None) -> dict[str, str]:
+    """Returns the change as the audit trail words it."""
+    pools = list(all_pools().filter(name__in=pool_names or ()))
+    if unknown := set(pool_names or ()) - {pool.name for pool in pools}:
+        raise Refusal({"pools": f"there is no pool named {min(unknown)!r}"})
+    user.is_limited = pool_names is not None
+    user.save(update_fields=["is_limited"])
+    user.role_pools.set(pools)
+    return {"pools": "(all)" if pool_names is None else " ".join(sorted(set(pool_names))) or "(none)"}
 
 
 def is_last_admin(user: User) -> bool:
     """Locks the admins' rows, so that two of them cannot each be demoted on the strength of the other."""
-    admins = list(User.objects.select_for_update().filter(role=Role.ADMIN, is_active=True))
+    admins = list(User.objects.select_for_update().filter(role=Role.ADMIN, is_active=True, is_limited=False))
     return user in admins and all(each == user or each.has_lapsed for each in admins)
 
 
 @transaction.atomic
-def change_user(actor: User, name: str, request: UserChange) -> User:
-    user = find_user(actor, name)
-    changes = {field: value for field, value in request.given().items() if getattr(user, field) != value}
-    if is_last_admin(user) and (field := next((each for each in ("role", "is_active") if each in changes), None)):
-        raise Conflict({field: "this is the only admin; make another first"})
+def change_user(actor: User | str, name: str, request: UserChange) -> User:
+    """A limit to some pools outlasts any change of role. Only `pools: None` lifts it."""
+    user, given = find_user(actor, name), request.given()
+    if request.pools:
+        given["pools"] = sorted(set(request.pools))
+    now = {field: user.role_pool_names if field == "pools" else getattr(user, field) for field in given}
+    changes = {field: value for field, value in given.items() if now[field] != value}
+    of_standing = [field for field in ("role", "pools", "is_active") if field in changes]
+    if is_last_admin(user) and of_standing:
+        whose = " of the whole console" * User.objects.filter(role=Role.ADMIN, is_limited=True).exists()
+        raise Conflict({of_standing[0]: f"this is the only admin{whose}; make another first"})
     if changes:
-        User.objects.filter(id=user.id).update(**changes)
-        audit.record(actor, "changed", "user", user, audit.describe(changes))
-    if changes.keys() & {"role", "is_active"}:
+        User.objects.filter(id=user.id).update(**{field: changes[field] for field in changes.keys() - {"pools"}})
+        limit = _limit(user, request.pools) if "pools" in changes else {}
+        audit.record(actor, "changed", "user", user, audit.describe(changes | limit))
+    if of_standing:
         role_changed.send(User)
     return find_user(COMMAND_LINE, name)
 

@@ -6,7 +6,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from gridconsole.accounts.allocation import day_of
-from gridconsole.accounts.models import Identity, Project, User
+from gridconsole.accounts.models import Identity, Project, Role, User
 from gridconsole.formats.quantities import format_units
 from gridconsole.ui.tables import NUMBER, WIDE, MomentColumn, Table
 from gridconsole.ui.tags import gauge, state
@@ -19,6 +19,11 @@ class UserTable(Table):
     identity = tables.Column("Signs in with", orderable=False, empty_values=())
     unix_account = tables.Column("Unix account")
     last_login = MomentColumn("Last sign-in", default="never", attrs=WIDE)
+
+    def render_role(self, record: User, value: str) -> str:
+        if (names := record.role_pool_names) is None or record.role == Role.USER:
+            return value
+        return format_html('{} <span class="quiet">in {}</span>', value, ", ".join(names) or "no pool")
 
     def render_is_active(self, record: User) -> str:
         return state("disabled" if not record.is_active else "lapsed" if record.has_lapsed else "active")

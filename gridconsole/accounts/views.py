@@ -42,11 +42,13 @@ def add_user(request: HttpRequest, user: User) -> HttpResponse:
     require(user, Action.MANAGE_USERS)
 
     def add(values: Values) -> HttpResponse:
-        added = services.add_user(user, NewUser.checked(**values))
+        added = services.add_user(user, NewUser.checked(**form.request_fields()))
         return _show_link(request, added.username, links.SET_PASSWORD.url_for(added))
 
     form = NewUserForm.of(request)
-    return form.attempt(add) or form.page(request, title="Add a user", verb="Add user", section="users")
+    return form.attempt(add) or form.page(
+        request, "accounts/user_form.html", title="Add a user", verb="Add user", section="users"
+    )
 
 
 @page
@@ -54,11 +56,12 @@ def edit_user(request: HttpRequest, user: User, name: str) -> HttpResponse:
     account = services.find_user(user, name)
 
     def save(values: Values) -> HttpResponse:
-        services.change_user(user, name, UserChange.checked(**values))
+        services.change_user(user, name, UserChange.checked(**form.request_fields()))
         messages.success(request, f"Saved {name}.")
         return redirect("overview" if account == user else "users")
 
-    form = UserForm.of(request, initial=model_to_dict(account, list(UserForm.base_fields)))
+    limit = {"reach": "some" if account.is_limited else "all", "pools": account.role_pool_names}
+    form = UserForm.of(request, initial=model_to_dict(account, list(UserForm.base_fields)) | limit)
     identity = terms.identity_of(account)
     if identity and settings.SIGN_ON and settings.SIGN_ON.decides_roles:
         form.fields["role"].help_text = f"Their groups at {settings.SIGN_ON.label} set this again at each sign-in."

@@ -8,19 +8,24 @@ from django.utils import timezone
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import AuditEvent, User
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action, narrowed, require, require_somewhere
 from gridconsole.alerts.kinds import Kind, of_severity
 from gridconsole.alerts.models import Alert, AlertQuerySet
 from gridconsole.alerts.requests import Acknowledgement, ChosenAlerts
 from gridconsole.pools import selection
 from gridconsole.pools.services import pool_for
+from gridconsole.pools.visibility import in_sight
 from gridconsole.ui import live
 from gridconsole.ui.refusals import NotFound, Refusal
 
 
+def _visible(user: User) -> AlertQuerySet:
+    return Alert.objects.raised().filter(in_sight(user))
+
+
 def search(user: User, pool: str | None, kind: str | None, severity: str | None, q: str) -> AlertQuerySet:
     require(user, Action.SEE_QUEUE)
-    alerts = Alert.objects.raised().concerning(pool_for(pool) if pool else None).select_related("pool")
+    alerts = _visible(user).concerning(pool_for(pool, user) if pool else None).select_related("pool")
     if kind:
         alerts = alerts.filter(kind=kind)
     if severity:
@@ -52,8 +57,8 @@ def reopen(actor: User, request: ChosenAlerts) -> int:
 
 @transaction.atomic
 def _change(actor: User, request: ChosenAlerts, state: Alert.State, action: str, fields: dict[str, Any]) -> int:
-    require(actor, Action.MANAGE_ALERTS)
-    chosen = _chosen(actor, request).select_related(None).in_state(state)
+    require_somewhere(actor, Action.MANAGE_ALERTS)
+    chosen = narrowed(actor, Action.MANAGE_ALERTS, _chosen(actor, request)).select_related(None).in_state(state)
     rows = list(chosen.select_for_update().order_by("id").values_list("id", "kind", "subject"))
     Alert.objects.filter(id__in=[alert_id for alert_id, _, _ in rows]).update(**fields)
     entries = [
@@ -71,6 +76,6 @@ def _chosen(actor: User, request: ChosenAlerts) -> AlertQuerySet:
     alerts = search(actor, request.pool, request.kind, request.severity, request.q)
     if request.ids is None:
         return alerts
-    if unknown := {*request.ids} - {*Alert.objects.raised().filter(id__in=request.ids).values_list("id", flat=True)}:
+    if unknown := {*request.ids} - {*_visible(actor).filter(id__in=request.ids).values_list("id", flat=True)}:
         raise NotFound(f"There is no alert {min(unknown)}.")
     return alerts.filter(id__in=request.ids)

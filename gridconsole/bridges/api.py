@@ -107,7 +107,7 @@ def _compared(bridge: Bridge) -> dict[str, Any]:
 
 @router.get("/pools/{name}/bridge", response=BridgeOut)
 def get_bridge(request: HttpRequest, name: str) -> dict[str, Any]:
-    return _shown(services.find_bridge(name))
+    return _shown(services.find_bridge(name, signed_in(request)))
 
 
 @router.patch("/pools/{name}/bridge", response=BridgeOut)
@@ -130,26 +130,26 @@ def forget_source(request: HttpRequest, name: str, source: str) -> None:
 @router.get("/pools/{name}/bridge/orders", response=Page[BridgeOrderOut])
 def list_orders(request: HttpRequest, name: str, paging: Query[Paging]) -> dict[str, Any]:
     """What was asked of the scheduler, and its answers. Newest first."""
-    return paging.of(services.orders_of(signed_in(request), services.find_bridge(name)))
+    return paging.of(services.orders_of(signed_in(request), services.find_bridge(name, signed_in(request))))
 
 
 @router.get("/pools/{name}/bridge/policy", response=ComparisonOut)
 def compare_policy(request: HttpRequest, name: str) -> dict[str, Any]:
     """How the scheduler differs from the saved policy and the bookings."""
     require(signed_in(request), Action.SEE_POLICY)
-    return _compared(services.find_bridge(name))
+    return _compared(services.find_bridge(name, signed_in(request)))
 
 
 @router.post("/pools/{name}/bridge/policy/apply", response=ComparisonOut)
 def apply_policy(request: HttpRequest, name: str, body: Applying) -> dict[str, Any]:
     """A refusal that comes within a moment is a 409. A later one is among the orders."""
-    bridge = services.find_bridge(name)
+    bridge = services.find_bridge(name, signed_in(request))
     configuring.apply_and_confirm(signed_in(request), bridge, body)
-    return _compared(services.find_bridge(name))
+    return _compared(services.find_bridge(name, signed_in(request)))
 
 
 @router.post("/pools/{name}/bridge/policy/adopt", response=ComparisonOut)
 def adopt_queues(request: HttpRequest, name: str) -> dict[str, Any]:
     """Saves a version of the policy whose queues are the scheduler's."""
-    configuring.adopt(signed_in(request), bridge := services.find_bridge(name))
+    configuring.adopt(signed_in(request), bridge := services.find_bridge(name, signed_in(request)))
     return _compared(bridge)

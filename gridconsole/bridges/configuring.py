@@ -55,7 +55,7 @@ def _adopt(actor: User | str, bridge: Bridge, version: Version) -> Version:
 
 def adopt(actor: User, bridge: Bridge) -> Version:
     """Saves a version whose queues are those that the scheduler has now."""
-    require(actor, Action.MANAGE_POLICY)
+    require(actor, Action.MANAGE_POLICY, pool_id=bridge.pool_id)
     if not POLICIES[bridge.pool.kind].queues_in(bridge):
         raise Conflict(f"{bridge.pool.get_kind_display()} has no queues to read.")
     return _adopt(actor, bridge, in_force(bridge))
@@ -63,7 +63,7 @@ def adopt(actor: User, bridge: Bridge) -> Version:
 
 def apply_and_confirm(actor: User, bridge: Bridge, request: Applying) -> None:
     """It waits a moment for the scheduler's answers."""
-    require(actor, Action.MANAGE_POLICY)
+    require(actor, Action.MANAGE_POLICY, pool_id=bridge.pool_id)
     pool, version = bridge.pool, in_force(bridge)
     pool.require(Ability.CONFIGURE)
     found = review(bridge, version)

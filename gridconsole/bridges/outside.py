@@ -123,7 +123,8 @@ class Bridged:
     def act(self, actor: User | str, action: str, job_ids: Sequence[int], indices: str = "") -> int:
         """An operator acts with the bridge's rights, and anyone else with their own account's."""
         account = ""
-        if isinstance(actor, User) and not allowed(actor, Action.MANAGE_JOB) and not (account := account_of(actor)):
+        is_plain = isinstance(actor, User) and not allowed(actor, Action.MANAGE_JOB, pool_id=self.bridge.pool_id)
+        if isinstance(actor, User) and is_plain and not (account := account_of(actor)):
             raise Forbidden(f"{actor} has no Unix account, so {self.name} cannot be asked on their behalf.")
         unsent = orders.call_off_submissions(self.bridge, job_ids) if action == "cancel" and not indices else set()
         ids = [each for each in job_ids if each not in unsent]

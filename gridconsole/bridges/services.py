@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, allowed, require
+from gridconsole.accounts.permissions import Action, allowed
 from gridconsole.accounts.secrets import bearer, digest_of
 from gridconsole.bridge_protocol import NODES
 from gridconsole.bridges import job_mirror, orders
@@ -17,15 +17,15 @@ from gridconsole.bridges.requests import BridgeChange
 from gridconsole.pools import enrolment
 from gridconsole.pools.models import Pool
 from gridconsole.pools.requests import Join
-from gridconsole.pools.services import find_pool
+from gridconsole.pools.services import find_pool, managed_pool
 from gridconsole.ui import live
 from gridconsole.ui.refusals import Conflict, Forbidden, NotFound, Refusal
 
 _AT_ONCE = 200
 
 
-def find_bridge(pool_name: str) -> Bridge:
-    pool = find_pool(pool_name)
+def find_bridge(pool_name: str, viewer: User | None = None) -> Bridge:
+    pool = find_pool(pool_name, viewer)
     if not pool.is_bridged:
         raise NotFound(f"Pool {pool} is native, so it has no bridge.")
     return Bridge.objects.select_related("pool").filter(pool=pool).first() or Bridge.objects.get_or_create(pool=pool)[0]
@@ -72,8 +72,7 @@ def _check_kind(pool: Pool, scheduler: str) -> None:
 
 @transaction.atomic
 def change(actor: User, pool_name: str, request: BridgeChange) -> Bridge:
-    require(actor, Action.MANAGE_POOLS)
-    bridge = find_bridge(pool_name)
+    bridge = find_bridge(managed_pool(actor, pool_name, Action.MANAGE_POOLS).name)
     if request.control and not bridge.has_joined:
         raise Conflict({"control": "no bridge has joined yet, and each one starts read-only"})
     if bridge.control != request.control:
@@ -86,8 +85,7 @@ def change(actor: User, pool_name: str, request: BridgeChange) -> Bridge:
 @transaction.atomic
 def disconnect(actor: User, pool_name: str) -> Bridge:
     """Its credential stops working. The pool's jobs and nodes stay as they were last seen."""
-    require(actor, Action.MANAGE_POOLS)
-    bridge = find_bridge(pool_name)
+    bridge = find_bridge(managed_pool(actor, pool_name, Action.MANAGE_POOLS).name)
     if bridge.has_joined:
         Bridge.objects.filter(pk=bridge.pk).update(credential_digest=None, control=False, session="", checks=[])
         audit.record(actor, "disconnected the bridge of", "pool", bridge.pool, bridge.name)
@@ -96,8 +94,7 @@ def disconnect(actor: User, pool_name: str) -> Bridge:
 
 def forget_source(actor: User, pool_name: str, name: str) -> None:
     """For a schedd that is gone for good. If it comes back, so do its jobs."""
-    require(actor, Action.MANAGE_POOLS)
-    bridge = find_bridge(pool_name)
+    bridge = find_bridge(managed_pool(actor, pool_name, Action.MANAGE_POOLS).name)
     if (source := bridge.pool.bridge_sources.exclude(name=NODES).filter(name=name).first()) is None:
         raise NotFound(f"Pool {pool_name} has no queue of jobs named {name[:200]!r}.")
     if not source.trouble:
@@ -120,4 +117,4 @@ def forget_source(actor: User, pool_name: str, name: str) -> None:
 def orders_of(actor: User, bridge: Bridge) -> QuerySet[Order]:
     """Newest first. A refusal may quote a job, so users see only their own."""
     found = bridge.pool.orders.defer("details")
-    return found if allowed(actor, Action.INSPECT_JOB) else found.filter(job__owner=actor)
+    return found if allowed(actor, Action.INSPECT_JOB, pool_id=bridge.pool_id) else found.filter(job__owner=actor)

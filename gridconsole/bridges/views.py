@@ -20,6 +20,7 @@ from gridconsole.bridges.requests import Applying, BridgeChange
 from gridconsole.pools import enrolment, installers
 from gridconsole.pools.join_inputs import NewJoinLines
 from gridconsole.pools.join_lines import bridge_line
+from gridconsole.pools.navigation import may_in
 from gridconsole.pools.selection import in_brief
 from gridconsole.ui.refusals import Conflict
 
@@ -28,11 +29,12 @@ _ORDERS_SHOWN = 15
 
 @page
 def bridge(request: HttpRequest, user: User, name: str) -> HttpResponse:
-    found = services.find_bridge(name)
+    found = services.find_bridge(name, user)
     settings, checks = found.settings, found.check_results
     context = {
         "section": "pools",
         "pool": found.pool,
+        "may": may_in(user, found.pool_id),
         "bridge": found,
         "checks": sorted(checks, key=lambda each: each.passed),
         "lacking": sum(not each.passed for each in checks),
@@ -70,7 +72,7 @@ def _partitions(found: Bridge) -> list[dict[str, Any]]:
 
 @button
 def make_line(request: HttpRequest, user: User, name: str) -> HttpResponse:
-    pool = services.find_bridge(name).pool
+    pool = services.find_bridge(name, user).pool
     token, secret = enrolment.create_join_token(user, name, NewJoinLines())
     context = {"section": "pools", "pool": pool, "token": token, "line": bridge_line(secret, pool.kind)}
     return render(request, "bridges/line.html", context | {"local": installers.reachable_only_locally()})
@@ -97,11 +99,12 @@ def forget_source(request: HttpRequest, user: User, name: str) -> HttpResponse:
 @page
 def comparison(request: HttpRequest, user: User, name: str) -> HttpResponse:
     require(user, Action.SEE_POLICY)
-    found = services.find_bridge(name)
+    found = services.find_bridge(name, user)
     version = configuring.in_force(found)
     context = {
         "section": "policy",
         "pool": found.pool,
+        "may": may_in(user, found.pool_id),
         "version": version,
         "review": configuring.review(found, version),
         "has_drifted": found.has_drifted and found.matched_version == version.number,
@@ -115,7 +118,7 @@ def comparison(request: HttpRequest, user: User, name: str) -> HttpResponse:
 @page
 def configuration(request: HttpRequest, user: User, name: str) -> HttpResponse:
     require(user, Action.SEE_POLICY)
-    found = services.find_bridge(name)
+    found = services.find_bridge(name, user)
     review = configuring.review(found, configuring.in_force(found))
     disposition = str(content_disposition_header(True, review.file_name))
     return HttpResponse(review.configuration, "text/plain; charset=utf-8", headers={"Content-Disposition": disposition})
@@ -123,7 +126,7 @@ def configuration(request: HttpRequest, user: User, name: str) -> HttpResponse:
 
 @button
 def apply(request: HttpRequest, user: User, name: str) -> HttpResponse:
-    found = services.find_bridge(name)
+    found = services.find_bridge(name, user)
     try:
         configuring.apply_and_confirm(user, found, Applying.checked(digest=request.POST.get("digest", "")))
     except Conflict as conflict:
@@ -134,6 +137,6 @@ def apply(request: HttpRequest, user: User, name: str) -> HttpResponse:
 
 @button
 def adopt(request: HttpRequest, user: User, name: str) -> HttpResponse:
-    version = configuring.adopt(user, services.find_bridge(name))
+    version = configuring.adopt(user, services.find_bridge(name, user))
     messages.success(request, f"The policy is at version {version.number}, with the scheduler's queues.")
     return redirect("comparison", name)

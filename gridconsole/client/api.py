@@ -197,6 +197,16 @@ class Client(
     def remove_pool(self, name: str) -> None:
         self._send("DELETE", f"/pools/{segment(name)}")
 
+    def visibility(self, pool: str) -> records.Visibility:
+        return self._call(records.Visibility, "GET", f"/pools/{segment(pool)}/visibility")
+
+    def set_visibility(
+        self, pool: str, *, restricted: bool, users: Sequence[str] = (), projects: Sequence[str] = ()
+    ) -> records.Visibility:
+        """Replaces who is named. Operators and admins whose roles cover the pool see it in any case."""
+        wanted = {"restricted": restricted, "users": users, "projects": projects}
+        return self._call(records.Visibility, "PUT", f"/pools/{segment(pool)}/visibility", wanted)
+
     def overview(self, pool: str) -> records.Overview:
         return self._call(records.Overview, "GET", f"/pools/{segment(pool)}/overview")
 
@@ -254,8 +264,13 @@ class Client(
     def users(self, *, limit: int = 100, offset: int = 0) -> Page[User]:
         return self._call(Page[User], "GET", "/users", limit=limit, offset=offset)
 
-    def add_user(self, name: str, role: records.Role = "user", unix_account: str = "") -> records.NewUser:
-        return self._call(records.NewUser, "POST", "/users", {"name": name, "role": role, "unix_account": unix_account})
+    def add_user(
+        self, name: str, role: records.Role = "user", unix_account: str = "", *, pools: Sequence[str] | None = None
+    ) -> records.NewUser:
+        """With `pools`, the role holds only in those."""
+        limit = {} if pools is None else {"pools": pools}
+        wanted = {"name": name, "role": role, "unix_account": unix_account, **limit}
+        return self._call(records.NewUser, "POST", "/users", wanted)
 
     def change_user(self, name: str, **changes: Unpack[records.UserChanges]) -> User:
         return self._call(User, "PATCH", f"/users/{segment(name)}", changes)

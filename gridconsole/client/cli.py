@@ -32,6 +32,7 @@ from gridconsole.client.commands import (
     templates,
     tuning,
     upgrades,
+    visibility,
     workers,
     workflows,
 )
@@ -79,6 +80,7 @@ for _module in (
     health,
     elastic,
     bridges,
+    visibility,
     policy,
     bookings,
     dashboards,

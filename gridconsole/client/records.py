@@ -102,6 +102,7 @@ class JobFilter(TypedDict, total=False):
 
 class UserChanges(TypedDict, total=False):
     role: Role
+    pools: Sequence[str] | None
     unix_account: str
     is_active: bool
 
@@ -295,6 +296,12 @@ class Pool(Struct):
     kind: str
 
 
+class Visibility(Struct):
+    restricted: bool
+    users: list[str]
+    projects: list[str]
+
+
 class Concern(Struct):
     text: str
     url: str
@@ -451,9 +458,10 @@ class User(Struct):
     unix_account: str
     is_active: bool
     last_login: datetime | None
+    pools: list[str] | None = None  # The only ones in which the role holds.
 
 
-class NewUser(User):
+class NewUser(User, kw_only=True):
     password_link: str
 
 

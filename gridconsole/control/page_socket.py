@@ -5,43 +5,58 @@ from typing import Any, NamedTuple
 
 from channels.db import database_sync_to_async
 from django.contrib.sessions.models import Session
+from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.accounts.permissions import Action, allowed, allowed_somewhere
 from gridconsole.control.admission import AdmittedSocket, Doorkeeper
 from gridconsole.jobs.models import Job
+from gridconsole.pools.visibility import hidden_from, hidden_from_each
 from gridconsole.ui import live
 
 
+class _Standing(NamedTuple):
+    password_hash: str
+    actions: frozenset[Action]
+    is_limited: bool
+    role_pool_ids: frozenset[int]
+    hidden_pool_ids: frozenset[int]
+
+
 class _SignIn(NamedTuple):
-    """It no longer holds once the user signs out, is disabled, gets another password, or may do other things."""
+    """It no longer holds once the user signs out, is disabled, gets another password, or may do or see other things."""
 
     session_key: str
     user_id: int
-    standing: tuple[str, frozenset[Action]]
+    standing: _Standing
 
 
-def _standing_of(user: User) -> tuple[str, frozenset[Action]]:
-    return user.get_session_auth_hash(), frozenset(action for action in Action if allowed(user, action))
+def _standing_of(user: User, hidden_pool_ids: frozenset[int]) -> _Standing:
+    actions = frozenset(action for action in Action if allowed_somewhere(user, action))
+    return _Standing(user.get_session_auth_hash(), actions, user.is_limited, user.role_pool_ids, hidden_pool_ids)
 
 
 def _still_signed_in(sign_ins: Collection[_SignIn]) -> set[_SignIn]:
     sessions = Session.objects.filter(pk__in={each.session_key for each in sign_ins}, expire_date__gt=timezone.now())
     keys = set(sessions.values_list("pk", flat=True))
-    users = User.objects.filter(id__in={each.user_id for each in sign_ins})
-    standings = {user.id: _standing_of(user) for user in users}
+    users = list(User.objects.filter(id__in={each.user_id for each in sign_ins}))
+    prefetch_related_objects([user for user in users if user.is_limited], "role_pools")
+    hidden = hidden_from_each(users)
+    standings = {user.id: _standing_of(user, hidden[user.id]) for user in users}
     return {each for each in sign_ins if each.session_key in keys and standings.get(each.user_id) == each.standing}
 
 
 _doorkeeper = Doorkeeper(_still_signed_in)
 
 
-def _groups_for(user: User, job_id: int | None) -> list[str]:
+def _groups_for(user: User, job_id: int | None, hidden_pool_ids: frozenset[int]) -> list[str]:
     if job_id is not None:
-        owners = list(Job.objects.filter(id=job_id).values_list("owner_id", flat=True))
-        if owners and allowed(user, Action.INSPECT_JOB, owners[0]):
-            return [live.PAGES_GROUP, live.output_group(job_id)]
+        for owner_id, pool_id in Job.objects.filter(id=job_id).values_list("owner_id", "pool_id"):
+            if allowed(user, Action.INSPECT_JOB, owner_id, pool_id):
+                return [live.PAGES_GROUP, live.output_group(job_id)]
+            if pool_id in hidden_pool_ids:
+                return []  # As silent as for a job that does not exist.
     return [live.PAGES_GROUP]
 
 
@@ -60,7 +75,9 @@ class PageSocket(AdmittedSocket):
     def _admission(self, user: User) -> tuple[list[str], _SignIn] | None:
         if not allowed(user, Action.SEE_QUEUE):
             return None
-        return _groups_for(user, self.job_id), _SignIn(self.scope["session"].session_key, user.id, _standing_of(user))
+        hidden = hidden_from(user)
+        sign_in = _SignIn(self.scope["session"].session_key, user.id, _standing_of(user, hidden))
+        return _groups_for(user, self.job_id, hidden), sign_in
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         await self.shut("A page has nothing to say.")

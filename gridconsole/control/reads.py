@@ -15,7 +15,7 @@ _SCHEDULING = """job.id, owner_id, state, completed, failed, submitted_at, start
     gpu_memory_mb, requirements, "rank", attributes, queue, nodes, same, resources, owner.username, owner.role,
     disk_mb, "exclusive", is_staged, checkpoints, cache_keys, start_after, after_any, cancel_if_stranded, is_stranded,
     periodic_hold, periodic_release, periodic_remove, avoids, os, image, serves,
-    owner.is_active, (SELECT name FROM accounts_project WHERE id = job.project_id) AS project_name"""
+    owner.is_active, owner.is_limited, (SELECT name FROM accounts_project WHERE id = job.project_id) AS project_name"""
 
 
 def _in_groups(ids: Collection[int]) -> Iterable[tuple[str, list[int]]]:

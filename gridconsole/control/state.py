@@ -228,7 +228,9 @@ def _live_job(row: Any, tasks: WaitingTasks, parking: Parking, now: float) -> Li
     periodic = {"hold": row.periodic_hold, "release": row.periodic_release, "remove": row.periodic_remove}
     only_tasks_are_held = parking.counts[Standing.HELD] and not (tasks.count or parking.counts[Standing.BLOCKED])
     is_held = row.state == Job.State.HELD and not only_tasks_are_held
-    owner = User(id=row.owner_id, username=row.username, role=row.role, is_active=row.is_active)
+    owner = User(
+        id=row.owner_id, username=row.username, role=row.role, is_active=row.is_active, is_limited=row.is_limited
+    )
     return LiveJob(
         id=row.id,
         owner=row.owner_id,

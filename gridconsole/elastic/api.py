@@ -4,7 +4,7 @@ from typing import Any, Literal
 from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema, Status
 
-from gridconsole.accounts.permissions import Action, require, signed_in
+from gridconsole.accounts.permissions import Action, require_somewhere, signed_in
 from gridconsole.elastic import power, provisioners, services, status
 from gridconsole.elastic.models import Group, Run
 from gridconsole.elastic.requests import GroupChange, NewGroup, PowerBudget
@@ -100,8 +100,8 @@ def _status_of(group: Group) -> status.GroupStatus:
 @router.get("/provisioners", response=ProvisioningOut)
 def list_provisioners(request: HttpRequest) -> dict[str, Any]:
     """From the server's configuration file, without their commands."""
-    require(signed_in(request), Action.MANAGE_NODES)
-    entries, problems = provisioners.offered()
+    require_somewhere(user := signed_in(request), Action.MANAGE_NODES)
+    entries, problems = provisioners.offered(user)
     found = [
         ProvisionerOut(
             name=name, time_limit_s=each.time_limit, come_up_within_s=each.come_up_within, at_once=each.at_once
@@ -113,7 +113,7 @@ def list_provisioners(request: HttpRequest) -> dict[str, Any]:
 
 @router.get("/pools/{pool}/elastic-groups", response=Page[ElasticGroupOut])
 def list_groups(request: HttpRequest, pool: str, paging: Query[Paging]) -> dict[str, Any]:
-    found = find_pool(pool)
+    found = find_pool(pool, signed_in(request))
     return paging.of([_shown(each) for each in status.statuses(found, list(found.elastic_groups.all()))])
 
 
@@ -125,7 +125,7 @@ def add_group(request: HttpRequest, pool: str, body: NewGroup) -> dict[str, Any]
 
 @router.get("/pools/{pool}/elastic-groups/{name}", response=ElasticGroupOut)
 def get_group(request: HttpRequest, pool: str, name: str) -> dict[str, Any]:
-    return _shown(_status_of(services.find_group(pool, name)))
+    return _shown(_status_of(services.find_group(pool, name, signed_in(request))))
 
 
 @router.patch("/pools/{pool}/elastic-groups/{name}", response=ElasticGroupOut)
@@ -158,13 +158,13 @@ def try_again(request: HttpRequest, pool: str, name: str) -> dict[str, Any]:
 
 @router.get("/pools/{pool}/elastic-groups/{name}/nodes", response=Page[ElasticNodeOut])
 def list_group_nodes(request: HttpRequest, pool: str, name: str, paging: Query[Paging]) -> dict[str, Any]:
-    return paging.of([each._asdict() for each in _status_of(services.find_group(pool, name)).nodes])
+    return paging.of([each._asdict() for each in _status_of(services.find_group(pool, name, signed_in(request))).nodes])
 
 
 @router.get("/pools/{pool}/command-runs", response=Page[CommandRunOut])
 def list_runs(request: HttpRequest, pool: str, query: Query[RunQuery]) -> dict[str, Any]:
     """Starts and stops, newest first."""
-    runs = status.runs_in(signed_in(request), find_pool(pool))
+    runs = status.runs_in(signed_in(request), find_pool(pool, signed_in(request)))
     if query.group:
         runs = runs.filter(group=services.find_group(pool, query.group))
     return query.of(runs.filter(node_name=query.node) if query.node else runs)
@@ -176,7 +176,7 @@ def _power_shown(found: power.Power) -> dict[str, Any]:
 
 @router.get("/pools/{pool}/power", response=PowerOut)
 def get_power(request: HttpRequest, pool: str) -> dict[str, Any]:
-    return _power_shown(power.power_of(find_pool(pool)))
+    return _power_shown(power.power_of(find_pool(pool, signed_in(request))))
 
 
 @router.put("/pools/{pool}/power", response=PowerOut)

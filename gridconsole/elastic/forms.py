@@ -2,6 +2,7 @@ from typing import Any
 
 from django import forms
 
+from gridconsole.accounts.models import User
 from gridconsole.elastic import provisioners
 from gridconsole.elastic.models import Group
 from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
@@ -45,9 +46,9 @@ class GroupForm(Form):
         widget=forms.Textarea({"rows": 3, "spellcheck": "false", "placeholder": 'Site = "cloud"'}),
     )
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+    def __init__(self, *arguments: Any, viewer: User | None = None, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        names = {*provisioners.offered().entries, self.initial.get("provisioner", "")} - {""}
+        names = {*provisioners.offered(viewer).entries, self.initial.get("provisioner", "")} - {""}
         self.fields["provisioner"].choices = [(name, name) for name in sorted(names)]  # type: ignore[attr-defined]
         if self.initial:
             del self.fields["name"]

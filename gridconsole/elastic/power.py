@@ -7,12 +7,12 @@ from django.db.models import Count, Q, Sum
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action
 from gridconsole.elastic.requests import PowerBudget
 from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent, Pool
 from gridconsole.pools.outside import Ability
-from gridconsole.pools.services import find_pool
+from gridconsole.pools.services import managed_pool
 
 DECLARED = Q(busy_power_w__isnull=False)
 UNKNOWN = Q(power_w=None) & ~DECLARED
@@ -44,8 +44,7 @@ def power_of(pool: Pool) -> Power:
 
 @transaction.atomic
 def set_budget(actor: User, pool_name: str, request: PowerBudget) -> Power:
-    require(actor, Action.MANAGE_POOLS)
-    pool = find_pool(pool_name)
+    pool = managed_pool(actor, pool_name, Action.MANAGE_POOLS)
     pool.require(Ability.ELASTIC)
     if pool.power_budget_w != request.budget_w:
         pool.power_budget_w = request.budget_w

@@ -5,7 +5,9 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
 from gridconsole import configfile
+from gridconsole.accounts.models import User
 from gridconsole.pools.models import Pool
+from gridconsole.pools.visibility import hidden_names
 from gridconsole.ui.inputs import DurationS, Line, Name, Request, Text, matching
 
 DEFAULT_COME_UP_S = 600
@@ -56,11 +58,15 @@ def configured() -> configfile.Section[Provisioner]:
     return configfile.section("provisioners", Provisioner)
 
 
-def offered() -> configfile.Section[Provisioner | Pilots]:
+def offered(viewer: User | None = None) -> configfile.Section[Provisioner | Pilots]:
     """Each bridged pool offers one, even if the file does not mention it."""
     bridged = Pool.bridged().values_list("name", flat=True)
     commands, pilots = configured(), configfile.section("pilots", Pilots)
     entries = {f"{_OF_A_POOL}{name}": Pilots(pool=name) for name in bridged} | pilots.entries | commands.entries
+    if names := hidden_names(viewer):
+        entries = {
+            name: each for name, each in entries.items() if not (isinstance(each, Pilots) and each.pool in names)
+        }
     return configfile.Section(entries, list(dict.fromkeys([*commands.problems, *pilots.problems])))
 
 

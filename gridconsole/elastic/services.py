@@ -8,7 +8,7 @@ from django.db.models import F
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action
 from gridconsole.elastic import membership, provisioners
 from gridconsole.elastic.models import MAX_MEMBERS, Group, Member, Run
 from gridconsole.elastic.requests import GroupChange, NewGroup
@@ -16,7 +16,7 @@ from gridconsole.pools import selection
 from gridconsole.pools.models import Node
 from gridconsole.pools.outside import Ability
 from gridconsole.pools.requests import Join
-from gridconsole.pools.services import find_pool
+from gridconsole.pools.services import find_pool, managed_pool
 from gridconsole.scheduler.survey import listed
 from gridconsole.ui import live
 from gridconsole.ui.refusals import Conflict, NotFound, Refusal
@@ -24,8 +24,8 @@ from gridconsole.ui.refusals import Conflict, NotFound, Refusal
 MAX_GROUPS = 50
 
 
-def find_group(pool_name: str, name: str) -> Group:
-    if group := find_pool(pool_name).elastic_groups.filter(name=name).first():
+def find_group(pool_name: str, name: str, viewer: User | None = None) -> Group:
+    if group := find_pool(pool_name, viewer).elastic_groups.filter(name=name).first():
         return group
     raise NotFound(f"Pool {pool_name} has no elastic group named {name!r}.")
 
@@ -35,20 +35,20 @@ def node_names(group: Group) -> list[str]:
 
 
 @contextmanager
-def _changing(pool_name: str, name: str) -> Iterator[Group]:
+def _changing(actor: User, action: Action, pool_name: str, name: str) -> Iterator[Group]:
     """Raising its version first locks it, and voids whatever the scaler was about to do with it."""
+    pool = managed_pool(actor, pool_name, action)
     with transaction.atomic():
-        Group.objects.filter(pool__name=pool_name, name=name).update(version=F("version") + 1)
+        Group.objects.filter(pool=pool, name=name).update(version=F("version") + 1)
         yield find_group(pool_name, name)
         live.send_on_commit(live.PAGES_GROUP, live.changed([]))
 
 
 def add_group(actor: User, pool_name: str, request: NewGroup) -> Group:
-    require(actor, Action.MANAGE_POOLS)
-    group = Group(pool=find_pool(pool_name), **request.model_dump(exclude={"nodes"}))
+    group = Group(pool=managed_pool(actor, pool_name, Action.MANAGE_POOLS), **request.model_dump(exclude={"nodes"}))
     group.pool.require(Ability.ELASTIC)
     names = _expanded(request.nodes)
-    _check_provisioner(group.provisioner)
+    _check_provisioner(actor, group.provisioner)
     _check_counts(group, len(names))
     with transaction.atomic():
         if group.pool.elastic_groups.count() >= MAX_GROUPS:
@@ -64,15 +64,14 @@ def add_group(actor: User, pool_name: str, request: NewGroup) -> Group:
 
 
 def change_group(actor: User, pool_name: str, name: str, request: GroupChange) -> Group:
-    require(actor, Action.MANAGE_POOLS)
-    with _changing(pool_name, name) as group:
+    with _changing(actor, Action.MANAGE_POOLS, pool_name, name) as group:
         if group.removing:
             raise Conflict(f"Elastic group {group} is being removed.")
         changes, old_labels, old_names = request.given(), group.labels, node_names(group)
         names = _expanded(changes.pop("nodes")) if "nodes" in changes else old_names
         changes = {field: value for field, value in changes.items() if getattr(group, field) != value}
         if "provisioner" in changes:
-            _check_provisioner(request.provisioner)
+            _check_provisioner(actor, request.provisioner)
         for field, value in changes.items():
             setattr(group, field, value)
         _check_counts(group, len(names))
@@ -87,8 +86,7 @@ def change_group(actor: User, pool_name: str, name: str, request: GroupChange) -
 
 def set_paused(actor: User, pool_name: str, name: str, *, paused: bool) -> Group:
     """A paused group leaves its nodes as they are, but sees through the starts and stops that have begun."""
-    require(actor, Action.MANAGE_NODES)
-    with _changing(pool_name, name) as group:
+    with _changing(actor, Action.MANAGE_NODES, pool_name, name) as group:
         if group.paused != paused:
             group.paused = paused
             group.save(update_fields=["paused"])
@@ -100,8 +98,7 @@ def set_paused(actor: User, pool_name: str, name: str, *, paused: bool) -> Group
 
 def try_again(actor: User, pool_name: str, name: str) -> Group:
     """Ends the waits that failures have brought, for when their cause has been mended."""
-    require(actor, Action.MANAGE_NODES)
-    with _changing(pool_name, name) as group:
+    with _changing(actor, Action.MANAGE_NODES, pool_name, name) as group:
         group.failed_rounds, group.retry_at = 0, None
         group.save(update_fields=["failed_rounds", "retry_at"])
         group.members.update(start_failures=0, start_trouble="", start_again_at=None, stop_again_at=None)
@@ -111,8 +108,7 @@ def try_again(actor: User, pool_name: str, name: str) -> Group:
 
 def remove_group(actor: User, pool_name: str, name: str, *, at_once: bool = False) -> bool:
     """Whether it is gone already. Otherwise nodes that it made have yet to finish their tasks and be stopped."""
-    require(actor, Action.MANAGE_POOLS)
-    with _changing(pool_name, name) as group:
+    with _changing(actor, Action.MANAGE_POOLS, pool_name, name) as group:
         _call_off_starts(group)
         group.members.update(released=True)
         settled = group.members.all() if at_once else group.members.filter(phase=Member.Phase.OFF)
@@ -151,8 +147,8 @@ def _expanded(host_range: str) -> list[str]:
     return names
 
 
-def _check_provisioner(name: str) -> None:
-    if name not in (offered := provisioners.offered().entries):
+def _check_provisioner(actor: User, name: str) -> None:
+    if name not in (offered := provisioners.offered(actor).entries):
         known = listed(sorted(offered), 20) or "none"
         raise Refusal(
             {"provisioner": f"the configuration file has no usable one named {name!r} (provisioners: {known})"}

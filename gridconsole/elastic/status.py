@@ -114,5 +114,5 @@ def _status(
 
 def runs_in(actor: User, pool: Pool) -> QuerySet[Run]:
     """Newest first. A command's output may say anything, so it is not for every user."""
-    require(actor, Action.MANAGE_NODES)
+    require(actor, Action.MANAGE_NODES, pool_id=pool.id)
     return Run.objects.filter(group__pool=pool).select_related("group")

@@ -9,14 +9,15 @@ from django.urls import reverse
 from gridconsole import configfile
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
-from gridconsole.accounts.permissions import Action, allowed, require
+from gridconsole.accounts.permissions import Action, signed_in
 from gridconsole.elastic import forms, power, provisioners, services, status
 from gridconsole.elastic.demand import waiting_jobs
 from gridconsole.elastic.requests import GroupChange, NewGroup, PowerBudget
 from gridconsole.jobs.models import Claim
 from gridconsole.pools.models import Lease, Pool
+from gridconsole.pools.navigation import may_in
 from gridconsole.pools.selection import fold
-from gridconsole.pools.services import find_pool
+from gridconsole.pools.services import find_pool, managed_pool
 from gridconsole.ui.forms import Values
 from gridconsole.ui.tags import Segment, bar
 
@@ -28,19 +29,21 @@ _LONGEST_LINKED_RANGE = 2000
 
 @page
 def pool(request: HttpRequest, user: User, name: str) -> HttpResponse:
-    if (found := find_pool(name)).is_bridged:
+    if (found := find_pool(name, user)).is_bridged:
         return redirect("bridge", name)
     groups = status.statuses(found, list(found.elastic_groups.all()))
     most_runs = _MOST_ROWS if "runs" in request.GET else _RUNS_SHOWN
-    recent = list(status.runs_in(user, found)[: most_runs + 1]) if allowed(user, Action.MANAGE_NODES) else []
+    may = may_in(user, found.id)
+    recent = list(status.runs_in(user, found)[: most_runs + 1]) if may[Action.MANAGE_NODES.name] else []
     context = {
         "pool": found,
+        "may": may,
         "section": "pools",
         "has_controller": Lease.objects.held().filter(pool=found).exists(),
         "groups": [_panel(each, is_unfolded=each.group.name == request.GET.get("all")) for each in groups],
         "runs": recent[:most_runs],
         "has_more_runs": len(recent) > most_runs and most_runs < _MOST_ROWS,
-        "configured": provisioners.offered(),
+        "configured": provisioners.offered(user),
         "config_file": configfile.path(),
         **_figures(found),
         **_power_panel(found),
@@ -94,8 +97,7 @@ def _panel(found: status.GroupStatus, is_unfolded: bool) -> dict[str, Any]:
 
 @page
 def power_budget(request: HttpRequest, user: User, name: str) -> HttpResponse:
-    require(user, Action.MANAGE_POOLS)
-    found = find_pool(name)
+    found = managed_pool(user, name, Action.MANAGE_POOLS)
 
     def save(values: Values) -> HttpResponse:
         power.set_budget(user, name, PowerBudget.checked(**values))
@@ -107,7 +109,7 @@ def power_budget(request: HttpRequest, user: User, name: str) -> HttpResponse:
 
 
 def _group_page(request: HttpRequest, form: forms.GroupForm, pool: Pool, **context: Any) -> HttpResponse:
-    configuration = {"configured": provisioners.offered(), "config_file": configfile.path()}
+    configuration = {"configured": provisioners.offered(signed_in(request)), "config_file": configfile.path()}
     return form.page(request, "elastic/group_form.html", pool=pool, section="pools", **configuration, **context)
 
 
@@ -117,13 +119,12 @@ def _to_group(pool_name: str, name: str) -> HttpResponse:
 
 @page
 def add_group(request: HttpRequest, user: User, name: str) -> HttpResponse:
-    require(user, Action.MANAGE_POOLS)
-    found = find_pool(name)
+    found = managed_pool(user, name, Action.MANAGE_POOLS)
 
     def add(values: Values) -> HttpResponse:
         return _to_group(name, services.add_group(user, name, NewGroup.checked(**forms.as_requested(values))).name)
 
-    form = forms.GroupForm.of(request)
+    form = forms.GroupForm.of(request, viewer=user)
     return form.attempt(add) or _group_page(
         request, form, found, title=f"Add an elastic group to {name}", verb="Add group"
     )
@@ -131,15 +132,14 @@ def add_group(request: HttpRequest, user: User, name: str) -> HttpResponse:
 
 @page
 def edit_group(request: HttpRequest, user: User, name: str, group: str) -> HttpResponse:
-    require(user, Action.MANAGE_POOLS)
-    found = services.find_group(name, group)
+    found = services.find_group(managed_pool(user, name, Action.MANAGE_POOLS).name, group)
 
     def save(values: Values) -> HttpResponse:
         emptied = GroupChange().model_dump()
         services.change_group(user, name, group, GroupChange.checked(**emptied | forms.as_requested(values)))
         return _to_group(name, group)
 
-    form = forms.GroupForm.of(request, initial=forms.as_typed(found, fold(services.node_names(found))))
+    form = forms.GroupForm.of(request, viewer=user, initial=forms.as_typed(found, fold(services.node_names(found))))
     return form.attempt(save) or _group_page(request, form, found.pool, title=f"Elastic group {group}", verb="Save")
 
 

@@ -4,6 +4,7 @@ from typing import Any, Literal
 from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema
 
+from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import signed_in
 from gridconsole.health import benchmarks, census, gpu_search, services, twins
 from gridconsole.health.census import Device, GpuHealth, GpuState
@@ -12,6 +13,7 @@ from gridconsole.health.requests import BenchmarkOnJoin, TakeOut, WhichGpu
 from gridconsole.health.twins import Entrant
 from gridconsole.pools.models import Node, Pool
 from gridconsole.pools.services import find_pool, pool_for
+from gridconsole.pools.visibility import visible_pools
 from gridconsole.ui.rest import Page, Paging
 
 router = Router(tags=["GPUs and benchmarks"])
@@ -132,8 +134,8 @@ class BenchmarkQuery(NodesQuery):
     flagged: bool = Field(False, description="Only those that lag, or have a GPU that failed the pattern test.")
 
 
-def _pools(name: str) -> list[Pool]:
-    return [pool_for(name)] if name else list(Pool.objects.all())
+def _pools(viewer: User, name: str) -> list[Pool]:
+    return [pool_for(name, viewer)] if name else visible_pools(viewer)
 
 
 def _gpu_out(row: Detailed) -> dict[str, Any]:
@@ -180,7 +182,7 @@ def _benchmarking(pool: Pool) -> dict[str, Any]:
 @router.get("/gpus", response=Page[GpuOut])
 def list_gpus(request: HttpRequest, query: Query[GpuQuery]) -> dict[str, Any]:
     """For a pool of more than 1,000 GPUs, the answer may be 10 seconds old."""
-    every = census.of_pools(pool.id for pool in _pools(query.pool))
+    every = census.of_pools(pool.id for pool in _pools(signed_in(request), query.pool))
     wanted = query.model_dump(include={"state", "q", "model", "owner", "sort"})
     found = query.of(gpu_search.search(every, **wanted).devices)
     return found | {"items": list(map(_gpu_out, detailed(signed_in(request), found["items"])))}
@@ -207,14 +209,14 @@ def forget_gpu(request: HttpRequest, name: str, body: WhichGpu) -> dict[str, Any
 @router.get("/benchmarks", response=Page[BenchmarkOut])
 def list_benchmarks(request: HttpRequest, query: Query[BenchmarkQuery]) -> dict[str, Any]:
     """Each node's latest, beside its twins'."""
-    results = benchmarks.results(_pools(query.pool), query.q)
+    results = benchmarks.results(_pools(signed_in(request), query.pool), query.q)
     found = query.of([each for each in results if not query.flagged or any(one.is_flagged for one in each)])
     return found | {"items": list(map(_benchmark_out, found["items"]))}
 
 
 @router.get("/pools/{name}/benchmarking", response=BenchmarkingOut)
 def get_benchmarking(request: HttpRequest, name: str) -> dict[str, Any]:
-    return _benchmarking(find_pool(name))
+    return _benchmarking(find_pool(name, signed_in(request)))
 
 
 @router.patch("/pools/{name}/benchmarking", response=BenchmarkingOut)

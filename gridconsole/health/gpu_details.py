@@ -60,11 +60,11 @@ class Detailed(NamedTuple):
 
 def detailed(viewer: User, devices: Sequence[Device]) -> list[Detailed]:
     slots, pending = _slots(devices), _pending()
-    sees_programs = allowed(viewer, Action.SEE_PROCESSES)
     rows = []
     for device in devices:
         key = device.node.id, device.gpu.uuid
         slot = slots.get(key)
+        sees_programs = allowed(viewer, Action.SEE_PROCESSES, pool_id=device.node.pool_id)
         processes = [
             Process(each.user, each.memory_mb, *((each.pid, each.program) if sees_programs else (None, None)))
             for each in device.outsiders

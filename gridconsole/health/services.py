@@ -4,7 +4,7 @@ from django.db import transaction
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action
 from gridconsole.formats.text import counted
 from gridconsole.health import census
 from gridconsole.health.census import Device
@@ -12,13 +12,13 @@ from gridconsole.health.requests import BenchmarkOnJoin, TakeOut, WhichGpu
 from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent, Pool
 from gridconsole.pools.outside import Ability
-from gridconsole.pools.services import find_node, find_pool
+from gridconsole.pools.services import find_node, managed_node, managed_pool
 from gridconsole.ui.refusals import Conflict, NotFound
 
 
-def find_gpu(node_name: str, gpu: str) -> Device:
+def find_gpu(node_name: str, gpu: str, viewer: User | None = None) -> Device:
     """By its number or its UUID."""
-    node = find_node(node_name)
+    node = find_node(node_name, viewer)
     for device in census.of_node(node):
         if gpu == device.gpu.uuid or (device.number is not None and gpu == str(device.number)):
             return device
@@ -55,8 +55,7 @@ def forget(actor: User, node_name: str, request: WhichGpu) -> Device:
 
 
 def _to_change(actor: User, node_name: str, request: WhichGpu) -> Device:
-    require(actor, Action.MANAGE_NODES)
-    device = find_gpu(node_name, request.gpu)
+    device = find_gpu(managed_node(actor, node_name).name, request.gpu)
     if device.node.revoked:
         raise Conflict(f"Node {device.node} is {device.node_state}, so its GPUs cannot be changed.")
     return device
@@ -70,8 +69,7 @@ def _ask(actor: User, device: Device, action: Intent.Action, verb: str, remark: 
 
 @transaction.atomic
 def set_benchmark_on_join(actor: User, pool_name: str, request: BenchmarkOnJoin) -> Pool:
-    require(actor, Action.MANAGE_NODES)
-    pool = find_pool(pool_name)
+    pool = managed_pool(actor, pool_name, Action.MANAGE_NODES)
     if pool.benchmark_on_join != request.on_join:
         pool.benchmark_on_join = request.on_join
         pool.save(update_fields=["benchmark_on_join"])

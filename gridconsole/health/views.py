@@ -8,13 +8,13 @@ from django.urls import reverse
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
-from gridconsole.accounts.permissions import Action, require
 from gridconsole.health import benchmarks, census, gpu_search, services, twins
 from gridconsole.health.forms import TakeOutForm
 from gridconsole.health.gpu_details import detailed
 from gridconsole.health.requests import BenchmarkOnJoin, TakeOut, WhichGpu
-from gridconsole.pools.navigation import choose_pool
+from gridconsole.pools.navigation import choose_pool, may_in
 from gridconsole.pools.scores import SCORE_ATTRIBUTES
+from gridconsole.pools.services import managed_node
 from gridconsole.ui.forms import Values
 from gridconsole.ui.refusals import Refusal
 from gridconsole.ui.tables import ROWS_PER_PAGE
@@ -57,12 +57,13 @@ def gpus(request: HttpRequest, user: User) -> HttpResponse:
 
 @page
 def gpu(request: HttpRequest, user: User, name: str, gpu: str) -> HttpResponse:
-    device = services.find_gpu(name, gpu)
+    device = services.find_gpu(name, gpu, user)
     entrants = twins.comparison().by_node.get(device.node.id, [])
     context = {
         "row": detailed(user, [device])[0],
         "device": device,
         "node": device.node,
+        "may": may_in(user, device.node.pool_id),
         "result": next((each for each in entrants if each.gpu and each.gpu.uuid == device.gpu.uuid), None),
         "form": TakeOutForm(initial={"gpu": device.gpu.uuid}),
     }
@@ -71,7 +72,7 @@ def gpu(request: HttpRequest, user: User, name: str, gpu: str) -> HttpResponse:
 
 @button
 def take_out(request: HttpRequest, user: User, name: str) -> HttpResponse:
-    require(user, Action.MANAGE_NODES)
+    managed_node(user, name)
 
     def act(values: Values) -> HttpResponse:
         return redirect("gpu", name, services.take_out(user, name, TakeOut.checked(**values)).gpu.uuid)

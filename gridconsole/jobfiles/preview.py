@@ -98,7 +98,7 @@ def _lacking(user: User, job: JobRequest) -> Iterator[tuple[str, str]]:
     except Refusal as refusal:
         yield from refusal.problems.items()
     if job.queue or job.resources:
-        policy = policy_of((pool := pool_for(job.pool)).id)
+        policy = policy_of((pool := pool_for(job.pool, user)).id)
         if job.queue and not queue_named(policy, job.queue):
             yield "queue", f"pool {pool} has no queue named {job.queue!r}"
         if unknown := job.resources.keys() - {each.name.lower() for each in policy.resources}:

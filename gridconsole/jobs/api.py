@@ -12,13 +12,14 @@ from gridconsole.jobs.download import download
 from gridconsole.jobs.estimates import Outlook, outlooks
 from gridconsole.jobs.models import Attempt, Dependency, Job, TaskState
 from gridconsole.jobs.output import output_of
-from gridconsole.jobs.queries import find_job, search_jobs
+from gridconsole.jobs.queries import find_job, other_pools, search_jobs
 from gridconsole.jobs.requests import BulkAction, JobEdit, JobFilter, JobRequest, TaskChoice
 from gridconsole.jobs.suggestions import JobSketch, suggest
 from gridconsole.jobs.task_list import Task, TaskList, find_task, gpus_of
 from gridconsole.jobs.timeline import timeline
 from gridconsole.jobs.usage import Usage, usage_of
 from gridconsole.jobs.waiting import explain_each_to, explain_to
+from gridconsole.pools.navigation import navigation_of
 from gridconsole.protocol import StreamName
 from gridconsole.scheduler.findings import Explanation, ReasonKind
 from gridconsole.ui.inputs import Line
@@ -219,11 +220,12 @@ class TaskQuery(Paging):
 
 def _shown(request: HttpRequest, job: Job, schema: type[JobRowOut] = JobOut) -> dict[str, Any]:
     """The fields that a schema requires are public; those that it lets be absent are private."""
-    may_inspect = allowed(request.user, Action.INSPECT_JOB, job.owner_id)
+    may_inspect = allowed(request.user, Action.INSPECT_JOB, job.owner_id, job.pool_id)
     fields = [name for name, field in schema.model_fields.items() if may_inspect or field.is_required()]
     names = {"owner": job.owner_name, "pool": job.pool.name, "project": job.project and job.project.name}
     derived: dict[str, Any] = {**names, "queue": job.queue or None, "part_of": job.part_of_id}
     derived |= {"account": job.account or None, "outside_id": job.outside_id or None}
+    derived |= other_pools(signed_in(request), job, navigation_of(request))
     if schema is not JobRowOut:
         after = job.dependencies.order_by("id").values_list("upstream_id", "when", "by_task", "task")
         derived["after"] = [dict(zip(AfterOut.model_fields, each, strict=True)) for each in after]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gridconsole.formats.indices import first_missing
 from gridconsole.jobs.models import Dependency, Job
+from gridconsole.jobs.queries import can_see_job
 from gridconsole.jobs.staging_requests import After
 from gridconsole.ui.refusals import Refusal
 
@@ -11,7 +12,9 @@ from gridconsole.ui.refusals import Refusal
 def checked(job: Job, wanted: Sequence[After]) -> list[Dependency]:
     if not wanted:
         return []
-    upstreams = Job.objects.only("indices", "task_count").in_bulk({each.job for each in wanted})
+    rows = Job.objects.select_related("pool").only("indices", "task_count", "owner_id", "pool__is_restricted")
+    found = rows.in_bulk({each.job for each in wanted})
+    upstreams = {job_id: each for job_id, each in found.items() if can_see_job(job.submitter, each)}
     for position, each in enumerate(wanted):
         if problem := _problem(job, each, upstreams.get(each.job)):
             raise Refusal({f"after.{position}": problem})

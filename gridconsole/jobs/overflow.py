@@ -23,6 +23,7 @@ from gridconsole.jobs.vacancy import Vacancy, tasks_at_once
 from gridconsole.policy.current import policy_of
 from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent, Pool
+from gridconsole.pools.visibility import can_see
 from gridconsole.scheduler import model as scheduling
 from gridconsole.scheduler.survey import OutOfTime
 from gridconsole.ui.refusals import Refusal
@@ -130,6 +131,7 @@ class _Mover:
         self._pools = {pool.name: pool for pool in Pool.objects.filter(kind=Pool.Kind.NATIVE)}
         self._has_time = within(_ONE_JOB_S)
         self._vacancy = functools.cache(lambda pool: Vacancy(pool.id, lambda: self._has_time()))
+        self._can_see = functools.cache(can_see)
         self._overflow_of = functools.cache(lambda pool: self._pools.get(policy_of(pool.id).overflow_pool))
 
     def candidates(self) -> Iterator[Job]:
@@ -167,7 +169,9 @@ class _Mover:
 
     def _takers(self, row: Job, *, with_free_cores: bool) -> Iterator[tuple[Vacancy, Admission]]:
         for pool in self._open_to(row):
-            if pool == row.pool or (with_free_cores and not self._vacancy(pool).has_free_cores):
+            if pool == row.pool or not self._can_see(row.submitter, pool):
+                continue
+            if with_free_cores and not self._vacancy(pool).has_free_cores:
                 continue
             if admission := _readmission(row, pool):
                 yield self._vacancy(pool), admission

@@ -3,12 +3,14 @@
 import shlex
 from typing import Any, NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
+from gridconsole.accounts.models import User
 from gridconsole.formats import request_words as words
 from gridconsole.formats.placeholders import fill
 from gridconsole.formats.waits import condition_in_words
 from gridconsole.jobs.models import Dependency, Job
+from gridconsole.pools.visibility import hidden_from
 
 _MOST_LINKED = 25
 
@@ -25,7 +27,9 @@ class Links(NamedTuple):
     more: int
 
 
-def _links(rows: QuerySet[Dependency], end: str) -> Links:
+def _links(rows: QuerySet[Dependency], end: str, viewer: User | None, hidden: frozenset[int]) -> Links:
+    if hidden:
+        rows = rows.filter(~Q(**{f"{end}__pool__in": hidden}) | Q(**{f"{end}__owner": viewer}))
     columns = f"{end}_id", f"{end}__name", f"{end}__state", "when", "by_task", "task"
     shown = [
         Link(job_id, name, state, condition_in_words({"when": when, "by_task": by_task, "task": task}))
@@ -34,8 +38,12 @@ def _links(rows: QuerySet[Dependency], end: str) -> Links:
     return Links(shown, rows.count() - len(shown) if len(shown) == _MOST_LINKED else 0)
 
 
-def neighbours(job: Job) -> dict[str, Links]:
-    return {"awaited": _links(job.dependencies.all(), "upstream"), "waiters": _links(job.dependents.all(), "job")}
+def neighbours(job: Job, viewer: User | None = None) -> dict[str, Links]:
+    hidden = hidden_from(viewer)
+    return {
+        "awaited": _links(job.dependencies.all(), "upstream", viewer, hidden),
+        "waiters": _links(job.dependents.all(), "job", viewer, hidden),
+    }
 
 
 def staging_of(job: Job, index: int) -> dict[str, Any]:

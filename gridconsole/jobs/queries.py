@@ -9,7 +9,9 @@ from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed, permitted, require
 from gridconsole.jobs.models import Attempt, Claim, Job, JobQuerySet
 from gridconsole.jobs.requests import NO_QUEUE, JobFilter
+from gridconsole.pools.navigation import Navigation
 from gridconsole.pools.services import pool_for
+from gridconsole.pools.visibility import can_see, in_sight
 from gridconsole.ui.refusals import NotFound
 
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
@@ -18,20 +20,28 @@ _MOST_TASKS_SEARCHED = 10_000
 
 def find_job(user: User, job_id: int, action: Action = Action.SEE_QUEUE) -> Job:
     job = Job.objects.for_display().select_related("project").filter(id=job_id).first()
-    if job is None:
+    if job is None or not can_see_job(user, job):
         raise NotFound(f"There is no job {job_id}.")
-    require(user, action, job.owner_id)
+    require(user, action, job.owner_id, job.pool_id)
     return job
 
 
+def can_see_job(user: User, job: Job) -> bool:
+    return job.owner_id == user.id or can_see(user, job.pool)
+
+
+def visible_jobs(user: User) -> JobQuerySet:
+    """`can_see_job` as a query."""
+    seen = in_sight(user)
+    return Job.objects.filter(seen | Q(owner=user)) if seen else Job.objects.all()
+
+
 def search_jobs(user: User, wanted: JobFilter) -> JobQuerySet:
-    jobs = Job.objects.select_related("project")
-    if wanted.mine:
-        jobs = jobs.filter(owner=user)
+    jobs = (Job.objects.filter(owner=user) if wanted.mine else visible_jobs(user)).select_related("project")
     if wanted.owner:
         jobs = jobs.filter(Q(owner__username=wanted.owner) | Q(owner=None, account=wanted.owner))
     if wanted.pool:
-        jobs = jobs.filter(pool=pool_for(wanted.pool))
+        jobs = jobs.filter(pool=pool_for(wanted.pool, user))
     if wanted.queue:
         jobs = jobs.filter(queue__iexact="" if wanted.queue == NO_QUEUE else wanted.queue)
     if wanted.node:
@@ -47,7 +57,7 @@ def search_jobs(user: User, wanted: JobFilter) -> JobQuerySet:
     if text := wanted.q:
         matches = Q(name__icontains=text) | Q(owner__username__icontains=text) | Q(account__icontains=text)
         # Otherwise a search would reveal, letter by letter, a command that the user may not see.
-        matches |= Q(summary__icontains=text) & permitted(user, Action.INSPECT_JOB)
+        matches |= Q(summary__icontains=text) & permitted(user, Action.INSPECT_JOB, pool_field="pool")
         jobs = jobs.filter(matches | Q(id=int(text)) | Q(outside_id=text) if text.isdecimal() else matches)
     return jobs
 
@@ -75,4 +85,12 @@ def _during(was: str | None, since: datetime, until: datetime) -> Q:
 
 
 def summary_for(user: User, job: Job) -> str | None:
-    return job.summary if allowed(user, Action.INSPECT_JOB, job.owner_id) else None
+    return job.summary if allowed(user, Action.INSPECT_JOB, job.owner_id, job.pool_id) else None
+
+
+def other_pools(user: User, job: Job, navigation: Navigation) -> dict[str, list[str] | None]:
+    """Its `pools` and `former_pools`. Only its owner is told of any that is hidden from them."""
+    is_whole = job.owner_id == user.id or not (job.pools or job.former_pools)
+    hidden = set() if is_whole else navigation.hidden_names
+    lists = {"pools": job.pools, "former_pools": job.former_pools}
+    return {field: names and [name for name in names if name not in hidden] for field, names in lists.items()}

@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
-from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.accounts.permissions import Action, allowed_somewhere
 from gridconsole.formats.text import counted
 from gridconsole.jobs import services
 from gridconsole.jobs.models import Job
@@ -23,7 +23,7 @@ _IN_URL = JobFilter.model_fields.keys() - {"mine", "pool"}
 
 
 def _filter_in_url(request: HttpRequest, user: User, navigation: Navigation) -> JobFilter:
-    usual_scope = "all" if allowed(user, Action.MANAGE_JOB) else "mine"
+    usual_scope = "all" if allowed_somewhere(user, Action.MANAGE_JOB) else "mine"
     return JobFilter.checked(
         mine=(request.GET.get("scope") or usual_scope) == "mine",
         pool=navigation.pool.name if navigation.pool else "",

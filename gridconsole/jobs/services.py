@@ -32,6 +32,7 @@ from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent, Pool
 from gridconsole.pools.outside import Ability
 from gridconsole.pools.services import pool_for
+from gridconsole.pools.visibility import can_see, in_sight
 from gridconsole.ui.refusals import Conflict, Refusal
 
 PAST_TENSE = {"cancel": "cancelled", "hold": "held", "release": "released", "retry": "retried"}
@@ -95,7 +96,7 @@ def _accept(request: JobRequest, **origin: Any) -> tuple[Job, int]:
     """With the id of the order that takes it to another scheduler, if it goes to one."""
     fields = as_columns(request.model_dump(exclude=_NOT_COLUMNS)) | _index_columns(request) | serving.columns(request)
     _check_retries(request.retries, request.rerunnable)
-    pools = _pools_for(request)
+    pools = _pools_for(origin["owner"], request)
     staged = staging.Staged(origin["owner"], request)
     job = Job(pools=request.pools and [pool.name for pool in pools], **origin, **fields, **staged.columns)
     staged.check_against(job.runs)
@@ -157,13 +158,13 @@ def _whole_of(job: Job, part_of: int | None) -> int | None:
     return whole["part_of"] or part_of
 
 
-def _pools_for(request: JobRequest) -> list[Pool]:
+def _pools_for(owner: User, request: JobRequest) -> list[Pool]:
     if not request.pools:
-        return [pool_for(request.pool)]
+        return [pool_for(request.pool, owner)]
     if request.pool:
         raise Refusal({"pools": "give pool or pools, not both"})
     try:
-        pools = [pool_for(name) for name in dict.fromkeys(request.pools)]
+        pools = [pool_for(name, owner) for name in dict.fromkeys(request.pools)]
     except Refusal as refusal:
         raise Refusal({"pools": refusal.problems["pool"]}) from None
     if bridged := next((pool for pool in pools if pool.is_bridged), None):
@@ -196,6 +197,8 @@ def act(user: User, job_id: int, action: JobAction) -> Job:
             return job
         raise Conflict(f"Job {job.id} was cancelled. Submit it again instead.")
     job.pool.require(Ability.EDIT if action == "retry" else Ability.ACT)
+    if action == "retry" and not can_see(user, job.pool):
+        raise Conflict(f"Pool {job.pool} is no longer open to you. Submit job {job.id} again, to another.")
     if action == "retry" and not job.failed:
         raise Conflict(f"Job {job.id} has no failed tasks.")
     if action != "retry" and job.finished_at and job.pending_action != "retry" and job.serves != Job.Serves.WORKERS:
@@ -242,10 +245,12 @@ def bulk_targets(user: User, request: BulkAction) -> JobQuerySet:
     jobs = search_jobs(user, request.filter or JobFilter())
     if request.ids is not None:
         jobs = jobs.filter(id__in=request.ids)
+    if request.action == "retry":  # That would be new work in a pool that is no longer open to them.
+        jobs = jobs.filter(in_sight(user))
     ability = Ability.EDIT if request.action == "retry" else Ability.ACT
     if unable := [pool for pool in Pool.bridged() if ability.name in pool.cannot]:
         jobs = jobs.exclude(pool__in=unable)
-    return jobs.filter(permitted(user, Action.MANAGE_JOB), _APPLIES_TO[request.action])
+    return jobs.filter(permitted(user, Action.MANAGE_JOB, pool_field="pool"), _APPLIES_TO[request.action])
 
 
 def act_on_many(user: User, request: BulkAction) -> int:
@@ -371,12 +376,14 @@ def _check_edit(user: User, job: Job, changes: Mapping[str, Any]) -> None:
         if fixed := sorted(map(_field_of, changes.keys() & FIXED_WHILE_RUNNING)):
             raise Conflict(dict.fromkeys(fixed, "cannot change while tasks run; hold the job and let them finish"))
         if "time_limit_s" in changes:
-            require(user, Action.EXTEND_JOB)
+            require(user, Action.EXTEND_JOB, pool_id=job.pool_id)
 
 
 def locked_fields(user: User, job: Job) -> frozenset[str]:
     """The fields that `edit` would refuse to change now."""
     locked = frozenset[str]() if allowed(user, Action.REWRITE_JOB, job.owner_id) else WHAT_IT_RUNS
     if job.running:
-        locked |= FIXED_WHILE_RUNNING | (set() if allowed(user, Action.EXTEND_JOB) else {"time_limit_s"})
+        locked |= FIXED_WHILE_RUNNING | (
+            set() if allowed(user, Action.EXTEND_JOB, pool_id=job.pool_id) else {"time_limit_s"}
+        )
     return frozenset(map(_field_of, locked))

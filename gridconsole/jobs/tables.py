@@ -50,7 +50,7 @@ class JobTable(Table):
         self._outlooks = outlooks([job for job in jobs if job.id in self._explanations or job.deadline])
 
     def render_tick(self, record: Job) -> str:
-        if not allowed(self.viewer, Action.MANAGE_JOB, record.owner_id):
+        if not allowed(self.viewer, Action.MANAGE_JOB, record.owner_id, record.pool_id):
             return ""
         return format_html(
             '<input type="checkbox" id="tick-{0}" name="ids" value="{0}" aria-label="Job {0}">', record.id

@@ -25,7 +25,7 @@ from gridconsole.jobs.forms import JobForm
 from gridconsole.jobs.models import Attempt, Job, TaskState
 from gridconsole.jobs.output import output_of
 from gridconsole.jobs.page_parts import neighbours, staging_of
-from gridconsole.jobs.queries import find_job
+from gridconsole.jobs.queries import find_job, other_pools
 from gridconsole.jobs.requests import JobAction, JobEdit, JobRequest, TaskChoice
 from gridconsole.jobs.task_list import TaskList, find_task, gpus_of
 from gridconsole.jobs.timeline import timeline
@@ -33,7 +33,8 @@ from gridconsole.jobs.usage import usage_of
 from gridconsole.jobs.waiting import explain_to, is_waiting
 from gridconsole.jobs.why_panel import why_panel
 from gridconsole.policy.booking_zone import viewer_zone
-from gridconsole.pools.navigation import choose_pool
+from gridconsole.pools.forms import offer_pools
+from gridconsole.pools.navigation import choose_pool, navigation_of
 from gridconsole.pools.outside import Ability
 from gridconsole.protocol import STREAMS, StreamName
 from gridconsole.storage.services import store
@@ -72,12 +73,13 @@ def job(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
         "why": why,
         "panel": why and why_panel(why),
         "outlook": outlooks([found])[found.id],
-        "may_manage": allowed(user, Action.MANAGE_JOB, found.owner_id),
+        "may_manage": allowed(user, Action.MANAGE_JOB, found.owner_id, found.pool_id),
         "fresh": found.pool.outside and not found.finished_at and found.pool.outside.freshness(found),
         "suspensions": found.suspensions(),
-        **neighbours(found),
+        **other_pools(user, found, navigation_of(request)),
+        **neighbours(found, user),
     }
-    if allowed(user, Action.INSPECT_JOB, found.owner_id):
+    if allowed(user, Action.INSPECT_JOB, found.owner_id, found.pool_id):
         context |= _inspection(request, found)
     return render(request, "jobs/job.html", context)
 
@@ -141,6 +143,7 @@ def submit(request: HttpRequest, user: User) -> HttpResponse:
     like_id = _number_in_url(request, "like")
     like = None if like_id is None else find_job(user, like_id, Action.INSPECT_JOB)
     form = JobForm.of(request, owner=user, like=like, pool=choose_pool(request).pool_name, zone=viewer_zone(request))
+    offer_pools(form.fields["pool"], choose_pool(request).pools)
     form.offer_queues(choose_pool(request).pools)
     if form.is_bound and form.has_new_job_file:
         return redirect("submit-file", preserve_request=True)

@@ -25,6 +25,6 @@ def explain_each_to(user: User, jobs: Iterable[Job]) -> dict[int, Explanation]:
 
 
 def _as_shown_to(user: User, job: Job, whole: Explanation) -> Explanation:
-    if allowed(user, Action.INSPECT_JOB, job.owner_id):
+    if allowed(user, Action.INSPECT_JOB, job.owner_id, job.pool_id):
         return whole
     return Explanation(whole.public_summary, whole.needs_action, whole.public_summary)

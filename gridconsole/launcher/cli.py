@@ -154,14 +154,30 @@ def user() -> None:
 @click.argument("name")
 @click.option("--role", type=click.Choice(["user", "operator", "admin"], case_sensitive=False), default="user")
 @click.option("--unix-account", default="", help="The account that their jobs run as.")
-def add_user(**fields: str) -> None:
+@click.option("--pool", "pools", multiple=True, help="Limit the role to this pool. It may be repeated.")
+def add_user(pools: tuple[str, ...], **fields: str) -> None:
     """Make an account, and print a link for setting its password."""
     with _database():
         from gridconsole.accounts import links, requests, services
 
-        click.echo(
-            links.SET_PASSWORD.url_for(services.add_user(services.COMMAND_LINE, requests.NewUser.checked(**fields)))
-        )
+        wanted = requests.NewUser.checked(**fields, pools=list(pools) or None)
+        click.echo(links.SET_PASSWORD.url_for(services.add_user(services.COMMAND_LINE, wanted)))
+
+
+@user.command("limit")
+@click.argument("name")
+@click.option("--pool", "pools", multiple=True, help="A pool in which the role holds. It may be repeated.")
+@click.option("--lift", is_flag=True, help="Let the role hold in the whole console.")
+def limit_user(name: str, pools: tuple[str, ...], lift: bool) -> None:
+    """Limit an account's role to some pools, or lift the limit."""
+    if lift == bool(pools):
+        raise click.UsageError("Give either --pool or --lift.")
+    with _database():
+        from gridconsole.accounts import requests, services
+
+        wanted = requests.UserChange.checked(pools=None if lift else list(pools))
+        changed = services.change_user(services.COMMAND_LINE, name, wanted)
+        click.echo(f"{changed} is {changed.role} in {', '.join(changed.role_pool_names or ['the whole console'])}.")
 
 
 @user.command("link")

@@ -31,7 +31,7 @@ from gridconsole.pools.services import pool_for
 
 
 def first_admin() -> User:
-    return User.objects.filter(role=Role.ADMIN, is_active=True).earliest("id")
+    return User.objects.filter(role=Role.ADMIN, is_active=True, is_limited=False).earliest("id")
 
 
 def save_login(data: DataDir, address: Address) -> None:

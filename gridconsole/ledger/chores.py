@@ -9,17 +9,18 @@ from http import HTTPStatus
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import F, QuerySet, Window
+from django.db.models import F, Q, QuerySet, Window
 from django.db.models.functions import RowNumber
 from django.utils import timezone
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.accounts.permissions import Action, allowed, permitted
 from gridconsole.celery import app
 from gridconsole.formats.text import inert, one_line
 from gridconsole.ledger.models import Chore, Source
 from gridconsole.packages.publishing import let_go
+from gridconsole.pools.visibility import in_sight
 from gridconsole.storage.models import Blob
 from gridconsole.ui.refusals import NotFound, Refusal
 
@@ -75,7 +76,8 @@ def visible(actor: User) -> QuerySet[Chore]:
     """A result tells of everyone's jobs, so a plain user sees only their own chores, and none about a dataset."""
     found = Chore.objects.select_related("source__pool", "owner")
     if not allowed(actor, Action.STUDY_HISTORY):
-        found = found.filter(owner=actor)
+        studied = permitted(actor, Action.STUDY_HISTORY, pool_field="source__pool")
+        found = found.filter(studied | Q(owner=actor), in_sight(actor, "source__pool"))
     return found if allowed(actor, Action.SEE_DATASETS) else found.exclude(source__pool=None)
 
 

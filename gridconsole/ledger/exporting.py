@@ -10,7 +10,7 @@ from django.db import connection
 from django.http import HttpResponseBase, StreamingHttpResponse
 
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.accounts.permissions import Action, allowed_somewhere
 from gridconsole.formats.accounting.records import Record
 from gridconsole.formats.accounting.writing import csv_lines, swf_lines
 from gridconsole.jobs.download import TEXT, as_attachment
@@ -18,7 +18,7 @@ from gridconsole.ledger import sources, walking
 from gridconsole.ledger.models import Source
 from gridconsole.ledger.requests import Export
 from gridconsole.ledger.table import Table
-from gridconsole.pools.services import find_pool
+from gridconsole.pools.services import managed_pool
 from gridconsole.ui.refusals import Forbidden, Refusal
 
 _LINES_AT_ONCE = 1000
@@ -38,9 +38,9 @@ def download(actor: User, wanted: Export) -> HttpResponseBase:
 
 
 def _of_pool(actor: User, name: str) -> Source:
-    if not allowed(actor, Action.INSPECT_JOB):
+    if not allowed_somewhere(actor, Action.INSPECT_JOB):
         raise Forbidden("Only an operator may export a pool's history, since it tells of everyone's tasks.")
-    return sources.of_pool(find_pool(name))
+    return sources.of_pool(managed_pool(actor, name, Action.INSPECT_JOB))
 
 
 def lines(source: Source, format: str, since: float | None, until: float | None) -> Iterator[str]:

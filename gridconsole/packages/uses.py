@@ -22,7 +22,9 @@ def jobs_using(package: Package, digests: Iterable[str] | None = None) -> JobQue
 def jobs_shown_to(user: User, package: Package) -> JobQuerySet:
     """Each with the `version` that it has."""
     label = Subquery(package.versions.filter(digest=OuterRef("used")).values("label")[:1])
-    jobs = jobs_using(package).filter(permitted(user, Action.INSPECT_JOB)).alias(used=F("blobs__blob"))
+    jobs = (
+        jobs_using(package).filter(permitted(user, Action.INSPECT_JOB, pool_field="pool")).alias(used=F("blobs__blob"))
+    )
     return jobs.as_rows().annotate(version=label)
 
 

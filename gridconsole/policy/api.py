@@ -7,13 +7,13 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Field, Query, Router, Schema
 
 from gridconsole import classad
-from gridconsole.accounts.permissions import Action, require, signed_in
+from gridconsole.accounts.permissions import Action, signed_in
 from gridconsole.jobs import advice, policy_review
 from gridconsole.policy import changes, files, history, services
 from gridconsole.policy.history import Version
 from gridconsole.policy.requests import Evaluation, PolicyChange, PolicyImport, PolicyTrial, Rollback
 from gridconsole.pools.models import Pool
-from gridconsole.pools.services import find_pool
+from gridconsole.pools.services import find_pool, managed_pool
 from gridconsole.ui.rest import Page, Paging
 
 router = Router(tags=["Policy"])
@@ -216,22 +216,21 @@ def _described(version: Version, changed: list[changes.Change]) -> dict[str, Any
 
 @router.get("/pools/{name}/policy", response=PolicyOut)
 def get_policy(request: HttpRequest, name: str) -> dict[str, Any]:
-    pool = find_pool(name)
+    pool = find_pool(name, signed_in(request))
     return _with_warnings(pool, history.latest(signed_in(request), pool))
 
 
 @router.patch("/pools/{name}/policy", response=PolicyOut)
 def change_policy(request: HttpRequest, name: str, body: PolicyChange) -> dict[str, Any]:
     """Replaces the keys given, lists whole, and makes a new version."""
-    pool = find_pool(name)
+    pool = find_pool(name, signed_in(request))
     return _with_warnings(pool, services.change(signed_in(request), pool, body))
 
 
 @router.post("/pools/{name}/policy/preview", response=PolicyPreviewOut)
 def preview_policy(request: HttpRequest, name: str, body: PolicyTrial = PolicyTrial()) -> dict[str, Any]:
     """What a change or an import would do. Nothing is saved."""
-    user, pool = signed_in(request), find_pool(name)
-    require(user, Action.MANAGE_POLICY)
+    pool = managed_pool(user := signed_in(request), name, Action.MANAGE_POLICY)
     current = history.latest(user, pool)
     document = body.applied_to(current.document if body.file is None else files.from_file(body.file))
     found = asdict(policy_review.preview(pool, document))
@@ -241,7 +240,7 @@ def preview_policy(request: HttpRequest, name: str, body: PolicyTrial = PolicyTr
 @router.get("/pools/{name}/policy/versions", response=Page[PolicyVersionOut])
 def list_policy_versions(request: HttpRequest, name: str, paging: Query[Paging]) -> dict[str, Any]:
     """Newest first, each with what it changed."""
-    pool = find_pool(name)
+    pool = find_pool(name, signed_in(request))
     page = paging.of(history.saved(signed_in(request), pool))
     return page | {"items": [_described(*each) for each in history.with_changes(pool, page["items"])]}
 
@@ -249,7 +248,7 @@ def list_policy_versions(request: HttpRequest, name: str, paging: Query[Paging])
 @router.get("/pools/{name}/policy/versions/{int:number}", response=PolicyVersionOut)
 def get_policy_version(request: HttpRequest, name: str, number: int, against: int | None = None) -> dict[str, Any]:
     """Its `changes` are from the version before it, or from `against`."""
-    user, pool = signed_in(request), find_pool(name)
+    user, pool = signed_in(request), find_pool(name, signed_in(request))
     version = history.find(user, pool, number)
     other = history.find(user, pool, max(0, number - 1) if against is None else against)
     return _described(version, changes.between(other.document, version.document))
@@ -258,35 +257,34 @@ def get_policy_version(request: HttpRequest, name: str, number: int, against: in
 @router.post("/pools/{name}/policy/rollback", response=PolicyOut)
 def roll_back_policy(request: HttpRequest, name: str, body: Rollback) -> dict[str, Any]:
     """Makes a new version that is a copy of an earlier one."""
-    pool = find_pool(name)
+    pool = find_pool(name, signed_in(request))
     return _with_warnings(pool, services.roll_back(signed_in(request), pool, body))
 
 
 @router.get("/pools/{name}/policy/export")
 def export_policy(request: HttpRequest, name: str, version: int | None = None) -> HttpResponse:
     """The current version, or another, as a TOML file."""
-    user, pool = signed_in(request), find_pool(name)
+    user, pool = signed_in(request), find_pool(name, signed_in(request))
     found = history.latest(user, pool) if version is None else history.find(user, pool, version)
     return HttpResponse(files.as_file(found.document, pool.name, found.number), content_type=files.CONTENT_TYPE)
 
 
 @router.post("/pools/{name}/policy/import", response=PolicyOut)
 def import_policy(request: HttpRequest, name: str, body: PolicyImport) -> dict[str, Any]:
-    pool = find_pool(name)
+    pool = find_pool(name, signed_in(request))
     return _with_warnings(pool, services.import_file(signed_in(request), pool, body))
 
 
 @router.get("/pools/{name}/policy/attributes", response=Page[KnownAttributeOut])
 def list_known_attributes(request: HttpRequest, name: str, paging: Query[Paging]) -> dict[str, Any]:
     """What the pool's nodes and jobs define. For admins, since the values come from everyone's jobs."""
-    require(signed_in(request), Action.MANAGE_POLICY)
-    return paging.of(advice.known_attributes(find_pool(name).id))
+    return paging.of(advice.known_attributes(managed_pool(signed_in(request), name, Action.MANAGE_POLICY).id))
 
 
 @router.get("/pools/{name}/queues", response=Page[QueueStateOut])
 def list_queues(request: HttpRequest, name: str, paging: Query[Paging]) -> dict[str, Any]:
     """The queues in force, with their nodes and tasks. They are changed through the policy."""
-    pool = find_pool(name)
+    pool = find_pool(name, signed_in(request))
     states = policy_review.queue_states(pool, history.latest(signed_in(request), pool).document)
     return paging.of([_queue_state(each) for each in states])
 

@@ -76,9 +76,9 @@ def list_bookings(request: HttpRequest, query: Query[BookingQuery]) -> dict[str,
     if query.until:
         found = found.filter(starts_at__lt=query.until)
     if query.pool:
-        found = found.filter(pool=pool_for(query.pool))
+        found = found.filter(pool=pool_for(query.pool, signed_in(request)))
     if query.node:
-        found = found.filter(parts__node=find_node(query.node)).distinct()
+        found = found.filter(parts__node=find_node(query.node, signed_in(request))).distinct()
     return query.of(found)
 
 

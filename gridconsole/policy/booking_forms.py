@@ -5,7 +5,6 @@ from django import forms
 
 from gridconsole.accounts.models import Project, User
 from gridconsole.policy.booking_requests import YEARS, NewBooking
-from gridconsole.pools.models import Pool
 from gridconsole.ui.forms import Form, Values, text
 from gridconsole.ui.refusals import Refusal
 
@@ -24,11 +23,6 @@ def _holders() -> list[tuple[str, Any]]:
         ("Projects", [(f"project:{name}", name) for name in projects]),
     ]
     return [("", "Choose a user or a project"), *(group for group in groups if group[1])]
-
-
-def _extents() -> list[tuple[str, str]]:
-    pools = Pool.objects.values_list("name", flat=True)
-    return [("", "The nodes ticked below"), *((name, f"All of pool {name}") for name in pools)]
 
 
 def as_local_time(label: str, help_text: str = "", *, required: bool) -> forms.CharField:
@@ -51,7 +45,7 @@ class BookingForm(PeriodForm):
 
 
 class MaintenanceForm(PeriodForm):
-    whole_pool = forms.ChoiceField(label="Of", choices=_extents, required=False)
+    whole_pool = forms.ChoiceField(label="Of", choices=[("", "The nodes ticked below")], required=False)
 
     shown_on = {"gpus": "nodes"}
 

@@ -3,19 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from django.db.models import QuerySet
+
+from gridconsole.accounts.models import User
 from gridconsole.formats.text import counted
 from gridconsole.policy.booking_requests import NewBooking
 from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools.models import Node
+from gridconsole.pools.visibility import in_sight
 from gridconsole.ui.refusals import Refusal
 
 _MOST_NODES_NAMED = 4
 
 
-def wanted_parts(request: NewBooking) -> list[BookedPart]:
+def wanted_parts(request: NewBooking, viewer: User | None = None) -> list[BookedPart]:
     """Unsaved, each once, and all in one pool. A whole node takes the place of its GPUs."""
-    whole = {name: _joined_node("nodes", name) for name in request.nodes}
-    gpus = {(node, uuid): None for node, uuid in map(_find_gpu, request.gpus) if node.name not in whole}
+    nodes = Node.objects.filter(in_sight(viewer))
+    whole = {name: _joined_node(nodes, "nodes", name) for name in request.nodes}
+    found = (_find_gpu(nodes, text) for text in request.gpus)
+    gpus = {(node, uuid): None for node, uuid in found if node.name not in whole}
     parts = [BookedPart(node=node) for node in whole.values()]
     parts += [BookedPart(node=node, gpu_uuid=uuid) for node, uuid in gpus]
     if not parts:
@@ -26,8 +32,8 @@ def wanted_parts(request: NewBooking) -> list[BookedPart]:
     return parts
 
 
-def _joined_node(field: str, name: str) -> Node:
-    node = Node.objects.filter(name=name).first()
+def _joined_node(nodes: QuerySet[Node], field: str, name: str) -> Node:
+    node = nodes.filter(name=name).first()
     if node is None:
         raise Refusal({field: f"there is no node named {name!r}"})
     if node.revoked:
@@ -39,11 +45,11 @@ def _uuids(node: Node) -> list[str]:
     return [device["uuid"] for device in node.devices]
 
 
-def _find_gpu(text: str) -> tuple[Node, str]:
+def _find_gpu(nodes: QuerySet[Node], text: str) -> tuple[Node, str]:
     name, _, which = text.rpartition(":")
     if not name:
-        return _node_with(which), which
-    node = _joined_node("gpus", name)
+        return _node_with(nodes, which), which
+    node = _joined_node(nodes, "gpus", name)
     uuids = _uuids(node)
     if which in uuids:
         return node, which
@@ -53,8 +59,8 @@ def _find_gpu(text: str) -> tuple[Node, str]:
     raise Refusal({"gpus": f"node {name} has no GPU {which!r}; it has {has}"})
 
 
-def _node_with(uuid: str) -> Node:
-    candidates = Node.objects.filter(devices__icontains=uuid, credential_digest__isnull=False)
+def _node_with(nodes: QuerySet[Node], uuid: str) -> Node:
+    candidates = nodes.filter(devices__icontains=uuid, credential_digest__isnull=False)
     for node in candidates.order_by("-online", "-last_seen_at"):  # A card that was moved is still on its old node.
         if uuid in _uuids(node):
             return node

@@ -14,6 +14,7 @@ from gridconsole.formats.text import counted
 from gridconsole.policy import maintenance
 from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools.models import Pool
+from gridconsole.pools.visibility import in_sight
 from gridconsole.ui.refusals import NotFound
 
 BookingState = Literal["upcoming", "active", "ended"]
@@ -22,7 +23,7 @@ BookingState = Literal["upcoming", "active", "ended"]
 def all_bookings(actor: User) -> QuerySet[Booking]:
     require(actor, Action.SEE_POLICY)
     parts = Prefetch("parts", BookedPart.objects.select_related("node").order_by("id"))
-    return Booking.objects.select_related("pool", "user", "project").prefetch_related(parts)
+    return Booking.objects.filter(in_sight(actor)).select_related("pool", "user", "project").prefetch_related(parts)
 
 
 def find_booking(actor: User, booking_id: int) -> Booking:

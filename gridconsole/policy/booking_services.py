@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import Project, User
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action, require, require_somewhere
 from gridconsole.policy import maintenance
 from gridconsole.policy.booking_parts import describe, extent_of, wanted_parts
 from gridconsole.policy.booking_queries import find_booking, holder_of, period_of, state_of
@@ -20,6 +20,7 @@ from gridconsole.pools import inbox
 from gridconsole.pools.enrolment import node_admitted
 from gridconsole.pools.models import Intent, Node, Pool
 from gridconsole.pools.outside import Ability
+from gridconsole.pools.visibility import can_see
 from gridconsole.ui import live
 from gridconsole.ui.inputs import MAX_DURATION_S
 from gridconsole.ui.refusals import Conflict, Refusal
@@ -38,10 +39,11 @@ def book(actor: User, request: NewBooking) -> Booking:
 
 @transaction.atomic
 def _book(actor: User, request: NewBooking) -> tuple[Booking, int]:
-    require(actor, Action.MANAGE_BOOKINGS)
+    require_somewhere(actor, Action.MANAGE_BOOKINGS)
     user, project = _holder(request)
     starts_at, ends_at = _period(request)
-    pool, parts = _extent(request)
+    pool, parts = _extent(actor, request)
+    require(actor, Action.MANAGE_BOOKINGS, pool_id=pool.id)
     pool.require(Ability.BOOK)
     booking = Booking(
         pool=pool,
@@ -67,8 +69,9 @@ def _book(actor: User, request: NewBooking) -> tuple[Booking, int]:
 
 @transaction.atomic
 def cancel(actor: User, booking_id: int) -> None:
-    require(actor, Action.MANAGE_BOOKINGS)
+    require_somewhere(actor, Action.MANAGE_BOOKINGS)
     pool = _locked_pool(find_booking(actor, booking_id).pool_id)
+    require(actor, Action.MANAGE_BOOKINGS, pool_id=pool.id)
     pool.require(Ability.BOOK)
     booking = find_booking(actor, booking_id)  # Someone else may have cancelled it while this waited.
     if state_of(booking) == "ended":
@@ -86,18 +89,18 @@ def _add_to_windows(node: Node, **_: Any) -> None:
         inbox.post(node.pool_id, Intent.Action.REREAD_POLICY)
 
 
-def _extent(request: NewBooking) -> tuple[Pool, list[BookedPart]]:
+def _extent(actor: User, request: NewBooking) -> tuple[Pool, list[BookedPart]]:
     """The pool comes back locked."""
     if request.maintenance and request.gpus:
         raise Refusal({"gpus": "maintenance takes whole nodes"})
     if not request.whole_pool:
-        parts = wanted_parts(request)
+        parts = wanted_parts(request, actor)
         return _locked_pool(parts[0].node.pool_id), parts
     if not request.maintenance:
         raise Refusal({"whole_pool": "only maintenance can take a whole pool"})
     if request.nodes:
         raise Refusal({"nodes": "give either the whole pool or some nodes"})
-    if not (named := Pool.objects.filter(name=request.whole_pool).first()):
+    if not (named := Pool.objects.filter(name=request.whole_pool).first()) or not can_see(actor, named):
         raise Refusal({"whole_pool": f"there is no pool named {request.whole_pool!r}"})
     pool = _locked_pool(named.id)
     nodes = pool.nodes.filter(retired_at=None) if pool.is_bridged else pool.nodes.all()

@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.db.models import Case, Exists, OuterRef, Q, QuerySet, When
@@ -8,13 +10,14 @@ from django.utils import timezone
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action, require_somewhere
 from gridconsole.policy import booking_services
 from gridconsole.policy.booking_calendar import Week, entries_for, lay_out
 from gridconsole.policy.booking_forms import BookingForm, MaintenanceForm, PeriodForm, booking_request
 from gridconsole.policy.booking_queries import all_bookings
 from gridconsole.policy.booking_zone import viewer_zone
 from gridconsole.policy.models import BookedPart
+from gridconsole.pools.forms import offer_pools
 from gridconsole.pools.models import Node, Pool
 from gridconsole.pools.navigation import choose_pool
 from gridconsole.ui.forms import Values
@@ -24,8 +27,8 @@ _NODES_IN_FORM = 200
 _HAS_GPUS = Q(gpus__gt=0)
 
 
-def _bookable(pool: Pool | None) -> QuerySet[Node]:
-    return Node.objects.filter(Q(pool=pool) if pool else Q(), credential_digest__isnull=False)
+def _bookable(pools: Sequence[Pool]) -> QuerySet[Node]:
+    return Node.objects.filter(pool__in=pools, credential_digest__isnull=False)
 
 
 def _in_order(nodes: QuerySet[Node], first: Q) -> QuerySet[Node]:
@@ -42,7 +45,7 @@ def calendar(request: HttpRequest, user: User) -> HttpResponse:
     pool, zone = choose_pool(request).pool, viewer_zone(request)
     week = Week.starting(request.GET.get("from", ""), zone)
     bookings = all_bookings(user).filter(Q(pool=pool) if pool else Q())
-    nodes = _bookable(pool)
+    nodes = _bookable([pool] if pool else choose_pool(request).pools)
     if text := _searched(request):
         nodes = nodes.filter(name__icontains=text)
         bookings = bookings.filter(parts__node__name__icontains=text).distinct()
@@ -75,8 +78,10 @@ def plan_maintenance(request: HttpRequest, user: User) -> HttpResponse:
 
 
 def _book(request: HttpRequest, user: User, kind: type[PeriodForm], **labels: str) -> HttpResponse:
-    require(user, Action.MANAGE_BOOKINGS)
-    pool, zone = choose_pool(request).pool, viewer_zone(request)
+    require_somewhere(user, Action.MANAGE_BOOKINGS)
+    navigation = choose_pool(request)
+    pool, zone = navigation.pool, viewer_zone(request)
+    own = [each for each in navigation.pools if each.id in navigation.run_pool_ids]
 
     def make(values: Values) -> HttpResponse:
         [entry] = entries_for([booking_services.book(user, booking_request(values, zone))], zone)
@@ -89,20 +94,23 @@ def _book(request: HttpRequest, user: User, kind: type[PeriodForm], **labels: st
         return redirect(reverse("bookings", query=query))
 
     form = kind.of(request, initial=_suggested(request))
+    if "whole_pool" in form.fields:
+        offer_pools(form.fields["whole_pool"], own, "All of pool {}")
     if response := form.attempt(make):
         return response
     ticked = {*form["nodes"].value(), *form["gpus"].value()}
     context = {**labels, "section": "bookings", "zone": zone, "ticked": ticked}
-    return form.page(request, "policy/booking_form.html", **context, **_choices(pool, _searched(request), ticked))
+    choices = _choices([pool] if pool and pool in own else own, _searched(request), ticked)
+    return form.page(request, "policy/booking_form.html", **context, **choices)
 
 
-def _choices(pool: Pool | None, text: str, ticked: set[str]) -> Values:
+def _choices(pools: Sequence[Pool], text: str, ticked: set[str]) -> Values:
     """Nodes with something ticked come first, so that they are in sight however large the pool is."""
     is_ticked = Q(name__in={value.partition(":")[0] for value in ticked})
-    nodes = _bookable(pool).filter(Q(name__icontains=text) | is_ticked)
+    nodes = _bookable(pools).filter(Q(name__icontains=text) | is_ticked)
     shown = _in_order(nodes, first=is_ticked)[:_NODES_IN_FORM]
     choices = [(node, [(f"{node.name}:{device['uuid']}", device) for device in node.devices]) for node in shown]
-    return {"choices": choices, "unlisted_count": _bookable(pool).count() - len(choices)}
+    return {"choices": choices, "unlisted_count": _bookable(pools).count() - len(choices)}
 
 
 def _suggested(request: HttpRequest) -> Values:

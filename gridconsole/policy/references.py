@@ -7,17 +7,18 @@ from django.db.models.functions import Lower
 from gridconsole.accounts.models import Project, User
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.pools.models import Pool
+from gridconsole.pools.visibility import visible_pools
 from gridconsole.scheduler.findings import Lint
 from gridconsole.scheduler.survey import listed
 
 _MOST_COMPLETIONS = 2000
 
 
-def completions(pool: Pool) -> dict[str, list[str]]:
+def completions(pool: Pool, viewer: User | None = None) -> dict[str, list[str]]:
     return {
         "user": list(User.objects.filter(is_active=True).values_list("username", flat=True)[:_MOST_COMPLETIONS]),
         "project": list(Project.objects.values_list("name", flat=True)[:_MOST_COMPLETIONS]),
-        "pool": list(Pool.objects.exclude(id=pool.id).values_list("name", flat=True)[:_MOST_COMPLETIONS]),
+        "pool": [each.name for each in visible_pools(viewer) if each != pool][:_MOST_COMPLETIONS],
     }
 
 

@@ -30,20 +30,20 @@ def replace(actor: User | str, pool: Pool, document: PolicyDocument, request: Sa
 
 
 def import_file(actor: User, pool: Pool, request: PolicyImport) -> Version:
-    require(actor, Action.MANAGE_POLICY)
+    require(actor, Action.MANAGE_POLICY, pool_id=pool.id)
     document = files.from_file(request.file)
     return _save(actor, pool, request, "imported", lambda _: document, "Imported from a file")
 
 
 def roll_back(actor: User, pool: Pool, request: Rollback) -> Version:
-    require(actor, Action.MANAGE_POLICY)
+    require(actor, Action.MANAGE_POLICY, pool_id=pool.id)
     document = history.find(actor, pool, request.to).document
     return _save(actor, pool, request, "rolled back", lambda _: document, f"Rolled back to version {request.to}")
 
 
 def scavenge_servers(actor: User, pool: Pool, choice: ServerChoice) -> tuple[Version, list[str]]:
     """Adds them to the rule for servers, which goes first if it is new. Returns their names too."""
-    require(actor, Action.MANAGE_POLICY)
+    require(actor, Action.MANAGE_POLICY, pool_id=pool.id)
     names = _servers_to_scavenge(pool, choice.servers)
 
     def revise(document: PolicyDocument) -> PolicyDocument:
@@ -78,7 +78,7 @@ def _save(
     default_note: str = "",
 ) -> Version:
     if not isinstance(actor, str):
-        require(actor, Action.MANAGE_POLICY)
+        require(actor, Action.MANAGE_POLICY, pool_id=pool.id)
     # Saves take turns, so each sees the one before. `no_key` lets jobs be submitted to the pool meanwhile.
     Pool.objects.select_for_update(no_key=True).get(id=pool.id)
     current = Version.of(pool.policy_versions.first())

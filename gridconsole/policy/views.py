@@ -28,8 +28,7 @@ from gridconsole.policy.editor.values import Vocabulary
 from gridconsole.policy.history import Version
 from gridconsole.policy.requests import Rollback, Saving
 from gridconsole.pools.models import Pool
-from gridconsole.pools.navigation import choose_pool
-from gridconsole.pools.services import pool_for
+from gridconsole.pools.navigation import choose_pool, may_in
 from gridconsole.ui.forms import WholeNumber
 from gridconsole.ui.refusals import Conflict, Refusal
 
@@ -37,7 +36,7 @@ _VERSIONS_PER_PAGE = 20
 
 
 def _pool(request: HttpRequest) -> Pool:
-    return choose_pool(request).pool or pool_for(None)
+    return choose_pool(request).one_pool
 
 
 def _go_to(route: str, pool: Pool) -> HttpResponse:
@@ -49,7 +48,8 @@ def _reading(pool: Pool) -> Reading:
 
 
 def _show(request: HttpRequest, template: str, pool: Pool, status: int = HTTPStatus.OK, **context: Any) -> HttpResponse:
-    return render(request, f"policy/{template}.html", {"section": "policy", "pool": pool, **context}, status=status)
+    frame = {"section": "policy", "pool": pool, "may": may_in(request.user, pool.id)}
+    return render(request, f"policy/{template}.html", frame | context, status=status)
 
 
 @page
@@ -58,7 +58,7 @@ def policy(request: HttpRequest, user: User) -> HttpResponse:
     if request.method == "POST":
         return _press(request, user, pool)
     current = history.latest(user, pool)
-    if not allowed(user, Action.MANAGE_POLICY):
+    if not allowed(user, Action.MANAGE_POLICY, pool_id=pool.id):
         return _read_only(request, pool, current, current)
     earlier = request.GET.get("from", "")
     source = history.find(user, pool, int(earlier)) if re.fullmatch("[0-9]{1,10}", earlier) else current
@@ -68,7 +68,7 @@ def policy(request: HttpRequest, user: User) -> HttpResponse:
 
 
 def _press(request: HttpRequest, user: User, pool: Pool) -> HttpResponse:
-    require(user, Action.MANAGE_POLICY)
+    require(user, Action.MANAGE_POLICY, pool_id=pool.id)
     # The page's script sends the form as one field, since a large policy has more than Django will take.
     packed = request.POST.get("packed")
     draft = Draft.posted(request.POST if packed is None else dict(parse_qsl(packed, keep_blank_values=True)))
@@ -150,7 +150,7 @@ def _editor(
         "scavenging_matches": list(zip(draft.scavenging, preview.scavenging, strict=True)) if preview else [],
         "queue_rows": list(zip_longest(draft.queues, preview.queues if preview else ())),
         "orders": ORDERS,
-        "named": references.completions(pool),
+        "named": references.completions(pool, user),
         "vocabulary": reading.vocabulary,
         "operators": rows.OPERATORS,
         "without_value": rows.WITHOUT_VALUE,
@@ -178,7 +178,7 @@ def open_draft(
     request: HttpRequest, user: User, pool: Pool, document: PolicyDocument, origin: str, note: str = ""
 ) -> HttpResponse:
     """The editor, holding `document` unsaved. The page says "This is `origin`, as a draft", and offers the note."""
-    require(user, Action.MANAGE_POLICY)
+    require(user, Action.MANAGE_POLICY, pool_id=pool.id)
     draft = Draft.of(document, history.latest(user, pool).number, (note or f"From {origin}")[:200])
     return _editor(request, user, pool, draft, _reading(pool), opened=origin)
 
@@ -186,8 +186,8 @@ def open_draft(
 @button
 def import_file(request: HttpRequest, user: User) -> HttpResponse:
     """Opens the file as a draft. Nothing is saved until its preview has been seen."""
-    require(user, Action.MANAGE_POLICY)
     pool, upload = _pool(request), request.FILES.get("file")
+    require(user, Action.MANAGE_POLICY, pool_id=pool.id)
     try:
         if upload is None:
             raise Refusal("Choose a file to import.")

@@ -4,11 +4,12 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema
 
-from gridconsole.accounts.permissions import signed_in
+from gridconsole.accounts.permissions import Action, signed_in
 from gridconsole.jobs.advice import slots_of
 from gridconsole.pools import selection, services
 from gridconsole.pools.models import Node, Pool
-from gridconsole.pools.requests import Drain, NewPool, NodeChange, NodeFilter
+from gridconsole.pools.requests import Drain, NewPool, NodeChange, NodeFilter, Visibility
+from gridconsole.pools.visibility import visible_pools
 from gridconsole.ui.rest import Page, Paging
 
 router = Router(tags=["Pools and nodes"])
@@ -17,6 +18,12 @@ router = Router(tags=["Pools and nodes"])
 class PoolOut(Schema):
     name: str
     kind: Pool.Kind
+
+
+class VisibilityOut(Schema):
+    restricted: bool = Field(description="Then only these see it, and the operators and admins whose roles cover it.")
+    users: list[str]
+    projects: list[str]
 
 
 class DeviceOut(Schema):
@@ -117,7 +124,7 @@ class NodeQuery(Paging):
 
 @router.get("/pools", response=Page[PoolOut])
 def list_pools(request: HttpRequest, paging: Query[Paging]) -> dict[str, Any]:
-    return paging.of(Pool.objects.all())
+    return paging.of(visible_pools(signed_in(request)))
 
 
 @router.post("/pools", response={201: PoolOut})
@@ -131,21 +138,32 @@ def remove_pool(request: HttpRequest, name: str) -> None:
     services.remove_pool(signed_in(request), name)
 
 
+@router.get("/pools/{name}/visibility", response=VisibilityOut)
+def get_visibility(request: HttpRequest, name: str) -> Visibility:
+    return services.visibility_of(services.managed_pool(signed_in(request), name, Action.MANAGE_POOLS))
+
+
+@router.put("/pools/{name}/visibility", response=VisibilityOut)
+def set_visibility(request: HttpRequest, name: str, body: Visibility) -> Visibility:
+    """Replaces who is named. To anyone who cannot see a pool, it looks as if it did not exist."""
+    return services.set_visibility(signed_in(request), name, body)
+
+
 @router.get("/nodes", response=NodePageOut)
 def list_nodes(request: HttpRequest, query: Query[NodeQuery]) -> dict[str, Any]:
     wanted = NodeFilter.checked(**query.model_dump(exclude={"limit", "offset"}))
-    nodes, unknown = selection.matching(**wanted.model_dump())
+    nodes, unknown = selection.matching(**wanted.model_dump(), viewer=signed_in(request))
     return query.of(nodes.defer("gpu_status").prefetch_related("moving_to")) | {"unknown": selection.fold(unknown)}
 
 
 @router.get("/nodes/{name}", response=NodeOut)
 def get_node(request: HttpRequest, name: str) -> Node:
-    return services.find_node(name)
+    return services.find_node(name, signed_in(request))
 
 
 @router.get("/nodes/{name}/slots", response=Page[SlotOut])
 def list_slots(request: HttpRequest, name: str, paging: Query[Paging]) -> dict[str, Any]:
-    return paging.of(slots_of(services.find_node(name)))
+    return paging.of(slots_of(services.find_node(name, signed_in(request))))
 
 
 @router.patch("/nodes/{name}", response=NodeOut)

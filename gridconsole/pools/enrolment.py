@@ -13,14 +13,14 @@ from django.utils import timezone
 from gridconsole import protocol
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import AuditEvent, User
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action, allowed, permitted, require_somewhere
 from gridconsole.accounts.secrets import bearer, digest_of, new_secret
 from gridconsole.pools import inbox
 from gridconsole.pools.join_inputs import SCALER, JoinAnswers, NewJoinLines
 from gridconsole.pools.models import Intent, JoinRequest, JoinToken, Node, Pool
 from gridconsole.pools.requests import Join, NewJoinToken
 from gridconsole.pools.selection import in_brief
-from gridconsole.pools.services import find_pool, update_node
+from gridconsole.pools.services import managed_pool, update_node
 from gridconsole.ui import live
 from gridconsole.ui.refusals import Conflict, Forbidden, NotFound, Refusal
 
@@ -36,8 +36,9 @@ node_admitted = Signal()  # Sent with `node`.
 
 
 def create_join_token(actor: User, pool_name: str, request: NewJoinLines) -> tuple[JoinToken, str]:
-    require(actor, Action.MANAGE_NODES)
-    return issue_join_token(actor, find_pool(pool_name), request, readmits=request.readmits)
+    return issue_join_token(
+        actor, managed_pool(actor, pool_name, Action.MANAGE_NODES), request, readmits=request.readmits
+    )
 
 
 @transaction.atomic
@@ -60,8 +61,10 @@ def issue_join_token(
 
 
 def join_tokens(actor: User) -> QuerySet[JoinToken]:
-    require(actor, Action.MANAGE_NODES)
-    return JoinToken.objects.filter(expires_at__gt=timezone.now()).select_related("pool")
+    require_somewhere(actor, Action.MANAGE_NODES)
+    return JoinToken.objects.filter(
+        permitted(actor, Action.MANAGE_NODES, pool_field="pool"), expires_at__gt=timezone.now()
+    ).select_related("pool")
 
 
 @transaction.atomic
@@ -164,7 +167,7 @@ def _check_token_covers(token: JoinToken, name: str, node: Node | None) -> None:
         raise Conflict(f"{name} is a node of pool {node.pool}. To monitor it, make a join line for that pool.")
     if token.node_name or node.retired_at:
         # It moves to the token's pool. Its old controller must have let go, since a node is in one pool at a time.
-        is_covered = node.revoked and _is_vacant(node)
+        is_covered = node.revoked and _is_vacant(node) and _maker_reaches(token, node)
     else:
         is_covered = token.readmits or node.joined_through_id == token.pool_id  # It stays where it is.
     if not is_covered:
@@ -172,6 +175,14 @@ def _check_token_covers(token: JoinToken, name: str, node: Node | None) -> None:
             f"The name {name} belongs to a node of another pool. Choose another with --name; or to move the node, "
             "revoke it and make a join line for its name."
         )
+
+
+def _maker_reaches(token: JoinToken, node: Node) -> bool:
+    """One whose role is limited cannot use a token of their own pool to take a node of another."""
+    if token.pool_id == node.pool_id:
+        return True
+    maker = User.objects.filter(username=token.created_by, is_limited=True).first()
+    return maker is None or allowed(maker, Action.MANAGE_NODES, pool_id=node.pool_id)
 
 
 def _is_vacant(node: Node) -> bool:
@@ -187,7 +198,7 @@ def _may_readmit(token: JoinToken, node: Node) -> bool:
     if not has_connected and timezone.now() - node.joined_at < _TIME_TO_CONNECT:
         return False
     # Otherwise one pool's token would be a key to every pool's jobs.
-    return token.pool_id in (node.pool_id, node.joined_through_id)
+    return token.pool_id in (node.pool_id, node.joined_through_id) and _maker_reaches(token, node)
 
 
 def _handed_to(digest: str) -> dict[str, Any]:
@@ -225,8 +236,9 @@ def _admit(token: JoinToken, name: str, node: Node | None, digest: str, address:
 
 
 def join_requests(actor: User) -> QuerySet[JoinRequest]:
-    require(actor, Action.MANAGE_NODES)
-    return JoinRequest.objects.filter(denied=False, node__retired_at=None).select_related("node")
+    require_somewhere(actor, Action.MANAGE_NODES)
+    own = permitted(actor, Action.MANAGE_NODES, pool_field="node__pool")
+    return JoinRequest.objects.filter(own, denied=False, node__retired_at=None).select_related("node")
 
 
 def answer_join_request(actor: User, request_id: int, *, approve: bool) -> None:
@@ -243,7 +255,8 @@ def answer_join_requests(actor: User, request: JoinAnswers, *, approve: bool) ->
 @transaction.atomic
 def _answer(actor: User, request_ids: list[int], approve: bool) -> list[str]:
     requests = join_requests(actor).filter(id__in=request_ids)
-    asking = list(requests.select_for_update())
+    if not (asking := list(requests.select_for_update())):
+        return []
     action = "approved a takeover of" if approve else "refused a takeover of"
     if approve:
         _hand_over(asking)

@@ -1,13 +1,39 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from django import forms
 
 from gridconsole.pools.models import Pool
+from gridconsole.pools.requests import Visibility
 from gridconsole.ui.forms import Form, number, text, tick
 
 
 def pool_field() -> forms.ChoiceField:
-    return forms.ChoiceField(choices=lambda: [(pool.name, pool.name) for pool in Pool.objects.all()], required=False)
+    """It has no choices until `offer_pools`, since they depend on who asks."""
+    return forms.ChoiceField(required=False)
+
+
+def offer_pools(field: forms.Field, pools: Iterable[Pool], wording: str = "{}") -> None:
+    assert isinstance(field, forms.ChoiceField)
+    field.choices = [*field.widget.choices, *((pool.name, wording.format(pool.name)) for pool in pools)]
+
+
+def _names(label: str, help_text: str) -> forms.CharField:
+    widget = forms.Textarea({"rows": 4, "spellcheck": "false"})
+    return forms.CharField(label=label, help_text=help_text, required=False, widget=widget)
+
+
+class VisibilityForm(Form):
+    seen_by = forms.ChoiceField(
+        label="Seen by",
+        choices=[("everyone", "Everyone"), ("named", "Only the users and projects below")],
+        help_text="Its operators and admins always see it. Those who do not see it cannot submit to it.",
+    )
+    users = _names("Users", "Names, separated by lines, spaces or commas.")
+    projects = _names("Projects", "Their members see it, for as long as they are members.")
+
+    def request(self) -> Visibility:
+        named = {field: self.cleaned_data[field].replace(",", " ").split() for field in ("users", "projects")}
+        return Visibility.checked(restricted=self.cleaned_data["seen_by"] == "named", **named)
 
 
 class PoolForm(Form):

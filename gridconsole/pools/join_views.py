@@ -12,8 +12,10 @@ from django.views.decorators.http import require_safe
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
+from gridconsole.accounts.permissions import Action, require_somewhere
 from gridconsole.formats.text import counted
 from gridconsole.pools import enrolment, installers, services
+from gridconsole.pools.forms import offer_pools
 from gridconsole.pools.join_forms import JoinForm
 from gridconsole.pools.join_inputs import JoinAnswers, NewJoinLines
 from gridconsole.pools.join_lines import join_lines
@@ -33,15 +35,18 @@ def join(request: HttpRequest, user: User) -> HttpResponse:
 
     def make_line(values: Values) -> HttpResponse:
         wanted = NewJoinLines.checked(**{name: value for name, value in values.items() if value and name != "pool"})
-        pool = services.pool_for(values["pool"])
+        pool = services.pool_for(values["pool"] or next((each.name for each in own), None), user)
         wanted.monitor_only |= pool.is_bridged
         wanted.allow_scavenging &= not pool.is_bridged
         token, secret = enrolment.create_join_token(user, pool.name, wanted)
         return show(token=token, lines=join_lines(secret, wanted))
 
-    chosen = choose_pool(request).pool_name
+    require_somewhere(user, Action.MANAGE_NODES)
+    navigation = choose_pool(request)
+    chosen, own = navigation.pool_name, [pool for pool in navigation.pools if pool.id in navigation.run_pool_ids]
     ticked = {"allow_upgrades": True, "allow_scavenging": True}
     form = JoinForm.of(request, initial={"pool": chosen, "node_name": request.GET.get("name"), **ticked})
+    offer_pools(form.fields["pool"], own)
     return form.attempt(make_line) or show()
 
 

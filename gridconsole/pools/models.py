@@ -7,6 +7,7 @@ from django.db.models import Case, F, Q, Sum, Value, When
 from django.db.models.functions import Coalesce, Greatest, Now
 from django.utils import timezone
 
+from gridconsole.accounts.models import Project, User
 from gridconsole.formats.attributes import overlaid
 from gridconsole.pools.gpu_status import GpuStatus
 from gridconsole.pools.outside import Ability, Outside, providers
@@ -28,6 +29,11 @@ class Pool(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     power_budget_w = models.IntegerField(null=True)
     benchmark_on_join = models.BooleanField(default=False)
+    staff = models.ManyToManyField(User, related_name="role_pools")  # Those whose limited roles hold here.
+    # It is then seen only by its viewers, its projects' members, and those whose roles cover it.
+    is_restricted = models.BooleanField(default=False, db_default=False)
+    viewers = models.ManyToManyField(User, related_name="+")
+    viewer_projects = models.ManyToManyField(Project, related_name="+")
 
     class Meta:
         ordering = ["id"]

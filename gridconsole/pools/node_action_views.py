@@ -12,7 +12,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action, permitted, require_somewhere
 from gridconsole.formats.attributes import overlaid
 from gridconsole.jobs.attribute_lines import parse_attribute_lines
 from gridconsole.pools import forms, node_actions, requests, selection
@@ -45,11 +45,11 @@ OFFERS = {
 @button
 def choose(request: HttpRequest, user: User) -> HttpResponse:
     """Takes what is selected in the nodes list to the page of the action that was pressed."""
-    require(user, Action.MANAGE_NODES)
+    require_somewhere(user, Action.MANAGE_NODES)
     action, back = request.POST.get("action", ""), _way_back(request.POST)
     if request.POST.get("everything"):
         wanted = {name: request.POST.get(name, "") for name in requests.NodeFilter.model_fields}
-        names = list(selection.matching(**wanted).nodes.values_list("name", flat=True))
+        names = list(selection.matching(**wanted, viewer=user).nodes.values_list("name", flat=True))
     else:
         names = selection.expand(request.POST.get("nodes", ""))
     if not names:
@@ -69,7 +69,7 @@ def choose(request: HttpRequest, user: User) -> HttpResponse:
 
 @page
 def node_action(request: HttpRequest, user: User, action: str) -> HttpResponse:
-    require(user, Action.MANAGE_NODES)
+    require_somewhere(user, Action.MANAGE_NODES)
     sent = request.POST if request.method == "POST" else None
     given = request.GET if sent is None else sent
     return _confirm(request, user, action, given.get("nodes", ""), _way_back(given), sent)
@@ -87,7 +87,7 @@ def _confirm(
     """The form carries the names that the page shows, so nodes that come to match a filter later are not touched."""
     if (offer := OFFERS.get(action)) is None:
         raise NotFound(f"There is no action named {action[:100]!r}. The actions are {', '.join(OFFERS)}.")
-    nodes, unknown = selection.in_range(host_range)
+    nodes, unknown = selection.in_range(host_range, viewer=user)
     plan = node_actions.plan(user, action, nodes)
 
     def carry_out(values: Values) -> HttpResponse:
@@ -103,7 +103,7 @@ def _confirm(
         return redirect(back)
 
     form = offer.form(sent)
-    _tailor(form, plan.rows)
+    _tailor(form, user, plan.rows)
     return form.attempt(carry_out) or form.page(
         request,
         "pools/node_action.html",
@@ -124,11 +124,12 @@ def _request_fields(values: Values) -> Values:
         raise Refusal({"labels": str(error)}) from None
 
 
-def _tailor(form: Form, nodes: NodeQuerySet) -> None:
+def _tailor(form: Form, user: User, nodes: NodeQuerySet) -> None:
     """Offers the choices that make sense for these nodes."""
     if isinstance(form, forms.MoveForm):
         homes = set(nodes.values_list("pool", flat=True))
-        form.offer([pool.name for pool in Pool.objects.filter(kind=Pool.Kind.NATIVE) if homes != {pool.id}])
+        targets = Pool.objects.filter(permitted(user, Action.MANAGE_NODES, pool_field="id"), kind=Pool.Kind.NATIVE)
+        form.offer([pool.name for pool in targets if homes != {pool.id}])
     elif isinstance(form, forms.RelabelForm):
         present: dict[str, str] = {}
         for labels in nodes.values_list("labels", flat=True):

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import AuditEvent, User
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action, narrowed, require, require_somewhere
 from gridconsole.formats.attributes import KEPT_FROM_NODES, checked_attributes, overlaid
 from gridconsole.formats.text import counted
 from gridconsole.pools import inbox, requests, selection
@@ -83,8 +83,10 @@ class _Change:
 
 def plan(actor: User, action: str, nodes: NodeQuerySet, request: requests.OnNodes | None = None) -> Plan:
     """Without a `request`, it is as much as can be told before the action's form is filled in."""
-    require(actor, Action.MANAGE_NODES)
+    own = narrowed(actor, Action.MANAGE_NODES, nodes)
     planned = Plan(dict(nodes.values_list("id", "name")))
+    if own is not nodes:
+        planned.skip(~Q(id__in=own.values("id")), "in a pool that your role does not cover")
     planned.skip(Q(retired_at__isnull=False), "retired")
     _plan_for_bridges(planned, action)
     if action == "resume":
@@ -97,7 +99,7 @@ def plan(actor: User, action: str, nodes: NodeQuerySet, request: requests.OnNode
         planned.skip(Q(can_benchmark=False), "the agent cannot run benchmarks; upgrade it first")
         planned.skip(BENCHMARK_IS_PENDING, "a benchmark is already on its way")
     elif action == "move":
-        _plan_move(planned, pool_for(request.pool) if isinstance(request, requests.MoveNodes) else None)
+        _plan_move(planned, _target(actor, request) if isinstance(request, requests.MoveNodes) else None)
     elif action == "retire":
         _plan_retirement(planned)
     elif isinstance(request, requests.LabelNodes):
@@ -139,6 +141,12 @@ def _in_words(booking_ids: Sequence[int]) -> str:
     more = len(booking_ids) - _MOST_BOOKINGS_NAMED
     listed = ", ".join(map(str, booking_ids[:_MOST_BOOKINGS_NAMED])) + (f" and {more:,} more" if more > 0 else "")
     return f"booking{'s' * (len(booking_ids) > 1)} {listed}"
+
+
+def _target(actor: User, request: requests.MoveNodes) -> Pool:
+    pool = pool_for(request.pool, actor)
+    require(actor, Action.MANAGE_NODES, pool_id=pool.id)
+    return pool
 
 
 def _plan_move(planned: Plan, target: Pool | None) -> None:
@@ -223,7 +231,7 @@ def _change_for(actor: User, request: requests.OnNodes) -> _Change:
             detail = audit.describe({**dict.fromkeys(labelling.remove), **labelling.labels})
             return _Change("labelled", detail, also=lambda ids: _write_labels(ids, labelling))
         case requests.MoveNodes(evict=evict):
-            pool = pool_for(request.pool)
+            pool = _target(actor, request)
             return _Change(
                 "moved",
                 f"to pool {pool}, {'evicting its tasks' if evict else 'once its tasks end'}",
@@ -242,18 +250,18 @@ def _change_for(actor: User, request: requests.OnNodes) -> _Change:
     raise TypeError(request)
 
 
-def _selected(request: requests.OnNodes) -> NodeQuerySet:
+def _selected(actor: User, request: requests.OnNodes) -> NodeQuerySet:
     if request.filter is None:
-        return selection.named(request.nodes or "")
-    nodes, unknown = selection.matching(**request.filter.model_dump())
+        return selection.named(request.nodes or "", viewer=actor)
+    nodes, unknown = selection.matching(**request.filter.model_dump(), viewer=actor)
     if unknown:
         raise Refusal({"q": f"there is no node named {selection.in_brief(unknown)}"})
     return nodes
 
 
 def act(actor: User, request: requests.OnNodes, *, dry_run: bool = False) -> Plan:
-    require(actor, Action.MANAGE_NODES)
-    planned = plan(actor, request.action, _selected(request), request)
+    require_somewhere(actor, Action.MANAGE_NODES)
+    planned = plan(actor, request.action, _selected(actor, request), request)
     change, ids = _change_for(actor, request), [] if dry_run else list(planned.name_by_id)
     asked = _ask_outside(actor, planned, change, request) if ids else {}
     ids = [each for each in ids if each not in asked]

@@ -2,6 +2,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
+from gridconsole.accounts.requests import Members
 from gridconsole.pools.models import Pool
 from gridconsole.ui.inputs import DurationS, Line, Name, NodeAttributes, Request, Text
 from gridconsole.ui.refusals import Refusal
@@ -110,3 +111,11 @@ class DeclarePower(OnNodes):
 class Join(Request):
     name: Name
     token: Text
+
+
+class Visibility(Request):
+    restricted: StrictBool = Field(description="Otherwise everyone sees the pool, whoever is named.")
+    users: Members = []
+    projects: Annotated[list[Line], Field(max_length=10_000, fail_fast=True)] = Field(
+        [], description="Their members see it."
+    )

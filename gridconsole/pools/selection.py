@@ -14,8 +14,10 @@ from ClusterShell.RangeSet import RangeSet, RangeSetParseError
 from django.db.models import F, Q
 
 from gridconsole import classad
+from gridconsole.accounts.models import User
 from gridconsole.pools.models import Node, NodeQuerySet
 from gridconsole.pools.services import pool_for
+from gridconsole.pools.visibility import in_sight
 from gridconsole.scheduler.ads import node_ad
 from gridconsole.ui.refusals import Refusal
 
@@ -133,17 +135,17 @@ def is_range(text: str) -> bool:
     return bool(re.search(r"[\[\]\s,;!]", text.strip()))
 
 
-def in_range(host_range: str, field: str = "nodes") -> Selection:
+def in_range(host_range: str, field: str = "nodes", viewer: User | None = None) -> Selection:
     """Retired nodes too."""
     names = expand(host_range, field)
-    known = set(Node.objects.filter(name__in=names).values_list("name", flat=True))
+    known = set(Node.objects.filter(in_sight(viewer), name__in=names).values_list("name", flat=True))
     nodes = Node.objects.with_allocation().filter(name__in=known).order_by("name")
     return Selection(nodes, [name for name in names if name not in known])
 
 
-def named(host_range: str, field: str = "nodes") -> NodeQuerySet:
+def named(host_range: str, field: str = "nodes", viewer: User | None = None) -> NodeQuerySet:
     """`in_range`, refusing an empty range and one with a name that no node has."""
-    nodes, unknown = in_range(host_range, field)
+    nodes, unknown = in_range(host_range, field, viewer)
     if unknown:
         raise Refusal({field: f"there is no node named {in_brief(unknown)}"})
     if not nodes.exists():
@@ -151,14 +153,15 @@ def named(host_range: str, field: str = "nodes") -> NodeQuerySet:
     return nodes
 
 
-def matching(pool: str = "", state: str = "", q: str = "", where: str = "") -> Selection:
+def matching(pool: str = "", state: str = "", q: str = "", where: str = "", viewer: User | None = None) -> Selection:
     """`q` is part of a name or a host range, and `where` an expression. Retired nodes match only their own state."""
     if is_range(q):
-        nodes, unknown = in_range(q, "q")
+        nodes, unknown = in_range(q, "q", viewer)
     else:
-        nodes, unknown = Node.objects.with_allocation().filter(name__icontains=q.strip()).order_by("name"), []
+        nodes = Node.objects.with_allocation().filter(in_sight(viewer), name__icontains=q.strip()).order_by("name")
+        unknown = []
     if pool:
-        nodes = nodes.filter(pool=pool_for(pool))
+        nodes = nodes.filter(pool=pool_for(pool, viewer))
     nodes = _in_state(nodes, state)
     return Selection(_satisfying(nodes, where) if where.strip() else nodes, unknown)
 

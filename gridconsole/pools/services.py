@@ -7,14 +7,17 @@ from django.db import IntegrityError, transaction
 from django.db.models import F, ProtectedError
 
 from gridconsole.accounts import audit
-from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.models import Project, User
+from gridconsole.accounts.permissions import Action, require, require_somewhere
+from gridconsole.accounts.projects import users_named
 from gridconsole.accounts.secrets import digest_of, new_secret
 from gridconsole.formats.text import counted
 from gridconsole.pools import inbox
 from gridconsole.pools.models import Intent, Lease, Node, Pool
 from gridconsole.pools.outside import Ability
-from gridconsole.pools.requests import Drain, NewPool, NodeChange
+from gridconsole.pools.requests import Drain, NewPool, NodeChange, Visibility
+from gridconsole.pools.visibility import can_see, visible_pools
+from gridconsole.ui import live
 from gridconsole.ui.refusals import Conflict, NotFound, Refusal
 
 # A node's fields once nothing that an operator can undo keeps work off it.
@@ -33,24 +36,36 @@ def unheld_credential() -> str:
     return digest_of(new_secret("node"))
 
 
-def find_pool(name: str) -> Pool:
-    if pool := Pool.objects.filter(name=name).first():
+def find_pool(name: str, viewer: User | None = None) -> Pool:
+    if (pool := Pool.objects.filter(name=name).first()) and can_see(viewer, pool):
         return pool
     raise NotFound(f"There is no pool named {name!r}.")
 
 
-def pool_for(name: str | None) -> Pool:
-    """The pool that a request's `pool` field means: the one named, else the oldest."""
-    if pool := (Pool.objects.filter(name=name) if name else Pool.objects).first():
+def managed_pool(actor: User, name: str, action: Action) -> Pool:
+    require_somewhere(actor, action)
+    pool = find_pool(name, actor)
+    require(actor, action, pool_id=pool.id)
+    return pool
+
+
+def pool_for(name: str | None, viewer: User | None = None) -> Pool:
+    """The pool that a request's `pool` field means: the one named, else the oldest that the viewer can see."""
+    if (pool := (Pool.objects.filter(name=name) if name else Pool.objects).first()) and can_see(viewer, pool):
         return pool
-    known = ", ".join(Pool.objects.values_list("name", flat=True)[:20]) or "none yet"
-    raise Refusal({"pool": f"there is no pool named {name!r} (pools: {known})"})
+    visible = visible_pools(viewer)
+    if name:
+        known = ", ".join(each.name for each in visible[:20]) or "none yet"
+        raise Refusal({"pool": f"there is no pool named {name!r} (pools: {known})"})
+    if not visible:
+        raise Refusal({"pool": "there is no pool that you may use; an admin can add you to one"})
+    return visible[0]
 
 
 @transaction.atomic
 def add_pool(actor: User | str, request: NewPool) -> Pool:
     if isinstance(actor, User):
-        require(actor, Action.MANAGE_POOLS)
+        require(actor, Action.ADD_POOLS)
     try:
         pool = Pool.objects.create(name=request.name, kind=request.kind)
     except IntegrityError:
@@ -62,7 +77,7 @@ def add_pool(actor: User | str, request: NewPool) -> Pool:
 
 @transaction.atomic
 def remove_pool(actor: User, name: str) -> None:
-    require(actor, Action.MANAGE_POOLS)
+    require(actor, Action.ADD_POOLS)
     pool = find_pool(name)
     if (heir := Pool.objects.exclude(id=pool.id).first()) is None:
         raise Conflict("The only pool cannot be removed.")
@@ -80,23 +95,59 @@ def remove_pool(actor: User, name: str) -> None:
     audit.record(actor, "removed", "pool", name)
 
 
-def find_node(name: str) -> Node:
-    if node := Node.objects.with_allocation().filter(name=name).first():
+def visibility_of(pool: Pool) -> Visibility:
+    users, projects = (
+        pool.viewers.values_list("username", flat=True),
+        pool.viewer_projects.values_list("name", flat=True),
+    )
+    return Visibility(restricted=pool.is_restricted, users=sorted(users), projects=sorted(projects))
+
+
+@transaction.atomic
+def set_visibility(actor: User, name: str, request: Visibility) -> Visibility:
+    """Jobs that are already in the pool carry on, and their owners still see them."""
+    pool = Pool.objects.select_for_update(no_key=True).get(id=managed_pool(actor, name, Action.MANAGE_POOLS).id)
+    before = visibility_of(pool)
+    pool.viewers.set(users_named(request.users, "users"))
+    pool.viewer_projects.set(_projects_named(request.projects))
+    pool.is_restricted = request.restricted
+    pool.save(update_fields=["is_restricted"])
+    if (after := visibility_of(pool)) != before:
+        named = {"restricted": after.restricted, "users": " ".join(after.users), "projects": " ".join(after.projects)}
+        audit.record(actor, "changed who sees", "pool", pool, audit.describe(named))
+        live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+    return after
+
+
+def _projects_named(names: list[str]) -> list[Project]:
+    known = {project.name.lower(): project for project in Project.objects.all()}
+    if unknown := [name for name in names if name.lower() not in known]:
+        raise Refusal({"projects": f"there is no project named {unknown[0]!r}"})
+    return [known[name.lower()] for name in names]
+
+
+def find_node(name: str, viewer: User | None = None) -> Node:
+    if (node := Node.objects.with_allocation().filter(name=name).first()) and can_see(viewer, node.pool):
         return node
     raise NotFound(f"There is no node named {name!r}.")
 
 
+def managed_node(actor: User, name: str, action: Action = Action.MANAGE_NODES) -> Node:
+    require_somewhere(actor, action)
+    node = find_node(name, actor)
+    require(actor, action, pool_id=node.pool_id)
+    return node
+
+
 def drain(actor: User, name: str, request: Drain) -> Node:
     """Running tasks finish; nothing new starts."""
-    require(actor, Action.MANAGE_NODES)
-    if (node := find_node(name)).pool.outside:
+    if (node := managed_node(actor, name)).pool.outside:
         return _ask_outside(actor, node, request.reason)
     return update_node(actor, node, "drained", request.reason, draining=True, drain_reason=request.reason)
 
 
 def resume(actor: User, name: str) -> Node:
-    require(actor, Action.MANAGE_NODES)
-    if (node := find_node(name)).pool.outside:
+    if (node := managed_node(actor, name)).pool.outside:
         return _ask_outside(actor, node, None)
     return update_node(actor, node, "resumed", "", **RESUMED)
 
@@ -115,8 +166,9 @@ def _ask_outside(actor: User, node: Node, reason: str | None) -> Node:
 
 def revoke(actor: User, name: str) -> Node:
     """The node's credential stops working, and its tasks are treated as lost."""
-    require(actor, Action.MANAGE_NODES)
-    if (node := find_node(name)).outside_name and not node.retired_at:  # It stays listed, without its monitor.
+    if (
+        node := managed_node(actor, name)
+    ).outside_name and not node.retired_at:  # It stays listed, without its monitor.
         unwatched: dict[str, Any] = {
             "gpu_status": [],
             "gpus_sick": 0,
@@ -132,8 +184,7 @@ def revoke(actor: User, name: str) -> Node:
 
 def change_node(actor: User, name: str, request: NodeChange) -> Node:
     changes = request.given()
-    require(actor, Action.OPEN_NODE if "open_to_all" in changes else Action.MANAGE_NODES)
-    node = find_node(name)
+    node = managed_node(actor, name, Action.OPEN_NODE if "open_to_all" in changes else Action.MANAGE_NODES)
     if not changes:
         return node
     node.pool.require(Ability.MANAGE_AGENTS)

@@ -14,5 +14,6 @@ urlpatterns = [
     path("node-actions/<action>", node_action_views.node_action, name="node-action"),
     path("pools", views.pools, name="pools"),
     path("add-pool", views.add_pool, name="add-pool"),
+    path("pools/<name>/visibility", views.visibility, name="pool-visibility"),
     path("pools/<name>/remove", views.remove_pool, name="remove-pool"),
 ]

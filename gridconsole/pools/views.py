@@ -9,7 +9,8 @@ from django.urls import reverse
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
-from gridconsole.accounts.permissions import Action, allowed, require
+from gridconsole.accounts.permissions import Action, allowed, permitted, require
+from gridconsole.formats.text import counted
 from gridconsole.jobs.advice import slots_of
 from gridconsole.jobs.attribute_lines import format_attribute_lines, parse_attribute_lines
 from gridconsole.jobs.models import Job
@@ -18,11 +19,12 @@ from gridconsole.policy.booking_queries import booked_now
 from gridconsole.policy.current import policy_of
 from gridconsole.policy.maintenance import when, windows_ahead
 from gridconsole.pools import enrolment, node_page, selection, services
-from gridconsole.pools.forms import DrainForm, LabelsForm, PoolForm
+from gridconsole.pools.forms import DrainForm, LabelsForm, PoolForm, VisibilityForm
 from gridconsole.pools.models import Lease, Node, Pool
-from gridconsole.pools.navigation import choose_pool
+from gridconsole.pools.navigation import choose_pool, may_in
 from gridconsole.pools.requests import Drain, NewPool, NodeChange, NodeFilter
 from gridconsole.pools.tables import UNLISTED, NodeTable
+from gridconsole.pools.visibility import visible_among
 from gridconsole.ui.forms import Values
 from gridconsole.ui.refusals import Conflict, Refusal
 
@@ -37,11 +39,11 @@ def nodes(request: HttpRequest, user: User) -> HttpResponse:
     wanted["pool"] = navigation.pool.name if navigation.pool else ""
     problems: dict[str, str] = {}
     try:
-        found, unknown = selection.matching(**NodeFilter.checked(**wanted).model_dump())
+        found, unknown = selection.matching(**NodeFilter.checked(**wanted).model_dump(), viewer=user)
     except Refusal as refusal:
         found, unknown, problems = Node.objects.with_allocation().none(), [], refusal.problems
     pools = [navigation.pool] if navigation.pool else navigation.pools
-    in_pools, may_manage = Node.objects.filter(pool__in=pools), allowed(user, Action.MANAGE_NODES)
+    in_pools, may_manage = Node.objects.filter(pool__in=pools), navigation.may_in_view[Action.MANAGE_NODES.name]
     is_shown = {
         "tick": may_manage,
         "pool": len(pools) > 1,
@@ -68,7 +70,7 @@ def nodes(request: HttpRequest, user: User) -> HttpResponse:
 
 @page
 def node(request: HttpRequest, user: User, name: str) -> HttpResponse:
-    found = services.find_node(name)
+    found = services.find_node(name, user)
     claims = list(found.claims.all())
     holdings = (
         Job.objects.filter(claims__node=found)
@@ -77,16 +79,18 @@ def node(request: HttpRequest, user: User, name: str) -> HttpResponse:
         .annotate(gpus_here=Sum("claims__gpus"))
     )
     ended = found.attempts.filter(claim_id=None).defer("stdout", "stderr").order_by("-id")
-    may_manage = allowed(user, Action.MANAGE_NODES)
+    ended = ended.filter(permitted(user, Action.INSPECT_JOB, "job__owner_id", "job__pool"))  # It may have moved here.
+    may_manage = allowed(user, Action.MANAGE_NODES, pool_id=found.pool_id)
     context = {
         "node": found,
+        "may": may_in(user, found.pool_id),
         **node_page.panels(found, claims, slots_of(found)),
         "owner": ""
         if found.outside_name
         else node_page.owning_project(found, policy_of(found.pool_id).compiled(), time.time()),
         "claim_count": len(claims),
         "holdings": [(job, summary_for(user, job)) for job in holdings.order_by("id")],
-        "ended": ended[:_RECENT] if allowed(user, Action.INSPECT_JOB) else (),
+        "ended": ended[:_RECENT] if allowed(user, Action.INSPECT_JOB, pool_id=found.pool_id) else (),
         "events": audit.about("node", name)[:_RECENT] if may_manage else (),
         "drain_form": DrainForm(),
         "windows": [(each, when(each)) for each in windows_ahead([found.pool]).filter(parts__node=found)[:_RECENT]],
@@ -127,8 +131,7 @@ def open_node(request: HttpRequest, user: User, name: str) -> HttpResponse:
 
 @page
 def label_node(request: HttpRequest, user: User, name: str) -> HttpResponse:
-    require(user, Action.MANAGE_NODES)
-    found = services.find_node(name)
+    found = services.managed_node(user, name)
 
     def save(values: Values) -> HttpResponse:
         try:
@@ -152,12 +155,12 @@ def pools(request: HttpRequest, user: User) -> HttpResponse:
         has_jobs=Exists(Job.objects.filter(pool=OuterRef("id"))),
         has_controller=Exists(Lease.objects.held().filter(pool=OuterRef("id"))),
     )
-    return render(request, "pools/pools.html", {"pools": listed})
+    return render(request, "pools/pools.html", {"pools": visible_among(user, listed)})
 
 
 @page
 def add_pool(request: HttpRequest, user: User) -> HttpResponse:
-    require(user, Action.MANAGE_POOLS)
+    require(user, Action.ADD_POOLS)
 
     def add(values: Values) -> HttpResponse:
         pool = services.add_pool(user, NewPool.checked(name=values["name"], kind=values["kind"] or "native"))
@@ -168,6 +171,22 @@ def add_pool(request: HttpRequest, user: User) -> HttpResponse:
 
     form = PoolForm.of(request)
     return form.attempt(add) or form.page(request, title="Add a pool", verb="Add pool", section="pools")
+
+
+@page
+def visibility(request: HttpRequest, user: User, name: str) -> HttpResponse:
+    now = services.visibility_of(services.managed_pool(user, name, Action.MANAGE_POOLS))
+
+    def save(values: Values) -> HttpResponse:
+        saved = services.set_visibility(user, name, form.request())
+        named = f"{counted(len(saved.users), 'user')}, {counted(len(saved.projects), 'project')}"
+        who = f"only by {named}, and its operators and admins" if saved.restricted else "by everyone"
+        messages.success(request, f"Pool {name} is seen {who}.")
+        return redirect("pool", name)
+
+    typed = {"users": "\n".join(now.users), "projects": "\n".join(now.projects)}
+    form = VisibilityForm.of(request, initial={"seen_by": "named" if now.restricted else "everyone", **typed})
+    return form.attempt(save) or form.page(request, title=f"Who sees pool {name}", verb="Save", section="pools")
 
 
 @button

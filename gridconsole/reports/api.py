@@ -5,9 +5,11 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema
 
+from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import signed_in
 from gridconsole.pools.models import Pool
 from gridconsole.pools.services import find_pool
+from gridconsole.pools.visibility import visible_pools
 from gridconsole.reports.attention import across_pools, concerns
 from gridconsole.reports.history import History, history
 from gridconsole.reports.pool_map import pool_map
@@ -91,21 +93,21 @@ class MapQuery(MapView):
     pool: Line = Field("", description="By default, all.")
 
 
-def _pools(name: str) -> list[Pool]:
-    return [find_pool(name)] if name else list(Pool.objects.all())
+def _pools(viewer: User, name: str) -> list[Pool]:
+    return [find_pool(name, viewer)] if name else visible_pools(viewer)
 
 
 @router.get("/dashboard", response=DashboardOut)
 def dashboard(request: HttpRequest, query: Query[DashboardQuery]) -> History:
     """Levels are means over each step. `outcomes` are counts."""
     now = time.time()
-    return history(_pools(query.pool), *query.ends(now), now)
+    return history(_pools(signed_in(request), query.pool), *query.ends(now), now)
 
 
 @router.get("/map", response=Page[MapNodeOut])
 def node_map(request: HttpRequest, query: Query[MapQuery]) -> dict[str, Any]:
     """Every node at once, in the map's order."""
-    groups = pool_map(_pools(query.pool), query).groups
+    groups = pool_map(_pools(signed_in(request), query.pool), query).groups
     items = [spot._asdict() | {"group": name, "shade": spot.shade.words} for name, spots in groups for spot in spots]
     return {"items": items, "count": len(items)}
 
@@ -113,11 +115,11 @@ def node_map(request: HttpRequest, query: Query[MapQuery]) -> dict[str, Any]:
 @router.get("/pools/{name}/overview", response=OverviewOut)
 def overview(request: HttpRequest, name: str) -> dict[str, Any]:
     """Capacity and allocation count only nodes that are online and can run jobs. `concerns` is what needs action."""
-    user, pool = signed_in(request), find_pool(name)
+    user, pool = signed_in(request), find_pool(name, signed_in(request))
     return {**vars(figures(pool)), "concerns": concerns(user, pool) + across_pools(user)}
 
 
 @router.get("/pools/{name}/samples", response=Page[SampleOut])
 def samples(request: HttpRequest, name: str, paging: Query[Paging]) -> dict[str, Any]:
     """The last hour, oldest first."""
-    return paging.of(recent_samples(find_pool(name)))
+    return paging.of(recent_samples(find_pool(name, signed_in(request))))

@@ -102,7 +102,7 @@ def _about_the_pool(user: User, pool: Pool) -> Iterator[Concern]:
     lost = alerts.filter(kind=Kind.NODE_LOST).values("node")
     if offline := nodes.filter(online=False, stopped=False).exclude(name__in=lost).count():
         yield Concern(f"{counted(offline, 'node')} offline", f"{nodes_url}&state={Node.State.OFFLINE}", True)
-    if not allowed(user, Action.MANAGE_NODES):
+    if not allowed(user, Action.MANAGE_NODES, pool_id=pool.id):
         return
     if asking := JoinRequest.objects.filter(node__pool=pool, denied=False).count():
         yield Concern(f"{counted(asking, 'machine')} asking to take over a node's name", nodes_url, True)
@@ -111,9 +111,10 @@ def _about_the_pool(user: User, pool: Pool) -> Iterator[Concern]:
 
 
 def _about_jobs(user: User, pool: Pool) -> Iterator[Concern]:
-    jobs = pool.jobs.filter(permitted(user, Action.MANAGE_JOB))
+    jobs = pool.jobs.filter(permitted(user, Action.MANAGE_JOB, pool_field="pool"))
     jobs_url = reverse(
-        "jobs", query={"pool": pool.name, "scope": "all" if allowed(user, Action.MANAGE_JOB) else "mine"}
+        "jobs",
+        query={"pool": pool.name, "scope": "all" if allowed(user, Action.MANAGE_JOB, pool_id=pool.id) else "mine"},
     )
     waiting = list(jobs.filter(state=Job.State.QUEUED).as_rows().order_by("id")[:_OLDEST_JOBS_EXPLAINED])
     stalls = list(Alert.objects.uncleared().filter(pool=pool, kind=Kind.QUEUE_STALLED)) if waiting else []

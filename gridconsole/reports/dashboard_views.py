@@ -10,7 +10,7 @@ from django.views.decorators.gzip import gzip_page
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action, require_somewhere
 from gridconsole.celery import SAMPLE_EVERY_S
 from gridconsole.pools import selection
 from gridconsole.pools.models import Pool
@@ -85,7 +85,7 @@ def node_map(request: HttpRequest, user: User) -> HttpResponse:
 @button
 def map_selection(request: HttpRequest, user: User) -> HttpResponse:
     """On to the nodes list, where something can be done with them."""
-    require(user, Action.MANAGE_NODES)
+    require_somewhere(user, Action.MANAGE_NODES)
     names = selection.expand(request.POST.get("nodes", ""))
     if not names:
         raise Refusal({"nodes": "must name at least one node"})

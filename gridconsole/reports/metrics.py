@@ -19,6 +19,7 @@ from gridconsole.alerts.models import Alert, Destination, Watch
 from gridconsole.jobs.models import IN_LINE, SET_ASIDE
 from gridconsole.policy.current import policy_of
 from gridconsole.pools.models import Lease, Node, Pool
+from gridconsole.pools.visibility import visible_pools
 from gridconsole.reports import node_metrics
 from gridconsole.reports.node_metrics import MIB, gauge
 from gridconsole.reports.samples import figures
@@ -40,7 +41,7 @@ def serve(request: HttpRequest) -> HttpResponse:
     parts = {part for given in request.GET.getlist("series") for part in given.split(",")} or {"pools"}
     if not parts <= {*_PARTS}:
         return _refusal(f"series: must be some of {', '.join(_PARTS)}", HTTPStatus.UNPROCESSABLE_ENTITY)
-    return HttpResponse(generate_latest(_Console(parts)), content_type=_TEXT_FORMAT)
+    return HttpResponse(generate_latest(_Console(parts, visible_pools(user))), content_type=_TEXT_FORMAT)
 
 
 def _refusal(text: str, status: int) -> HttpResponse:
@@ -48,17 +49,16 @@ def _refusal(text: str, status: int) -> HttpResponse:
 
 
 class _Console(Collector):
-    def __init__(self, parts: set[str]) -> None:
-        self._parts = parts
+    def __init__(self, parts: set[str], pools: Sequence[Pool]) -> None:
+        self._parts, self._pools = parts, pools
 
     def collect(self) -> Iterator[Metric]:
         if "pools" in self._parts:
-            pools = list(Pool.objects.all())
             for families in (_nodes, _capacity, _work, _controllers, _alerts):
-                yield from families(pools)
+                yield from families(self._pools)
         for part, details in _DETAILS.items():
             if part in self._parts:
-                yield from details()
+                yield from details(self._pools)
 
 
 def _nodes(pools: Sequence[Pool]) -> Iterator[Metric]:

@@ -1,6 +1,6 @@
 """Prometheus series for each node and each GPU. What is unknown is left out, never given as zero."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -52,10 +52,10 @@ def _family(reading: _Reading, sources: list[tuple[dict[str, str], Any]]) -> Met
     return family
 
 
-def of_nodes() -> Iterator[Metric]:
+def of_nodes(pools: Sequence[Pool]) -> Iterator[Metric]:
     fields = (each.field for each in (*_OF_ANY_NODE, *_OF_A_REPORTING_NODE))
-    members = Node.objects.filter(credential_digest__isnull=False).with_allocation().with_state().order_by("name")
-    rows = members.values_list("pool__name", "name", "standing", *fields, named=True)
+    members = Node.objects.filter(pool__in=pools, credential_digest__isnull=False).with_allocation().with_state()
+    rows = members.order_by("name").values_list("pool__name", "name", "standing", *fields, named=True)
     nodes = [({"pool": row.pool__name, "node": row.name}, row) for row in rows]
     info = gauge("node_info", "Always 1, with the node's state as a label.")
     for labels, row in nodes:
@@ -66,8 +66,8 @@ def of_nodes() -> Iterator[Metric]:
     yield from (_family(reading, reporting) for reading in _OF_A_REPORTING_NODE)
 
 
-def of_gpus() -> Iterator[Metric]:
-    devices = census.of_pools(Pool.objects.values_list("id", flat=True))
+def of_gpus(pools: Sequence[Pool]) -> Iterator[Metric]:
+    devices = census.of_pools(pool.id for pool in pools)
     info = gauge("gpu_info", "Always 1, with the GPU's model as a label.")
     is_sick = gauge("gpu_sick", "Whether it has been taken out of service.")
     is_allocated = gauge("gpu_allocated", "Whether a job holds it.")

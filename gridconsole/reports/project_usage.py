@@ -6,10 +6,10 @@ from typing import Any
 
 from django.db.models import F, QuerySet, Sum
 
-from gridconsole.accounts.models import Project
+from gridconsole.accounts.models import Project, User
 from gridconsole.policy.current import policy_of
 from gridconsole.policy.models import Usage
-from gridconsole.pools.models import Pool
+from gridconsole.pools.visibility import visible_pools
 
 _DAYS_SHOWN = 30
 _DAYS_OF_PACE = 7
@@ -49,8 +49,9 @@ class ProjectUsage:
     shares: dict[str, int]
 
 
-def usage_of(project: Project, today: date) -> ProjectUsage:
-    rows = Usage.objects.charged_to(project)
+def usage_of(project: Project, today: date, viewer: User | None = None) -> ProjectUsage:
+    """The allocation is for all pools together, so one that is hidden from the viewer still counts in the totals."""
+    rows, pools = Usage.objects.charged_to(project), visible_pools(viewer)
     members = set(project.members.values_list("username", flat=True))
     users = {name: sums for (name,), sums in _added_up(rows, "user__username").items()}
     users |= dict.fromkeys(sorted(members - users.keys()), ())
@@ -61,11 +62,11 @@ def usage_of(project: Project, today: date) -> ProjectUsage:
         [UserUsage(*sums, user=name, is_member=name in members) for name, sums in users.items()],
         [
             QueueUsage(*sums, pool=pool, queue=queue)
-            for (pool, queue), sums in _added_up(rows, "pool__name", "queue").items()
+            for (pool, queue), sums in _added_up(rows.filter(pool__in=pools), "pool__name", "queue").items()
         ],
         by_day,
         _runs_out_on(project, by_day, today),
-        {pool.name: policy_of(pool.id).compiled().share_of(project.name) for pool in Pool.objects.all()},
+        {pool.name: policy_of(pool.id).compiled().share_of(project.name) for pool in pools},
     )
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from django.core.exceptions import EmptyResultSet
 from django.db import connection
 from django.db.models import QuerySet
 
@@ -15,7 +16,10 @@ def at_once(rows: QuerySet[Any, tuple[Any, ...]]) -> list[list[Any]]:
     Python's SQLite driver gives up the GIL for each row, and beside a busy controller can wait 5 ms to get it back.
     """
     query = (rows if rows.query.is_sliced else rows.order_by()).query
-    sql, parameters = query.sql_with_params()
+    try:
+        sql, parameters = query.sql_with_params()
+    except EmptyResultSet:  # As for someone who sees no pool.
+        return []
     columns = ", ".join(f"c{number}" for number in range(len(query.selected or ())))
     gathered = _GATHER[connection.vendor].format(columns)
     with connection.cursor() as cursor:

@@ -39,11 +39,11 @@ class ScavengedServersOut(Schema):
 @router.get("/pools/{name}/idle-servers", response=IdlenessOut)
 def idle_servers(request: HttpRequest, name: str) -> Idleness:
     """What the pool's monitor-only nodes have lately left unused."""
-    return idleness(find_pool(name), timezone.now())
+    return idleness(find_pool(name, signed_in(request)), timezone.now())
 
 
 @router.post("/pools/{name}/idle-servers/scavenge", response=ScavengedServersOut)
 def scavenge_servers(request: HttpRequest, name: str, body: ServerChoice = ServerChoice()) -> dict[str, Any]:
     """Names them in the policy's scavenging rule for servers, as a new version."""
-    version, names = services.scavenge_servers(signed_in(request), find_pool(name), body)
+    version, names = services.scavenge_servers(signed_in(request), find_pool(name, signed_in(request)), body)
     return {"servers": names, "version": version.number}

@@ -16,15 +16,14 @@ from gridconsole.policy import services
 from gridconsole.policy.current import policy_of
 from gridconsole.policy.requests import ServerChoice
 from gridconsole.policy.scavenging import FOR_SERVERS
-from gridconsole.pools.navigation import choose_pool
-from gridconsole.pools.services import pool_for
+from gridconsole.pools.navigation import choose_pool, may_in
 from gridconsole.reports.idleness import idleness
 from gridconsole.ui.tables import ROWS_PER_PAGE
 
 
 @page
 def scavenging(request: HttpRequest, user: User) -> HttpResponse:
-    pool = choose_pool(request).pool or pool_for(None)
+    pool = choose_pool(request).one_pool
     nodes = pool.nodes.filter(credential_digest__isnull=False).exclude(scavenging_rule="")
     is_open = Q(id__in=pool.nodes.accepting().values("id"))
     shown = Paginator(nodes.with_allocation().order_by("name"), ROWS_PER_PAGE).get_page(request.GET.get("page"))
@@ -33,6 +32,7 @@ def scavenging(request: HttpRequest, user: User) -> HttpResponse:
     report, rules = idleness(pool, timezone.now()), policy_of(pool.id).scavenging
     context = {
         "pool": pool,
+        "may": may_in(user, pool.id),
         "rules": rules,
         "servers_rule": next((each for each in rules if each.name == FOR_SERVERS.name), FOR_SERVERS),
         "totals": nodes.aggregate(
@@ -52,7 +52,7 @@ def scavenging(request: HttpRequest, user: User) -> HttpResponse:
 
 @button
 def start_scavenging(request: HttpRequest, user: User) -> HttpResponse:
-    pool = choose_pool(request).pool or pool_for(None)
+    pool = choose_pool(request).one_pool
     choice = ServerChoice.checked(servers=request.POST.getlist("server") or None)
     version, names = services.scavenge_servers(user, pool, choice)
     saved = f"Saved as version {version.number} of the policy, which you can roll back."

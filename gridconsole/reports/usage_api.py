@@ -71,14 +71,15 @@ class StandingQuery(Paging):
 @router.get("/projects/{name}/usage", response=ProjectUsageOut)
 def project_usage(request: HttpRequest, name: str) -> ProjectUsage:
     """Since its allocation's first day, or ever if it has none. For its members and admins."""
-    return usage_of(visible_project(signed_in(request), name), day_of(time.time()))
+    user = signed_in(request)
+    return usage_of(visible_project(user, name), day_of(time.time()), user)
 
 
 @router.get("/pools/{name}/standings", response=Page[StandingOut])
 def list_standings(request: HttpRequest, name: str, query: Query[StandingQuery]) -> dict[str, Any]:
     """Fair share: one for each user in each project, in the order in which like jobs would start."""
     reader = signed_in(request)
-    policy, rows = standings(find_pool(name), user_named(query.user) if query.user else reader, time.time())
+    policy, rows = standings(find_pool(name, reader), user_named(query.user) if query.user else reader, time.time())
     found = query.of([row for row in rows if query.user in ("", row.user)])
     found["items"] = [
         {**vars(row), "score": row.score, "explanation": explain(row, policy, reader.username)}

@@ -11,8 +11,7 @@ from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import page
 from gridconsole.accounts.projects import visible_project
 from gridconsole.accounts.services import user_named
-from gridconsole.pools.navigation import choose_pool
-from gridconsole.pools.services import pool_for
+from gridconsole.pools.navigation import choose_pool, may_in
 from gridconsole.reports.project_usage import usage_of
 from gridconsole.reports.standing_words import explain
 from gridconsole.reports.standings import standings
@@ -22,7 +21,7 @@ from gridconsole.ui.tables import ROWS_PER_PAGE
 @page
 def project(request: HttpRequest, user: User, name: str) -> HttpResponse:
     found, today = visible_project(user, name), day_of(time.time())
-    usage, allocation = usage_of(found, today), found.allocation
+    usage, allocation = usage_of(found, today, user), found.allocation
     context = {
         "section": "projects",
         "project": found,
@@ -38,11 +37,12 @@ def project(request: HttpRequest, user: User, name: str) -> HttpResponse:
 
 @page
 def fair_share(request: HttpRequest, user: User) -> HttpResponse:
-    pool = choose_pool(request).pool or pool_for(None)
+    pool = choose_pool(request).one_pool
     subject = user_named(request.GET.get("user") or user.username)
     policy, rows = standings(pool, subject, time.time())
     context = {
         "pool": pool,
+        "may": may_in(user, pool.id),
         "policy": policy,
         "subject": subject.username,
         "own": [(row, explain(row, policy, user.username)) for row in rows if row.user == subject.username],

@@ -6,11 +6,13 @@ from django.urls import reverse
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import page
 from gridconsole.jobs.models import Job
+from gridconsole.jobs.queries import visible_jobs
 from gridconsole.jobs.tables import JobTable
 from gridconsole.policy.booking_queries import booked_now
 from gridconsole.pools.models import Node, Pool
 from gridconsole.pools.navigation import ALL_POOLS, choose_pool
 from gridconsole.pools.tables import NodeTable
+from gridconsole.pools.visibility import in_sight
 from gridconsole.reports.attention import across_pools, concerns
 from gridconsole.reports.charts import CHARTS, charts_context
 from gridconsole.reports.requests import Period
@@ -85,12 +87,13 @@ def overview(request: HttpRequest, user: User) -> HttpResponse:
 def jump(request: HttpRequest, user: User) -> HttpResponse:
     """To a job by its id, a node or a page by its name, and otherwise to a search."""
     text = request.GET.get("q", "").strip()[:200]
-    if (digits := text.removeprefix("#")).isdecimal() and Job.objects.filter(id=int(digits)).exists():
+    jobs = visible_jobs(user)
+    if (digits := text.removeprefix("#")).isdecimal() and jobs.filter(id=int(digits)).exists():
         return redirect("job", int(digits))
-    elsewhere = Job.objects.filter(outside_id=text, outside_id__gt="").values_list("id", flat=True)[:2]
+    elsewhere = jobs.filter(outside_id=text, outside_id__gt="").values_list("id", flat=True)[:2]
     if len(elsewhere) == 1:
         return redirect("job", elsewhere[0])
-    if node := Node.objects.filter(name__iexact=text).first():
+    if node := Node.objects.filter(in_sight(user), name__iexact=text).first():
         return redirect("node", node.name)
     if text.lower() in _PAGES:
         return redirect(text.lower())

@@ -87,15 +87,15 @@ def get_recommendations(request: HttpRequest, wanted: Query[Studied]) -> Chore:
 
 @router.get("/pools/{name}/self-tuning", response=SelfTuningOut)
 def get_self_tuning(request: HttpRequest, name: str) -> SelfTuning:
-    return services.self_tuning(signed_in(request), find_pool(name))
+    return services.self_tuning(signed_in(request), find_pool(name, signed_in(request)))
 
 
 @router.patch("/pools/{name}/self-tuning", response=SelfTuningOut)
 def change_self_tuning(request: HttpRequest, name: str, body: TuningChange) -> SelfTuning:
-    return services.change_self_tuning(signed_in(request), find_pool(name), body)
+    return services.change_self_tuning(signed_in(request), find_pool(name, signed_in(request)), body)
 
 
 @router.get("/pools/{name}/self-tuning/trials", response=Page[TuningTrialOut])
 def list_trials(request: HttpRequest, name: str, paging: Query[Paging]) -> dict[str, Any]:
     """The changes that the pool has made to its own policy, newest first."""
-    return paging.of(services.trials(signed_in(request), find_pool(name)))
+    return paging.of(services.trials(signed_in(request), find_pool(name, signed_in(request))))

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action, permitted, require, require_somewhere
 from gridconsole.ledger import chores
 from gridconsole.ledger.models import Chore, Source
 from gridconsole.policy import history
@@ -50,8 +50,9 @@ def latest_completed(actor: User, source: Source) -> Chore | None:
 
 
 def find_search(actor: User, search_id: int) -> Chore:
-    require(actor, Action.STUDY_HISTORY)
-    if found := chores.visible(actor).filter(kind=SEARCH, id=search_id).first():
+    require_somewhere(actor, Action.STUDY_HISTORY)
+    studied = permitted(actor, Action.STUDY_HISTORY, pool_field="source__pool")
+    if found := chores.visible(actor).filter(studied, kind=SEARCH, id=search_id).first():
         return found
     raise NotFound(f"There is no search {search_id}.")
 
@@ -75,24 +76,24 @@ def draft(actor: User, search_id: int, kind: str, pool_name: str | None) -> Draf
     finding = next((each for each in findings_of(search).recommendations if each.kind == kind), None)
     if not (finding and finding.adjustment):
         raise NotFound(f"Search {search.id} has no recommendation of kind {kind[:100]!r}.")
-    pool = search.source.pool if search.source.pool and not pool_name else pool_for(pool_name)
+    pool = search.source.pool if search.source.pool and not pool_name else pool_for(pool_name, actor)
     current = history.latest(actor, pool)
     return Draft(pool, finding, current, finding.adjustment.applied_to(current.document))
 
 
 def self_tuning(actor: User, pool: Pool) -> SelfTuning:
-    require(actor, Action.STUDY_HISTORY)
+    require(actor, Action.STUDY_HISTORY, pool_id=pool.id)
     return SelfTuning.objects.filter(pool=pool).first() or SelfTuning(pool=pool)
 
 
 def trials(actor: User, pool: Pool) -> QuerySet[Trial]:
-    require(actor, Action.STUDY_HISTORY)
+    require(actor, Action.STUDY_HISTORY, pool_id=pool.id)
     return pool.trials.all()
 
 
 @transaction.atomic
 def change_self_tuning(actor: User, pool: Pool, request: TuningChange) -> SelfTuning:
-    require(actor, Action.MANAGE_POLICY)
+    require(actor, Action.MANAGE_POLICY, pool_id=pool.id)
     pool.require(Ability.TUNE)
     steering.hold(pool)
     tuning, given = self_tuning(actor, pool), request.given()

@@ -10,7 +10,6 @@ from gridconsole.accounts.pages import page
 from gridconsole.ledger.models import Source
 from gridconsole.policy.views import open_draft
 from gridconsole.pools.navigation import choose_pool
-from gridconsole.pools.services import pool_for
 from gridconsole.tuning import services
 from gridconsole.tuning.adjustments import KINDS
 from gridconsole.tuning.forms import SearchForm, TuningForm, initial_of
@@ -58,8 +57,12 @@ def _chosen(request: HttpRequest, user: User, sources: list[Source]) -> Source:
     """What the address names, else the pool in view, else the first that has any history."""
     if dataset := request.GET.get("dataset"):
         return services.source_of(user, Studied.checked(dataset=dataset))
-    pool = choose_pool(request).pool
-    in_view = services.source_of(user, Studied(pool=pool.name if pool else None))
+    navigation = choose_pool(request)
+    pool = navigation.pool
+    # A pool that was chosen on an earlier page may be one whose history is not theirs to study.
+    own = [each for each in (pool, *navigation.pools) if each and each.id in navigation.run_pool_ids]
+    studied = pool if pool and "pool" in request.GET else next(iter(own), None)
+    in_view = services.source_of(user, Studied(pool=studied.name if studied else None))
     return in_view if in_view in sources or not sources or (pool and "pool" in request.GET) else sources[0]
 
 
@@ -72,7 +75,7 @@ def to_editor(request: HttpRequest, user: User, search_id: int, kind: str) -> Ht
 
 @page
 def self_tuning(request: HttpRequest, user: User) -> HttpResponse:
-    pool = choose_pool(request).pool or pool_for(None)
+    pool = choose_pool(request).one_pool
     tuning = services.self_tuning(user, pool)
     form = TuningForm.of(request, initial=initial_of(tuning))
 

@@ -62,13 +62,13 @@ class StepQuery(Paging):
 @router.get("/builds", response=Page[BuildOut])
 def list_builds(request: HttpRequest, paging: Query[Paging]) -> dict[str, Any]:
     """The builds that agents run, the console's own first."""
-    return paging.of(readiness.builds())
+    return paging.of(readiness.builds(signed_in(request)))
 
 
 @router.post("/rollouts/plan", response=RolloutPlanOut)
 def plan_rollout(request: HttpRequest, body: NewRollout = NewRollout()) -> dict[str, Any]:
     """Which nodes such a rollout would upgrade, and why it would skip the others. Nothing is changed."""
-    ready, skipped = readiness.by_obstacle(services.chosen_nodes(body))
+    ready, skipped = readiness.by_obstacle(services.chosen_nodes(body, signed_in(request)))
     return {"ready": ready, "skipped": skipped}
 
 
@@ -80,18 +80,18 @@ def start_rollout(request: HttpRequest, body: NewRollout = NewRollout()) -> Roll
 
 @router.get("/rollouts", response=Page[RolloutOut])
 def list_rollouts(request: HttpRequest, paging: Query[Paging]) -> dict[str, Any]:
-    page = paging.of(Rollout.objects.all())
+    page = paging.of(services.visible(signed_in(request)))
     return page | {"items": services.with_counts(page["items"])}
 
 
 @router.get("/rollouts/{int:rollout_id}", response=RolloutOut)
 def get_rollout(request: HttpRequest, rollout_id: int) -> Rollout:
-    return services.find(rollout_id)
+    return services.find(rollout_id, signed_in(request))
 
 
 @router.get("/rollouts/{int:rollout_id}/nodes", response=Page[RolloutNodeOut])
 def list_rollout_nodes(request: HttpRequest, rollout_id: int, query: Query[StepQuery]) -> dict[str, Any]:
-    return query.of(services.steps_of(services.find(rollout_id), query.state or ""))
+    return query.of(services.steps_of(services.find(rollout_id, signed_in(request)), query.state or ""))
 
 
 @router.post("/rollouts/{int:rollout_id}/pause", response=RolloutOut)

@@ -1,16 +1,11 @@
 from django import forms
 
-from gridconsole.pools.models import Pool
 from gridconsole.ui.forms import Form, number, text
-
-
-def _pools() -> list[tuple[str, str]]:
-    return [("", "Any pool"), *((pool.name, pool.name) for pool in Pool.objects.all())]
 
 
 class RolloutForm(Form):
     nodes = text("Nodes", "Names, or a range such as gpu[01-16].", placeholder="all that are outdated")
-    in_pool = forms.ChoiceField(label="In pool", choices=_pools, required=False)
+    in_pool = forms.ChoiceField(label="In pool", choices=[("", "Any pool")], required=False)
     at_a_time = number("At a time", "The next begins when one is done.", placeholder="5")
     timeout_s = text("Time for each", "Halt if a node takes longer.", placeholder="10m")
 

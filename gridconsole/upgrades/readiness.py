@@ -6,10 +6,12 @@ from typing import NamedTuple
 from django.db.models import QuerySet
 
 from gridagent import __version__
+from gridconsole.accounts.models import User
 from gridconsole.formats.text import one_line
 from gridconsole.pools.installers import current_build
 from gridconsole.pools.models import Node
 from gridconsole.pools.selection import fold
+from gridconsole.pools.visibility import in_sight
 
 OFFLINE = "It is offline."
 STOPPED = "Its elastic group has stopped it."
@@ -44,11 +46,11 @@ def outdated() -> QuerySet[Node]:
     return fleet().exclude(agent_build=current_build())
 
 
-def builds() -> list[Build]:
+def builds(viewer: User | None = None) -> list[Build]:
     """The console's own first, even if no node has it; then the commonest."""
     nodes = defaultdict(list)
-    for name, build, version, online, can_upgrade in fleet().values_list(
-        "name", "agent_build", "agent_version", "online", "can_upgrade"
+    for name, build, version, online, can_upgrade in (
+        fleet().filter(in_sight(viewer)).values_list("name", "agent_build", "agent_version", "online", "can_upgrade")
     ):
         nodes[build, version].append((name, online and can_upgrade and build != current_build()))
     found = []

@@ -1,5 +1,7 @@
 """What operators do to rollouts. `progress` carries them out."""
 
+from collections.abc import Iterable
+
 from django.db import IntegrityError, transaction
 from django.db.models import Case, Count, QuerySet, When
 from django.utils import timezone
@@ -7,12 +9,20 @@ from django.utils import timezone
 from gridagent.upgrades.build import short
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import (
+    Action,
+    allowed_somewhere,
+    narrowed,
+    permitted,
+    require_in_all,
+    require_somewhere,
+)
 from gridconsole.formats.text import counted
 from gridconsole.pools import selection
 from gridconsole.pools.installers import current_build
 from gridconsole.pools.models import Node
 from gridconsole.pools.services import pool_for
+from gridconsole.pools.visibility import hidden_from, in_sight
 from gridconsole.ui import live
 from gridconsole.ui.refusals import Conflict, NotFound
 from gridconsole.upgrades import readiness
@@ -22,17 +32,24 @@ from gridconsole.upgrades.requests import NewRollout
 _ROLLOUTS_KEPT = 50
 
 
-def chosen_nodes(request: NewRollout) -> QuerySet[Node]:
-    nodes = readiness.outdated()
+def chosen_nodes(request: NewRollout, viewer: User | None = None) -> QuerySet[Node]:
+    """For an operator, only those that their role covers."""
+    nodes = readiness.outdated().filter(in_sight(viewer))
     if request.nodes is not None:
-        nodes = Node.objects.filter(id__in=selection.named(request.nodes).values("id"))
-    return nodes.filter(pool=pool_for(request.pool)) if request.pool else nodes
+        nodes = Node.objects.filter(id__in=selection.named(request.nodes, viewer=viewer).values("id"))
+    if request.pool:
+        nodes = nodes.filter(pool=pool_for(request.pool, viewer))
+    if not (viewer and allowed_somewhere(viewer, Action.MANAGE_NODES)):
+        return nodes
+    if request.nodes is not None or request.pool:
+        return narrowed(viewer, Action.MANAGE_NODES, nodes)
+    return nodes.filter(permitted(viewer, Action.MANAGE_NODES, pool_field="pool"))
 
 
 def start(actor: User, request: NewRollout) -> Rollout:
-    require(actor, Action.MANAGE_NODES)
+    require_somewhere(actor, Action.MANAGE_NODES)
     build, now, steps = current_build(), timezone.now(), []
-    for node in chosen_nodes(request).only(*readiness.NODE_FIELDS):
+    for node in chosen_nodes(request, actor).only(*readiness.NODE_FIELDS):
         steps.append(step := Step(node=node, from_build=node.agent_build, note=readiness.obstacle(node, build)))
         if step.note:
             step.state, step.ended_at = Step.State.SKIPPED, now
@@ -57,8 +74,19 @@ def start(actor: User, request: NewRollout) -> Rollout:
     return rollout
 
 
-def find(rollout_id: int) -> Rollout:
-    if rollout := Rollout.objects.filter(id=rollout_id).first():
+def visible(viewer: User | None) -> QuerySet[Rollout]:
+    """Those that have no node in a pool that is hidden from the viewer."""
+    if hidden := hidden_from(viewer):
+        return Rollout.objects.exclude(id__in=Step.objects.filter(node__pool__in=hidden).values("rollout"))
+    return Rollout.objects.all()
+
+
+def pool_ids_of(rollout: Rollout) -> Iterable[int]:
+    return rollout.steps.order_by().values_list("node__pool", flat=True).distinct()
+
+
+def find(rollout_id: int, viewer: User | None = None) -> Rollout:
+    if rollout := visible(viewer).filter(id=rollout_id).first():
         return rollout
     raise NotFound(f"There is no rollout {rollout_id}.")
 
@@ -108,10 +136,11 @@ def cancel(actor: User, rollout_id: int) -> Rollout:
 
 
 def _open(actor: User, rollout_id: int) -> Rollout:
-    require(actor, Action.MANAGE_NODES)
+    require_somewhere(actor, Action.MANAGE_NODES)
+    require_in_all(actor, Action.MANAGE_NODES, pool_ids_of(find(rollout_id, actor)))
     if rollout := Rollout.objects.select_for_update().filter(id=rollout_id, is_open=True).first():
         return rollout
-    raise Conflict(f"Rollout {find(rollout_id)} has already ended.")
+    raise Conflict(f"Rollout {rollout_id} has already ended.")
 
 
 def change(actor: User | str, action: str, rollout: Rollout, state: Rollout.State, reason: str = "") -> None:

@@ -4,8 +4,10 @@ from django.shortcuts import redirect, render
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action, allowed_in_all, permitted, require_somewhere
+from gridconsole.pools.forms import offer_pools
 from gridconsole.pools.installers import current_build
+from gridconsole.pools.models import Pool
 from gridconsole.ui.forms import Values
 from gridconsole.ui.refusals import Conflict
 from gridconsole.ui.tags import Segment, bar
@@ -21,8 +23,8 @@ _ACTIONS = {"pause": services.pause, "continue": services.carry_on, "cancel": se
 
 @page
 def upgrades(request: HttpRequest, user: User, rollout_id: int | None = None) -> HttpResponse:
-    rollouts = services.with_counts(list(Rollout.objects.all()[:_ROLLOUTS_LISTED]))
-    builds = readiness.builds()
+    rollouts = services.with_counts(list(services.visible(user)[:_ROLLOUTS_LISTED]))
+    builds = readiness.builds(user)
     total = sum(each.nodes for each in builds)
     context = {
         "builds": [(each, _share(each, total)) for each in builds],
@@ -33,10 +35,11 @@ def upgrades(request: HttpRequest, user: User, rollout_id: int | None = None) ->
         "is_any_open": any(each.is_open for each in rollouts),
         "section": "upgrades",
     }
-    if shown := services.find(rollout_id) if rollout_id is not None else next(iter(rollouts), None):
+    if shown := services.find(rollout_id, user) if rollout_id is not None else next(iter(rollouts), None):
         state = request.GET.get("state", "") if request.GET.get("state") in Step.State.values else ""
         table = StepTable.paged(request, services.steps_of(shown, state))
         context |= {"rollout": shown, "progress": _progress(shown), "table": table, "chosen_state": state}
+        context["may_steer"] = allowed_in_all(user, Action.MANAGE_NODES, services.pool_ids_of(shown))
     return render(request, "upgrades/upgrades.html", context)
 
 
@@ -54,14 +57,19 @@ def _progress(rollout: Rollout) -> str:
 @page
 def new_rollout(request: HttpRequest, user: User) -> HttpResponse:
     """Shows what it would do. Only a POST that asks to start, for the nodes that were shown, starts it."""
-    require(user, Action.MANAGE_NODES)
+    require_somewhere(user, Action.MANAGE_NODES)
     form = RolloutForm(request.POST if request.method == "POST" else request.GET)
-    context = {"build": current_build(), "open": Rollout.objects.filter(is_open=True).first(), "section": "upgrades"}
+    offer_pools(form.fields["in_pool"], Pool.objects.filter(permitted(user, Action.MANAGE_NODES, pool_field="id")))
+    context = {
+        "build": current_build(),
+        "open": services.visible(user).filter(is_open=True).first(),
+        "section": "upgrades",
+    }
 
     def plan_or_start(values: Values) -> HttpResponse:
         given = {"pool" if name == "in_pool" else name: value for name, value in values.items()}
         wanted = NewRollout.checked(**{name: value for name, value in given.items() if value not in (None, "")})
-        ready, skipped = readiness.by_obstacle(services.chosen_nodes(wanted))
+        ready, skipped = readiness.by_obstacle(services.chosen_nodes(wanted, user))
         choice = f"{wanted.pool or ''}/{wanted.nodes or ''}"
         if request.POST.get("start") == choice:
             services.start(user, wanted)

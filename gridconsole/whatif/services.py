@@ -7,7 +7,7 @@ from django.http import HttpResponseBase
 from gridconsole.accounting.report import as_csv
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action, permitted, require, require_somewhere
 from gridconsole.ledger import chores, sources, store
 from gridconsole.ledger.models import Chore, Segment, Source
 from gridconsole.policy import files
@@ -25,14 +25,19 @@ REPLAY = "replay"  # A kind of chore.
 
 
 def source_named(actor: User, dataset: str | None, pool: str | None) -> Source:
-    require(actor, Action.STUDY_HISTORY)
-    return sources.dataset(actor, dataset) if dataset else sources.of_pool(pool_for(pool))
+    require_somewhere(actor, Action.STUDY_HISTORY)
+    if dataset:
+        return sources.dataset(actor, dataset)
+    found = pool_for(pool, actor)
+    require(actor, Action.STUDY_HISTORY, pool_id=found.id)
+    return sources.of_pool(found)
 
 
 def with_history(actor: User) -> list[Source]:
     """Pools first."""
-    require(actor, Action.STUDY_HISTORY)
+    require_somewhere(actor, Action.STUDY_HISTORY)
     found = Source.objects.filter(Exists(Segment.objects.filter(source=OuterRef("id")))).select_related("pool")
+    found = found.filter(permitted(actor, Action.STUDY_HISTORY, pool_field="pool"))
     return sorted(found, key=lambda source: (not source.pool_id, source.id))
 
 
@@ -76,8 +81,9 @@ def _check_size(source: Source, wanted: NewReplay) -> None:
 
 def _replays(actor: User) -> QuerySet[Chore]:
     """Each has its result's `headline`."""
-    require(actor, Action.STUDY_HISTORY)
-    return chores.visible(actor).filter(kind=REPLAY).annotate(headline=F("result__headline"))
+    require_somewhere(actor, Action.STUDY_HISTORY)
+    studied = permitted(actor, Action.STUDY_HISTORY, pool_field="source__pool")
+    return chores.visible(actor).filter(studied, kind=REPLAY).annotate(headline=F("result__headline"))
 
 
 def listed(actor: User, source: Source | None = None) -> QuerySet[Chore]:

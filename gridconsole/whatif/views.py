@@ -72,8 +72,8 @@ def _again(request: HttpRequest, user: User, sources: list[Source]) -> HttpRespo
 @button
 def from_editor(request: HttpRequest, user: User) -> HttpResponse:
     """The form, holding the policy editor's unsaved draft."""
-    require(user, Action.MANAGE_POLICY)
-    pool, packed = pool_for(request.GET.get("pool")), request.POST.get("packed")
+    pool, packed = pool_for(request.GET.get("pool"), user), request.POST.get("packed")
+    require(user, Action.MANAGE_POLICY, pool_id=pool.id)
     draft = Draft.posted(request.POST if packed is None else dict(parse_qsl(packed, keep_blank_values=True)))
     if not (document := draft.document(Reading(Vocabulary(advice.known_attributes(pool.id))))):
         raise Refusal("The draft has things to fix before it can be replayed. The editor's preview lists them.")
@@ -143,7 +143,7 @@ def to_editor(request: HttpRequest, user: User, replay_id: int) -> HttpResponse:
     """The replayed policy, as an unsaved draft for the pool that the address names."""
     chore = services.find(user, replay_id)
     document = PolicyDocument.model_validate(services.result_of(chore).draft_policy)
-    pool = pool_for(request.GET.get("pool"))
+    pool = pool_for(request.GET.get("pool"), user)
     return open_draft(request, user, pool, document, f"the policy of replay {chore.id}", chore.request["note"])
 
 

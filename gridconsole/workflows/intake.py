@@ -22,8 +22,9 @@ from gridconsole.jobs.overflow import CONSOLE
 from gridconsole.jobs.queue_limits import crowding, queue_named
 from gridconsole.policy.current import policy_of
 from gridconsole.pools import inbox
-from gridconsole.pools.models import Intent, Pool
+from gridconsole.pools.models import Intent
 from gridconsole.pools.outside import Ability
+from gridconsole.pools.visibility import visible_pools
 from gridconsole.ui.refusals import Conflict, Refusal
 from gridconsole.workflows.actions import cancel_steps
 from gridconsole.workflows.models import Step, Workflow
@@ -45,9 +46,10 @@ class _TooSlow(Exception):
 
 def take_in(workflow: Workflow, steps: list[Planned]) -> None:
     """Saves `workflow`."""
-    first = Pool.objects.first()
-    for pool in Pool.objects.filter(name__in={step.job.pool or (first and first.name) for step in steps}):
-        pool.require(Ability.WORKFLOWS)
+    pools, named = visible_pools(workflow.owner), {step.job.pool for step in steps}
+    for pool in pools:
+        if pool.name in named or (pool is pools[0] and not all(named)):
+            pool.require(Ability.WORKFLOWS)
     if len(steps) <= MOST_AT_ONCE:
         try:
             return _at_once(workflow, steps)

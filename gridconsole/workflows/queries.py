@@ -1,14 +1,15 @@
 """Finding workflows and their steps."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, require
+from gridconsole.accounts.permissions import Action, allowed_in_all, require_in_all
 from gridconsole.jobs.models import Dependency, Job, TaskState
+from gridconsole.pools.visibility import hidden_from
 from gridconsole.ui.refusals import NotFound
 from gridconsole.workflows.models import Step, Workflow
 from gridconsole.workflows.progress import STEP_STATE
@@ -36,15 +37,34 @@ class Wait(NamedTuple):
 
 
 def find_workflow(user: User, workflow_id: int, action: Action = Action.SEE_QUEUE) -> Workflow:
-    workflow = Workflow.objects.select_related("owner").filter(id=workflow_id).first()
+    workflow = _visible(user).filter(id=workflow_id).first()
     if workflow is None:
         raise NotFound(f"There is no workflow {workflow_id}.")
-    require(user, action, workflow.owner_id)
+    require_in_all(user, action, _pool_ids(workflow), workflow.owner_id)
     return workflow
 
 
-def search_workflows(user: User, wanted: WorkflowFilter) -> QuerySet[Workflow]:
+def _visible(user: User) -> QuerySet[Workflow]:
+    """Their own, and those that have no step in a pool that is hidden from them."""
     workflows = Workflow.objects.select_related("owner")
+    if hidden := hidden_from(user):
+        return workflows.filter(
+            Q(owner=user) | ~Exists(Step.objects.filter(workflow=OuterRef("id"), job__pool__in=hidden))
+        )
+    return workflows
+
+
+def _pool_ids(workflow: Workflow) -> Iterable[int]:
+    return workflow.steps.order_by().values_list("job__pool", flat=True).distinct()
+
+
+def allowed_on(user: User, action: Action, workflow: Workflow) -> bool:
+    """A limited role must cover the pools of all its steps."""
+    return allowed_in_all(user, action, _pool_ids(workflow), workflow.owner_id)
+
+
+def search_workflows(user: User, wanted: WorkflowFilter) -> QuerySet[Workflow]:
+    workflows = _visible(user)
     if wanted.mine:
         workflows = workflows.filter(owner=user)
     if wanted.unfinished:

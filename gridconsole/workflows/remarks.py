@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from django.db.models import Min
 
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.accounts.permissions import Action
 from gridconsole.formats.indices import count_of, merged
 from gridconsole.formats.text import counted, one_line
 from gridconsole.formats.waits import wait_in_words
@@ -14,7 +14,7 @@ from gridconsole.jobs.models import Attempt, Job, TaskRange
 from gridconsole.jobs.waiting import explain_each_to
 from gridconsole.workflows.models import Step, Workflow
 from gridconsole.workflows.progress import StepState
-from gridconsole.workflows.queries import StepRow
+from gridconsole.workflows.queries import StepRow, allowed_on
 
 Remarks = Iterator[tuple[int, str]]
 
@@ -30,7 +30,7 @@ def remarks_on(user: User, workflow: Workflow, rows: Sequence[StepRow]) -> dict[
     remarks = {job_id: why.summary for job_id, why in in_line.items()}
     remarks.update(_why_never(workflow, jobs(StepState.STRANDED), TaskRange.Standing.BLOCKED))
     remarks.update(_why_never(workflow, jobs(StepState.SKIPPED), TaskRange.Standing.CANCELLED))
-    if allowed(user, Action.INSPECT_JOB, workflow.owner_id):
+    if allowed_on(user, Action.INSPECT_JOB, workflow):
         remarks.update(_failures([row for row in rows if row.counts["failed"]]))
     return {job_id: one_line(text) for job_id, text in remarks.items()}
 

@@ -8,7 +8,7 @@ from django.shortcuts import redirect, render
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
-from gridconsole.accounts.permissions import Action, allowed
+from gridconsole.accounts.permissions import Action, allowed_somewhere
 from gridconsole.formats.text import counted
 from gridconsole.formats.waits import waits_in_brief
 from gridconsole.ui.refusals import Conflict
@@ -18,7 +18,7 @@ from gridconsole.workflows import services
 from gridconsole.workflows.drawing import picture
 from gridconsole.workflows.models import Workflow
 from gridconsole.workflows.progress import Progress, StepState, WorkflowState, progress_of, progress_of_each
-from gridconsole.workflows.queries import as_rows, find_workflow, search_workflows, steps_of, waits_of
+from gridconsole.workflows.queries import allowed_on, as_rows, find_workflow, search_workflows, steps_of, waits_of
 from gridconsole.workflows.remarks import remarks_on
 from gridconsole.workflows.requests import WorkflowAction, WorkflowFilter
 
@@ -34,7 +34,7 @@ def _bar(counts: Mapping[str, int]) -> str:
 
 @page
 def workflows(request: HttpRequest, user: User) -> HttpResponse:
-    usual_scope = "all" if allowed(user, Action.MANAGE_JOB) else "mine"
+    usual_scope = "all" if allowed_somewhere(user, Action.MANAGE_JOB) else "mine"
     wanted = WorkflowFilter.checked(
         mine=(request.GET.get("scope") or usual_scope) == "mine",
         **{name: value for name in ("q", "unfinished") if (value := request.GET.get(name))},
@@ -57,7 +57,7 @@ def workflow(request: HttpRequest, user: User, workflow_id: int) -> HttpResponse
         "limits": {"steps": picture.MAX_STEPS, "arrows": picture.MAX_ARROWS},
         "pace_ms": min(max(250, _PACE_MS_PER_STEP * found.step_count), 10_000),
         "stranded": _stranded(user, found) if progress.counts[StepState.STRANDED] else [],
-        "actions": _actions(user, progress) if allowed(user, Action.MANAGE_JOB, found.owner_id) else {},
+        "actions": _actions(user, progress) if allowed_on(user, Action.MANAGE_JOB, found) else {},
         **_step_table(request, user, found),
     }
     return render(request, "workflows/workflow.html", context)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 PEOPLE = ("owner", "other", "operator", "admin")
 MACHINES = {"node": "n1", "other-node": "n2", "bridge": "front", "newcomer": "new"}
 VISITORS = ("anonymous", *PEOPLE, *MACHINES)
+# What a role that is limited to some pools must cover, as a heading says it.
+WHOLE_CONSOLE, THE_POOL, ANY_POOL = REACHES = ("", "of the pool", "of any pool")
 _LINE = re.compile(r"(?P<methods>[A-Z,]+) +(?P<address>/\S*)(?: (?P<body>[{\"].*?))?(?: -> (?P<status>\d+))?")
 
 
@@ -18,6 +20,7 @@ class Rule(NamedTuple):
     address: str
     body: str
     status: int | None
+    reach: str  # One of REACHES.
 
     @property
     def visitors(self):
@@ -39,15 +42,17 @@ def _alternatives(address):
 def _read():
     for line in Path(__file__).with_suffix(".txt").read_text().splitlines():
         if line.startswith("["):
-            let_in = frozenset(line.strip("[]").split())
-            assert let_in <= set(VISITORS), line
+            names, _, reach = line[1:].partition("]")
+            let_in, reach = frozenset(names.split()), reach.strip()
+            assert let_in <= set(VISITORS) and reach in REACHES, line
         elif line and not line.startswith("#"):
             parts = _LINE.fullmatch(line)
             assert parts, line
             status = parts["status"] and int(parts["status"])
             for method in parts["methods"].split(","):
                 body = "" if method == "GET" else parts["body"] or ""
-                yield from (Rule(let_in, method, address, body, status) for address in _alternatives(parts["address"]))
+                for address in _alternatives(parts["address"]):
+                    yield Rule(let_in, method, address, body, status, reach)
 
 
 HTTP_RULES = [rule for rule in _read() if rule.method != "SOCKET"]

@@ -24,6 +24,7 @@ class Visit(NamedTuple):
     is_sent_to_sign_in: bool
     has_changed_something: bool
     content: bytes
+    location: str
 
     @property
     def is_refused(self):
@@ -64,8 +65,9 @@ def visit(world, visitor, rule, method=None):
 
     with connection.execute_wrapper(note):
         response, content = world.request(method or rule.method, address, *encoded(address, body), headers, cookies)
-    to_sign_in = response.get("Location", "").startswith("/login?next=")
-    return Visit(response.status_code, to_sign_in, any(map(A_CHANGE.match, statements)), content)
+    location = response.get("Location", "")
+    to_sign_in = location.startswith("/login?next=")
+    return Visit(response.status_code, to_sign_in, any(map(A_CHANGE.match, statements)), content, location)
 
 
 def fault_in(seen, rule, visitor):

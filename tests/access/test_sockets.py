@@ -182,6 +182,21 @@ def test_a_socket_ends_with_whatever_admitted_it_and_no_other_does(console, new_
     assert all(map(is_open, staying))
 
 
+def test_a_pages_socket_ends_when_its_user_is_limited_or_a_pool_is_hidden_from_them(console, own_pool, new_user, stack):
+    limited, stranger, named = new_user(role="operator"), new_user(), new_user()
+    console.admin.change_user(limited.name, pools=["default", own_pool])
+    *ending, staying = (stack.enter_context(each.dial_page()) for each in (limited, stranger, named))
+    assert all(map(is_open, ending))
+
+    console.admin.change_user(limited.name, pools=[own_pool])
+    stack.callback(console.admin.set_visibility, own_pool, restricted=False)
+    console.admin.set_visibility(own_pool, restricted=True, users=[named.name])
+
+    for socket in ending:
+        read_until_closed(socket)
+    assert is_open(staying)
+
+
 def test_one_read_checks_every_socket_and_an_outage_closes_none(monkeypatch):
     monkeypatch.setattr(admission, "RECHECK_EVERY_S", 0)
     monkeypatch.setattr(admission, "from_database", lambda read: lambda held: asyncio.to_thread(read, held))

@@ -19,7 +19,8 @@ from gridconsole.bridges.models import Bridge
 from gridconsole.control.wire import node_group
 from gridconsole.formats.accounting.writing import csv_lines
 from gridconsole.jobs.models import Attempt
-from gridconsole.ledger import tasks
+from gridconsole.ledger import sources, tasks
+from gridconsole.ledger.models import Chore
 from gridconsole.notices.models import Notice
 from gridconsole.packages.models import Package, Repository
 from gridconsole.pools.installers import WHEEL_NAME
@@ -158,8 +159,11 @@ class World:
     def _alerts(self):
         now = timezone.now()
         self._make("/alert-destinations", {"name": "hook", "url": self.names["webhook"]})
-        alert = Alert.objects.create(kind=next(iter(Kind)), subject="n2", path="/nodes", since=now, opened_at=now)
-        return {"alert": alert.id}
+        raised = {"kind": next(iter(Kind)), "path": "/nodes", "since": now, "opened_at": now}
+        return {
+            "alert": Alert.objects.create(subject="the console", **raised).id,
+            "pool_alert": Alert.objects.create(subject="n2", pool=self.bench.pool, **raised).id,
+        }
 
     def _history(self):
         log = "".join(csv_lines(sites.crowd(count=400))).encode()
@@ -170,7 +174,17 @@ class World:
         tasks.run_chores()
         for person in (self.operator, self.admin):
             upload(person, log)
-        return {"replay": replay, "search": search, "log": sha(log)}
+        of_the_pool = {"pool_replay": self._for_the_pool(replay), "pool_search": self._for_the_pool(search)}
+        return {"replay": replay, "search": search, "log": sha(log), **of_the_pool}
+
+    def _for_the_pool(self, chore_id):
+        """A copy of a study, since the pool has too little history for one of its own."""
+        chore = Chore.objects.get(id=chore_id)
+        chore.id, chore.source, chore.owner = None, sources.of_pool(self.bench.pool), self.operator.user
+        if "policy_version" in chore.result:
+            chore.result["policy_version"] = 1
+        chore.save()
+        return chore.id
 
     def _bridge(self):
         self._make("/pools", {"name": "cluster", "kind": "slurm"})

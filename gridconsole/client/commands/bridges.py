@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
+from http import HTTPStatus
 
 import click
 
@@ -16,6 +17,7 @@ from gridconsole.client.commands.display import (
     show_json,
     show_table,
 )
+from gridconsole.client.transport import GridError
 from gridconsole.formats.text import counted
 
 _pool = click.argument("pool")
@@ -23,7 +25,15 @@ _pool = click.argument("pool")
 
 def staleness(client: Client, pools: Iterable[str]) -> list[str]:
     """A sentence for each of these bridged pools whose data is out of date."""
-    stale = (found for found in map(client.bridge, sorted({*pools})) if found.troubles)
+    stale = []
+    for pool in sorted({*pools}):
+        try:
+            found = client.bridge(pool)
+        except GridError as error:
+            if error.status != HTTPStatus.NOT_FOUND:  # Owners see their jobs even in a pool that is hidden from them.
+                raise
+        else:
+            stale += [found] if found.troubles else []
     return [f"Pool {it.pool} is shown as it was {elapsed(it.as_of, None)} ago. {' '.join(it.troubles)}" for it in stale]
 
 
