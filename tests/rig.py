@@ -5,16 +5,19 @@ import os
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import httpx
 import psutil
+import psycopg
 
 from gridagent.runner.launch import remove_tree
 from gridconsole.client import Client, Unreachable
@@ -23,6 +26,8 @@ from gridconsole.client.settings import LOCAL_LOGIN_FILE, Login
 T = TypeVar("T")
 BIN = Path(sys.executable).parent
 PATIENCE_S = 60.0
+DATABASE_SERVER = "GRIDCONSOLE_TESTS_DATABASE_URL"
+ON_SQLITE = {"GRIDCONSOLE_DATABASE_URL": ""}
 
 
 def until(condition: Callable[[], T | None], timeout_s: float = PATIENCE_S) -> T:
@@ -42,6 +47,11 @@ def is_alive(process: psutil.Process | int) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def _ask_postgresql(url: str, statement: str) -> None:
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(statement.encode())
 
 
 class Program:
@@ -67,7 +77,7 @@ class Program:
 
 
 class Console:
-    """`gridconsole up` on a free port, in a data folder of its own."""
+    """`gridconsole up` on a free port, in a data folder of its own, and a database of its own on any server."""
 
     def __init__(self, *options: str, env: Mapping[str, str] | None = None, bin_folder: Path = BIN) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="gridconsole-test-"))
@@ -76,6 +86,11 @@ class Console:
         outside = ("GRID", "DJANGO_", "XDG_")
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(outside)}
         self.env |= {"GRIDCONSOLE_DATA_DIR": str(self.data), "XDG_CONFIG_HOME": str(self.folder), **(env or {})}
+        self._own_database = ""
+        if "GRIDCONSOLE_DATABASE_URL" not in self.env and (server := os.environ.get(DATABASE_SERVER)):
+            self._own_database = f"console_{uuid.uuid4().hex}"
+            _ask_postgresql(server, f"CREATE DATABASE {self._own_database}")
+            self.env["GRIDCONSOLE_DATABASE_URL"] = f"{server.rpartition('/')[0]}/{self._own_database}"
         self.bin = bin_folder
         self.port = 0
         self.url = self.sign_in_link = ""
@@ -107,7 +122,7 @@ class Console:
         until(lambda: "install/grid" in self.up.output or self.up.process.poll() is not None, 2 * PATIENCE_S)
         link, login = re.search(r"\S+/sign-in/\S+", self.up.output), Login.read(self.data / LOCAL_LOGIN_FILE)
         assert link and login, self.up.output
-        self.sign_in_link, self.url, self.port = link[0], login.url, int(login.url.rpartition(":")[2])
+        self.sign_in_link, self.url, self.port = link[0], login.url, httpx.URL(login.url).port or 0
         self.admin = Client(login.url, login.token, ca_file=login.ca_file)
         until(lambda: not (self.data / "starting").exists())
 
@@ -117,6 +132,16 @@ class Console:
         for spool_id in self.data.glob("**/claims/id"):  # The caches of its own nodes outlast them.
             remove_tree(f"/var/tmp/gridcache-{spool_id.read_text()}")
         shutil.rmtree(self.folder, ignore_errors=True)
+        if self._own_database:
+            _ask_postgresql(os.environ[DATABASE_SERVER], f"DROP DATABASE IF EXISTS {self._own_database} WITH (FORCE)")
+
+    def tamper(self, statement: str) -> None:
+        """Changes its database behind its back."""
+        if url := self.env.get("GRIDCONSOLE_DATABASE_URL"):
+            _ask_postgresql(url, statement)
+            return
+        with contextlib.closing(sqlite3.connect(self.data / "db.sqlite3", timeout=PATIENCE_S)) as database, database:
+            database.execute(statement)
 
     @property
     def logs(self) -> str:

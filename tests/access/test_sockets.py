@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import re
-import sqlite3
 
 import httpx
 import msgspec
@@ -174,8 +173,7 @@ def test_a_socket_ends_with_whatever_admitted_it_and_no_other_does(console, new_
     careless.set_password()
     assert leaver.post("/logout").status_code == 302
     # As when the controller's word is lost: only the database knows.
-    with contextlib.closing(sqlite3.connect(console.data / "db.sqlite3", timeout=PATIENCE_S)) as db, db:
-        db.execute("UPDATE pools_node SET credential_digest = NULL WHERE name = ?", [unheard.name])
+    console.tamper(f"UPDATE pools_node SET credential_digest = NULL WHERE name = '{unheard.name}'")
 
     for socket in ending:
         read_until_closed(socket)

@@ -13,7 +13,7 @@ import msgspec
 
 from gridconsole.launcher.backups import archive
 from tests.backups.stored_consoles import FOLDER, KEEP_EVERYTHING
-from tests.rig import Console, until
+from tests.rig import ON_SQLITE, Console, until
 
 STORED = sorted(each.name for each in FOLDER.iterdir())
 FIRST_BACKUP = FOLDER / "0.1.0" / "backup.tar.xz"
@@ -24,7 +24,7 @@ MANAGE = Path(__file__).parents[2] / "manage.py"
 def site(env=None):
     """A console that has not been started. However old its data, none of it expires."""
     with contextlib.closing(
-        Console("--no-agent", env={**KEEP_EVERYTHING, "GRIDCONSOLE_NODE_LOST_S": "3600", **(env or {})})
+        Console("--no-agent", env={**ON_SQLITE, **KEEP_EVERYTHING, "GRIDCONSOLE_NODE_LOST_S": "3600", **(env or {})})
     ) as console:
         yield console
 

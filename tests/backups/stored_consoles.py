@@ -23,7 +23,7 @@ from gridconsole import bridge_protocol as wire
 from gridconsole import protocol
 from gridconsole.client import Client
 from tests.ledger.logs import write_sacct
-from tests.rig import Console, until
+from tests.rig import ON_SQLITE, Console, until
 
 FOLDER = Path(__file__).with_name("stored")
 PASSWORD = "a phrase for the stored console"
@@ -152,7 +152,7 @@ def _anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo:
 
 
 def make(target: Path) -> None:
-    with Console("--no-agent") as console:
+    with Console("--no-agent", env=ON_SQLITE) as console:
         _furnish(console)
         said = answers(console)
         console.up.stop(signal.SIGTERM)

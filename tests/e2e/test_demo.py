@@ -5,11 +5,11 @@ import re
 import httpx
 import pytest
 
-from tests.rig import Console, is_alive, until
+from tests.rig import ON_SQLITE, Console, is_alive, until
 
 
 def test_the_demo_is_a_living_grid_that_keeps_to_its_own_folder_and_restarts():
-    console = Console("--demo")
+    console = Console("--demo", env=ON_SQLITE)
     real_data, console.data = console.folder / "gridconsole", console.folder / "gridconsole-demo"
     del console.env["GRIDCONSOLE_DATA_DIR"]
     console.env["XDG_DATA_HOME"] = str(console.folder)
@@ -42,7 +42,7 @@ def test_the_demo_is_a_living_grid_that_keeps_to_its_own_folder_and_restarts():
 @pytest.mark.parametrize("variable", ["GRIDCONSOLE_DATA_DIR", "GRIDCONSOLE_DATABASE_URL"])
 def test_the_demo_refuses_a_real_consoles_data(console, tmp_path, variable):
     real = tmp_path / "real"
-    console.run("gridconsole", "user", "add", "someone", env={"GRIDCONSOLE_DATA_DIR": str(real)})
+    console.run("gridconsole", "user", "add", "someone", env={**ON_SQLITE, "GRIDCONSOLE_DATA_DIR": str(real)})
     before = (real / "db.sqlite3").read_bytes()
     values = {"GRIDCONSOLE_DATA_DIR": str(real), "GRIDCONSOLE_DATABASE_URL": f"sqlite:///{real}/db.sqlite3"}
     env = {"GRIDCONSOLE_DATA_DIR": str(tmp_path / "fresh"), variable: values[variable]}

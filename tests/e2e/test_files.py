@@ -2,8 +2,8 @@
 
 import random
 import signal
-import sqlite3
 import sys
+from datetime import date, timedelta
 
 import pytest
 
@@ -140,9 +140,7 @@ def test_transfers_outlast_the_web_server(own_console, tmp_path, data):
 def test_the_worker_expires_old_results(own_console):
     client = own_console.admin
     job = client.wait(client.submit(script="echo kept; echo 1 > x", outputs=["x"]).id, 60)
-    with sqlite3.connect(own_console.data / "db.sqlite3", timeout=60) as database:
-        database.execute("UPDATE jobs_job SET finished_at = datetime('now', '-31 days') WHERE id = ?", [job.id])
-    database.close()
+    own_console.tamper(f"UPDATE jobs_job SET finished_at = '{date.today() - timedelta(32)}' WHERE id = {job.id}")
     as_beat_would = (
         "from gridconsole.celery import app; due = app.conf.beat_schedule['expire stored files'];"
         "app.send_task(due['task'], **due['options'])"

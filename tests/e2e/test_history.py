@@ -1,7 +1,6 @@
 import contextlib
 import json
 import shutil
-import sqlite3
 from pathlib import Path
 
 import psutil
@@ -49,11 +48,7 @@ def test_an_import_whose_worker_is_killed_goes_on_and_a_copy_of_the_data_folder_
                 each.kill()
         until(lambda: not any(map(is_alive, workers)))
         assert 0 < client.dataset("site").jobs < JOBS
-        with (
-            contextlib.closing(sqlite3.connect(next(console.data.glob("*.sqlite3")), timeout=30)) as database,
-            database,
-        ):
-            database.execute("UPDATE ledger_chore SET seen_at = '2000-01-01'")  # Spares the wait to presume it dead.
+        console.tamper("UPDATE ledger_chore SET seen_at = '2000-01-01'")  # Spares the wait to presume it dead.
         until(lambda: client.chore(chore.id).ended_at)
         result = client.chore(chore.id).result
         assert (result["jobs"], result["new"], client.dataset("site").jobs) == (JOBS, JOBS, JOBS)

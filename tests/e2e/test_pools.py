@@ -8,14 +8,14 @@ import pytest
 
 from gridconsole.client import Client, GridError
 from tests.e2e.test_up import outside_services  # noqa: F401
-from tests.rig import Console, until
+from tests.rig import ON_SQLITE, Console, until
 
 RIVALS = 8
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def site(request):
-    env = request.getfixturevalue("outside_services") if request.param == "postgresql" else None
+    env = request.getfixturevalue("outside_services") if request.param == "postgresql" else ON_SQLITE
     with Console("--no-agent", env=env) as console:
         console.admin.add_pool("spare")
         yield console

@@ -1,19 +1,16 @@
 """Starting, stopping and configuring a console."""
 
-import contextlib
-import os
 import subprocess
-from glob import glob
 from pathlib import Path
 
 import httpx
 import pytest
 
 from gridconsole.client import Client, Unreachable
+from tests import postgresql
 from tests.rig import Console, is_alive, until
 
 ROOT = Path(__file__).parent.parent.parent
-NOBODY = 65534
 
 
 def test_ctrl_c_stops_every_process_and_the_next_start_has_everything(workspace):
@@ -84,26 +81,14 @@ def test_tls_and_the_public_url(need, tmp_path):
 @pytest.fixture
 def outside_services(need, workspace):
     """PostgreSQL and Redis, each on a socket of its own."""
-    folders = os.pathsep.join([os.environ["PATH"], *glob("/usr/lib/postgresql/*/bin")])
-    postgres, redis = Path(need("initdb", folders)).resolve().parent, need("redis-server")
-    account = {"user": NOBODY, "group": NOBODY} if os.geteuid() == 0 else {}
-    options = {"cwd": workspace, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **account}
-    subprocess.run(
-        [postgres / "initdb", "-D", "pg", "-U", "grid", "-E", "UTF8", "--no-locale", "--no-sync"], check=True, **options
-    )
-    commands = [
-        [postgres / "postgres", "-D", "pg", "-k", workspace, "-c", "listen_addresses="],
-        [redis, "--port", "0", "--unixsocket", workspace / "redis", "--save", ""],
-    ]
-    with contextlib.ExitStack() as stack:
-        for command in commands:
-            stack.callback(stack.enter_context(subprocess.Popen(command, **options)).terminate)
-        until(lambda: subprocess.run([postgres / "pg_isready", "-h", workspace], **options).returncode == 0)
-        until((workspace / "redis").exists)
-        yield {
-            "GRIDCONSOLE_DATABASE_URL": f"postgres://grid@{str(workspace).replace('/', '%2F')}/postgres",
-            "GRIDCONSOLE_REDIS_URL": f"unix://{workspace}/redis",
-        }
+    need("initdb", postgresql.SEARCHED)
+    command = [need("redis-server"), "--port", "0", "--unixsocket", workspace / "redis", "--save", ""]
+    with postgresql.server() as url, subprocess.Popen(command, cwd=workspace, stdout=subprocess.DEVNULL) as redis:
+        try:
+            until((workspace / "redis").exists)
+            yield {"GRIDCONSOLE_DATABASE_URL": url, "GRIDCONSOLE_REDIS_URL": f"unix://{workspace}/redis"}
+        finally:
+            redis.terminate()
 
 
 def test_postgresql_and_an_outside_redis_with_a_standby_controller(outside_services):

@@ -20,11 +20,12 @@ from urllib.parse import quote
 import psycopg
 
 from gridconsole.client import Client
+from tests import postgresql
 from tests.relay import Relay
 from tests.rig import BIN, until
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
-SEARCHED = os.pathsep.join([os.environ["PATH"], "/usr/sbin", *glob("/usr/lib/postgresql/*/bin")])
+SEARCHED = os.pathsep.join([postgresql.SEARCHED, "/usr/sbin"])
 TOOLS = ("initdb", "redis-server", "nginx", "faketime", "openssl", "flock")
 NODE_CPUS, NODE_GPUS = 3, 1
 NODE_LOST_S = 20

@@ -9,7 +9,7 @@ import pytest
 
 from gridconsole.client import Client, GridError
 from tests.e2e.test_up import outside_services  # noqa: F401
-from tests.rig import Console, until
+from tests.rig import ON_SQLITE, Console, until
 
 RIVALS = 8
 
@@ -34,7 +34,7 @@ def race(console, node):
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 def test_of_requests_that_race_exactly_one_is_granted(request, database):
-    env = request.getfixturevalue("outside_services") if database == "postgresql" else None
+    env = request.getfixturevalue("outside_services") if database == "postgresql" else ON_SQLITE
     with Console("--no-agent", env=env) as console:
         console.node("g1", "--simulate-gpus=1")
         for _ in range(3):
