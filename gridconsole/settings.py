@@ -28,6 +28,8 @@ CONSOLE_ID = hashlib.sha256(f"console id {SECRET_KEY}".encode()).hexdigest()[:10
 _last_url = _data.public_url.read_text() if _data.public_url.exists() else "http://127.0.0.1:8000"
 PUBLIC_URL: str = (env.str("PUBLIC_URL", default="") or _last_url).rstrip("/")
 _public = urlsplit(PUBLIC_URL)
+# The prefix is a part of every route, so that `reverse` gives it in any process or thread.
+URL_PREFIX = _public.path
 _public_host = f"[{_public.hostname}]" if ":" in (_public.hostname or "") else _public.hostname
 ALLOWED_HOSTS = [_public_host, "localhost", "127.0.0.1", "[::1]", *env.list("ALLOWED_HOSTS", default=[])]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
@@ -203,6 +205,7 @@ AXES_LOCKOUT_CALLABLE = "gridconsole.accounts.sign_in.locked_out"
 CSRF_FAILURE_VIEW = "gridconsole.ui.problems.forgery_suspected"
 SESSION_COOKIE_NAME = f"session-{CONSOLE_ID}"
 CSRF_COOKIE_NAME = f"csrf-{CONSOLE_ID}"
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = f"{URL_PREFIX}/"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 if _public.scheme == "https":
     # A browser applies this to every port of a host, so on localhost it would shut out a later plain `./run`.
@@ -232,7 +235,7 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 1024**2
 
 _plotly = find_spec("plotly")
 assert _plotly and _plotly.origin
-STATIC_URL = "/static/"
+STATIC_URL = f"{URL_PREFIX}/static/"
 STATICFILES_DIRS = [_assets / "static", ("plotly", Path(_plotly.origin).parent / "package_data")]
 SERVESTATIC_USE_FINDERS = True
 SERVESTATIC_MAX_AGE = 365 * 86400

@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.urls import include, path, re_path
 
 from gridconsole import protocol
@@ -8,7 +9,7 @@ from gridconsole.reports import metrics
 from gridconsole.reports import views as reports
 from gridconsole.ui import problems
 
-urlpatterns = [
+_routes = [
     path("api/v1/", api.urls),
     path("", reports.overview, name="overview"),
     path("jump", reports.jump, name="jump"),
@@ -50,6 +51,7 @@ urlpatterns = [
         agent_views.output,
     ),
 ]
+urlpatterns = [path(f"{settings.URL_PREFIX}/".lstrip("/"), include(_routes))] if settings.URL_PREFIX else _routes
 handler400 = problems.bad_request
 handler404 = problems.not_found
 handler500 = problems.server_error

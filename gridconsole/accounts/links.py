@@ -1,11 +1,11 @@
 """One-time links. Nothing is stored: a link stops working when its user next signs in or sets a password."""
 
-from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.auth.tokens import PasswordResetTokenGenerator
 from django.urls import reverse
 
 from gridconsole.accounts.models import User
+from gridconsole.ui.addresses import absolute
 from gridconsole.ui.refusals import NotFound
 
 
@@ -19,7 +19,7 @@ class OneTimeLink(PasswordResetTokenGenerator):
         return f"{user.pk}|{user.password}|{user.last_login and user.last_login.timestamp()}|{timestamp}"
 
     def url_for(self, user: User) -> str:
-        return settings.PUBLIC_URL + reverse(self._route, args=[user.id, self.make_token(user)])
+        return absolute(reverse(self._route, args=[user.id, self.make_token(user)]))
 
     def user_of(self, user_id: int, token: str) -> User:
         user = User.objects.filter(id=user_id, is_active=True).first()
@@ -32,7 +32,7 @@ class OneTimeLink(PasswordResetTokenGenerator):
 
 
 def sign_on_callback() -> str:
-    return settings.PUBLIC_URL + reverse("sign-on-callback")
+    return absolute(reverse("sign-on-callback"))
 
 
 SIGN_IN = OneTimeLink("sign-in-link")

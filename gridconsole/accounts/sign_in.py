@@ -18,6 +18,7 @@ from gridconsole.accounts.forms import PasswordForm, SignInForm
 from gridconsole.accounts.models import User
 from gridconsole.accounts.sign_on import admission, terms
 from gridconsole.accounts.sign_on.config import SignOn
+from gridconsole.ui.addresses import absolute
 from gridconsole.ui.forms import Values
 from gridconsole.ui.problems import problem
 from gridconsole.ui.refusals import NotFound, Refusal
@@ -38,7 +39,7 @@ login = _SignInPage.as_view()
 
 def _provider_button(destination: str) -> dict[str, Any]:
     # In full, since the provider sends the browser back to the public URL, and only that host's cookie comes along.
-    url = settings.PUBLIC_URL + reverse("sign-on") + (f"?{urlencode({'next': destination})}" if destination else "")
+    url = absolute(reverse("sign-on")) + (f"?{urlencode({'next': destination})}" if destination else "")
     return {"provider": settings.SIGN_ON, "provider_url": url}
 
 

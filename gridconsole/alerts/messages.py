@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from django.conf import settings
 from django.urls import reverse
 
 from gridconsole.alerts.digest import Group, grouped
 from gridconsole.alerts.kinds import Severity
 from gridconsole.alerts.models import Alert, Notice
 from gridconsole.formats.text import one_line
+from gridconsole.ui.addresses import absolute
 
 _MOST_SPELLED_OUT = 3
 _MOST_LINES = 12
@@ -52,7 +52,7 @@ def about(notices: Iterable[Notice]) -> Message:
     link = reverse("alerts", query={"pool": "*"} | ({} if sections[""] else {"state": Alert.State.CLEARED.value}))
     is_critical = any(each.severity == Severity.CRITICAL for each in sections[""])
     tone: Literal["failure", "warning", "success"] = "failure" if is_critical else "warning"
-    return Message(_title(groups), "\n".join([*lines, settings.PUBLIC_URL + link]), tone if sections[""] else "success")
+    return Message(_title(groups), "\n".join([*lines, absolute(link)]), tone if sections[""] else "success")
 
 
 def _title(groups: list[tuple[str, Group]]) -> str:
@@ -74,4 +74,4 @@ def _lines(lead: str, group: Group) -> Iterator[str]:
 
 def trial(destination: str, sender: str) -> Message:
     body = defused(f"{sender} is testing the destination {destination}. Nothing is wrong.")
-    return Message("A test from gridconsole", f"{body}\n{settings.PUBLIC_URL}{reverse('alerts')}", "info")
+    return Message("A test from gridconsole", f"{body}\n{absolute(reverse('alerts'))}", "info")

@@ -1,10 +1,10 @@
-from django.conf import settings
 from django.db import models
 from django.db.models import Case, Q, Value, When
 from django.utils import timezone
 
 from gridconsole.alerts.kinds import Kind, Severity
 from gridconsole.pools.models import Pool
+from gridconsole.ui.addresses import absolute
 
 
 class AlertQuerySet(models.QuerySet["Alert"]):
@@ -77,7 +77,7 @@ class Alert(models.Model):
 
     @property
     def url(self) -> str:
-        return settings.PUBLIC_URL + self.path
+        return absolute(self.path)
 
     @property
     def lasted_s(self) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from datetime import datetime
 
 import msgspec
+from django.conf import settings
 from django.db.models import F, Q, TextField
 from django.db.models.functions import Cast
 
@@ -28,7 +29,9 @@ def _meant_to_be_up() -> NodeQuerySet:
 
 def _about(name: str, pool_id: int, text: str, part: str = "") -> Trouble:
     # Not `reverse`, which would be most of the cost of a round with thousands of nodes lost.
-    return Trouble(f"{name}/{part}" if part else name, text.strip(), f"/nodes/{name}", pool_id, name)
+    return Trouble(
+        f"{name}/{part}" if part else name, text.strip(), f"{settings.URL_PREFIX}/nodes/{name}", pool_id, name
+    )
 
 
 def nodes_lost(now: datetime, unheard_pools: Collection[int | None]) -> Findings:

@@ -1,5 +1,6 @@
 """The WebSocket routes."""
 
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -37,12 +38,16 @@ def _from_own_pages(application: Application) -> Any:
 _pages = _from_own_pages(AuthMiddlewareStack(PageSocket.as_asgi()))
 _callers: Any = serve_caller
 _anything_else: Any = _refuse
+_root = f"{settings.URL_PREFIX}/".lstrip("/")
 router = URLRouter(
     [
-        path(protocol.SOCKET_PATH, AgentSocket.as_asgi()),
-        re_path(rf"^{stream_protocol.SOCKET_PATH}/(?P<job_id>[0-9]{{1,18}})/(?P<caller>[0-9a-f]{{32}})$", _callers),
-        path("live", _pages),
-        path("live/jobs/<int:job_id>", _pages),
+        path(_root + protocol.SOCKET_PATH, AgentSocket.as_asgi()),
+        re_path(
+            rf"^{re.escape(_root)}{stream_protocol.SOCKET_PATH}/(?P<job_id>[0-9]{{1,18}})/(?P<caller>[0-9a-f]{{32}})$",
+            _callers,
+        ),
+        path(f"{_root}live", _pages),
+        path(f"{_root}live/jobs/<int:job_id>", _pages),
         re_path("", _anything_else),
     ]
 )

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect
 
 from gridconsole.accounts.models import User
@@ -77,7 +78,7 @@ def _submit(request: HttpRequest, file: JobFile) -> str:
     made = file.submit()
     for warning in submission_warnings(made) if isinstance(made, Job) else workflow_warnings(made):
         messages.warning(request, warning)
-    return f"/jobs/{made.id}" if isinstance(made, Job) else f"/workflows/{made.id}"
+    return reverse("job" if isinstance(made, Job) else "workflow", args=[made.id])
 
 
 def _dropped(request: HttpRequest) -> dict[str, bytes]:

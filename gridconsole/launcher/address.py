@@ -11,7 +11,10 @@ import psutil
 from click import ClickException
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-_PUBLIC_URL = re.compile(r"https?://(\[[0-9a-f:]+\]|[a-z0-9.-]+)(:\d{1,5})?")
+_PUBLIC_URL = re.compile(
+    r"(?P<origin>https?://(\[[0-9a-f:]+\]|[a-z0-9.-]+)(:\d{1,5})?)(?P<prefix>(/[\w~-][\w.~-]*)*)",
+    re.ASCII | re.IGNORECASE,
+)
 _BACKLOG = 4096
 
 
@@ -24,10 +27,13 @@ class Address:
     tls_key: str | None
 
     def __post_init__(self) -> None:
+        self._prefix = ""
         if self.public_url:
-            self.public_url = self.public_url.strip().rstrip("/").lower()
-            if not _PUBLIC_URL.fullmatch(self.public_url):
-                raise ClickException("The public URL must be like https://grid.example.org:8443, with no path.")
+            if not (parts := _PUBLIC_URL.fullmatch(self.public_url.strip().rstrip("/"))):
+                raise ClickException(
+                    "The public URL must be like https://grid.example.org:8443 or https://example.org/grid."
+                )
+            self.public_url, self._prefix = parts["origin"].lower() + parts["prefix"], parts["prefix"]
         if self.tls_key and not self.tls_cert:
             raise ClickException("--tls-key needs --tls-cert.")
         if self.tls_cert:
@@ -53,7 +59,7 @@ class Address:
     @property
     def local_url(self) -> str:
         """How this machine reaches the console, whatever stands in front of it."""
-        return self._url(_WILDCARDS.get(self.host, self.host))
+        return self._url(_WILDCARDS.get(self.host, self.host)) + self._prefix
 
     @property
     def tls_options(self) -> list[str]:

@@ -123,6 +123,8 @@ def _through_the_proxy(http: httpx.Client) -> Iterator[str]:
     health = http.get("/healthz")
     if health.status_code == HTTPStatus.BAD_REQUEST:
         raise Unusable("Web refuses the name that it is asked by. Have the proxy pass on the Host header.")
+    if health.status_code == HTTPStatus.NOT_FOUND and settings.URL_PREFIX:
+        raise Unusable(f"{health.url} is not found. Have the proxy pass on the whole path, with {settings.URL_PREFIX}.")
     if not health.is_success:
         raise Unusable(f"{health.url} answers {health.status_code} {health.reason_phrase}.")
     if getattr(settings, "SECURE_HSTS_SECONDS", 0) and "Strict-Transport-Security" not in health.headers:

@@ -1,12 +1,12 @@
 """What a user is mailed: one message, however many of their jobs have ended."""
 
-from django.conf import settings
 from django.db.models import Case, Count, QuerySet, When
 from django.urls import reverse
 
 from gridconsole.alerts.messages import Message
 from gridconsole.formats.text import counted, one_line
 from gridconsole.notices.models import End, Notice
+from gridconsole.ui.addresses import absolute
 
 _MOST_SPELLED_OUT = 20
 _WORST_FIRST = (End.FAILED, End.CANCELLED, End.COMPLETED)
@@ -31,5 +31,5 @@ def trial(username: str) -> Message:
 
 
 def _signed(title: str, *paragraphs: str) -> Message:
-    footer = f"All your notices, and what you are mailed about: {settings.PUBLIC_URL}{reverse('notices')}"
+    footer = f"All your notices, and what you are mailed about: {absolute(reverse('notices'))}"
     return Message(title, "\n\n".join([*paragraphs, footer]), "info")

@@ -5,6 +5,7 @@ from django.urls import reverse
 
 from gridconsole.accounts.models import User
 from gridconsole.jobs.models import Job
+from gridconsole.ui.addresses import absolute
 from gridconsole.workflows.models import Workflow
 
 
@@ -62,7 +63,7 @@ class Notice(models.Model):
 
     @property
     def url(self) -> str:
-        return settings.PUBLIC_URL + self.path
+        return absolute(self.path)
 
 
 def _every_end() -> list[str]:

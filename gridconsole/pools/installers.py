@@ -14,6 +14,7 @@ from wheel.wheelfile import WheelFile
 
 from gridagent.upgrades import build
 from gridconsole.client.tls import is_loopback
+from gridconsole.ui.addresses import absolute
 
 _VERSION = metadata.version("gridconsole")
 WHEEL_NAME = f"{build.DISTRIBUTION}-{_VERSION}-py3-none-any.whl"
@@ -77,7 +78,7 @@ def _metadata_files() -> dict[str, list[str]]:
 
 
 def fetch_command(program: str) -> str:
-    return f"curl -fsSL {shlex.quote(settings.PUBLIC_URL + reverse('installer', args=[program]))}"
+    return f"curl -fsSL {shlex.quote(absolute(reverse('installer', args=[program])))}"
 
 
 def grid_line() -> str:
@@ -89,7 +90,7 @@ def windows_grid_line() -> str:
 
 
 def powershell_fetch(program: str) -> str:
-    return f"irm {powershell_text(settings.PUBLIC_URL + reverse('powershell-installer', args=[program]))}"
+    return f"irm {powershell_text(absolute(reverse('powershell-installer', args=[program])))}"
 
 
 def powershell_text(text: str) -> str:

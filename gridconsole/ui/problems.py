@@ -10,7 +10,7 @@ from django.template.loader import render_to_string
 
 from gridconsole.ui.refusals import NotFound, Refusal
 
-_FOR_PROGRAMS = ("/api/", "/agent/")
+_FOR_PROGRAMS = ("/api/", "/agent/", f"{settings.URL_PREFIX}/api/", f"{settings.URL_PREFIX}/agent/")
 
 
 def problem(request: HttpRequest, refusal: Refusal) -> HttpResponse:
@@ -22,6 +22,8 @@ def problem(request: HttpRequest, refusal: Refusal) -> HttpResponse:
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if not request.path.startswith(f"{settings.URL_PREFIX}/"):
+        return problem(request, NotFound(f"This console answers under {settings.PUBLIC_URL}."))
     return problem(request, NotFound("There is nothing at this address."))
 
 

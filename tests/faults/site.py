@@ -105,16 +105,16 @@ class Node(NamedTuple):
 class Site(contextlib.ExitStack):
     """PostgreSQL, Redis, two each of web, control and worker, nginx with a private authority, and some nodes."""
 
-    def __init__(self, node_count: int = 3) -> None:
+    def __init__(self, node_count: int = 3, prefix: str = "") -> None:
         super().__init__()
-        self._node_count = node_count
+        self._node_count, self._prefix = node_count, prefix
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="gridconsole-site-")))
         self.folder.chmod(0o755)
         self.book = self.folder / "book"  # Where tasks write.
         self._services: list[Service] = []
         self._outside = {name: value for name, value in os.environ.items() if not name.startswith(("GRID", "DJANGO"))}
         self.port, self.plain_port, *self.web_ports = _free_ports(4)
-        self.url, self.authority = f"https://127.0.0.1:{self.port}", self.folder / "authority.pem"
+        self.url, self.authority = f"https://127.0.0.1:{self.port}{prefix}", self.folder / "authority.pem"
 
     def __enter__(self) -> Self:
         try:
@@ -205,6 +205,7 @@ class Site(contextlib.ExitStack):
         example = (DEPLOY / "nginx.conf").read_text().replace("/etc/gridconsole", str(self.folder))
         example = example.replace("listen 443", f"listen 127.0.0.1:{self.port}")
         example = example.replace("listen 80", f"listen 127.0.0.1:{self.plain_port}")
+        example = example.replace("location /", f"location {self._prefix}/")
         for theirs, ours in zip((8001, 8002), self.web_ports, strict=True):
             example = example.replace(f":{theirs} ", f":{ours} ")
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
@@ -221,7 +222,12 @@ class Site(contextlib.ExitStack):
         env = self._outside | {"GRID_JOIN_TOKEN": join_token, "GRID_CA_FILE": str(self.authority)}
         env |= {"LD_PRELOAD": glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[0], "FAKETIME_TIMESTAMP_FILE": str(clock)}
         env |= {"FAKETIME_CACHE_DURATION": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_DISABLE_SHM": "1"}
-        command: list[str | Path] = [BIN / "grid-agent", "run", "--url", network.url.replace("http", "https")]
+        command: list[str | Path] = [
+            BIN / "grid-agent",
+            "run",
+            "--url",
+            network.url.replace("http", "https") + self._prefix,
+        ]
         command += ["--name", name, "--state-dir", disk / "state", "--scratch-dir", disk]
         command += [f"--cpus={NODE_CPUS}", f"--simulate-gpus={NODE_GPUS}", "--containers=none"]
         return Node(name, self._service(name, command, env), network, disk, clock)

@@ -20,7 +20,7 @@ def site(need):
         need(tool, SEARCHED)
     if os.geteuid() != 0:
         pytest.skip("only root can mount disks to fill")
-    with Site() as site:
+    with Site(prefix="/grid") as site:
         yield site
 
 
@@ -73,6 +73,17 @@ def test_the_doctor_names_what_does_not_answer(site, tmp_path):
     done = doctor(site, REDIS_URL=f"unix://{tmp_path}/none", DATABASE_URL=site.database_url + "-none")
     assert "GRIDCONSOLE_REDIS_URL does not" in done.stdout and 'database "postgres-none" does not' in done.stdout
     assert "Processes: not checked" in done.stdout and done.stderr == ""
+
+
+def test_the_doctor_names_a_proxy_that_strips_the_prefix(site):
+    sound = (config := site.folder / "nginx.conf").read_text()
+    try:
+        with site.nginx.down():
+            config.write_text(sound.replace("http://gridconsole;", "http://gridconsole/;"))
+        until(lambda: "pass on the whole path, with /grid" in doctor(site).stdout)
+    finally:
+        with site.nginx.down():
+            config.write_text(sound)
 
 
 def test_the_doctor_names_what_a_proxy_lacks(site):
