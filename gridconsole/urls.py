@@ -1,5 +1,5 @@
 from django.conf import settings
-from django.urls import include, path, re_path
+from django.urls import URLPattern, URLResolver, include, path, re_path
 
 from gridconsole import protocol
 from gridconsole.api import api
@@ -9,7 +9,7 @@ from gridconsole.reports import metrics
 from gridconsole.reports import views as reports
 from gridconsole.ui import problems
 
-_routes = [
+_routes: list[URLPattern | URLResolver] = [
     path("api/v1/", api.urls),
     path("", reports.overview, name="overview"),
     path("jump", reports.jump, name="jump"),

@@ -1,6 +1,7 @@
 """What a task gets, what ends it, and who it runs as."""
 
 import hashlib
+import json
 import os
 import pwd
 import signal
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from gridagent.config import CREDENTIAL_FILE
 from tests.rig import is_alive, until
 
 
@@ -130,6 +132,32 @@ def test_each_user_has_an_account_that_cannot_reach_our_secrets(as_root, console
     seen = [run(script, client)[1].split() for client in users]
     assert [each[1:] for each in seen] == [[client.me().name, "denied", "0"] for client in users]
     assert len({each[0] for each in seen} - {"0"}) == 2
+
+
+def test_a_job_finds_nothing_of_another_account_or_of_ours(as_root, console, run, new_user, own_pool, unique):
+    name, owner, join_token = unique("node"), new_user(), console.admin.create_join_token(own_pool).token
+    agent = console.agent(name, "--cpus=2", token=join_token)
+    private = {kind: unique(kind) for kind in ("variable", "script", "file", "output")}
+    script = f"# {private['script']}\necho {private['file']} > kept; echo {private['output']}; sleep 600"
+    job = owner.submit(script=script, env={"PRIVATE": private["variable"]}, pool=own_pool)
+    until(lambda: owner.output(job.id))
+    processes = [each.pid for program in (console.up, agent) for each in (program.process, *program.descendants())]
+    state = console.folder / f"agent-{name}"
+    search = f"""
+        for pid in {" ".join(map(str, processes))}; do
+            cat /proc/$pid/environ /proc/$pid/cmdline
+            find -L /proc/$pid/fd -maxdepth 1 -type f -size -1000k -exec cat {{}} +
+        done
+        find {console.folder} -type f ! -name 'program-*.log' -size -1000k -exec cat {{}} +
+        env; true"""
+    credential = json.loads((state / CREDENTIAL_FILE).read_text())["credential"]
+    ours = [credential, join_token, console.admin.login.token, (console.data / "secret-key").read_text().strip()]
+
+    found = run(search, new_user(), pool=own_pool)[1]
+    assert "gridagent" in found and [each for each in (*ours, *private.values()) if each in found] == []
+    found = run(search, owner, pool=own_pool)[1]
+    assert private["variable"] in found and private["file"] in found and not any(each in found for each in ours)
+    agent.stop()
 
 
 def test_a_user_is_never_mapped_to_a_system_account(as_root, run, new_user):
