@@ -63,6 +63,8 @@ class Controller:
             nodes.hear(state, envelope)
         if is_tick:
             self._ticked_at = now
+            if nodes.seems_cut_off(state):
+                self.could_not_listen(now)
             nodes.check_silence(state, self._listening_since)
             claims.review_stalled(state)
             avoidance.review(state)

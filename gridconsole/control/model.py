@@ -81,6 +81,7 @@ class LiveNode(scheduling.Node):
     credential_digest: str | None = None
     is_held_back: bool = False  # Drained or stopped.
     is_mirrored: bool = False  # Another scheduler runs it, and says what its size and state are.
+    is_console_host: bool = False
     quarantined: bool = False
     moving_to: int | None = None
     epoch_offset: int = 0

@@ -1,5 +1,6 @@
 """Hearing from agents, repairing whatever went missing on the way, and noticing when they fall silent."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -31,6 +32,7 @@ OFFLINE_AFTER_S = 3 * HEARTBEAT_S
 _IN_FLIGHT_S = 1.0  # An assignment this recent may simply have crossed the heartbeat.
 _TOLERATED_SKEW_S = 2.0
 _REST_S = 5.0
+_LONGEST_CUT_OFF_S = 3600
 
 
 def reread(state: PoolState, node_ids: Sequence[int]) -> dict[int, list[int]]:
@@ -173,6 +175,24 @@ def _repair(state: PoolState, claim: LiveClaim, held: ClaimState | None, sent_by
         state.command(claim.node, Recall(claim.id, sorted(wanted_back)))
     if held and held.time_limit_s != claim.job.request.time_limit_s:
         state.command(claim.node, SetTimeLimit(claim.id, claim.job.request.time_limit_s))
+
+
+def seems_cut_off(state: PoolState) -> bool:
+    """All other machines fell silent together, which is likelier our proxy's or network's fault than theirs.
+
+    Elastic nodes are no evidence, since a cloud may well take back all of them at once.
+    """
+    if any(node.online and not node.is_console_host for node in state.nodes.values()):
+        return False
+    heard = [
+        node.heard_at
+        for node in state.nodes.values()
+        if node.credential_digest and not (node.is_console_host or node.is_elastic or node.is_held_back)
+    ]
+    if len(heard) < 2:
+        return False
+    last, before = heapq.nlargest(2, heard)
+    return last - before <= OFFLINE_AFTER_S and state.now - last < _LONGEST_CUT_OFF_S
 
 
 def check_silence(state: PoolState, listening_since: float) -> None:

@@ -129,6 +129,7 @@ class PoolState:
         node.power = node.power._replace(idle_w=row.idle_power_w, busy_w=row.busy_power_w)
         node.moving_to = row.moving_to_id
         (self.moving.add if node.moving_to else self.moving.discard)(node)
+        node.is_console_host = row.is_console_host
         node.admins_only_if_shared = row.is_console_host and not row.open_to_all
         self.node_changed(node)
         return node

@@ -57,6 +57,30 @@ def test_a_silent_nodes_task_moves_and_its_late_result_is_dropped(bench, alice, 
     assert attempts() == [("lost", "silent"), ("completed", "other")] and not silent.results
 
 
+def fall_silent_together(bench, alice, settings):
+    agents = [bench.node(name) for name in ("n1", "n2")]
+    alice.submit(task_count=2, rerunnable=False)
+    bench.settle()
+    bench.pass_time(3 * settings.NODE_LOST_S)
+    assert [state for state, _ in attempts()] == ["running", "running"]
+    return agents
+
+
+def test_nodes_that_fall_silent_together_have_their_grace_once_any_is_heard(bench, alice, settings):
+    first, _ = fall_silent_together(bench, alice, settings)
+    bench.pass_time(settings.NODE_LOST_S - 2, [first])
+    assert sorted(attempts()) == [("running", "n1"), ("running", "n2")]
+    bench.pass_time(4, [first])
+    assert sorted(attempts()) == [("failed", "n2"), ("running", "n1")]
+
+
+def test_nodes_that_fall_silent_together_are_lost_in_the_end(bench, alice, settings):
+    fall_silent_together(bench, alice, settings)
+    bench.now += 3600
+    bench.pass_time(settings.NODE_LOST_S + 2)
+    assert [state for state, _ in attempts()] == ["failed", "failed"]
+
+
 def test_no_node_is_lost_while_the_console_cannot_listen(bench, alice, settings):
     bench.node()
     alice.submit()

@@ -15,7 +15,7 @@ import psycopg
 import redis
 
 from tests.faults.load import uptime_s
-from tests.faults.site import Node, Service, Site
+from tests.faults.site import NODE_LOST_S, Node, Service, Site
 from tests.rig import until
 
 _LEADER = "SELECT holder, epoch FROM pools_lease WHERE expires_at > now()"
@@ -78,6 +78,7 @@ class Faults:
             "controller frozen": lambda: self._replaced(self._frozen),
             "controller frozen in a transaction": lambda: self._replaced(self._frozen_in_a_transaction),
             "node cut off until lost": self._cut_off_until_lost,
+            "nginx down for longer than a node may be silent": self._proxy_down,
         }
 
     @contextmanager
@@ -125,6 +126,12 @@ class Faults:
             until(lambda: self._site.ask(_RUNNING_ON, node.name))
             time.sleep(self._chance.uniform(0.5, 2))
             linger.unlink()
+
+    @contextmanager
+    def _proxy_down(self) -> Iterator[None]:
+        with self._site.nginx.down():
+            time.sleep(NODE_LOST_S + 3)
+            yield
 
     def _leader(self) -> tuple[Service, int] | None:
         for holder, epoch in self._site.ask(_LEADER) or ():
