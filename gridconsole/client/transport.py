@@ -65,6 +65,7 @@ class Transport:
         if not (login.token.isascii() and login.token.isprintable()):
             raise GridError("The API token has characters in it that no token has.")
         self._addresses = Addresses(login.urls)
+        self._has_tried_addresses = not login.other_urls
         self._clients = {url: _client_for(url, login) for url in login.urls}
 
     def __enter__(self) -> Self:
@@ -111,6 +112,10 @@ class Transport:
         params = {name: value for name, value in query.items() if value is not None}
         timeout = httpx.Timeout(patience_s, connect=_CONNECT_S if self.login.other_urls else patience_s)
         may_repeat = method == "GET" or "Idempotency-Key" in options["headers"]
+        if not (may_repeat or self._has_tried_addresses):  # Or each command would fail at the same dead address.
+            with contextlib.suppress(GridError):
+                self._send("GET", "/me")
+        self._has_tried_addresses = True
         for url in (urls := self._addresses.in_turn()):
             is_last = url == urls[-1]
             try:

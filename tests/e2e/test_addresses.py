@@ -36,10 +36,18 @@ def test_grid_remembers_them_all_and_uses_the_next(console, ways, tmp_path):
     assert (done.returncode, done.stdout) == (0, "through\n"), done.stderr
 
 
+def test_a_first_request_that_changes_something_goes_to_an_address_that_works(console, ways, unique):
+    first, _, both = ways
+    with first.severed(silently=False), Client(both, console.admin.login.token) as client:
+        client.submit(["true"], name=(name := unique("job")))
+        assert client.jobs(q=name).count == 1
+
+
 @pytest.mark.parametrize("key", [None, "once"])
 def test_a_request_that_may_have_arrived_is_sent_again_only_if_that_is_harmless(console, ways, key, unique):
     first, _, both = ways
     client, name = Client(both, console.admin.login.token), unique("job")
+    client.me()
     with first.severed(silently=False):
         with contextlib.nullcontext() if key else pytest.raises(Unreachable):
             client.submit(["true"], name=name, idempotency_key=key)
