@@ -102,12 +102,13 @@ def _load_django_for_long_work() -> None:
 
 @main.command()
 @click.argument("file", type=click.Path(dir_okay=False, resolve_path=True, path_type=Path))
-def backup(file: Path) -> None:
+@click.option("--even-without-files", is_flag=True, help="Go on although all the stored files are missing.")
+def backup(file: Path, even_without_files: bool) -> None:
     """Write everything that the console stores to FILE. It may be running."""
     _load_django_for_long_work()
     from gridconsole.launcher.backups.saving import back_up
 
-    click.echo(f"Backed up {back_up(file).summary}, to {file}")
+    click.echo(f"Backed up {back_up(file, even_without_files=even_without_files).summary}, to {file}")
 
 
 @main.command()

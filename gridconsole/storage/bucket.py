@@ -21,6 +21,8 @@ def _as_a_disk_would(name: str) -> Iterator[None]:
     except (BotoCoreError, ClientError) as error:
         status = getattr(error, "response", None) and error.response["ResponseMetadata"]["HTTPStatusCode"]
         codes = {HTTPStatus.NOT_FOUND: errno.ENOENT, HTTPStatus.INSUFFICIENT_STORAGE: errno.ENOSPC}
+        if "NoSuchBucket" in str(error):  # Which must not pass for one missing file.
+            status = None
         raise OSError(codes.get(status, errno.EIO), str(error), name) from None  # type: ignore[arg-type]
 
 
@@ -42,6 +44,14 @@ class BucketStorage(S3Storage):
         with _as_a_disk_would(name):
             self.bucket.Object(self._normalize_name(name)).put(Body=content.read())
         return name
+
+    def listdir(self, name: str) -> tuple[list[str], list[str]]:
+        with _as_a_disk_would(name):
+            return super().listdir(name)
+
+    def exists(self, name: str) -> bool:
+        with _as_a_disk_would(name):
+            return bool(super().exists(name))
 
     def delete(self, name: str) -> None:
         self._content.cache_clear()

@@ -40,6 +40,14 @@ def test_inputs_output_and_results_go_through_it_and_a_backup_brings_them_to_a_f
         assert console.run("gridconsole", "backup", workspace / "backup").returncode == 0
         wrong = console.run("gridconsole", "doctor", env={"GRIDCONSOLE_S3_BUCKET": "absent"})
         assert "Nothing can be stored" in wrong.stdout and "NoSuchBucket" in wrong.stdout
+        kept = (workspace / "backup").stat()
+        for name, cause in (("absent", "NoSuchBucket"), ("site/other", "none of this database's stored files")):
+            wrong = console.run("gridconsole", "backup", workspace / "backup", env={"GRIDCONSOLE_S3_BUCKET": name})
+            assert wrong.returncode == 1 and cause in wrong.stderr and "Traceback" not in wrong.stderr
+        assert (workspace / "backup").stat().st_ino == kept.st_ino
+        options = ["backup", "--even-without-files", workspace / "bare"]
+        bare = console.run("gridconsole", *options, env={"GRIDCONSOLE_S3_BUCKET": "site/other"})
+        assert bare.returncode == 0 and "Warning" in bare.stderr
     restored = Console("--no-agent")
     assert restored.run("gridconsole", "restore", workspace / "backup").returncode == 0
     with restored:

@@ -23,16 +23,20 @@ from gridconsole.launcher.setup import explaining_database_errors
 
 _MOST_SNAPSHOTS = 20
 _MOST_LOST_NAMED = 5
+_NO_FILES = (
+    "No backup was written: none of this database's stored files is here. Set GRIDCONSOLE_DATA_DIR and any bucket as "
+    "they are set for the console. If the files really are gone, add --even-without-files."
+)
 
 
-def back_up(path: Path) -> Contents:
+def back_up(path: Path, *, even_without_files: bool = False) -> Contents:
     data = DataDir()
     _check_target(path, data)
     try:
         with explaining_database_errors():
             migrations = _migrations(data)
             with _written_whole(path) as file:
-                return _write(Writer(file), migrations, data)
+                return _write(Writer(file), migrations, data, even_without_files)
     except OSError as error:
         about = f" ({error.filename})" if error.filename and not _is_draft(error.filename, path) else ""
         raise ClickException(f"No backup was written to {path}: {error.strerror or error}{about}.") from None
@@ -79,7 +83,7 @@ def _written_whole(path: Path) -> Iterator[IO[bytes]]:
     sync_folder(path.parent)
 
 
-def _write(writer: Writer, migrations: list[schema.Migration], data: DataDir) -> Contents:
+def _write(writer: Writer, migrations: list[schema.Migration], data: DataDir, even_without_files: bool) -> Contents:
     apps = schema.as_of(migrations)
     with contextlib.closing(stored_files.Copier(writer)) as copier:
         copier.copy_all()
@@ -89,6 +93,8 @@ def _write(writer: Writer, migrations: list[schema.Migration], data: DataDir) ->
                     raise ClickException("The database was migrated during the backup. Back up again.")
                 taken_at = timezone.now()
                 if copier.catch_up(apps):
+                    if not even_without_files and copier.has_found_none(apps):
+                        raise ClickException(_NO_FILES)
                     _warn_of_lost_files(copier, apps)
                     rows = sum(tables.save(model, writer) for model in schema.tables_of(apps))
                     break

@@ -68,6 +68,14 @@ class Copier:
         if self._notes.execute(faulty).fetchone():
             yield from (it for it, _ in _needed(apps) if self._notes.execute(f"{faulty} AND name = ?", [it]).fetchone())
 
+    def has_found_none(self, apps: Apps) -> bool:
+        """The open snapshot needs files, and storage has not one of them."""
+        found = self._notes.execute
+        is_here = (
+            found("SELECT 1 FROM copied WHERE name = ? AND size != ?", [it, _MISSING]) for it, _ in _needed(apps)
+        )
+        return any(self.lost(apps)) and not any(each.fetchone() for each in is_here)
+
     @property
     def count(self) -> int:
         return int(self._notes.execute("SELECT COUNT(*) FROM copied WHERE size != ?", [_MISSING]).fetchone()[0])
