@@ -1,6 +1,7 @@
 """The Celery application. Every periodic task is safe to repeat, so each control worker runs its own beat."""
 
 import os
+from datetime import UTC, datetime
 
 from celery import Celery
 
@@ -10,6 +11,7 @@ CONTROL_QUEUE = "control"
 BACKGROUND_QUEUE = "background"
 SAMPLE_EVERY_S = 5
 CANARY_EVERY_S = 30
+_DUE_AT_ONCE = {"last_run_at": datetime(2000, 1, 1, tzinfo=UTC)}
 
 
 def _every(seconds: int, task: str, queue: str) -> dict[str, object]:
@@ -34,7 +36,9 @@ app.conf.beat_schedule = {
     "remove old notices": _every(600, "gridconsole.notices.tasks.remove_old_notices", BACKGROUND_QUEUE),
     "remove old alerts": _every(600, "gridconsole.alerts.tasks.remove_old_alerts", BACKGROUND_QUEUE),
     **{
-        f"{queue} canary": _every(CANARY_EVERY_S, "gridconsole.alerts.tasks.sing", queue) | {"args": [queue]}
+        f"{queue} canary": _every(CANARY_EVERY_S, "gridconsole.alerts.tasks.sing", queue)
+        | {"args": [queue]}
+        | _DUE_AT_ONCE
         for queue in (CONTROL_QUEUE, BACKGROUND_QUEUE)
     },
     "scale elastic groups": _every(2, "gridconsole.elastic.tasks.scale_pools", CONTROL_QUEUE),

@@ -10,6 +10,7 @@ import time
 from typing import Any
 
 from celery import bootsteps
+from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection
 
 from gridconsole.control.controller import TICK_S, Controller
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 class Controllers(bootsteps.StartStopStep):
     def __init__(self, worker: Any, **options: Any) -> None:
         super().__init__(worker, **options)
-        self._holder = f"{socket.gethostname()[:100]}:{os.getpid()}:{secrets.token_hex(4)}"
+        self._holder = f"{socket.gethostname()[:100]}:{os.getpid()}:{secrets.token_hex(4)}:{settings.CONSOLE_ID}"
         self._stopping = threading.Event()
         self._leaders: dict[int, threading.Thread] = {}
         self._failures: dict[int, Failures] = {}

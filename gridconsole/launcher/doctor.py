@@ -31,6 +31,8 @@ from gridconsole.storage.reading import MAX_PIECE_BYTES
 _MOST_SKEW_S = 2.0
 _PATIENCE_S = 10.0
 _UNSAFE_SETTINGS = "SELECT name FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'"
+_CONNECTIONS = "SELECT count(datname), CAST(current_setting('max_connections') AS int) FROM pg_stat_activity"
+_CROWDED = 0.8
 _UPGRADE = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
 
 
@@ -69,6 +71,10 @@ def _database(_: str | None) -> Iterator[str]:
         with connection.cursor() as cursor:
             cursor.execute(_UNSAFE_SETTINGS)
             yield from (f"PostgreSQL has {name} off, so a crash can lose jobs." for (name,) in cursor.fetchall())
+            cursor.execute(_CONNECTIONS)
+            used, most = cursor.fetchone()
+            if used > _CROWDED * most:
+                yield f"PostgreSQL has {used} of its {most} connections in use. Raise its max_connections."
             cursor.execute("SELECT CAST(extract(epoch FROM clock_timestamp()) AS float)")
             if abs(skew_s := time.time() - cursor.fetchone()[0]) > _MOST_SKEW_S:
                 yield f"This machine's clock is {skew_s:+.0f} s from the database's. Have both keep time by NTP."
@@ -101,6 +107,8 @@ def _stored_files(_: str | None) -> Iterator[str]:
 def _processes(_: str | None) -> Iterator[str]:
     if not bus.client().exists(WEB_ALIVE_KEY):
         yield "No web is heard. Either none runs, or it has another Redis or secret key than this machine."
+    if foreign := Lease.objects.held().exclude(holder__endswith=settings.CONSOLE_ID).first():
+        yield f"The control that leads pool {foreign.pool.name} has another secret key than this machine."
     if unled := Pool.objects.exclude(id__in=Lease.objects.held().values("pool")).values_list("name", flat=True):
         yield f"No controller leads pool {', '.join(unled)}. Start `gridconsole control`."
     else:

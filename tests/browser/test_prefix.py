@@ -42,7 +42,7 @@ def page(browser, console, signed_in):
 
 
 def test_a_job_is_submitted_and_followed_live(page, console, signed_in):
-    assert {cookie["path"] for cookie in signed_in["cookies"]} == {f"{PREFIX}/"}
+    assert {(each["path"], each["name"][-10:]) for each in signed_in["cookies"]} == {(f"{PREFIX}/", "-Desk-grid")}
     page.goto(f"{console.url}/submit")
     page.locator("[name=command]").fill("sleep 600")
     with page.expect_websocket() as dialled:

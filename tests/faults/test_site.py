@@ -11,7 +11,7 @@ from tests.faults.running import run
 from tests.faults.site import DEPLOY, SEARCHED, TOOLS, Site
 from tests.rig import BIN, until
 
-EVERY_KIND = 16
+EVERY_KIND = 17
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,13 @@ def test_the_doctor_names_what_differs_on_one_server(site, tmp_path):
     url = f"{site.database_url}?options=-c%20synchronous_commit%3Doff"
     done = doctor(site, DATA_DIR=tmp_path, DEBUG=1, DATABASE_URL=url)
     assert done.returncode == 1
-    for cause in ("GRIDCONSOLE_DEBUG is on", "synchronous_commit off", "same data folder", "Redis or secret key"):
+    for cause in (
+        "GRIDCONSOLE_DEBUG is on",
+        "synchronous_commit off",
+        "same data folder",
+        "Redis or secret key",
+        "leads pool default has another secret key",
+    ):
         assert cause in done.stdout
 
 
