@@ -14,7 +14,10 @@ class _Connection(socketserver.BaseRequestHandler):
     def handle(self) -> None:
         if self.server.is_refusing:
             return
-        with socket.create_connection(("127.0.0.1", self.server.target_port)) as console:
+        with (
+            contextlib.suppress(ConnectionRefusedError),
+            socket.create_connection(("127.0.0.1", self.server.target_port)) as console,
+        ):
             self.server.ends.update([self.request, console])
             back = threading.Thread(target=self._carry, args=(console, self.request, "down"))
             back.start()

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+import psutil
+
 from gridconsole.client import Client, GridError
 from gridconsole.client.records import Task
 from tests.faults.injecting import Harm
@@ -21,8 +23,9 @@ def broken_promises(
     yield from (f"A core or GPU was overbooked: {each}" for each in notes if each.event == "overbooked")
     jobs_by_key = Counter(key for key, _ in {(each.key, each.job) for each in notes})
     yield from (f"One submission made two jobs: {key}" for key, count in jobs_by_key.items() if count > 1)
-    ended = {each.pid for each in notes if each.event == "end"}
-    yield from (f"An orphan was left: {each}" for each in notes if each.pid not in ended and is_alive(each.pid))
+    ended = {(each.key, each.pid) for each in notes if each.event == "end"}
+    unended = [each for each in notes if (each.key, each.pid) not in ended]
+    yield from (f"An orphan was left: {each}" for each in unended if _still_runs(each))
     for job in acknowledged:
         try:
             tasks = admin.tasks(job.job).items if admin.job(job.job).name == job.key else []
@@ -34,6 +37,15 @@ def broken_promises(
             for promise in _of_a_task(admin, job, task, by_task[job.key, task.index], harms):
                 told = [(each.number, each.state, each.node, each.reason) for each in task.attempts]
                 yield f"{promise}: task {task.index} of {job}. It wrote {by_task[job.key, task.index]}. Told: {told}"
+
+
+def _still_runs(note: Note) -> bool:
+    """A long run uses every pid many times, so the process must be as old as the note."""
+    try:
+        process = psutil.Process(note.pid)
+        return is_alive(process) and process.create_time() - psutil.boot_time() <= note.at + 1
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _of_a_task(admin: Client, job: Acknowledged, task: Task, notes: list[Note], harms: list[Harm]) -> Iterator[str]:

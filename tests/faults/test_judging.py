@@ -7,13 +7,13 @@ import pytest
 
 from tests.faults.injecting import Harm
 from tests.faults.judging import broken_promises
-from tests.faults.load import Acknowledged, Note
+from tests.faults.load import Acknowledged, Note, uptime_s
 
 NO_PROCESS = 2**22 + 1
 
 
-def note(event, attempt=1, job=7, pid=NO_PROCESS):
-    return Note(event, "key", job, 0, attempt, "n1", pid, 100.0)
+def note(event, attempt=1, job=7, pid=NO_PROCESS, at=100.0):
+    return Note(event, "key", job, 0, attempt, "n1", pid, at)
 
 
 def judged(notes, exit_codes=(0,), output=None, rerunnable=True, name="key", harms=()):
@@ -34,6 +34,7 @@ def judged(notes, exit_codes=(0,), output=None, rerunnable=True, name="key", har
 ONCE = [note("start"), note("end")]
 TWICE = [note("start"), note("start", 2), note("end", 2)]
 HARMED = [Harm("n1", 101, 130)]
+EVER_HARMED = [Harm("n1", 0, float("inf"))]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,8 @@ HARMED = [Harm("n1", 101, 130)]
         (ONCE, {"name": "another"}, ["An acknowledged job was lost"]),
         ([*ONCE, note("overbooked")], {}, ["A core or GPU was overbooked"]),
         ([*ONCE, note("end", job=8)], {}, ["One submission made two jobs"]),
-        ([note("start", pid=os.getpid()), *ONCE], {"harms": HARMED}, ["An orphan was left"]),
+        ([note("start", pid=os.getpid(), at=uptime_s()), *ONCE], {"harms": EVER_HARMED}, ["An orphan was left"]),
+        ([note("start", pid=os.getpid(), at=-5), *ONCE], {"harms": EVER_HARMED}, []),  # Its pid is now another's.
     ],
 )
 def test_each_broken_promise_is_found(notes, told, broken):
