@@ -19,6 +19,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("django_db") or {"db", "transactional_db", "django_db_setup"} & {*item.fixturenames}:
+            item.add_marker("database")
+
+
 @pytest.fixture(scope="session")
 def need():
     """Finds a program, or skips. CI installs them all, so there a missing one fails."""
