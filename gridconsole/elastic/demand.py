@@ -12,8 +12,9 @@ from typing import NamedTuple
 from django.db.models import Count, F, Min, OuterRef, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce, Greatest, Least
 
-from gridconsole.accounts.mapping import account_of
 from gridconsole.accounts.models import User
+from gridconsole.elastic import provisioners
+from gridconsole.elastic.models import Group
 from gridconsole.elastic.roster import Entry
 from gridconsole.jobs import snapshot
 from gridconsole.jobs.budget import within
@@ -156,7 +157,7 @@ class _Planner:
         self, pool_id: int, entries: list[Entry], startable: list[Entry], allowance: Allowance, personal: frozenset[int]
     ) -> None:
         self._personal, self._opened_for = personal, dict[int, int]()
-        self._has_account = functools.cache(lambda user_id: bool(account_of(User.objects.get(id=user_id))))
+        self._closed_to = functools.cache(self._nodes_closed_to)
         self.demand = Demand(allowance)
         self._survey = snapshot.survey_of(pool_id)
         self._may_match = within(_ONE_KIND_S)
@@ -196,13 +197,15 @@ class _Planner:
     def _choices_for(self, form: Shape, owner: int) -> _Choices:
         if (key := (form, owner if self._personal else 0)) not in self._choices:
             offers = self._seating.offers_for(form)
-            if self._personal and not self._has_account(owner):
-                offers = [each for each in offers if not self._is_personal(each[0].node.id)]
+            if self._personal and (closed := self._closed_to(owner)):
+                offers = [each for each in offers if each[0].node.id not in closed]
             self._choices[key] = _Choices(offers, self._members, self._stopped)
         return self._choices[key]
 
-    def _is_personal(self, node_id: int) -> bool:
-        return node_id in self._members and self._members[node_id].group_id in self._personal
+    def _nodes_closed_to(self, user_id: int) -> set[int]:
+        user, groups = User.objects.get(id=user_id), Group.objects.filter(id__in=self._personal)
+        closed = {each.id for each in groups if not provisioners.can_serve(each.provisioner, user)}
+        return {entry.id for entry in self._members.values() if entry.group_id in closed}
 
     def _find_seat(self, job: scheduling.Job, forms: dict[Shape, _Choices]) -> tuple[list[Offer], Allowance | None]:
         """With what would be left of the allowance, if it takes stopped nodes."""

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
 from gridconsole import configfile
+from gridconsole.accounts.mapping import account_of
 from gridconsole.accounts.models import User
 from gridconsole.pools.models import Pool
 from gridconsole.pools.visibility import hidden_names
@@ -78,6 +79,13 @@ def named(name: str) -> Provisioner | Pilots | None:
 def is_personal(name: str) -> bool:
     """Whether each of its nodes runs as the user that it is started for."""
     return isinstance(named(name), Pilots)
+
+
+def can_serve(name: str, user: User) -> bool:
+    """A personal one submits a job as that user, who needs an account, and must see the pool."""
+    if not isinstance(provisioner := named(name), Pilots):
+        return True
+    return bool(account_of(user)) and provisioner.pool not in hidden_names(user)
 
 
 def come_up_s(name: str) -> int:

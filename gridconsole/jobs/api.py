@@ -230,6 +230,7 @@ def _shown(request: HttpRequest, job: Job, schema: type[JobRowOut] = JobOut) -> 
         after = job.dependencies.order_by("id").values_list("upstream_id", "when", "by_task", "task")
         derived["after"] = [dict(zip(AfterOut.model_fields, each, strict=True)) for each in after]
         derived["indices"] = job.indices or format_indices(job.runs)
+        derived |= {"env": job.env_for(signed_in(request))} if may_inspect else {}
     return {name: getattr(job, name) for name in fields if name != "why" and name not in derived} | derived
 
 
@@ -334,7 +335,7 @@ def job_usage(request: HttpRequest, job_id: int) -> Usage:
 
 @router.get("/jobs/{int:job_id}/timeline", response=Page[EventOut])
 def job_timeline(request: HttpRequest, job_id: int, paging: Query[Paging]) -> dict[str, Any]:
-    return paging.of(timeline(_inspected(request, job_id)))
+    return paging.of(timeline(_inspected(request, job_id), signed_in(request)))
 
 
 @router.get("/jobs/{int:job_id}/tasks", response=Page[TaskOut])

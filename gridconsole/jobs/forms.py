@@ -96,7 +96,7 @@ class JobForm(StagingFields):
     ) -> None:
         self._like, self._zone = like, zone
         self._asked = repeating.staged_request(like) if like else {}
-        initial = _as_typed(like, self._asked, zone) if like else {"pool": pool, "rerunnable": True}
+        initial = _as_typed(like, self._asked, zone, owner) if like else {"pool": pool, "rerunnable": True}
         super().__init__(data, initial=initial)
         self.unshown = repeating.unshown_in_words(like) if like else []
         notify = self.fields["notify"].widget
@@ -235,7 +235,7 @@ _READERS: dict[str, Callable[[str], object]] = {
 }
 
 
-def _as_typed(job: Job, asked: Values, zone: tzinfo) -> Values:
+def _as_typed(job: Job, asked: Values, zone: tzinfo, viewer: User) -> Values:
     to_come = job.deadline if job.deadline and job.deadline > timezone.now() else None
     return {name: getattr(job, name, None) for name in JobForm.base_fields.keys() - {"inputs"}} | {
         **staging_form.as_typed(job, asked, zone),
@@ -253,5 +253,5 @@ def _as_typed(job: Job, asked: Values, zone: tzinfo) -> Values:
         "gpu_memory_mb": job.gpu_memory_mb and exact_size_mb(job.gpu_memory_mb),
         "attributes": format_attribute_lines(job.attributes),
         "time_limit_s": job.time_limit_s and exact_duration_s(job.time_limit_s),
-        "env": format_variables(job.env),
+        "env": format_variables(job.env_for(viewer)),
     }

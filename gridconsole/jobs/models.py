@@ -174,6 +174,12 @@ class Job(models.Model):
     def url(self) -> str:
         return f"{settings.PUBLIC_URL}/jobs/{self.id}"
 
+    def env_for(self, viewer: User) -> dict[str, str]:
+        """With a pilot's token, an operator of its pool could join another pool, and be sent its owner's jobs."""
+        return {
+            name: text for name, text in self.env.items() if name != "GRID_JOIN_TOKEN" or viewer.id == self.owner_id
+        }
+
     @property
     def submitter(self) -> User:
         """Of a job that was submitted here."""

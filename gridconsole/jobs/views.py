@@ -80,11 +80,11 @@ def job(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
         **neighbours(found, user),
     }
     if allowed(user, Action.INSPECT_JOB, found.owner_id, found.pool_id):
-        context |= _inspection(request, found)
+        context |= _inspection(request, user, found)
     return render(request, "jobs/job.html", context)
 
 
-def _inspection(request: HttpRequest, job: Job) -> dict[str, Any]:
+def _inspection(request: HttpRequest, user: User, job: Job) -> dict[str, Any]:
     index = _number_in_url(request, "task")
     if index is None:
         index = next((task.index for task in TaskList(job, TaskState.FAILED)[:1]), job.runs[0].start)
@@ -102,9 +102,9 @@ def _inspection(request: HttpRequest, job: Job) -> dict[str, Any]:
         "tails": [_tail(job, attempt, stream) for stream in STREAMS] if attempt else [],
         "tasks": tasks.get_page(request.GET.get("page")) if job.task_count > 1 else None,
         "task_state": state,
-        "timeline": timeline(job),
+        "timeline": timeline(job, user),
         "usage": usage_of(job),
-        "variables": format_variables(job.env),
+        "variables": format_variables(job.env_for(user)),
         "attributes": format_attribute_lines(job.attributes),
         "gpu_uuids": gpus_of(attempt) if attempt else [],
         "attempt_rows": [(each, gpus_of(each)) for each in task.attempts],

@@ -98,7 +98,7 @@ def _apply(user: User, template: Template, request: TemplateChange) -> None:
 
 def _taken(user: User, job_id: int, request: TemplateChange) -> dict[str, Any]:
     job, own = find_job(user, job_id, Action.INSPECT_JOB), request.job or {}
-    if missing := set(request.keep_env) - job.env.keys():
+    if missing := set(request.keep_env) - job.env_for(user).keys():
         raise Refusal({"keep_env": f"job {job.id} has no variable {min(missing)[:80]!r}"})
     taken = from_job.request_of(job, request.keep_env)
     if own.keys() & {"command", "script"}:

@@ -101,7 +101,7 @@ def copy(request: HttpRequest, user: User, template_id: int) -> HttpResponse:
 def save_job(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
     job = find_job(user, job_id, Action.INSPECT_JOB)
     form = TemplateForm.of(request, user=user, job=from_job.request_of(job), parameters=[])
-    kept = {name: job.env[name] for name in request.POST.getlist("keep_env") if name in job.env}
+    kept = {name: text for name, text in job.env_for(user).items() if name in request.POST.getlist("keep_env")}
     offered = [(name, name in kept) for name in from_job.variables_left(job)]
     title = f"Save job {job.id} as a template"
     return _create(request, user, form, kept, title=title, variables=offered, left_out=from_job.left_out(job))

@@ -163,6 +163,8 @@ def _check_token_covers(token: JoinToken, name: str, node: Node | None) -> None:
         raise Forbidden(f"The node {name} was retired after this join token was made. To join again, make a new line.")
     if node.pool_id == token.pool_id:
         return
+    if node.outside_name and node.pool.is_restricted:
+        raise Conflict(f"{name} is a node of another pool. To monitor it, make a join line for that pool.")
     if node.outside_name:
         raise Conflict(f"{name} is a node of pool {node.pool}. To monitor it, make a join line for that pool.")
     if token.node_name or node.retired_at:

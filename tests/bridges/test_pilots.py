@@ -48,6 +48,26 @@ def test_a_pilot_runs_as_the_user_whose_work_waits_and_takes_only_theirs(spill, 
     assert "another user" in str(ok(bob.rest("GET", f"/jobs/{others[0]}/why")))
 
 
+def test_a_pilots_token_is_shown_only_to_its_owner(spill, slurm, alice, operator):
+    alice.submit(pool="default")
+    spill.scale()
+    job = slurm.accept(1).job
+    token = job.env["GRID_JOIN_TOKEN"]
+    for address in (f"/api/v1/jobs/{job.id}", f"/jobs/{job.id}", f"/submit?like={job.id}"):
+        assert [token in each.get(address).text for each in (alice, operator)] == [True, False], address
+    copy = {"name": "copy", "from_job": job.id, "keep_env": ["GRID_JOIN_TOKEN"]}
+    assert operator.rest("POST", "/templates", copy).status_code == 422
+
+
+def test_no_pilot_is_started_for_a_user_from_whom_its_pool_is_hidden(spill, slurm, alice, bob, admin):
+    User.objects.filter(username="bob").update(unix_account="rob")
+    ok(admin.rest("PUT", "/pools/cluster/visibility", {"restricted": True, "users": ["bob"]}))
+    alice.submit(pool="default")
+    assert spill.scale() == []
+    bob.submit(pool="default")
+    assert spill.scale() == ["start spill1"] and slurm.accept(1).account == "rob"
+
+
 def test_each_user_gets_a_pilot_of_their_own(spill, slurm, alice, bob):
     User.objects.filter(username="bob").update(unix_account="rob")
     wanted = {"ali": [alice.submit(pool="default")], "rob": [bob.submit(pool="default")]}

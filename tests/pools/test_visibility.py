@@ -6,10 +6,15 @@ import re
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from gridconsole.accounts import audit
 from gridconsole.accounts.models import AuditEvent
+from gridconsole.alerts.fleet_checks import upgrades_halted
 from gridconsole.jobs.models import Job
+from gridconsole.pools.models import Node, Pool
 from gridconsole.protocol import Outcome
+from gridconsole.upgrades.models import Rollout, Step
 from tests.bridges.scripted import ok
+from tests.conftest import Person
 from tests.control.test_moves import new_bench, pool_of, sweep
 from tests.flows import post, step, submit
 
@@ -113,3 +118,20 @@ def test_the_commands_limit_a_role_and_restrict_a_pool(console, unique):
     assert f"only by its operators and admins, {name}" in console.run("grid", "visibility", pool, "--user", name).stdout
     assert console.admin.visibility(pool).users == [name]
     assert not json.loads(console.run("grid", "visibility", pool, "--everyone", "--json").stdout)["restricted"]
+
+
+def test_an_alert_and_a_timeline_do_not_name_it(admin, alice):
+    ok(admin.rest("POST", "/pools", {"name": "hush"}))
+    restrict(admin, "hush")
+    node = Node.objects.create(name="hush-n1", pool=Pool.objects.get(name="hush"))
+    rollout = Rollout.objects.create(build="b", at_a_time=1, timeout_s=60, state="halted", reason="hush-n1 failed.")
+    Step.objects.create(rollout=rollout, node=node)
+    (trouble,) = upgrades_halted().troubles
+    assert "halted" in trouble.text and "hush" not in trouble.text
+
+    job_id, desk = alice.submit(), Person("dora", "operator")
+    ok(admin.rest("PATCH", "/users/dora", {"pools": ["default"]}))
+    Job.objects.update(former_pools=["hush"])
+    audit.record("the console", "moved", "job", job_id, "because pool hush had no working node")
+    told = [each.rest("GET", f"/jobs/{job_id}/timeline").text for each in (alice, admin, desk)]
+    assert [("Moved" in each, "hush" in each) for each in told] == [(True, True), (True, True), (True, False)]
