@@ -155,7 +155,6 @@ if "sqlite" in _database.get("ENGINE", ""):
     }
 else:
     _database["HOST"] = unquote(_database.get("HOST", ""))  # libpq's way to name a socket's folder is %2Frun%2F...
-    # Each pool's controller keeps one connection for as long as it leads.
     _database.setdefault("OPTIONS", {})["pool"] = {"min_size": 1, "max_size": env.int("DATABASE_POOL", default=30)}
     _database["CONN_HEALTH_CHECKS"] = True
 DATABASES = {"default": _database}

@@ -15,6 +15,7 @@ from gridconsole.datadir import DataDir
 from gridconsole.launcher.address import Address
 from gridconsole.launcher.setup import load_django, prepare_database
 
+_MOST_CONTROL_CONNECTIONS = 10_000
 _OPEN_FILES = 65_536
 
 
@@ -61,6 +62,10 @@ def run_web(address: Address, inherited_fd: int | None) -> None:
 
 
 def run_control() -> None:
+    load_django()
+    if connections := settings.DATABASES["default"]["OPTIONS"].get("pool"):
+        # Each pool that it leads keeps one, and would otherwise starve the rest. Its threads bound how many it opens.
+        connections["max_size"] = _MOST_CONTROL_CONNECTIONS
     _get_ready()
     from celery.beat import Service
 

@@ -17,3 +17,14 @@ def test_slow_downloads_leave_the_database_connections_to_others(outside_service
                 answer = unread.enter_context(http.stream("GET", f"/api/v1/jobs/{job.id}/results.tar"))
                 assert answer.status_code == 200
             assert client.storage().results > 40_000_000
+
+
+def test_a_control_leads_more_pools_than_a_web_may_have_connections(outside_services):  # noqa: F811
+    with Console("--no-agent", env=outside_services | {"GRIDCONSOLE_DATABASE_POOL": str(POOL)}) as console:
+        client = console.admin
+        pools = [client.add_pool(f"p{number}").name for number in range(POOL + 2)]
+        jobs = [client.submit(["true"], pool=pool).id for pool in pools]
+        for job_id in jobs:
+            client.cancel(job_id)
+        assert {client.wait(job_id, 60).state for job_id in jobs} == {"cancelled"}
+        assert "couldn't get a connection" not in console.logs
