@@ -45,7 +45,7 @@ def test_the_demo_refuses_a_real_consoles_data(console, tmp_path, variable):
     console.run("gridconsole", "user", "add", "someone", env={**ON_SQLITE, "GRIDCONSOLE_DATA_DIR": str(real)})
     before = (real / "db.sqlite3").read_bytes()
     values = {"GRIDCONSOLE_DATA_DIR": str(real), "GRIDCONSOLE_DATABASE_URL": f"sqlite:///{real}/db.sqlite3"}
-    env = {"GRIDCONSOLE_DATA_DIR": str(tmp_path / "fresh"), variable: values[variable]}
+    env = {**ON_SQLITE, "GRIDCONSOLE_DATA_DIR": str(tmp_path / "fresh"), variable: values[variable]}
     refused = console.run("gridconsole", "up", "--demo", "--port=0", env=env)
     assert refused.returncode == 1 and variable in refused.stderr and refused.stderr.count("\n") == 1
     assert (real / "db.sqlite3").read_bytes() == before and not (real / "demo").exists()

@@ -182,7 +182,9 @@ def test_a_scripts_caches_travel_and_are_kept_and_what_cannot_travel_is_explaine
 def test_a_worker_keeps_many_shared_values(executor):
     pool = executor(1)
     shared = [pool.share([number]) for number in range(30)] * 2
-    assert list(pool.map(lambda each: each.append(0) or len(each), shared)) == [2] * 30 + [3] * 30
+    lengths = list(pool.map(lambda each: each.append(0) or len(each), shared))
+    # A call that waits for its value may be overtaken.
+    assert [sorted(lengths[number::30]) for number in range(30)] == [[2, 3]] * 30
 
 
 def test_a_caller_that_was_taken_for_dead_goes_on_in_a_new_job(console, executor, gate):
