@@ -15,7 +15,7 @@ from tests.faults.site import Site
 @click.option("--seed", default=1, show_default=True)
 @click.option("--logs", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Keep them here.")
 def main(fault_count: int, seed: int, logs: Path | None) -> None:
-    with Site() as site:
+    with Site(disk_mb=600 + 2 * fault_count) as site:  # The tasks' output is kept.
         try:
             found = run(site, seed, fault_count, click.echo)
         finally:

@@ -71,6 +71,8 @@ class Load:
         self._book.chmod(0o777)
         (self._book / "notes").touch()
         (self._book / "notes").chmod(0o666)
+        self._notes: list[Note] = []
+        self._bytes_read = 0
         self.acknowledged: list[Acknowledged] = []
         self.error: BaseException | None = None
         self._is_over = threading.Event()
@@ -86,11 +88,14 @@ class Load:
 
     @property
     def notes(self) -> list[Note]:
-        rows = (line.split() for line in (self._book / "notes").read_text().split("\n")[:-1])
-        return [
-            Note(event, key, int(job), int(task), int(attempt), node, int(pid), float(at))
-            for event, key, job, task, attempt, node, pid, at in rows
-        ]
+        """Each line is read once: this is asked for many times a second, and a long run writes 100,000."""
+        with (self._book / "notes").open("rb") as file:
+            file.seek(self._bytes_read)
+            for line in itertools.takewhile(lambda each: each.endswith(b"\n"), file):
+                event, key, job, task, attempt, node, pid, at = line.decode().split()
+                self._notes.append(Note(event, key, int(job), int(task), int(attempt), node, int(pid), float(at)))
+                self._bytes_read += len(line)
+        return self._notes
 
     def _request(self, key: str) -> dict[str, Any]:
         chance = self._chance

@@ -105,9 +105,9 @@ class Node(NamedTuple):
 class Site(contextlib.ExitStack):
     """PostgreSQL, Redis, two each of web, control and worker, nginx with a private authority, and some nodes."""
 
-    def __init__(self, node_count: int = 3, prefix: str = "") -> None:
+    def __init__(self, node_count: int = 3, prefix: str = "", disk_mb: int = 600) -> None:
         super().__init__()
-        self._node_count, self._prefix = node_count, prefix
+        self._node_count, self._prefix, self._disk_mb = node_count, prefix, disk_mb
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="gridconsole-site-")))
         self.folder.chmod(0o755)
         self.book = self.folder / "book"  # Where tasks write.
@@ -125,7 +125,7 @@ class Site(contextlib.ExitStack):
         return self
 
     def _start(self) -> None:
-        self.disk = self._disk("server", "600m")
+        self.disk = self._disk("server", f"{self._disk_mb}m")
         self._start_stores()
         self.env = self._environment()
         token = subprocess.check_output([BIN / "gridconsole", "token", "admin"], env=self.env, text=True).strip()
