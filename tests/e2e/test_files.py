@@ -140,7 +140,8 @@ def test_transfers_outlast_the_web_server(own_console, tmp_path, data):
 def test_the_worker_expires_old_results(own_console):
     client = own_console.admin
     job = client.wait(client.submit(script="echo kept; echo 1 > x", outputs=["x"]).id, 60)
-    own_console.tamper(f"UPDATE jobs_job SET finished_at = '{date.today() - timedelta(32)}' WHERE id = {job.id}")
+    long_ago = f"{date.today() - timedelta(32)} 00:00:00"  # As Django writes it: SQLite compares the text.
+    own_console.tamper(f"UPDATE jobs_job SET finished_at = '{long_ago}' WHERE id = {job.id}")
     as_beat_would = (
         "from gridconsole.celery import app; due = app.conf.beat_schedule['expire stored files'];"
         "app.send_task(due['task'], **due['options'])"
