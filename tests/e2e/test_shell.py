@@ -78,6 +78,11 @@ def test_a_command_that_cannot_start_says_so(console, running):
         assert done.returncode == 255 and "Cannot start 'no-such-program'" in done.stderr
 
 
+def test_a_shell_offers_no_option_for_several_attempts(console):
+    offered = console.run("grid", "shell", "--help").stdout
+    assert "--gpus" in offered and "--retries" not in offered and "--max-running" not in offered
+
+
 def test_an_idle_shell_is_warned_and_ended_but_not_one_that_works_in_silence(console):
     with Typist(console, "shell", "--idle", "3s") as shell:
         job = job_of(shell)

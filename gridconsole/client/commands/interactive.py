@@ -16,7 +16,7 @@ from gridconsole.client.api import Client
 from gridconsole.client.commands.describing import warn
 from gridconsole.client.commands.display import say
 from gridconsole.client.commands.environment import carried
-from gridconsole.client.commands.request_options import given, request_options
+from gridconsole.client.commands.request_options import given, one_attempt_options
 from gridconsole.client.commands.submit_options import assignment
 from gridconsole.client.tls import is_loopback
 from gridconsole.client.transport import GridError
@@ -79,7 +79,7 @@ def _visit(client: Client, job_id: int, task: int | None, work: Callable[["Visit
 @click.argument("words", nargs=-1, metavar="[JOB] [-- COMMAND...]")
 @_task_option
 @click.option("--idle", "idle_s", type=parse_duration_s, metavar="DURATION", help="End it then.  [default: 30m]")
-@request_options
+@one_attempt_options
 @click.option("--pool", help="[default: the oldest pool]")
 @click.option("--chdir", "cwd", metavar="FOLDER", help="Run here, or fail.  [default: this folder, or else scratch]")
 @click.option("--package", "packages", multiple=True, metavar="NAME[@VERSION]", help="Use a published package.")

@@ -1,4 +1,4 @@
-"""The options that `grid submit` and `grid edit` share."""
+"""The options that `grid submit`, `grid edit` and `grid shell` share."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -35,7 +35,8 @@ def _deadline(text: str) -> datetime | str:
     return text if text == "none" else typed_moment(text)
 
 
-request_options = together(
+# A shell is one task, which is never run again.
+one_attempt_options = together(
     click.option("--name", help="What to call the job."),
     click.option("-Q", "--queue", help="[default: the best that fits, if the pool has queues]"),
     click.option("-N", "--nodes", type=int, help="Nodes for each task. -c, -m and -g are for each.  [default: 1]"),
@@ -73,8 +74,6 @@ request_options = together(
         metavar="NAME[=COUNT]",
         help="A counted resource for each task, such as a licence: matlab=2.",
     ),
-    click.option("--max-running", type=int, help="The most tasks to run at once."),
-    click.option("--retries", type=int, help="Extra attempts after a failure.  [default: 0]"),
     click.option("--priority", type=int, help="Among your own jobs; higher goes first.  [default: 0]"),
     click.option("--requirements", metavar="EXPR", help="Run only where this is true: 'OpSys == \"LINUX\"'."),
     click.option("--rank", metavar="EXPR", help="Prefer the node where this is highest: Memory."),
@@ -86,6 +85,11 @@ request_options = together(
         help="An attribute for the pool's policy to read: +GPGPU=True.",
     ),
     click.option("--project", help="One that you are a member of."),
+)
+request_options = together(
+    one_attempt_options,
+    click.option("--max-running", type=int, help="The most tasks to run at once."),
+    click.option("--retries", type=int, help="Extra attempts after a failure.  [default: 0]"),
 )
 
 
