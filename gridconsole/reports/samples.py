@@ -11,6 +11,7 @@ from django.utils import timezone
 from gridconsole.celery import SAMPLE_EVERY_S
 from gridconsole.jobs.models import IN_LINE, OWNER_NAME, SET_ASIDE
 from gridconsole.pools.models import Pool
+from gridconsole.pools.removal import unless_removed
 from gridconsole.reports import idleness
 from gridconsole.reports.census import Split, census
 from gridconsole.reports.models import PoolSample, Sampling
@@ -75,10 +76,11 @@ def take_samples(now: datetime) -> None:
     if before.at and at <= before.at < at + SETTLING:  # If it is further ahead than that, the clock was set back.
         return
     news = news_since(before.horizon, now)
-    samples = [_sample(pool, at, news.by_pool[pool.id]) for pool in Pool.objects.all()]
+    pools = list(Pool.objects.all())
+    samples = [_sample(pool, at, news.by_pool[pool.id]) for pool in pools]
     is_new_minute = not before.at or at.replace(second=0) != before.at.replace(second=0)
     idle_days = idleness.sample(at) if is_new_minute else []
-    with transaction.atomic():
+    with unless_removed(*pools), transaction.atomic():  # The next pass counts whatever this one could not store.
         if Sampling.objects.filter(passes=before.passes).update(passes=before.passes + 1, at=at, horizon=news.horizon):
             PoolSample.objects.bulk_create(samples, ignore_conflicts=True)
             idleness.save(idle_days)
@@ -120,4 +122,5 @@ def recent_samples(pool: Pool) -> QuerySet[PoolSample]:
 def remove_old_samples(now: datetime) -> None:
     idleness.remove_old_days(now)
     for pool in Pool.objects.all():
-        roll_up_and_expire(pool, now)
+        with unless_removed(pool):
+            roll_up_and_expire(pool, now)

@@ -8,6 +8,7 @@ from django.db.models import Max, Sum
 from gridconsole.alerts.models import TaskTotal
 from gridconsole.celery import SAMPLE_EVERY_S
 from gridconsole.pools.models import Pool
+from gridconsole.pools.removal import unless_removed
 
 
 def totals(pool: Pool) -> tuple[int, int]:
@@ -20,9 +21,10 @@ def totals(pool: Pool) -> tuple[int, int]:
 @shared_task
 def add_up_tasks() -> None:
     for pool in Pool.objects.all():
-        stored = TaskTotal.objects.get_or_create(pool=pool)[0]
-        if (now := _brought_up_to_date(pool, stored))["until"] != stored.until:
-            TaskTotal.objects.filter(pool=pool, until=stored.until).update(**now)
+        with unless_removed(pool):
+            stored = TaskTotal.objects.get_or_create(pool=pool)[0]
+            if (now := _brought_up_to_date(pool, stored))["until"] != stored.until:
+                TaskTotal.objects.filter(pool=pool, until=stored.until).update(**now)
 
 
 def _brought_up_to_date(pool: Pool, stored: TaskTotal) -> dict[str, Any]:
