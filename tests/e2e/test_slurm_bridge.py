@@ -6,6 +6,7 @@ import pwd
 import signal
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -155,6 +156,8 @@ def test_part_of_a_gpus_name_will_do_and_a_requeued_task_has_two_attempts(site):
     key = seen(site, until(lambda: site.alice.job(job.id).outside_id), lambda job: job.state == "running").outside_id
     site.peer.run("scontrol", "requeue", key)
     seen(site, key, lambda job: job.state == "queued")
+    requeued_in = int(time.time())
+    until(lambda: int(time.time()) > requeued_in)  # Slurm refuses a start in the second that it revoked the last in.
     site.peer.run("scontrol", "update", f"JobId={key}", "StartTime=now")
     seen(site, key, lambda job: job.state == "running")
     with pytest.raises(GridError, match="A later attempt wrote"):
