@@ -157,7 +157,7 @@ def test_part_of_a_gpus_name_will_do_and_a_requeued_task_has_two_attempts(site):
     site.peer.run("scontrol", "requeue", key)
     seen(site, key, lambda job: job.state == "queued")
     requeued_in = int(time.time())
-    until(lambda: int(time.time()) > requeued_in)  # Slurm refuses a start in the second that it revoked the last in.
+    until(lambda: int(time.time()) > requeued_in)  # Slurm fails a job that restarts in the second of its requeue.
     site.peer.run("scontrol", "update", f"JobId={key}", "StartTime=now")
     seen(site, key, lambda job: job.state == "running")
     with pytest.raises(GridError, match="A later attempt wrote"):

@@ -13,17 +13,24 @@ from gridconsole.reports.models import PoolSample
 pytestmark = pytest.mark.django_db(transaction=True)  # Foreign keys are checked at a commit.
 
 
+@pytest.fixture(autouse=True)
+def two_pools():
+    for name in ("a-doomed", "kept"):
+        Pool.objects.create(name=name)
+
+
+def remove_pool():
+    Pool.objects.filter(name="a-doomed").delete()
+
+
 @pytest.fixture
 def remove_pool_after(monkeypatch):
-    """There are two pools, and the first goes once this function has run."""
-    doomed, _ = (Pool.objects.create(name=name) for name in ("a-doomed", "kept"))
-
     def arrange(owner, name):
         original = getattr(owner, name)
 
         def then_remove(*arguments):
             result = original(*arguments)
-            Pool.objects.filter(id=doomed.id).delete()
+            remove_pool()
             return result
 
         monkeypatch.setattr(owner, name, then_remove)
@@ -39,10 +46,10 @@ def test_the_next_pass_samples_the_rest(remove_pool_after):
     assert PoolSample.objects.filter(pool__name="kept").count() == 1
 
 
-def test_the_other_pools_tasks_are_added_up(remove_pool_after, monkeypatch):
+def test_the_other_pools_tasks_are_added_up(monkeypatch):
     pools = list(Pool.objects.all())
     monkeypatch.setattr(Pool.objects, "all", lambda: pools)
-    Pool.objects.filter(name="a-doomed").delete()
+    remove_pool()
     task_totals.add_up_tasks()
     assert task_totals.TaskTotal.objects.filter(pool__name="kept").exists()
 
@@ -56,7 +63,7 @@ def test_the_other_pools_samples_are_rolled_up(remove_pool_after):
     assert PoolSample.objects.filter(pool__name="kept", span_s=rollup.TIERS[1].span_s).exists()
 
 
-def test_a_broken_constraint_is_not_hidden_while_every_pool_is_there(remove_pool_after, monkeypatch):
+def test_a_broken_constraint_is_not_hidden_while_every_pool_is_there(monkeypatch):
     monkeypatch.setattr(samples.idleness, "save", lambda rows: Pool.objects.create(name="kept"))
     with pytest.raises(IntegrityError):
         samples.take_samples(timezone.now())
