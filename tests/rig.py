@@ -17,11 +17,11 @@ from typing import Any, Self, TypeVar
 
 import httpx
 import psutil
-import psycopg
 
 from gridagent.runner.launch import remove_tree
 from gridconsole.client import Client, Unreachable
 from gridconsole.client.settings import LOCAL_LOGIN_FILE, Login
+from tests import schemas
 
 T = TypeVar("T")
 BIN = Path(sys.executable).parent
@@ -47,11 +47,6 @@ def is_alive(process: psutil.Process | int) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-
-
-def _ask_postgresql(url: str, statement: str) -> None:
-    with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute(statement.encode())
 
 
 class Program:
@@ -89,8 +84,8 @@ class Console:
         self._own_database = ""
         if "GRIDCONSOLE_DATABASE_URL" not in self.env and (server := os.environ.get(DATABASE_SERVER)):
             self._own_database = f"console_{uuid.uuid4().hex}"
-            _ask_postgresql(server, f"CREATE DATABASE {self._own_database}")
-            self.env["GRIDCONSOLE_DATABASE_URL"] = f"{server.rpartition('/')[0]}/{self._own_database}"
+            schemas.ask_postgresql(server, f"CREATE DATABASE {self._own_database}")
+            self.env["GRIDCONSOLE_DATABASE_URL"] = schemas.beside(server, self._own_database)
         self.bin = bin_folder
         self.port = 0
         self.url = self.sign_in_link = ""
@@ -102,11 +97,21 @@ class Console:
 
     def __enter__(self) -> Self:
         try:
+            self._skip_migrating()
             self.start()
         except BaseException:
             self.close()
             raise
         return self
+
+    def _skip_migrating(self) -> None:
+        """Not for the demo, which takes only an empty database, nor for another installation, whose own must work."""
+        if "--demo" in self._options or self.bin != BIN or self.data.exists():
+            return
+        if self._own_database:
+            schemas.copy_postgresql(os.environ[DATABASE_SERVER], self._own_database)
+        elif not self.env.get("GRIDCONSOLE_DATABASE_URL"):
+            schemas.copy_sqlite(self.data / "db.sqlite3")
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -133,12 +138,14 @@ class Console:
             remove_tree(f"/var/tmp/gridcache-{spool_id.read_text()}")
         shutil.rmtree(self.folder, ignore_errors=True)
         if self._own_database:
-            _ask_postgresql(os.environ[DATABASE_SERVER], f"DROP DATABASE IF EXISTS {self._own_database} WITH (FORCE)")
+            schemas.ask_postgresql(
+                os.environ[DATABASE_SERVER], f"DROP DATABASE IF EXISTS {self._own_database} WITH (FORCE)"
+            )
 
     def tamper(self, statement: str) -> None:
         """Changes its database behind its back."""
         if url := self.env.get("GRIDCONSOLE_DATABASE_URL"):
-            _ask_postgresql(url, statement)
+            schemas.ask_postgresql(url, statement)
             return
         with contextlib.closing(sqlite3.connect(self.data / "db.sqlite3", timeout=PATIENCE_S)) as database, database:
             database.execute(statement)
