@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gridconsole.client.api import Client
+    from gridconsole.client.errors import GridError, Unreachable
     from gridconsole.client.executor.errors import BrokenGrid, WorkerLost
     from gridconsole.client.executor.executor import GridExecutor
-    from gridconsole.client.transport import GridError, Unreachable
 
 __all__ = ["BrokenGrid", "Client", "GridError", "GridExecutor", "Unreachable", "WorkerLost"]
 _HOMES = {
     "Client": "api",
-    "GridError": "transport",
-    "Unreachable": "transport",
+    "GridError": "errors",
+    "Unreachable": "errors",
     "GridExecutor": "executor.executor",
     "BrokenGrid": "executor.errors",
     "WorkerLost": "executor.errors",

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from http import HTTPStatus
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from gridconsole.client import records
 from gridconsole.client.accounting import AccountingCalls
@@ -13,6 +13,7 @@ from gridconsole.client.bookings import BookingCalls, with_zone
 from gridconsole.client.bridges import BridgeCalls
 from gridconsole.client.dashboards import DashboardCalls
 from gridconsole.client.elastic import ElasticCalls
+from gridconsole.client.errors import GridError
 from gridconsole.client.health import HealthCalls
 from gridconsole.client.history import HistoryCalls
 from gridconsole.client.identities import IdentityCalls
@@ -30,12 +31,14 @@ from gridconsole.client.scavenging import ScavengingCalls
 from gridconsole.client.storage import StorageCalls
 from gridconsole.client.templates import TemplateCalls
 from gridconsole.client.transfers import TransferCalls
-from gridconsole.client.transport import GridError, segment
+from gridconsole.client.transport import segment
 from gridconsole.client.tuning import TuningCalls
 from gridconsole.client.upgrades import UpgradeCalls
 from gridconsole.client.workers import WorkerCalls
 from gridconsole.client.workflows import WorkflowCalls
-from gridconsole.protocol import StreamName
+
+if TYPE_CHECKING:
+    from gridconsole.protocol import StreamName  # The agent's messages are slow to define.
 
 _LONGEST_POLL_S = 0.5
 
@@ -175,7 +178,13 @@ class Client(
         return self._call(Task, "GET", f"/jobs/{job_id}/tasks/{index}")
 
     def output(
-        self, job_id: int, index: int = 0, stream: StreamName = "stdout", *, attempt: int | None = None, start: int = 0
+        self,
+        job_id: int,
+        index: int = 0,
+        stream: "StreamName" = "stdout",
+        *,
+        attempt: int | None = None,
+        start: int = 0,
     ) -> bytes:
         """What there is so far from byte `start` on. A negative `start` counts from the end."""
         headers = start and {"Range": f"bytes={start}-" if start > 0 else f"bytes={start}"}

@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterable, Iterator
 from http import HTTPStatus
 from typing import IO
 
-from gridconsole.client.commands.paging import every_page
+from gridconsole.client.errors import GridError, Unreachable
 from gridconsole.client.freshness import Freshness, likeness
+from gridconsole.client.paging import every_page
 from gridconsole.client.records import Job
 from gridconsole.client.results import Fetched, NamedStreams, Result, ResultCalls
 from gridconsole.client.transfers import Tell, Ticker
-from gridconsole.client.transport import GridError, Unreachable
 from gridconsole.formats import archives
 from gridconsole.formats.confined import Confined, UnsafePath, inner_name, shown
 from gridconsole.formats.quantities import format_bytes

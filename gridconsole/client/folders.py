@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from gridconsole.client.transport import GridError
+from gridconsole.client.errors import GridError
 from gridconsole.formats import archives
 
 IGNORE_FILE = ".gridignore"

@@ -13,10 +13,10 @@ from typing import Any, Literal
 import msgspec
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands.environment import carried
+from gridconsole.client.environment import carried
+from gridconsole.client.errors import GridError
 from gridconsole.client.records import Job, NewJob
 from gridconsole.client.transfers import Tell
-from gridconsole.client.transport import GridError
 from gridconsole.client.workflows import NewWorkflow
 from gridconsole.formats import windows
 from gridconsole.formats.jobfiles.reading import MAX_FILE_BYTES, Reading, Surroundings

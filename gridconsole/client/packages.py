@@ -9,9 +9,10 @@ from typing import IO, Literal, TypedDict, Unpack
 
 from msgspec import Struct
 
+from gridconsole.client.errors import GridError
 from gridconsole.client.records import Page
 from gridconsole.client.transfers import TransferCalls
-from gridconsole.client.transport import GridError, segment
+from gridconsole.client.transport import segment
 
 _MOST_NAMED = 5
 

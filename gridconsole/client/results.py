@@ -10,9 +10,10 @@ from typing import Any
 import httpx
 from msgspec import Struct
 
+from gridconsole.client.errors import GridError, Unreachable
 from gridconsole.client.records import Job, Page
 from gridconsole.client.transfers import Patience, Tell
-from gridconsole.client.transport import GridError, Transport, Unreachable
+from gridconsole.client.transport import Transport
 
 
 class Result(Struct):

@@ -12,7 +12,8 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import msgspec
 
-from gridconsole.client.transport import GridError, Transport, Unreachable
+from gridconsole.client.errors import GridError, Unreachable
+from gridconsole.client.transport import Transport
 from gridconsole.formats.quantities import format_bytes
 from gridconsole.formats.text import counted
 

@@ -10,6 +10,7 @@ import httpx
 import msgspec
 
 from gridconsole.client.addresses import Addresses
+from gridconsole.client.errors import GridError, Unreachable
 from gridconsole.client.settings import Login, find_login
 from gridconsole.client.tls import is_loopback, tls_context
 
@@ -17,19 +18,6 @@ T = TypeVar("T")
 _TIMEOUT_S = 60
 _CONNECT_S = 5  # When there is another address to try.
 _FROM_A_PROXY = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT)
-
-
-class GridError(Exception):
-    """The console said no. `fields` maps each field at fault to what is wrong with it."""
-
-    def __init__(self, detail: str, status: int | None = None, fields: Mapping[str, str] | None = None) -> None:
-        super().__init__(detail)
-        self.status = status
-        self.fields = dict(fields or {})
-
-
-class Unreachable(GridError):
-    """The console did not answer, or failed. Trying again later may work."""
 
 
 class _Problem(msgspec.Struct):

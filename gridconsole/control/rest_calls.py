@@ -10,9 +10,9 @@ from django.utils import timezone
 from redis import RedisError
 
 from gridconsole.accounts.models import User
+from gridconsole.client.errors import GridError
 from gridconsole.client.streams.lanes import Call, Lane
 from gridconsole.client.streams.master import Master
-from gridconsole.client.transport import GridError
 from gridconsole.control.junction import Junction
 from gridconsole.formats.quantities import format_bytes
 from gridconsole.stream_protocol import Answer, ToCaller

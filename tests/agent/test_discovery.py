@@ -67,5 +67,5 @@ def test_the_agents_own_cuda_visible_devices_narrows_them(setting, expected):
 
 
 def test_the_agent_itself_loads_neither_nvml_nor_the_expression_language():
-    code = "import sys, gridagent.cli; print({'pynvml', 'regex', 'gridconsole.classad'} & set(sys.modules))"
+    code = "import sys, gridagent.cli; print({'httpx', 'pynvml', 'regex', 'gridconsole.classad'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

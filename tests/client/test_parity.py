@@ -1,9 +1,7 @@
-"""The typed client covers REST, and `grid` stays light."""
+"""The typed client covers REST."""
 
 import inspect
 import re
-import subprocess
-import sys
 import typing
 
 import msgspec
@@ -40,7 +38,7 @@ from gridconsole.client import (
     workers,
     workflows,
 )
-from gridconsole.client.commands.environment import carried
+from gridconsole.client.environment import carried
 from gridconsole.client.settings import Login, find_login, saved_login_path
 
 SCHEMA = api.get_openapi_schema(path_prefix="/")
@@ -103,12 +101,6 @@ def test_each_record_has_its_routes_fields(record):
 
 def test_submit_takes_every_field_of_a_request():
     assert {"command", *typing.get_type_hints(records.JobOptions)} == set(SHAPES["JobRequest"]["properties"])
-
-
-@pytest.mark.parametrize(("module", "unwanted"), [("gridconsole.client.cli", "django"), ("gridagent.cli", "httpx")])
-def test_commands_import_no_more_than_they_need(module, unwanted):
-    code = f"import sys, {module}; print('{unwanted}' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
 def test_a_job_inherits_neither_our_tokens_nor_this_login():

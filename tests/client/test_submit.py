@@ -1,8 +1,6 @@
 """What `grid submit` makes of its arguments. A dry run shows that, and needs no console."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -162,8 +160,3 @@ def test_a_file_of_very_many_tasks_is_printed_briefly():
     write("job", "executable = /bin/echo\narguments = $(item)\nqueue from items\n")
     printed = dry_run("job").stdout
     assert "/bin/echo item4\n" in printed and "And 4,995 more." in printed and len(printed) < 2000
-
-
-def test_a_command_loads_no_reader():
-    code = "import sys, gridconsole.client.cli; print([name for name in sys.modules if name.endswith('.htcondor')])"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -10,7 +10,7 @@ from django.test import Client as DjangoClient
 
 from gridconsole.client import Client, transfers
 from gridconsole.client.cli import main
-from gridconsole.client.commands import files
+from gridconsole.client.commands import files, storage
 from gridconsole.jobs.models import Attempt
 from gridconsole.pools import enrolment
 from gridconsole.pools.models import Node
@@ -101,7 +101,7 @@ def grid(connect, alice, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
     def grid(*words, by=alice):
-        monkeypatch.setattr(files, "Client", lambda: connect(by))
+        monkeypatch.setattr(files if words[0] == "fetch" else storage, "Client", lambda: connect(by))
         return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
 
     return grid

@@ -8,7 +8,6 @@ import click
 from gridconsole.client.accounting import MEASURES, Report, ReportSection, ReportTable, Step, Topic, format_cell
 from gridconsole.client.api import Client
 from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json, show_table
-from gridconsole.client.commands.history import history
 from gridconsole.formats.text import counted, one_line
 
 _ROWS_SHOWN = 20
@@ -94,33 +93,3 @@ def _describe_table(table: ReportTable) -> None:
 
 def _texts(table: ReportTable, row: dict[str, Any]) -> list[str]:
     return [format_cell(row[each.key], row["unit"] if each.unit == "mixed" else each.unit) for each in table.columns]
-
-
-@history.command()
-@click.argument("name")
-@click.option("--field", "fields", multiple=True, metavar="PROJECT=FIELD", help="An empty FIELD takes it away.")
-@click.option("--units-per-core-hour", type=float, help="For jobs whose charge the log does not give.")
-@click.option("--units-per-gpu-hour", type=float)
-@click.option("--forget-rates", is_flag=True, help="Leave those jobs' service units unknown.")
-@as_json_option
-def terms(name: str, fields: tuple[str, ...], forget_rates: bool, as_json: bool, **rates: float | None) -> None:
-    """Show or state a dataset's fields of study and charge rates, which its logs do not have."""
-    changes: dict[str, Any] = {rate: value for rate, value in rates.items() if forget_rates or value is not None}
-    for project, _, field in (each.rpartition("=") for each in fields):
-        if not project:
-            raise click.BadParameter("must be like lattice=Physics.", param_hint="--field")
-        changes.setdefault("fields_of_study", {})[project] = field
-    with Client() as client:
-        found = client.change_dataset_terms(name, **changes) if changes else client.dataset_terms(name)
-    if as_json:
-        show_json(found)
-        return
-    stated = {"a core-hour": found.units_per_core_hour, "a GPU-hour": found.units_per_gpu_hour}
-    show_facts(
-        {f"Service units for {what}": "not stated" if rate is None else f"{rate:g}" for what, rate in stated.items()}
-    )
-    if found.fields_of_study:
-        show_table(("PROJECT", "FIELD OF STUDY"), sorted(found.fields_of_study.items()))
-
-
-COMMANDS = [report]

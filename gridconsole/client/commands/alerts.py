@@ -9,32 +9,28 @@ import click
 
 from gridconsole.client.alerts import Alert, Destination
 from gridconsole.client.api import Client
-from gridconsole.client.commands.display import as_json_option, local_time, say, show_json, show_table
-from gridconsole.client.commands.paging import every_page
+from gridconsole.client.commands.display import as_json_option, local_time, say, show_json, show_outcome, show_table
+from gridconsole.client.commands.options import together
+from gridconsole.client.paging import every_page
 from gridconsole.formats.text import counted
 
-Command = Callable[..., None]
 _SEVERITY = click.Choice(["critical", "warning"])
 _EVERY = "*"
 
 
-def _options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
-
-
-_filters = _options(
+_filters = together(
     click.option("--pool"),
     click.option("--kind", help="Such as node_lost or gpu_sick."),
     click.option("--severity", type=_SEVERITY),
     click.option("--search", "q", metavar="TEXT", help="Words in the text, or a host range."),
     as_json_option,
 )
-_choice = _options(
+_choice = together(
     click.argument("ids", nargs=-1, type=click.IntRange(1)),
     click.option("--all", "every", is_flag=True, help="In place of IDS: all that match the other options."),
     _filters,
 )
-_routing = _options(
+_routing = together(
     click.option("--severity", type=_SEVERITY, help="The least that it is sent."),
     click.option("--kind", "kinds", multiple=True, help=f"Repeatable. '{_EVERY}' for all."),
     click.option("--pool", "pools", multiple=True, help=f"Repeatable. '{_EVERY}' for all."),
@@ -86,14 +82,7 @@ def _change(call: Callable[..., Any], done: str, ids: tuple[int, ...], every: bo
         raise click.UsageError("Give either IDS or --all.")
     with Client() as client:
         changed = call(client, ids or None, all=every, **_given(rest))
-    _report(changed, f"{done} {counted(changed.count, 'alert')}.", as_json)
-
-
-def _report(record: object, sentence: str, as_json: bool) -> None:
-    if as_json:
-        show_json(record)
-    else:
-        say(sentence)
+    show_outcome(changed, f"{done} {counted(changed.count, 'alert')}.", as_json)
 
 
 @click.command()
@@ -133,7 +122,7 @@ def add(name: str, as_json: bool, **routing: Any) -> None:
     """Add one. Its apprise URL is asked for, or read from standard input."""
     with Client() as client:
         added = client.add_destination(name, _ask_for_url(), **_given(routing))
-    _report(added, f"Added {name}, which sends through {added.service}.", as_json)
+    show_outcome(added, f"Added {name}, which sends through {added.service}.", as_json)
 
 
 @destination.command()
@@ -145,7 +134,7 @@ def change(name: str, new_url: bool, as_json: bool, **routing: Any) -> None:
     """Change what is given, and leave the rest."""
     with Client() as client:
         changed = client.change_destination(name, url=_ask_for_url() if new_url else None, **_given(routing))
-    _report(changed, f"Saved {name}.", as_json)
+    show_outcome(changed, f"Saved {name}.", as_json)
 
 
 @destination.command()
@@ -156,7 +145,7 @@ def test(name: str, as_json: bool) -> None:
     with Client() as client:
         outcome = client.test_destination(name)
     failure = f"The test did not reach {name}. {outcome.error}"
-    _report(outcome, f"{name} accepted the test." if outcome.delivered else failure, as_json)
+    show_outcome(outcome, f"{name} accepted the test." if outcome.delivered else failure, as_json)
     sys.exit(not outcome.delivered)
 
 
@@ -167,6 +156,3 @@ def remove(name: str) -> None:
     with Client() as client:
         client.remove_destination(name)
     say(f"Removed {name}.")
-
-
-COMMANDS = [alerts, acknowledge, reopen, destinations, destination]

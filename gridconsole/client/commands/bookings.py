@@ -1,9 +1,6 @@
 """The `grid` commands for bookings."""
 
 import functools
-import re
-from collections.abc import Callable
-from datetime import date, datetime
 from typing import Any
 
 import click
@@ -11,37 +8,21 @@ import click
 from gridconsole.client.api import Client
 from gridconsole.client.bookings import Booking
 from gridconsole.client.commands.display import as_json_option, local_time, say, show_json, show_table
-from gridconsole.client.commands.paging import every_page
-
-
-def typed_moment(text: str) -> datetime:
-    try:
-        if text == "now":
-            return datetime.now().astimezone()
-        moment = datetime.fromisoformat(f"{date.today()} {text:0>5}" if re.fullmatch(r"\d\d?:\d\d", text) else text)
-        with_zone = moment if moment.tzinfo else moment.astimezone()
-    except (ValueError, OverflowError):
-        raise ValueError("write it as 14:00, 2030-01-31, '2030-01-31 14:00' or 2030-01-31T14:00Z") from None
-    if with_zone.time() != moment.time():
-        raise ValueError("this machine's clocks skip that time")
-    return with_zone
+from gridconsole.client.commands.options import together, typed_moment
+from gridconsole.client.paging import every_page
 
 
 def _holder(booking: Booking) -> str:
     return "maintenance" if booking.maintenance else booking.user or f"project {booking.project}"
 
 
-def _period_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = (
-        click.option("--from", "starts_at", type=typed_moment, metavar="TIME", help="[default: now]"),
-        click.option("--until", "ends_at", type=typed_moment, metavar="TIME"),
-        click.option("--for", "duration_s", metavar="DURATION", help="In place of --until: 90m, 2d."),
-        click.option("--note", default="", help="Shown to everyone on the calendar."),
-        as_json_option,
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+_period_options = together(
+    click.option("--from", "starts_at", type=typed_moment, metavar="TIME", help="[default: now]"),
+    click.option("--until", "ends_at", type=typed_moment, metavar="TIME"),
+    click.option("--for", "duration_s", metavar="DURATION", help="In place of --until: 90m, 2d."),
+    click.option("--note", default="", help="Shown to everyone on the calendar."),
+    as_json_option,
+)
 
 
 @click.command()
@@ -127,6 +108,3 @@ def unbook(ids: tuple[int, ...], as_json: bool) -> None:
                 say(f"Cancelled booking {booking.id}, of {booking.summary} for {_holder(booking)}.")
     if as_json:
         show_json(found[0] if len(found) == 1 else found)
-
-
-COMMANDS = [book, maintenance, bookings, unbook]

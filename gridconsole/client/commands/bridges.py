@@ -17,7 +17,7 @@ from gridconsole.client.commands.display import (
     show_json,
     show_table,
 )
-from gridconsole.client.transport import GridError
+from gridconsole.client.errors import GridError
 from gridconsole.formats.text import counted
 
 _pool = click.argument("pool")
@@ -153,6 +153,3 @@ def apply(pool: str, yes: bool) -> None:
         ):
             client.apply_policy(pool, found.digest)
             say(f"Sent. {found.advice}")
-
-
-COMMANDS = [bridge]

@@ -3,17 +3,13 @@
 import time
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands.display import say
+from gridconsole.client.commands.display import tell
+from gridconsole.client.errors import GridError, Unreachable
 from gridconsole.client.history import Chore
 from gridconsole.client.transfers import Patience
-from gridconsole.client.transport import GridError, Unreachable
 
 _POLL_S = 0.5
 _TELL_EVERY_S = 2.0
-
-
-def tell(news: str) -> None:
-    say(news, aside=True)
 
 
 def follow(client: Client, chore_id: int) -> Chore:

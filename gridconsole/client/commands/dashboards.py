@@ -7,8 +7,8 @@ from typing import Any, get_args
 import click
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands.bookings import typed_moment
 from gridconsole.client.commands.display import as_json_option, local_time, say, show_json, show_table
+from gridconsole.client.commands.options import typed_moment
 from gridconsole.client.dashboards import Colouring, Range
 from gridconsole.formats.quantities import format_duration_s, format_units
 
@@ -50,6 +50,3 @@ def pool_map(as_json: bool, **wanted: Any) -> None:
     else:
         counts = Counter((node.group, node.shade) for node in found.items)
         show_table(("GROUP", "NODES", "SHADE"), ((group, count, shade) for (group, shade), count in counts.items()))
-
-
-COMMANDS = (dashboard, pool_map)

@@ -8,9 +8,7 @@ from datetime import UTC, datetime
 
 import click
 import msgspec
-from rich.cells import cell_len, set_cell_size
 
-from gridconsole.client.records import JobRow
 from gridconsole.formats.quantities import format_duration_s
 from gridconsole.formats.text import inert, one_line
 
@@ -32,6 +30,17 @@ def say(text: str, *, aside: bool = False) -> None:
     click.echo(inert(text).replace("\r", ""), err=aside)
 
 
+def tell(news: str) -> None:
+    say(news, aside=True)
+
+
+def show_outcome(record: object, sentence: str, as_json: bool) -> None:
+    if as_json:
+        show_json(record)
+    else:
+        say(sentence)
+
+
 def show_facts(facts: Mapping[str, str | None], *, aside: bool = False) -> None:
     shown = {name: value for name, value in facts.items() if value}
     width = max(map(len, shown))
@@ -46,6 +55,8 @@ def show_table(
 
     `notes` has an item for each row, and any that is text goes on a line beneath it.
     """
+    from rich.cells import cell_len, set_cell_size  # Slow to import, and `grid submit` draws no table.
+
     lines = [list(headings), *([one_line("-" if cell is None else str(cell)) for cell in row] for row in rows)]
     widths = [max(cell_len(line[column]) for line in lines) for column in range(len(headings))]
     if cut and sys.stdout.isatty():
@@ -70,5 +81,5 @@ def elapsed(start: datetime | None, end: datetime | None) -> str | None:
     return format_duration_s(max(0, ((end or datetime.now(UTC)) - start).total_seconds())) if start else None
 
 
-def task_counts(job: JobRow) -> str:
-    return ", ".join(f"{count:,} {state}" for state, count in job.counts.items() if count)
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)

@@ -7,18 +7,22 @@ from typing import Any
 import click
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table
-from gridconsole.client.commands.paging import every_page
+from gridconsole.client.commands.display import (
+    as_json_option,
+    local_time,
+    say,
+    show_facts,
+    show_json,
+    show_table,
+    tally,
+)
+from gridconsole.client.commands.options import pool_option, pool_or_oldest, together, without_none
 from gridconsole.client.elastic import ElasticGroup
+from gridconsole.client.paging import every_page
 from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.formats.text import counted
 
-pool_option = click.option("--pool", metavar="NAME", help="[default: the oldest pool]")
 name_argument = click.argument("name")
-
-
-def _pool(client: Client, name: str | None) -> str:
-    return name or client.pools().items[0].name
 
 
 def _number_or(word: str) -> Callable[[str], int | str]:
@@ -30,42 +34,34 @@ def _number_or(word: str) -> Callable[[str], int | str]:
     return read
 
 
-def _group_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = (
-        click.option("--provisioner", metavar="NAME", help="One of `grid elastic provisioners`."),
-        click.option("--nodes", metavar="RANGE", help="Their names: 'cloud[01-16]'."),
-        click.option("--least", type=int, help="How many are kept running with nothing to do."),
-        click.option("--most", type=_number_or("all"), metavar="N|all", help="How many may run at once."),
-        click.option("--idle", "idle_s", metavar="DURATION", help="Stop a node that has had no task for this long."),
-        click.option("--cooldown", "cooldown_s", metavar="DURATION", help="Between rounds of starts or stops."),
-        click.option("--label", "labels", multiple=True, metavar="KEY=EXPR", help="Repeatable. '' for none."),
-        click.option("--cpus", type=int, help="This and what follows describe nodes that have never joined."),
-        click.option("--memory", "memory_mb", metavar="SIZE"),
-        click.option("--gpus", type=int),
-        click.option("--gpu-model"),
-        click.option("--gpu-memory", "gpu_memory_mb", metavar="SIZE"),
-        click.option("--gpu-capability", type=float),
-        click.option("--disk", "disk_mb", metavar="SIZE"),
-        click.option("--architecture", metavar="NAME"),
-        pool_option,
-        as_json_option,
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+_group_options = together(
+    click.option("--provisioner", metavar="NAME", help="One of `grid elastic provisioners`."),
+    click.option("--nodes", metavar="RANGE", help="Their names: 'cloud[01-16]'."),
+    click.option("--least", type=int, help="How many are kept running with nothing to do."),
+    click.option("--most", type=_number_or("all"), metavar="N|all", help="How many may run at once."),
+    click.option("--idle", "idle_s", metavar="DURATION", help="Stop a node that has had no task for this long."),
+    click.option("--cooldown", "cooldown_s", metavar="DURATION", help="Between rounds of starts or stops."),
+    click.option("--label", "labels", multiple=True, metavar="KEY=EXPR", help="Repeatable. '' for none."),
+    click.option("--cpus", type=int, help="This and what follows describe nodes that have never joined."),
+    click.option("--memory", "memory_mb", metavar="SIZE"),
+    click.option("--gpus", type=int),
+    click.option("--gpu-model"),
+    click.option("--gpu-memory", "gpu_memory_mb", metavar="SIZE"),
+    click.option("--gpu-capability", type=float),
+    click.option("--disk", "disk_mb", metavar="SIZE"),
+    click.option("--architecture", metavar="NAME"),
+    pool_option,
+    as_json_option,
+)
 
 
 def _given(labels: tuple[str, ...], **options: Any) -> dict[str, Any]:
-    given = {name: value for name, value in options.items() if value is not None}
+    given = without_none(options)
     if wrong := [each for each in labels if each and "=" not in each]:
         raise click.UsageError(f"Write {wrong[0]!r} as KEY=EXPR.")
     if labels:
         given["labels"] = {key.strip(): text for key, _, text in (each.partition("=") for each in labels if each)}
     return given | ({"most": None} if given.get("most") == "all" else {})
-
-
-def _counts(group: ElasticGroup) -> str:
-    return ", ".join(f"{count:,} {state}" for state, count in group.counts.items() if count)
 
 
 def _show(group: ElasticGroup, as_json: bool) -> None:
@@ -76,7 +72,7 @@ def _show(group: ElasticGroup, as_json: bool) -> None:
     most = "all" if group.most is None else f"{group.most:,}"
     facts = {
         "Provisioner": group.provisioner,
-        "Nodes": f"{group.nodes}: {_counts(group)}",
+        "Nodes": f"{group.nodes}: {tally(group.counts)}",
         "Running": f"{group.running:,}, of at least {group.least:,} and at most {most}",
         "Stops after": f"{exact_duration_s(group.idle_s)} idle",
         "Cooldown": exact_duration_s(group.cooldown_s),
@@ -103,7 +99,7 @@ def list_groups(pool: str | None, as_json: bool) -> None:
     if as_json:
         show_json({"items": groups, "count": len(groups)})
     elif groups:
-        rows = ((each.pool, each.name, each.state, each.provisioner, _counts(each)) for each in groups)
+        rows = ((each.pool, each.name, each.state, each.provisioner, tally(each.counts)) for each in groups)
         notes = [" ".join([each.decision, *each.troubles]) for each in groups]
         show_table(("POOL", "NAME", "STATE", "PROVISIONER", "NODES"), rows, notes=notes)
     else:
@@ -117,7 +113,7 @@ def list_groups(pool: str | None, as_json: bool) -> None:
 def show(name: str, pool: str | None, as_json: bool) -> None:
     """Show a group's settings."""
     with Client() as client:
-        _show(client.elastic_group(_pool(client, pool), name), as_json)
+        _show(client.elastic_group(pool_or_oldest(client, pool), name), as_json)
 
 
 @elastic.command()
@@ -127,7 +123,7 @@ def show(name: str, pool: str | None, as_json: bool) -> None:
 def nodes(name: str, pool: str | None, as_json: bool) -> None:
     """List a group's nodes."""
     with Client() as client:
-        page = every_page(functools.partial(client.elastic_nodes, _pool(client, pool), name))
+        page = every_page(functools.partial(client.elastic_nodes, pool_or_oldest(client, pool), name))
     if as_json:
         show_json(page)
     else:
@@ -141,7 +137,7 @@ def nodes(name: str, pool: str | None, as_json: bool) -> None:
 def add(name: str, pool: str | None, as_json: bool, **options: Any) -> None:
     """Make a group. It needs --provisioner and --nodes, and for nodes that have never joined, --cpus and --memory."""
     with Client() as client:
-        _show(client.add_elastic_group(_pool(client, pool), name, **_given(**options)), as_json)
+        _show(client.add_elastic_group(pool_or_oldest(client, pool), name, **_given(**options)), as_json)
 
 
 @elastic.command()
@@ -150,7 +146,7 @@ def add(name: str, pool: str | None, as_json: bool, **options: Any) -> None:
 def change(name: str, pool: str | None, as_json: bool, **options: Any) -> None:
     """Change the settings that are given."""
     with Client() as client:
-        _show(client.change_elastic_group(_pool(client, pool), name, **_given(**options)), as_json)
+        _show(client.change_elastic_group(pool_or_oldest(client, pool), name, **_given(**options)), as_json)
 
 
 def _switch(word: str, call: Callable[[Client, str, str], ElasticGroup], summary: str) -> None:
@@ -160,7 +156,7 @@ def _switch(word: str, call: Callable[[Client, str, str], ElasticGroup], summary
     @as_json_option
     def switch(name: str, pool: str | None, as_json: bool) -> None:
         with Client() as client:
-            _show(call(client, _pool(client, pool), name), as_json)
+            _show(call(client, pool_or_oldest(client, pool), name), as_json)
 
 
 _switch("pause", Client.pause_elastic_group, "Leave a group's nodes as they are.")
@@ -175,7 +171,7 @@ _switch("retry", Client.retry_elastic_group, "End the waits that failed commands
 def remove(name: str, pool: str | None, at_once: bool) -> None:
     """Remove a group. Nodes that it made are stopped and retired; others are left as they are."""
     with Client() as client:
-        is_gone = client.remove_elastic_group(_pool(client, pool), name, at_once=at_once)
+        is_gone = client.remove_elastic_group(pool_or_oldest(client, pool), name, at_once=at_once)
     say(f"Removed elastic group {name}." if is_gone else f"Elastic group {name} goes once its nodes have stopped.")
 
 
@@ -189,7 +185,7 @@ def remove(name: str, pool: str | None, at_once: bool) -> None:
 def log(pool: str | None, with_output: bool, as_json: bool, **wanted: Any) -> None:
     """List the latest starts and stops."""
     with Client() as client:
-        page = client.command_runs(_pool(client, pool), **wanted)
+        page = client.command_runs(pool_or_oldest(client, pool), **wanted)
     if as_json:
         show_json(page)
     elif with_output:
@@ -227,7 +223,7 @@ def provisioners(as_json: bool) -> None:
 def power_budget(watts: int | str | None, pool: str | None, as_json: bool) -> None:
     """Show what a pool draws against its budget, or set the budget."""
     with Client() as client:
-        pool = _pool(client, pool)
+        pool = pool_or_oldest(client, pool)
         budget_w = watts if isinstance(watts, int) else None
         power = client.power(pool) if watts is None else client.set_power_budget(pool, budget_w)
     if as_json:
@@ -237,6 +233,3 @@ def power_budget(watts: int | str | None, pool: str | None, as_json: bool) -> No
     say(f"Pool {pool} draws {power.draw_w:,.0f} W {budget}{', so nothing new starts' * power.at_budget}.")
     known = f"{counted(power.measured_nodes, 'node')} measured, {power.declared_nodes:,} declared"
     say(f"Online: {known}, {power.unknown_nodes:,} unknown.")
-
-
-COMMANDS = [elastic, power_budget]

@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from gridconsole.client.api import Client, pauses
-from gridconsole.client.commands.display import say, task_counts
+from gridconsole.client.commands.display import say, tally, tell
+from gridconsole.client.errors import GridError, Unreachable
 from gridconsole.client.records import Attempt, Job, Task
-from gridconsole.client.transport import GridError, Unreachable
 from gridconsole.formats.indices import parse_indices
 from gridconsole.formats.text import inert
 from gridconsole.protocol import STREAMS, StreamName
 
 T = TypeVar("T")
+TIMED_OUT = 124  # As from timeout(1).
 _EXPLAIN_AFTER_S = 1.0
 _ENDED = ("completed", "failed", "cancelled")
 
@@ -81,7 +82,7 @@ class WaitExplainer:
 def follow_output(client: Client, job_id: int, index: int, streams: tuple[StreamName, ...] = STREAMS) -> None:
     """From the task's latest attempt on, until it has ended for good or can never start."""
     task = client.task(job_id, index)
-    explainer = WaitExplainer(client, job_id, lambda text: say(text, aside=True))
+    explainer = WaitExplainer(client, job_id, tell)
     number = max(1, len(task.attempts))
     while True:
         task, attempt = _follow_attempt(client, job_id, index, number, streams, explainer)
@@ -124,8 +125,8 @@ def wait_quietly(client: Client, job_id: int) -> Job:
 
 def wait_with_progress(client: Client, job_id: int, give_up_at: float | None = None) -> Job:
     job = client.job(job_id)
-    with _progress_bar(job) as (update, tell):
-        explainer = WaitExplainer(client, job_id, tell)
+    with _progress_bar(job) as (update, print_above):
+        explainer = WaitExplainer(client, job_id, print_above)
         for _ in pauses():
             update(job)
             if job.is_finished or is_stuck(job) or (give_up_at is not None and time.monotonic() > give_up_at):
@@ -148,7 +149,7 @@ def _progress_bar(job: Job) -> Iterator[tuple[Callable[[Job], None], Callable[[s
         line = bar.add_task("", total=job.task_count)
 
         def update(now: Job) -> None:
-            bar.update(line, completed=sum(now.counts[state] for state in _ENDED), description=task_counts(now))
+            bar.update(line, completed=sum(now.counts[state] for state in _ENDED), description=tally(now.counts))
 
         yield update, lambda text: console.print(inert(text), soft_wrap=True)
 
@@ -165,6 +166,6 @@ def report_ending(client: Client, job: Job) -> int:
         task = next(iter(client.tasks(job.id, state=job.state, limit=1)), None)
     reason = task.reason if task else ""
     if job.task_count > 1:
-        reason = f"Tasks: {task_counts(job)}." + (f" Task {task.index}: {reason}" if task and reason else "")
+        reason = f"Tasks: {tally(job.counts)}." + (f" Task {task.index}: {reason}" if task and reason else "")
     say(f"Job {job.id} {'was cancelled' if job.state == 'cancelled' else 'failed'}. {reason}".rstrip(), aside=True)
     return min(255, (task and task.exit_code) or 1)

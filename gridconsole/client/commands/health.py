@@ -6,9 +6,17 @@ from functools import partial
 import click
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table
-from gridconsole.client.commands.paging import every_page
+from gridconsole.client.commands.display import (
+    as_json_option,
+    local_time,
+    say,
+    show_facts,
+    show_json,
+    show_outcome,
+    show_table,
+)
 from gridconsole.client.health import Benchmark, Gpu, Score
+from gridconsole.client.paging import every_page
 from gridconsole.formats.quantities import format_duration_s, format_size_mb
 from gridconsole.formats.text import counted
 
@@ -80,10 +88,7 @@ _which_gpu = click.argument("which", metavar="NODE:GPU", callback=_node_and_gpu)
 
 
 def _report(changed: Gpu, sentence: str, as_json: bool) -> None:
-    if as_json:
-        show_json(changed)
-    else:
-        say(sentence.format(_name(changed)))
+    show_outcome(changed, sentence.format(_name(changed)), as_json)
 
 
 @click.group()
@@ -176,6 +181,3 @@ def benchmarking(pool: str, on_join: bool | None, as_json: bool) -> None:
     show_facts(
         {"On joining": "on" if found.on_join else "off"} | {name: " ".join(each) for name, each in lists.items()}
     )
-
-
-COMMANDS = [gpus, gpu, benchmarks, benchmarking]

@@ -4,7 +4,7 @@ import codecs
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,12 @@ import click
 import msgspec
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands.chores import follow as follow
-from gridconsole.client.commands.chores import tell, wait_for
-from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table
-from gridconsole.client.commands.paging import every_page
+from gridconsole.client.commands.chores import wait_for
+from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table, tell
+from gridconsole.client.commands.options import together, without_none
+from gridconsole.client.errors import GridError
 from gridconsole.client.history import Chore, Dataset
-from gridconsole.client.transport import GridError
+from gridconsole.client.paging import every_page
 from gridconsole.formats.text import counted, inert, one_line
 
 _BAD_ROWS_SHOWN = 20
@@ -29,17 +29,13 @@ def history() -> None:
     """Import accounting logs as datasets for reports and replays, and export history."""
 
 
-def _site_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = (
-        click.option("--zone", help="Of the site's clocks, such as Europe/Berlin."),
-        click.option("--cpus", type=int, help="How many cores the machine has."),
-        click.option("--nodes", type=int, help="How many nodes it has."),
-        click.option("--gpus", type=int, help="How many GPUs it has."),
-        as_json_option,
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+_site_options = together(
+    click.option("--zone", help="Of the site's clocks, such as Europe/Berlin."),
+    click.option("--cpus", type=int, help="How many cores the machine has."),
+    click.option("--nodes", type=int, help="How many nodes it has."),
+    click.option("--gpus", type=int, help="How many GPUs it has."),
+    as_json_option,
+)
 
 
 @history.command("import")
@@ -138,7 +134,7 @@ def show(name: str, as_json: bool) -> None:
 def set_dataset(name: str, forget_size: bool, as_json: bool, **options: Any) -> None:
     """State a dataset's time zone, or the size of its machine."""
     changes = dict.fromkeys(("cpus", "nodes", "gpus") if forget_size else ())
-    if not (changes := changes | {field: value for field, value in options.items() if value is not None}):
+    if not (changes := changes | without_none(options)):
         raise click.UsageError("Give --zone, --cpus, --nodes, --gpus or --forget-size.")
     with Client() as client:
         (show_json if as_json else _describe)(client.change_dataset(name, **changes))
@@ -201,4 +197,28 @@ def _save(pieces: Iterator[bytes], path: Path) -> None:
             partial.unlink(missing_ok=True)
 
 
-COMMANDS = [history]
+@history.command()
+@click.argument("name")
+@click.option("--field", "fields", multiple=True, metavar="PROJECT=FIELD", help="An empty FIELD takes it away.")
+@click.option("--units-per-core-hour", type=float, help="For jobs whose charge the log does not give.")
+@click.option("--units-per-gpu-hour", type=float)
+@click.option("--forget-rates", is_flag=True, help="Leave those jobs' service units unknown.")
+@as_json_option
+def terms(name: str, fields: tuple[str, ...], forget_rates: bool, as_json: bool, **rates: float | None) -> None:
+    """Show or state a dataset's fields of study and charge rates, which its logs do not have."""
+    changes: dict[str, Any] = {rate: value for rate, value in rates.items() if forget_rates or value is not None}
+    for project, _, field in (each.rpartition("=") for each in fields):
+        if not project:
+            raise click.BadParameter("must be like lattice=Physics.", param_hint="--field")
+        changes.setdefault("fields_of_study", {})[project] = field
+    with Client() as client:
+        found = client.change_dataset_terms(name, **changes) if changes else client.dataset_terms(name)
+    if as_json:
+        show_json(found)
+        return
+    stated = {"a core-hour": found.units_per_core_hour, "a GPU-hour": found.units_per_gpu_hour}
+    show_facts(
+        {f"Service units for {what}": "not stated" if rate is None else f"{rate:g}" for what, rate in stated.items()}
+    )
+    if found.fields_of_study:
+        show_table(("PROJECT", "FIELD OF STUDY"), sorted(found.fields_of_study.items()))

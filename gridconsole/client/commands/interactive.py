@@ -15,11 +15,11 @@ import click
 from gridconsole.client.api import Client
 from gridconsole.client.commands.describing import warn
 from gridconsole.client.commands.display import say
-from gridconsole.client.commands.environment import carried
 from gridconsole.client.commands.request_options import given, one_attempt_options
 from gridconsole.client.commands.submit_options import assignment
+from gridconsole.client.environment import carried
+from gridconsole.client.errors import GridError
 from gridconsole.client.tls import is_loopback
-from gridconsole.client.transport import GridError
 from gridconsole.formats.quantities import exact_duration_s, parse_duration_s
 from gridconsole.formats.text import inert
 
@@ -239,6 +239,3 @@ def forward(job_id: int, port: int, task: int | None, local_port: int | None) ->
             _tell(str(end))
         except _Stopped as stop:
             sys.exit(128 + stop.args[0])
-
-
-COMMANDS = [shell, forward]

@@ -1,15 +1,13 @@
-"""The `grid` commands that look at jobs and act on them."""
+"""The `grid` commands that look at jobs."""
 
 import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from gridconsole.client.api import Client
 from gridconsole.client.commands import following
-from gridconsole.client.commands.bookings import typed_moment
 from gridconsole.client.commands.bridges import staleness
 from gridconsole.client.commands.describing import describe_request
 from gridconsole.client.commands.display import (
@@ -20,11 +18,10 @@ from gridconsole.client.commands.display import (
     show_facts,
     show_json,
     show_table,
-    task_counts,
+    tally,
 )
-from gridconsole.client.commands.request_options import Function, together
-from gridconsole.client.records import Attempt, Job, JobAction, JobRow, JobUsage, Task
-from gridconsole.client.transport import GridError
+from gridconsole.client.commands.options import typed_moment
+from gridconsole.client.records import Attempt, Job, JobRow, JobUsage, Task
 from gridconsole.formats.quantities import format_size_mb, parse_duration_s
 from gridconsole.formats.text import counted, one_line
 from gridconsole.protocol import STREAMS, StreamName
@@ -32,7 +29,6 @@ from gridconsole.protocol import STREAMS, StreamName
 _STATES = ("unfinished", "queued", "running", "held", "completed", "failed", "cancelled")
 _TASKS_SHOWN = 10
 _PLACES_SHOWN = 8
-_TIMED_OUT = 124
 
 
 @click.command()
@@ -124,7 +120,7 @@ def show(job_id: int, index: int | None, as_json: bool) -> None:
         if as_json:
             show_json(job)
             return
-        say(f"Job {job.id} of {job.owner}: {job.state}" + (f" ({task_counts(job)})" if job.task_count > 1 else ""))
+        say(f"Job {job.id} of {job.owner}: {job.state}" + (f" ({tally(job.counts)})" if job.task_count > 1 else ""))
         times = {"Submitted": local_time(job.submitted_at), "Ran": elapsed(job.started_at, job.finished_at)}
         there = {"Id there": job.outside_id, "Account": job.account}
         show_facts({**describe_request(job), **there, **times, "Waiting": job.why, **_outlook(client, job)})
@@ -260,7 +256,7 @@ def wait(job_ids: tuple[int, ...], timeout: int | None, as_json: bool) -> None:
         for job_id in job_ids:
             seen.append(job := following.wait_with_progress(client, job_id, give_up_at))
             is_over = job.is_finished or following.is_stuck(job)
-            codes.append(following.report_ending(client, job) if is_over else _TIMED_OUT)
+            codes.append(following.report_ending(client, job) if is_over else following.TIMED_OUT)
             if not as_json and codes[-1] == 0:
                 say(f"Job {job.id} completed.")
             elif not is_over:
@@ -268,68 +264,3 @@ def wait(job_ids: tuple[int, ...], timeout: int | None, as_json: bool) -> None:
     if as_json:
         show_json(seen[0] if len(job_ids) == 1 else seen)
     sys.exit(next(filter(None, codes), 0))
-
-
-def _action(action: JobAction, doing: str, description: str, *options: Callable[[Function], Function]) -> click.Command:
-    @click.command(action, help=description)
-    @click.argument("job_ids", type=int, nargs=-1)
-    @click.option("--mine", is_flag=True, help="All your jobs that it applies to.")
-    @together(*options)
-    @as_json_option
-    def command(job_ids: tuple[int, ...], mine: bool, as_json: bool, indices: str | None = None) -> None:
-        if indices is not None:
-            if mine or len(job_ids) != 1:
-                raise click.UsageError("--task goes with one job's id.")
-            _cancel_tasks(job_ids[0], indices, as_json)
-            return
-        if bool(job_ids) == mine:
-            raise click.UsageError("Give the jobs' ids, or --mine.")
-        with Client() as client:
-            if mine:
-                count = client.act_on_many(action, mine=True)
-                show_json({"count": count}) if as_json else say(f"{doing} {counted(count, 'job')}.")
-                return
-            done, errors = _act_on_each(client, action, job_ids)
-        if as_json and done:
-            show_json(done[0] if len(job_ids) == 1 else done)
-        for job in () if as_json else done:
-            say(f"{doing} job {job.id}.")
-        for error in errors[:-1]:
-            say(f"Error: {error}", aside=True)
-        if errors:
-            raise errors[-1]
-
-    return command
-
-
-def _cancel_tasks(job_id: int, indices: str, as_json: bool) -> None:
-    with Client() as client:
-        job = client.cancel_tasks(job_id, indices)
-    show_json(job) if as_json else say(
-        f"Cancelling task{'' if indices.isdecimal() else 's'} {indices} of job {job.id}."
-    )
-
-
-def _act_on_each(client: Client, action: JobAction, job_ids: tuple[int, ...]) -> tuple[list[Job], list[GridError]]:
-    """One refusal does not stop the rest."""
-    done, errors = [], []
-    for job_id in job_ids:
-        try:
-            done.append(client.act(job_id, action))
-        except GridError as error:
-            errors.append(error)
-    return done, errors
-
-
-COMMANDS = [
-    *(jobs, show, why, logs, wait),
-    _action(
-        "cancel",
-        "Cancelling",
-        "End jobs, running tasks included.",
-        click.option("--task", "indices", metavar="INDICES", help="Only these tasks, such as 7 or 10-20,25."),
-    ),
-    _action("hold", "Holding", "Start no more of these jobs' tasks until they are released."),
-    _action("release", "Releasing", "Let held jobs go on."),
-    _action("retry", "Retrying the failed tasks of", "Queue jobs' failed tasks again."),
-]

@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands.display import as_json_option, local_time, say, show_json, show_table
-from gridconsole.client.commands.paging import every_page
+from gridconsole.client.commands.display import as_json_option, local_time, say, show_json, show_outcome, show_table
+from gridconsole.client.commands.options import pool_or_oldest
+from gridconsole.client.paging import every_page
 from gridconsole.formats.text import counted
 
 _FORMS = {
@@ -39,7 +40,7 @@ def line(pool: str | None, form: str, as_json: bool, **options: Any) -> None:
     `--as powershell` is for Windows.
     """
     with Client() as client:
-        made = client.create_join_token(pool or client.pools(limit=1).items[0].name, **options)
+        made = client.create_join_token(pool_or_oldest(client, pool), **options)
     if as_json:
         show_json(made)
         return
@@ -109,12 +110,8 @@ def refuse(ids: tuple[int, ...], as_json: bool) -> None:
 def _answer(ids: tuple[int, ...], as_json: bool, *, approve: bool) -> None:
     with Client() as client:
         answered = client.answer_join_requests(ids, approve=approve)
-    if as_json:
-        show_json(answered)
-    else:
-        say(f"{'Approved' if approve else 'Refused'} {counted(len(answered.nodes), 'machine')}.")
+    show_outcome(
+        answered, f"{'Approved' if approve else 'Refused'} {counted(len(answered.nodes), 'machine')}.", as_json
+    )
     if closed := len(set(ids)) - len(answered.nodes):
         raise click.ClickException(f"{closed:,} of those requests {'is' if closed == 1 else 'are'} not open.")
-
-
-COMMANDS = [join]

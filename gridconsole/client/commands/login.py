@@ -7,7 +7,7 @@ import sys
 import click
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands.display import as_json_option, say, show_json
+from gridconsole.client.commands.display import as_json_option, show_outcome
 from gridconsole.client.settings import Login, find_login, saved_login_path
 
 
@@ -35,13 +35,10 @@ def login(url: str | None, name: str | None, token: str | None, ca_file: str | N
     with Client(every_url, token, ca_file=known.ca_file) as client:
         user = client.me()
     Login(known.url, token.strip(), known.ca_file, known.other_urls).write(saved_login_path())
-    show_json(user) if as_json else say(f"Signed in to {known.url} as {user.name} ({user.role}).")
+    show_outcome(user, f"Signed in to {known.url} as {user.name} ({user.role}).", as_json)
 
 
 @click.command()
 def logout() -> None:
     """Forget the saved sign-in. Its token stays valid until it is revoked on the Tokens page."""
     saved_login_path().unlink(missing_ok=True)
-
-
-COMMANDS = [login, logout]

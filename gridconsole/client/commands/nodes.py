@@ -9,8 +9,9 @@ import click
 from gridconsole.client.api import Client
 from gridconsole.client.commands.bridges import staleness
 from gridconsole.client.commands.display import as_json_option, say, show_json, show_table
-from gridconsole.client.commands.paging import every_page
+from gridconsole.client.commands.options import together
 from gridconsole.client.node_actions import NodeAction, NodeFilter, Nodes
+from gridconsole.client.paging import every_page
 from gridconsole.client.records import Node, NodePage
 from gridconsole.formats.quantities import format_size_mb
 from gridconsole.formats.text import counted
@@ -23,16 +24,16 @@ _SELECTING = (
 _reason_option = click.option("-r", "--reason", default="", help="Shown to everyone who looks at the nodes.")
 
 
-def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
-    states = "A state that the list shows, such as drained or retired; or down, busy, idle or spare."
-    options = [
-        click.option("--pool", default="", help="Only nodes in this pool."),
-        click.option("-s", "--state", default="", help=states),
-        click.option("--where", default="", metavar="EXPR", help="""On their attributes: 'Rack == "r12"'."""),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_filter_options = together(
+    click.option("--pool", default="", help="Only nodes in this pool."),
+    click.option(
+        "-s",
+        "--state",
+        default="",
+        help="A state that the list shows, such as drained or retired; or down, busy, idle or spare.",
+    ),
+    click.option("--where", default="", metavar="EXPR", help="""On their attributes: 'Rack == "r12"'."""),
+)
 
 
 @click.command()
@@ -255,6 +256,3 @@ def _missing_quotes(node: Node) -> list[str]:
         for key, text in node.labels.items()
         if text.isidentifier() and text.lower() not in known
     ]
-
-
-COMMANDS = [nodes, drain, resume, evict, label, move, retire, benchmark, declare_power]

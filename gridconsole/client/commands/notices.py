@@ -5,7 +5,16 @@ from typing import Any
 import click
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table
+from gridconsole.client.commands.display import (
+    as_json_option,
+    local_time,
+    say,
+    show_facts,
+    show_json,
+    show_outcome,
+    show_table,
+)
+from gridconsole.client.commands.options import without_none
 from gridconsole.client.commands.submit_options import parse_ends
 from gridconsole.client.notices import End, Notice
 from gridconsole.formats.text import counted, inert
@@ -50,10 +59,7 @@ def read(ids: tuple[int, ...], every: bool, as_json: bool) -> None:
         raise click.UsageError("Give either IDS or --all.")
     with Client() as client:
         marked = client.read_notices(ids or None, all=every)
-    if as_json:
-        show_json(marked)
-    else:
-        say(f"Marked {counted(marked.count, 'notice')} as read.")
+    show_outcome(marked, f"Marked {counted(marked.count, 'notice')} as read.", as_json)
 
 
 @notice.command()
@@ -63,7 +69,7 @@ def read(ids: tuple[int, ...], every: bool, as_json: bool) -> None:
 @as_json_option
 def settings(as_json: bool, **options: Any) -> None:
     """Show how you are told of ends, or change it."""
-    changes = {name: value for name, value in options.items() if value is not None}
+    changes = without_none(options)
     with Client() as client:
         found = client.change_notice_settings(**changes) if changes else client.notice_settings()
     if as_json:
@@ -91,6 +97,3 @@ def send_test(as_json: bool) -> None:
     if not outcome.delivered:
         raise click.ClickException(inert(f"The test could not be sent. {outcome.error}"))
     say("Sent.", aside=True)
-
-
-COMMANDS = [notices, notice]

@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from gridconsole.client.api import Client, pauses
-from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table
-from gridconsole.client.commands.paging import every_page
+from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table, tell
+from gridconsole.client.commands.options import without_none
 from gridconsole.client.packages import Package, PackageVersionUse
+from gridconsole.client.paging import every_page
 from gridconsole.formats.quantities import exact_duration_s, format_bytes
 from gridconsole.formats.text import counted
 
@@ -30,7 +31,7 @@ def package() -> None:
 def publish(name: str, path: str, version: str | None, keep_folder: bool, as_json: bool) -> None:
     """Publish a folder, or a tar or zip archive, as the newest version of NAME."""
     with Client() as client:
-        made = client.publish(name, path, version, unwrap=not keep_folder, tell=lambda news: say(news, aside=True))
+        made = client.publish(name, path, version, unwrap=not keep_folder, tell=tell)
     label = f"{made.package}@{made.version}"
     if as_json:
         show_json(made)
@@ -116,7 +117,7 @@ def show(name: str, as_json: bool) -> None:
 @as_json_option
 def change(name: str, as_json: bool, **options: Any) -> None:
     """Share a package, describe it, or keep it on every node."""
-    if not (changes := {field: value for field, value in options.items() if value is not None}):
+    if not (changes := without_none(options)):
         raise click.UsageError("Give something to change.")
     with Client() as client:
         if "project" in changes and client.package(name).used_by != "everyone":
@@ -185,6 +186,3 @@ def unwatch(name: str) -> None:
     with Client() as client:
         client.stop_watching(name)
     say(f"The repository of {name} is no longer watched.")
-
-
-COMMANDS = [package]

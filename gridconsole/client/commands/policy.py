@@ -1,29 +1,23 @@
-"""The `grid` commands for policies and expressions."""
+"""The `grid` commands for policies and queues."""
 
 import re
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import click
 
-from gridconsole import classad
 from gridconsole.client.api import Client
 from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table
+from gridconsole.client.commands.options import pool_option, pool_or_oldest
 from gridconsole.client.policy import Difference, FixedSlots, Policy, PolicyPreview, PolicySettings, Queue, QueueState
-from gridconsole.client.scavenging import ScavengedServers
 from gridconsole.formats import limits, scavenging
-from gridconsole.formats.quantities import exact_duration_s, exact_size_mb, format_duration_s
+from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
 from gridconsole.formats.text import counted
 
-pool_option = click.option("--pool", help="By default, the oldest.")
 note_option = click.option("-m", "--note", default="", help="Why, for the history.")
 if_version_option = click.option(
     "--if-version", type=click.IntRange(0), metavar="N", help="Refuse unless the policy is still at this version."
 )
-
-
-def _chosen(client: Client, pool: str | None) -> str:
-    return pool or client.pools().items[0].name
 
 
 @click.group()
@@ -38,7 +32,7 @@ def policy() -> None:
 def show(version: int | None, pool: str | None, as_json: bool) -> None:
     """Show the policy in force, with what looks mistaken in it, or an earlier VERSION."""
     with Client() as client:
-        pool = _chosen(client, pool)
+        pool = pool_or_oldest(client, pool)
         found = client.policy(pool) if version is None else client.policy_version(pool, version)
     if as_json:
         show_json(found)
@@ -81,40 +75,6 @@ def _show_settings(settings: PolicySettings) -> None:
         say(f"Scavenging rule {each.name}")
         expressions = dict(zip(scavenging.TITLES, scavenging.expressions_of(each), strict=True))
         show_facts({"Nodes where": each.nodes, "Only on": ", ".join(each.servers), **expressions})
-
-
-@click.command()
-@click.argument("servers", nargs=-1)
-@click.option("--start", is_flag=True, help="Start scavenging SERVERS, or else all that allow it.")
-@pool_option
-@as_json_option
-def scavenge(servers: tuple[str, ...], start: bool, pool: str | None, as_json: bool) -> None:
-    """Show how many core-hours the monitor-only servers could give, or start using them."""
-    if servers and not start:
-        raise click.UsageError("Add --start to scavenge those servers.")
-    with Client() as client:
-        pool = _chosen(client, pool)
-        found = client.scavenge_servers(pool, servers or None) if start else client.idle_servers(pool)
-    if as_json:
-        show_json(found)
-    elif isinstance(found, ScavengedServers):
-        say(f"Scavenging {counted(len(found.servers), 'server')}, as version {found.version} of the policy.")
-    elif not found.servers:
-        say(f"Pool {pool} has no monitor-only nodes.", aside=True)
-    else:
-        rows = [
-            (
-                it.name,
-                it.cpus,
-                f"{it.mean_idle_cpus:.1f}",
-                format_duration_s(it.watched_s),
-                f"{it.weekly_core_hours:,.0f}",
-                it.obstacle,
-            )
-            for it in found.servers
-        ]
-        show_table(("SERVER", "CORES", "IDLE", "WATCHED", "CORE-HOURS A WEEK", "REMARK"), rows)
-        say(f"\nAt this rate they could give {found.weekly_core_hours:,.0f} core-hours a week.")
 
 
 def _show_queue(queue: Queue) -> None:
@@ -161,7 +121,7 @@ def queues(pool: str | None, as_json: bool) -> None:
     PER-USER is the most tasks that one user may have running, and queued.
     """
     with Client() as client:
-        pool = _chosen(client, pool)
+        pool = pool_or_oldest(client, pool)
         page = client.queues(pool)
     if as_json:
         show_json(page)
@@ -200,7 +160,7 @@ def _warn(warnings: list[str]) -> None:
 def export(file: str, version: int | None, pool: str | None, as_json: bool) -> None:
     """Write the policy as TOML, to FILE or to standard output."""
     with Client() as client:
-        text = client.export_policy(_chosen(client, pool), version)
+        text = client.export_policy(pool_or_oldest(client, pool), version)
     if file != "-":
         try:
             Path(file).write_bytes(text.encode())
@@ -231,7 +191,7 @@ def import_(
         line = content.count(b"\n", 0, error.start) + 1
         raise click.ClickException(f"file: line {line} is not UTF-8; save the file with that encoding") from None
     with Client() as client:
-        pool = _chosen(client, pool)
+        pool = pool_or_oldest(client, pool)
         if if_version is None and not (dry_run or force):
             if_version = _version_exported(client, pool, text)
         if not dry_run:
@@ -295,7 +255,7 @@ def _report_saved(client: Client, pool: str, saved: Policy, as_json: bool) -> No
 def history(diff: bool, limit: int, pool: str | None, as_json: bool) -> None:
     """List the policy's versions, newest first."""
     with Client() as client:
-        page = client.policy_versions(_chosen(client, pool), limit=limit)
+        page = client.policy_versions(pool_or_oldest(client, pool), limit=limit)
     rows = [(each.version, each.created_at and local_time(each.created_at), each.author, each.note) for each in page]
     if as_json:
         show_json(page)
@@ -318,40 +278,5 @@ def history(diff: bool, limit: int, pool: str | None, as_json: bool) -> None:
 def rollback(version: int, note: str, if_version: int | None, pool: str | None, as_json: bool) -> None:
     """Save a copy of VERSION as a new version. Version 0 is the default policy."""
     with Client() as client:
-        pool = _chosen(client, pool)
+        pool = pool_or_oldest(client, pool)
         _report_saved(client, pool, client.roll_back_policy(pool, version, version=if_version, note=note), as_json)
-
-
-def _as_ad(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    if unpaired := [pair for pair in pairs if "=" not in pair]:
-        raise click.BadParameter(f"{unpaired[0]!r} is not NAME=EXPR")
-    return {name.strip(): text for name, text in (pair.split("=", 1) for pair in pairs)}
-
-
-@click.command("eval", context_settings={"ignore_unknown_options": True})  # An expression may start with a minus.
-@click.argument("expression")
-@click.option("--my", multiple=True, metavar="NAME=EXPR", callback=_as_ad, help="An attribute of its own ad.")
-@click.option("--target", multiple=True, metavar="NAME=EXPR", callback=_as_ad, help="One of the other ad.")
-@as_json_option
-def evaluate(expression: str, my: dict[str, str], target: dict[str, str], as_json: bool) -> None:
-    """Evaluate a ClassAd EXPRESSION, as the console would."""
-    with Client() as client:
-        found = client.evaluate(expression, my, target)
-    if as_json:
-        show_json(found)
-    else:
-        say(classad.literal(_value(found.type, found.value)))
-
-
-def _value(type: str, value: Any) -> classad.Value:
-    match type:
-        case "undefined" | "error":
-            return classad.UNDEFINED if type == "undefined" else classad.ERROR
-        case "list":
-            return tuple(_value(**item) for item in value)
-        case "record":
-            return {name: _value(**field) for name, field in value.items()}
-    return float(value) if type == "real" else value
-
-
-COMMANDS: list[click.Command] = [policy, queues, scavenge, evaluate]

@@ -2,14 +2,14 @@
 
 import functools
 import re
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from gridconsole.client.api import Client
 from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json, show_table
-from gridconsole.client.commands.paging import every_page
+from gridconsole.client.commands.options import pool_or_oldest, together, without_none
+from gridconsole.client.paging import every_page
 from gridconsole.client.projects import Project, ProjectUsage, QueueUsage, Standing, UserUsage
 from gridconsole.formats.quantities import format_percent, format_units
 
@@ -93,24 +93,20 @@ def _amounts(each: UserUsage | QueueUsage) -> list[str]:
     return [format_units(amount) for amount in (each.units, each.core_hours, each.gpu_hours)]
 
 
-def _project_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = (
-        click.argument("name"),
-        click.option("--member", "members", multiple=True, metavar="USER", help="Add this user. Repeatable."),
-        click.option("--field", "field_of_study", help="Its field of study."),
-        click.option("--units", "allocation_units", metavar="N|none", help="The service units allocated, in all."),
-        click.option("--from", "allocation_starts_on", metavar="DATE", help="The allocation's first day, in UTC."),
-        click.option("--through", "allocation_ends_on", metavar="DATE|none", help="Its last day."),
-        as_json_option,
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+_project_options = together(
+    click.argument("name"),
+    click.option("--member", "members", multiple=True, metavar="USER", help="Add this user. Repeatable."),
+    click.option("--field", "field_of_study", help="Its field of study."),
+    click.option("--units", "allocation_units", metavar="N|none", help="The service units allocated, in all."),
+    click.option("--from", "allocation_starts_on", metavar="DATE", help="The allocation's first day, in UTC."),
+    click.option("--through", "allocation_ends_on", metavar="DATE|none", help="Its last day."),
+    as_json_option,
+)
 
 
 def _given(options: dict[str, str | None]) -> Any:
     """What cannot be read is passed on, for the console to refuse in its own words."""
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    given = without_none(options)
     if re.fullmatch(r"[0-9]{1,18}|[0-9]{1,3}(,[0-9]{3}){1,5}", units := given.get("allocation_units", "")):
         given["allocation_units"] = int(units.replace(",", ""))
     return given | {name: None for name in ("allocation_units", "allocation_ends_on") if given.get(name) == "none"}
@@ -157,7 +153,7 @@ def remove(name: str) -> None:
 def share(pool: str | None, user: str | None, as_json: bool) -> None:
     """Show your standing in a pool's fair share and why, and then everyone's."""
     with Client() as client:
-        fetch = functools.partial(client.standings, pool or client.pools(limit=1).items[0].name)
+        fetch = functools.partial(client.standings, pool_or_oldest(client, pool))
         own = every_page(functools.partial(fetch, user=user or client.me().name))
         everyone = every_page(fetch)
     if as_json:
@@ -174,6 +170,3 @@ def _standing_row(each: Standing) -> tuple[object, ...]:
     fractions = format_percent(each.share_fraction), format_percent(each.usage_fraction)
     work = each.cpus, each.queued_tasks
     return each.place, each.user, each.project, each.share, *fractions, *work, f"{each.score:.2f}"
-
-
-COMMANDS = [projects, project, share]

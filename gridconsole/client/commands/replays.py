@@ -8,9 +8,10 @@ import msgspec
 
 from gridconsole.client.accounting import Cell, Unit, format_cell
 from gridconsole.client.api import Client
-from gridconsole.client.commands.chores import follow, tell
-from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json, show_table
-from gridconsole.client.commands.paging import every_page
+from gridconsole.client.commands.chores import follow
+from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json, show_table, tell
+from gridconsole.client.commands.options import without_none
+from gridconsole.client.paging import every_page
 from gridconsole.client.replays import Replay, ReplayResult, ReplayRow
 from gridconsole.formats.limits import ORDERS
 
@@ -89,7 +90,7 @@ def replay(file: BinaryIO | None, order: str | None, no_wait: bool, as_json: boo
     wanted["base"] = wanted["base"] or ("current" if wanted["pool"] else "default")
     wanted |= {"file": file and _text_of(file), "policy": {"order": order} if order else {}}
     with Client() as client:
-        found = client.start_replay(**{name: value for name, value in wanted.items() if value is not None})
+        found = client.start_replay(**without_none(wanted))
         if not no_wait:
             found = client.replay(follow(client, found.id).id)
     if no_wait and not as_json:
@@ -216,6 +217,3 @@ def cancel(replay_id: int, as_json: bool) -> None:
             if found.state == "cancelled"
             else f"Replay {found.id} had {found.state}."
         )
-
-
-COMMANDS = [replay, replays]

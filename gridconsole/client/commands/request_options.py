@@ -1,27 +1,17 @@
 """The options that `grid submit`, `grid edit` and `grid shell` share."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
 import click
 
-from gridconsole.client.commands.bookings import typed_moment
+from gridconsole.client.commands.options import together, typed_moment
 from gridconsole.formats.quantities import parse_duration_s, parse_size_mb
 from gridconsole.formats.resources import parse_resources
 
-Function = Callable[..., None]
 _AMOUNTS = dict.fromkeys(("memory_mb", "gpu_memory_mb", "disk_mb"), parse_size_mb) | {"time_limit_s": parse_duration_s}
-
-
-def together(*options: Callable[[Function], Function]) -> Callable[[Function], Function]:
-    def decorate(command: Function) -> Function:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
 
 
 def _attribute(text: str) -> tuple[str, str]:

@@ -50,6 +50,3 @@ def shims(folder: Path) -> None:
     say(f"Wrote {', '.join(NAMES)} in {folder}.")
     if any(shutil.which(name) != str(folder / name) for name in NAMES):
         say(f'To use them:  export PATH={shlex.quote(str(folder))}:"$PATH"')
-
-
-COMMANDS = [shims]

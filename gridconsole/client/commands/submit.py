@@ -11,18 +11,15 @@ import click
 import msgspec
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands import waiting
 from gridconsole.client.commands.describing import describe_request, show_reading, warn
-from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json
-from gridconsole.client.commands.edit import edit
-from gridconsole.client.commands.environment import carried
+from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json, tell
 from gridconsole.client.commands.request_options import request_options
 from gridconsole.client.commands.submit_options import array_options, overrides_from, submit_options
 from gridconsole.client.commands.submit_source import job_file_named, read_command, read_file
-from gridconsole.client.commands.suggest import suggest
+from gridconsole.client.environment import carried
+from gridconsole.client.errors import GridError
 from gridconsole.client.jobfiles import send_reading
 from gridconsole.client.records import NewJob
-from gridconsole.client.transport import GridError
 from gridconsole.client.workflows import NewWorkflow
 from gridconsole.formats.jobfiles.detect import TITLES
 from gridconsole.formats.jobfiles.reading import Format, JobFileError, Reading
@@ -134,7 +131,7 @@ def _send(reading: Reading, overrides: Mapping[str, Any], *, wait: bool, quiet: 
     since = time.time()
     with Client() as client:
         try:
-            sent = send_reading(client, reading, None if quiet or as_json else lambda text: say(text, aside=True))
+            sent = send_reading(client, reading, None if quiet or as_json else tell)
         except GridError as error:
             lacking = {field.rpartition(".")[2] for field in error.fields} - overrides.keys()
             ways = [way for field, way in _WAYS_ON.items() if field in lacking and _asks_for(reading, field)]
@@ -145,7 +142,9 @@ def _send(reading: Reading, overrides: Mapping[str, Any], *, wait: bool, quiet: 
             warn(sent.warnings)
         sent.warnings[:0] = map(str, reading.warnings)
         if wait:
-            sys.exit(waiting.see_through(client, sent, reading.steps, quiet=quiet, as_json=as_json, since=since))
+            from gridconsole.client.commands.waiting import see_through  # Without --wait, start-up is all of the time.
+
+            sys.exit(see_through(client, sent, reading.steps, quiet=quiet, as_json=as_json, since=since))
     if as_json:
         show_json(sent)
     elif quiet:
@@ -165,6 +164,3 @@ def _announce(sent: NewJob | NewWorkflow, reading: Reading, *, aside: bool) -> N
         say(f"Submitted workflow {sent.id}, of {counted(sent.step_count, 'job')}: {sent.url}", aside=aside)
         facts = {f"Job {job_id}": name for name, job_id in islice(sent.jobs.items(), _MOST_JOBS_SHOWN)}
     show_facts(facts, aside=aside)
-
-
-COMMANDS = [submit, edit, suggest]

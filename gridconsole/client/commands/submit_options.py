@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from gridconsole.client.commands.bookings import typed_moment
-from gridconsole.client.commands.request_options import given, together
+from gridconsole.client.commands.options import together, typed_moment
+from gridconsole.client.commands.request_options import given
 from gridconsole.formats import windows
 from gridconsole.formats.indices import format_indices, parse_indices
 from gridconsole.formats.quantities import parse_duration_s

@@ -11,8 +11,8 @@ import click
 from gridconsole.client.api import Client
 from gridconsole.client.commands import waiting
 from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table
-from gridconsole.client.commands.paging import every_page
-from gridconsole.client.transport import GridError
+from gridconsole.client.errors import GridError
+from gridconsole.client.paging import every_page
 
 _KINDS = {"str": "text", "string": "text", "int": "integer", "float": "number", "bool": "boolean"}
 _SET_BY_THE_CONSOLE = ("name", "owner", "revision", "changed_at", "warnings", "project")
@@ -213,6 +213,3 @@ def delete(name: str) -> None:
     with Client() as client:
         client.delete_template(name)
     say(f"Deleted template {name}.")
-
-
-COMMANDS = [template]

@@ -7,6 +7,7 @@ import click
 from gridconsole.client.api import Client
 from gridconsole.client.commands.chores import follow
 from gridconsole.client.commands.display import as_json_option, local_time, say, show_facts, show_json, show_table
+from gridconsole.client.commands.options import without_none
 from gridconsole.client.tuning import Findings
 from gridconsole.formats.quantities import exact_duration_s
 
@@ -34,7 +35,7 @@ def recommend(jobs: int | None, last: bool, draft: str | None, for_pool: str | N
         if last or draft:
             search = client.recommendations(**of)
         else:
-            wanted = {name: value for name, value in (of | {"jobs": jobs}).items() if value is not None}
+            wanted = without_none(of | {"jobs": jobs})
             search = client.search(follow(client, client.start_search(**wanted).id).id)
         policy = client.recommended_policy(search.id, draft, pool=for_pool) if draft else None
     assert search.result
@@ -85,7 +86,7 @@ def _listed(context: click.Context, option: click.Parameter, text: str | None) -
 @as_json_option
 def self_tuning(pool: str, as_json: bool, **given: Any) -> None:
     """Show or set whether a pool tunes its own policy, within which bounds, and what it has changed."""
-    changes = {name: value for name, value in given.items() if value is not None}
+    changes = without_none(given)
     with Client() as client:
         tuning = client.change_self_tuning(pool, **changes) if changes else client.self_tuning(pool)
         trials = client.tuning_trials(pool, limit=_TRIALS_SHOWN).items
@@ -105,6 +106,3 @@ def _bound(name: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return exact_duration_s(value) if name.endswith("_s") else str(value)
-
-
-COMMANDS = [recommend, self_tuning]

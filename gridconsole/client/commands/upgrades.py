@@ -7,9 +7,18 @@ from collections.abc import Callable
 import click
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands.display import as_json_option, elapsed, local_time, say, show_json, show_table
-from gridconsole.client.commands.paging import every_page
-from gridconsole.client.transport import Unreachable
+from gridconsole.client.commands.display import (
+    as_json_option,
+    elapsed,
+    local_time,
+    say,
+    show_json,
+    show_outcome,
+    show_table,
+    tally,
+)
+from gridconsole.client.errors import Unreachable
+from gridconsole.client.paging import every_page
 from gridconsole.client.upgrades import Rollout, RolloutPlan
 
 _POLL_S = 1.0
@@ -107,7 +116,7 @@ def list_rollouts(as_json: bool) -> None:
     if as_json:
         show_json(page)
         return
-    rows = [(each.id, each.state, each.build[:8], local_time(each.created_at), _tally(each)) for each in page]
+    rows = [(each.id, each.state, each.build[:8], local_time(each.created_at), tally(each.counts)) for each in page]
     show_table(("ID", "STATE", "BUILD", "STARTED", "NODES"), rows)
 
 
@@ -131,19 +140,13 @@ def _latest(client: Client) -> int:
     raise click.ClickException("There has been no rollout. Start one with `grid upgrade start`.")
 
 
-def _tally(rollout: Rollout) -> str:
-    return ", ".join(f"{count:,} {state}" for state, count in rollout.counts.items() if count)
-
-
 def _summary(rollout: Rollout) -> str:
-    return f"Rollout {rollout.id} is {rollout.state}: {_tally(rollout)}."
+    return f"Rollout {rollout.id} is {rollout.state}: {tally(rollout.counts)}."
 
 
 def _report(rollout: Rollout, as_json: bool) -> None:
-    if as_json:
-        show_json(rollout)
-    else:
-        say(_summary(rollout) if rollout.state == "completed" else f"{_summary(rollout)} {rollout.reason}".strip())
-
-
-COMMANDS = [upgrade]
+    show_outcome(
+        rollout,
+        _summary(rollout) if rollout.state == "completed" else f"{_summary(rollout)} {rollout.reason}".strip(),
+        as_json,
+    )

@@ -29,6 +29,3 @@ def visibility(
         return
     named = ["its operators and admins", *found.users, *(f"project {name}" for name in found.projects)]
     say(f"Pool {pool} is seen {'only by ' + ', '.join(named) if found.restricted else 'by everyone'}.")
-
-
-COMMANDS = [visibility]

@@ -84,6 +84,3 @@ def workers(job_id: int, as_json: bool) -> None:
     rows = [(each.task, each.node, each.gpus, f"{each.calls_per_s:,.1f}", f"{each.answered:,}") for each in now.workers]
     if rows:
         show_table(("TASK", "NODE", "GPUS", "CALLS/S", "ANSWERED"), rows)
-
-
-COMMANDS = [call, workers]

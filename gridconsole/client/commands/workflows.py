@@ -8,9 +8,9 @@ import click
 import msgspec
 
 from gridconsole.client.api import Client, pauses
-from gridconsole.client.commands.display import as_json_option, elapsed, local_time, say, show_json, show_table
-from gridconsole.client.commands.following import patiently
-from gridconsole.client.commands.paging import every_page
+from gridconsole.client.commands.display import as_json_option, elapsed, local_time, say, show_json, show_table, tally
+from gridconsole.client.commands.following import TIMED_OUT, patiently
+from gridconsole.client.paging import every_page
 from gridconsole.client.workflows import Workflow, WorkflowAction, WorkflowStep
 from gridconsole.formats.quantities import parse_duration_s
 from gridconsole.formats.text import counted
@@ -18,7 +18,6 @@ from gridconsole.formats.waits import waits_in_brief
 
 _STEP_STATES = ("failed", "running", "stranded", "held", "queued", "waiting", "cancelled", "completed", "skipped")
 _TROUBLES_SHOWN = 5
-_TIMED_OUT = 124
 _TELL_EVERY_S = 2.0
 _DOING = {"cancel": "Cancelling", "hold": "Holding", "release": "Releasing", "rerun": "Rerunning"}
 workflow_id_argument = click.argument("workflow_id", type=click.IntRange(0))
@@ -27,10 +26,6 @@ workflow_id_argument = click.argument("workflow_id", type=click.IntRange(0))
 @click.group()
 def workflow() -> None:
     """Follow graphs of jobs, and rerun what failed. Submit one with `grid submit FILE`."""
-
-
-def _step_counts(found: Workflow) -> str:
-    return ", ".join(f"{count:,} {state}" for state, count in found.counts.items() if count)
 
 
 def _row(found: Workflow) -> tuple[object, ...]:
@@ -77,7 +72,7 @@ def show(workflow_id: int, state: str | None, as_json: bool) -> None:
     if as_json:
         show_json(msgspec.to_builtins(found) | {"steps": steps})
         return
-    say(f"Workflow {found.id} of {found.owner}: {found.state} ({_step_counts(found)})")
+    say(f"Workflow {found.id} of {found.owner}: {found.state} ({tally(found.counts)})")
     say(f"  {found.name}  {found.url}\n")
     show_table(("JOB", "STEP", "STATE", "DONE", "AFTER"), map(_step_row, steps), notes=[each.why for each in steps])
 
@@ -100,7 +95,7 @@ def follow(client: Client, workflow_id: int, *, quiet: bool = False, timeout_s: 
 def _news(client: Client, found: Workflow) -> str:
     in_line = client.workflow_steps(found.id, state="queued", limit=1).items if found.state == "queued" else []
     reasons = "".join(f" Step {step.name} is waiting. {step.why}" for step in in_line if step.why)
-    return f"Workflow {found.id}: {_step_counts(found)}.{reasons}"
+    return f"Workflow {found.id}: {tally(found.counts)}.{reasons}"
 
 
 def report_ending(client: Client, found: Workflow) -> int:
@@ -108,7 +103,7 @@ def report_ending(client: Client, found: Workflow) -> int:
     if found.state == "completed":
         return 0
     ending = {"stalled": "is stalled", "cancelled": "was cancelled"}.get(found.state, found.state)
-    say(f"Workflow {found.id} {ending}: {_step_counts(found)}.", aside=True)
+    say(f"Workflow {found.id} {ending}: {tally(found.counts)}.", aside=True)
     failed, stranded = (
         client.workflow_steps(found.id, state=state, limit=_TROUBLES_SHOWN).items for state in ("failed", "stranded")
     )
@@ -133,7 +128,7 @@ def _wait(client: Client, workflow_id: int, timeout_s: int | None, as_json: bool
     if found.is_at_rest:
         return report_ending(client, found)
     say(f"Workflow {found.id} is still {found.state}.", aside=True)
-    return _TIMED_OUT
+    return TIMED_OUT
 
 
 @workflow.command()
@@ -175,5 +170,3 @@ _add_action("rerun", "Repeat only the failed tasks. What was stranded behind the
 _add_action("cancel", "End every unfinished step, running tasks included.")
 _add_action("hold", "Start no more tasks until it is released.")
 _add_action("release", "Let held steps go on.")
-
-COMMANDS = [workflow]

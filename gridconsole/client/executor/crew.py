@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from gridconsole.client.api import Client
+from gridconsole.client.errors import GridError
 from gridconsole.client.executor.errors import BrokenGrid
 from gridconsole.client.executor.packing import Packed, Packer
 from gridconsole.client.streams.dialling import Dialler
 from gridconsole.client.streams.lanes import Call, Lane
 from gridconsole.client.streams.master import Master
-from gridconsole.client.transport import GridError
 from gridconsole.stream_protocol import Roster
 
 _LEAVE_WITHIN_S = 10.0

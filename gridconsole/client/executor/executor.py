@@ -13,7 +13,8 @@ from types import TracebackType
 from typing import Any, ParamSpec, TypeVar, Unpack
 
 from gridconsole.client.api import Client
-from gridconsole.client.commands.environment import carried
+from gridconsole.client.environment import carried
+from gridconsole.client.errors import GridError
 from gridconsole.client.executor import program
 from gridconsole.client.executor.crew import Crew
 from gridconsole.client.executor.errors import BrokenGrid
@@ -21,7 +22,6 @@ from gridconsole.client.executor.futures import Futures
 from gridconsole.client.executor.mapping import USUAL_AHEAD, Mapping
 from gridconsole.client.executor.packing import pack
 from gridconsole.client.records import JobOptions
-from gridconsole.client.transport import GridError
 from gridconsole.stream_protocol import MAX_WORKERS
 
 P = ParamSpec("P")

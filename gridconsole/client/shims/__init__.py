@@ -4,8 +4,9 @@ import signal
 import sys
 from importlib import import_module
 
+from gridconsole.client.errors import GridError
 from gridconsole.client.shims.invocation import Refusal, complain
-from gridconsole.client.transport import GridError
+from gridconsole.client.start_up import trim_start_and_exit
 from gridconsole.formats.jobfiles.reading import JobFileError
 
 NAMES = (
@@ -30,4 +31,5 @@ def run(name: str, arguments: list[str]) -> int:
 
 
 def main(name: str) -> None:
+    trim_start_and_exit()
     sys.exit(run(name, sys.argv[1:]))

@@ -3,10 +3,10 @@
 from http import HTTPStatus
 
 from gridconsole.client.api import Client
+from gridconsole.client.errors import GridError
 from gridconsole.client.shims import pbs_terms
 from gridconsole.client.shims.invocation import Parser, Refusal, complain
 from gridconsole.client.shims.queue import Queue
-from gridconsole.client.transport import GridError
 from gridconsole.formats.indices import parse_indices
 
 

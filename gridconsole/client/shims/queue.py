@@ -12,9 +12,9 @@ from http import HTTPStatus
 from typing import Unpack
 
 from gridconsole.client.api import Client
+from gridconsole.client.errors import GridError
 from gridconsole.client.policy import QueueState
 from gridconsole.client.records import Attempt, Job, JobFilter, JobRow, Task
-from gridconsole.client.transport import GridError
 from gridconsole.formats.indices import count_of, format_indices, merged, parse_indices
 
 _PAGE = 1000

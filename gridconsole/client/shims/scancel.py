@@ -2,11 +2,11 @@
 
 from gridconsole.client.api import Client
 from gridconsole.client.commands.display import say
+from gridconsole.client.errors import GridError, Unreachable
 from gridconsole.client.shims import slurm_filter
 from gridconsole.client.shims import slurm_terms as terms
 from gridconsole.client.shims.invocation import Parser, Refusal, complain
 from gridconsole.client.shims.queue import Queue
-from gridconsole.client.transport import GridError, Unreachable
 from gridconsole.formats.indices import merged
 
 

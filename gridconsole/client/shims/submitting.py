@@ -5,11 +5,11 @@ import sys
 from gridconsole.client.api import Client
 from gridconsole.client.commands.following import patiently
 from gridconsole.client.commands.waiting import bring_home
+from gridconsole.client.errors import GridError
 from gridconsole.client.jobfiles import LocalFiles, local_surroundings, submit_reading
 from gridconsole.client.records import Job, NewJob, Task
 from gridconsole.client.shims.invocation import Refusal, complain, warn
 from gridconsole.client.shims.queue import DEFAULT_QUEUE, Queue
-from gridconsole.client.transport import GridError
 from gridconsole.formats.jobfiles.detect import decoded
 from gridconsole.formats.jobfiles.reading import MAX_FILE_BYTES, Reading, Surroundings
 

@@ -14,10 +14,10 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from gridconsole.client.addresses import Addresses
+from gridconsole.client.errors import GridError
 from gridconsole.client.settings import Login
 from gridconsole.client.streams.caller import Caller
 from gridconsole.client.tls import is_loopback, tls_context
-from gridconsole.client.transport import GridError
 from gridconsole.protocol import MAX_MESSAGE_BYTES
 from gridconsole.stream_protocol import SOCKET_PATH, FromCaller, ToCaller
 

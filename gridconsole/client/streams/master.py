@@ -7,10 +7,10 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
+from gridconsole.client.errors import GridError
 from gridconsole.client.streams.caller import Caller
 from gridconsole.client.streams.lanes import Call, Lane
 from gridconsole.client.streams.pace import MOST_BYTES, Pace
-from gridconsole.client.transport import GridError
 from gridconsole.formats.text import counted
 from gridconsole.stream_protocol import Answer, Answers, Calls, Dismiss, Hello, Hungry, Load, Message, Roster, Seat
 

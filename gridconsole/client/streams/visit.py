@@ -4,20 +4,9 @@ import asyncio
 import itertools
 from collections.abc import Callable
 
+from gridconsole.client.errors import GridError
 from gridconsole.client.streams.caller import Caller
-from gridconsole.client.transport import GridError
-from gridconsole.stream_protocol import (
-    IN,
-    WINDOW_BYTES,
-    Closed,
-    Data,
-    Message,
-    Notice,
-    Roster,
-    Seat,
-    Taken,
-    Unwanted,
-)
+from gridconsole.stream_protocol import IN, WINDOW_BYTES, Closed, Data, Message, Notice, Roster, Seat, Taken, Unwanted
 
 READ_BYTES = 64 * 1024
 ENDED_UNHEARD = "The task has ended. Its last output may be missing."

@@ -14,10 +14,8 @@ from gridconsole import classad
 from gridconsole.formats.indices import count_of, format_indices, parse_indices
 from gridconsole.formats.jobfiles.reading import JobFileError, Reading, Remark, Step, Surroundings
 from gridconsole.formats.placeholders import escaped
-from gridconsole.formats.quantities import format_bytes
 from gridconsole.formats.text import one_line
 
-MAX_SCRIPT_BYTES = 256 * 1024
 MAX_WARNINGS = 100
 MAX_NAME_LENGTH = 200
 MAX_PATH_LENGTH = 4096
@@ -199,12 +197,6 @@ class Draft:
             more = len(warnings) - MAX_WARNINGS
             warnings[MAX_WARNINGS:] = [Remark(f"{more:,} more warnings from here on", warnings[MAX_WARNINGS].line)]
         return Reading(dialect, [Step(self.job["name"], job)], warnings)
-
-
-def plain_script(text: str) -> str:
-    if len(text) > MAX_SCRIPT_BYTES or len(text.encode(errors="replace")) > MAX_SCRIPT_BYTES:
-        raise JobFileError(f"a script may be at most {format_bytes(MAX_SCRIPT_BYTES)}. Keep data in files of its own")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 def is_command(line: str) -> bool:

@@ -8,7 +8,6 @@ from types import ModuleType
 from typing import Any
 
 from gridconsole.formats import windows
-from gridconsole.formats.jobfiles.batch import plain_script
 from gridconsole.formats.jobfiles.reading import (
     MAX_FILE_BYTES,
     Format,
@@ -17,6 +16,7 @@ from gridconsole.formats.jobfiles.reading import (
     Remark,
     Step,
     Surroundings,
+    plain_script,
 )
 from gridconsole.formats.quantities import format_bytes
 

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
+from gridconsole.formats.quantities import format_bytes
+
+MAX_SCRIPT_BYTES = 256 * 1024
 MAX_FILE_BYTES = 16 * 1024**2  # Of a job file, and of each that it includes or takes items from.
 
 Format = Literal["htcondor", "slurm", "pbs", "dagman", "workflow", "script"]
@@ -84,3 +87,9 @@ class Reading:
     steps: list[Step]  # One, unless it is a graph, or its tasks ask for different resources.
     warnings: list[Remark] = field(default_factory=list)
     name: str = ""  # Of the workflow, if it becomes one.
+
+
+def plain_script(text: str) -> str:
+    if len(text) > MAX_SCRIPT_BYTES or len(text.encode(errors="replace")) > MAX_SCRIPT_BYTES:
+        raise JobFileError(f"a script may be at most {format_bytes(MAX_SCRIPT_BYTES)}. Keep data in files of its own")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")

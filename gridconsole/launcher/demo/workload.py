@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gridconsole.client.api import Client
+from gridconsole.client.errors import GridError, Unreachable
 from gridconsole.client.settings import Login
-from gridconsole.client.transport import GridError, Unreachable
 
 LAB_POOL = "lab"
 _ROUND_S = 5

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from gridconsole.formats.jobfiles.batch import BLANK, DASH, Draft, Option, Word, plain_script, positive
+from gridconsole.formats.jobfiles.batch import BLANK, DASH, Draft, Option, Word, positive
 from gridconsole.formats.jobfiles.pbs import directives, environment, waiting
 from gridconsole.formats.jobfiles.pbs.options import (
     GRAMMAR,
@@ -16,7 +16,7 @@ from gridconsole.formats.jobfiles.pbs.options import (
 )
 from gridconsole.formats.jobfiles.pbs.resources import read_resources
 from gridconsole.formats.jobfiles.pbs.values import is_true
-from gridconsole.formats.jobfiles.reading import JobFileError, Reading, Remark, Surroundings
+from gridconsole.formats.jobfiles.reading import JobFileError, Reading, Remark, Surroundings, plain_script
 from gridconsole.formats.placeholders import escaped
 
 _MARK = re.compile(rf"^{BLANK}*#PBS:?{BLANK}*{DASH}", re.MULTILINE | re.IGNORECASE)
