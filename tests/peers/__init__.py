@@ -13,16 +13,24 @@ from gridconsole.client import Client
 from tests.rig import PATIENCE_S, Console, Program, until
 
 HERE = Path(__file__).parent
-HTCONDOR = Path("/var/tmp/gridconsole-htcondor")
 ACCOUNTS = ("gridpeer1", "gridpeer2")
+
+
+def prefix_of(kind: str) -> Path:
+    """Where its script installs it."""
+    return Path(f"/var/tmp/gridconsole-{kind}")
+
+
+HTCONDOR = prefix_of("htcondor")
 
 
 def why_absent(kind: str) -> str:
     if os.geteuid() != 0:
         return f"only root can start {kind}"
-    is_there = shutil.which("slurmdbd") if kind == "slurm" else (HTCONDOR / ".installed").exists()
-    has_accounts = subprocess.run(["id", ACCOUNTS[0]], capture_output=True).returncode == 0
-    return "" if is_there and has_accounts else f"{kind} is not installed: run `tests/peers/{kind} install`"
+    is_there = shutil.which("slurmdbd") if kind == "slurm" else (prefix_of(kind) / ".installed").exists()
+    if is_there and kind in ("slurm", "htcondor"):
+        is_there = subprocess.run(["id", ACCOUNTS[0]], capture_output=True).returncode == 0
+    return "" if is_there else f"{kind} is not installed: run `tests/peers/{kind} install`"
 
 
 def _free_ports(count: int) -> int:

@@ -1,0 +1,61 @@
+"""Slurm, through its commands. It has no Python library of its own."""
+
+from collections.abc import Iterator
+
+from benchmarks.peers.interrupts import entirely
+from benchmarks.peers.timing import (
+    CLIENTS,
+    Plan,
+    Row,
+    SlowWay,
+    part_of_array,
+    poll,
+    quick_starts_ms,
+    slow_starts_ms,
+    submissions_per_s,
+)
+from tests.peers import ACCOUNTS, Peer
+
+_UNFINISHED = {"PENDING", "CONFIGURING", "RUNNING", "COMPLETING"}
+
+
+class Sbatch(SlowWay):
+    def __init__(self, peer: Peer) -> None:
+        self._peer = peer
+
+    def submit(self, program: str, count: int = 1) -> None:
+        array = [f"--array=1-{count}"] if count > 1 else []
+        self._peer.run("sbatch", "--output=/dev/null", *array, f"--wrap=exec {program}", account=ACCOUNTS[0])
+
+    def tasks_left(self) -> int:
+        states = self._peer.run("squeue", "--noheader", "--array", "--states=all", "--format=%T").split()
+        assert set(states) <= {*_UNFINISHED, "COMPLETED", "CANCELLED"}, set(states)
+        return sum(state in _UNFINISHED for state in states)
+
+    def clear(self) -> None:
+        def is_cancelled() -> bool:
+            """Again each time, since part of an array can start as the rest is cancelled."""
+            self._peer.run("scancel", "--quiet", f"--user={ACCOUNTS[0]}")
+            return not self._peer.run("squeue", "--noheader")
+
+        poll(is_cancelled)
+
+
+class Srun(Sbatch):
+    def submit(self, program: str, count: int = 1) -> None:
+        self._peer.run("srun", "--quiet", f"--ntasks={count}", program, account=ACCOUNTS[0])
+
+
+def rows(plan: Plan, setup: str) -> Iterator[Row]:
+    with entirely(Peer("slurm", f"--{setup}")) as peer:
+        system = f"Slurm {peer.run('sinfo', '--version').split()[-1]}, {setup}"
+        row = Row(system, "`srun`", durable="No: saved afterwards", output="Passed on")
+        row.starts_ms = quick_starts_ms(Srun(peer), plan, count=30)
+        yield row
+
+        way, row = Sbatch(peer), Row(system, "`sbatch`", durable="No: saved afterwards", output="Dropped")
+        row.starts_ms = slow_starts_ms(way, plan, budget_s=25 if setup == "tuned" else 12)
+        row.tasks_per_s, row.array = part_of_array(way, plan)
+        row.alone_per_s = submissions_per_s(way, plan, 1, budget_s=1.5)
+        row.together_per_s = submissions_per_s(way, plan, CLIENTS, budget_s=1.5)
+        yield row
