@@ -27,7 +27,7 @@ def simulated(worker: str) -> tuple[float, float]:
     with Client() as grid:
         inputs = grid.stage(worker, "pricer")
         job = grid.submit(["./pricer"], name="pricing", inputs=inputs, workers={"idle_s": 5}, max_running=8)
-        results = grid.call(job.id, calls)
+        results = grid.call(job.id, calls, timeout_s=600)
     if failed := next((each for each in results if each.state != "ok"), None):
         sys.exit(f"A call ended as {failed.state}: {failed.data}")
     means, mean_squares = zip(*(map(float, each.data.split()) for each in results), strict=True)
