@@ -18,7 +18,7 @@ from typing import Any, Self, TypeVar
 import httpx
 import psutil
 
-from gridagent.runner.launch import remove_tree
+from gridagent.platforms.posix import remove_tree
 from gridconsole.client import Client, Unreachable
 from gridconsole.client.settings import LOCAL_LOGIN_FILE, Login
 from tests import schemas

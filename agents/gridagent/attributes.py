@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gridagent.config import Fatal
+from gridconsole.formats.text import valid_unicode
 from gridconsole.protocol import MAX_TEXT_LENGTH
 
 
@@ -29,6 +30,6 @@ def _split(assignment: str) -> tuple[str, str]:
         raise ValueError(f"write {assignment[:80]!r} as KEY=EXPR, such as HasScratch=true or 'Rack=\"r1\"'")
     if max(len(name), len(text)) > MAX_TEXT_LENGTH:
         raise ValueError(f"{name[:80]} is longer than {MAX_TEXT_LENGTH:,} characters")
-    if assignment.encode(errors="replace").decode() != assignment:
+    if valid_unicode(assignment) != assignment:
         raise ValueError(f"{name[:80]!r} holds bytes that are not UTF-8")
     return name, text

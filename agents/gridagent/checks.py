@@ -12,6 +12,7 @@ from gridagent import children
 from gridagent.children import Child, describe_exit
 from gridagent.duties import together
 from gridagent.platforms import host
+from gridconsole.formats.text import valid_unicode
 from gridconsole.protocol import MAX_CHECKS, MAX_TEXT_LENGTH, Check
 
 DEFAULT_FOLDER = host.CHECKS_FOLDER
@@ -85,12 +86,7 @@ class Checks:
 
 
 def _check(name: str, passed: bool, text: str) -> Check:
-    return Check(_printable(name)[:_NAME_LENGTH], passed, _printable(text)[:MAX_TEXT_LENGTH])
-
-
-def _printable(text: str) -> str:
-    """A file's name need not be UTF-8."""
-    return text.encode(errors="replace").decode()
+    return Check(valid_unicode(name)[:_NAME_LENGTH], passed, valid_unicode(text)[:MAX_TEXT_LENGTH])
 
 
 def _why_not_started(error: OSError) -> str:

@@ -21,7 +21,6 @@ from gridagent.files.supply import Supply
 from gridagent.forkserver import ForkServer
 from gridagent.journal import Begun, End, Ended, Output, Packet, Pause, Ready, Setup, Wanted
 from gridagent.platforms import host, platform
-from gridagent.runner.launch import remove_tree
 from gridagent.scavenging.suspension import Suspension
 from gridconsole import protocol
 from gridconsole.formats.confined import BINARY
@@ -363,4 +362,4 @@ class Claim:
         await asyncio.to_thread(host.remove_claim, str(self._folder))
         if self._outbox:
             self._outbox.close()
-            await asyncio.to_thread(remove_tree, os.path.dirname(self.setup.outbox))
+            await asyncio.to_thread(host.remove_tree, os.path.dirname(self.setup.outbox))

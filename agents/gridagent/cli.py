@@ -20,13 +20,14 @@ from gridagent import __version__
 from gridagent.attributes import parse_attributes
 from gridagent.cgroups import Cgroups
 from gridagent.checks import DEFAULT_FOLDER
-from gridagent.config import EXIT_REFUSED, BridgeConfig, Config, Fatal, Membership, Refused, Spool
+from gridagent.config import EXIT_REFUSED, BridgeConfig, Config, Fatal, Membership, Refused
 from gridagent.console import Console
 from gridagent.enrol import enrol
 from gridagent.forkserver import ForkServer
 from gridagent.gpus import offer
 from gridagent.node import Node
 from gridagent.platforms import host
+from gridagent.spool import Spool
 from gridagent.upgrades import rehearsal, succession
 from gridconsole.client.addresses import split_addresses
 from gridconsole.formats import images

@@ -75,9 +75,6 @@ class Console:
                     return response.status, {"detail": "a proxy in front of the console refuses requests of 4 MB"}
                 raise Unreachable("what answered is not a gridconsole") from None
 
-    def post(self, path: str, body: bytes, content_type: str) -> tuple[int, dict[str, Any]]:
-        return self.call("POST", path, body, content_type)
-
     def download(self, path: str, most_bytes: int) -> bytes:
         """From this console and nowhere else. Whatever is beyond `most_bytes` is left unread."""
         url = self.url

@@ -9,8 +9,9 @@ import secrets
 import time
 from http import HTTPStatus
 
-from gridagent.config import CREDENTIAL_FILE, Membership, Refused, remembered, write_durably
+from gridagent.config import CREDENTIAL_FILE, Membership, Refused
 from gridagent.console import Console, Unreachable
+from gridagent.durable import remembered, write_durably
 from gridconsole import protocol
 
 _POLL_S = 2.0
@@ -50,7 +51,7 @@ def _digest_of(token: str) -> str:
 
 def _ask(console: Console, path: str, name: str, token: str) -> tuple[int, str]:
     body = json.dumps({"name": name, "token": token}).encode()
-    status, answer = console.post(path, body, "application/json")
+    status, answer = console.call("POST", path, body)
     return status, str(answer.get("detail"))
 
 

@@ -16,7 +16,7 @@ import msgspec
 from gridagent import probes
 from gridagent.cgroups import Cgroups
 from gridagent.claim import Claim
-from gridagent.config import Config, Spool
+from gridagent.config import Config
 from gridagent.console import Console
 from gridagent.files.depot import Depot
 from gridagent.files.shelves import Key
@@ -25,13 +25,14 @@ from gridagent.health import HealthProbes
 from gridagent.journal import GRACE_S, Setup
 from gridagent.limits import Watch
 from gridagent.link import Link
+from gridagent.output import OutputSender
 from gridagent.platforms import host, platform
-from gridagent.reporting import OutputSender, Reporter
-from gridagent.runner.launch import remove_tree
+from gridagent.reporting import Reporter
 from gridagent.runner.rsh import program
 from gridagent.runtimes import Runtimes
 from gridagent.scavenging.scavenger import Scavenger
 from gridagent.scratch_watch import ScratchWatch
+from gridagent.spool import Spool
 from gridagent.upgrades.upgrader import Upgrader
 from gridconsole import protocol
 from gridconsole.protocol import Assign, Close, Committed, Gpu, Outcome, Recall, Report, Result, SetTimeLimit, Work
@@ -138,7 +139,7 @@ class Node:
             try:
                 self._claims[claim_id] = Claim.adopt(claim_id, folder, self._on_news, self._link.send, self._depot)
             except (FileNotFoundError, msgspec.DecodeError):
-                remove_tree(str(folder))  # It was half made or half removed.
+                host.remove_tree(str(folder))  # It was half made or half removed.
         self._depot.tidy(self._claims)
         if self._cgroups:
             self._cgroups.take_over([claim.setup for claim in self._claims.values()])

@@ -8,7 +8,6 @@ from pathlib import Path
 from gridagent.config import Fatal
 from gridagent.journal import Container
 from gridagent.platforms import host
-from gridagent.runner.launch import DEFAULT_PATH
 from gridconsole.formats import images
 from gridconsole.protocol import Gpu, Work
 
@@ -17,7 +16,7 @@ class Runtimes:
     def __init__(self, wanted: str, store: Path, gpus: list[Gpu]) -> None:
         self._store = store
         self._real_gpus = {gpu.uuid for gpu in gpus if not gpu.simulated}
-        path = os.pathsep.join([os.environ.get("PATH", ""), DEFAULT_PATH])
+        path = os.pathsep.join([os.environ.get("PATH", ""), host.DEFAULT_PATH])
         names = [name for name in images.RUNTIMES if wanted in ("auto", name) and sys.platform != "win32"]
         self._programs = {name: os.path.abspath(found) for name in names if (found := shutil.which(name, path=path))}
         if wanted in images.RUNTIMES and sys.platform == "win32":

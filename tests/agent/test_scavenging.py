@@ -84,7 +84,7 @@ class Machine:
     def __init__(self, monkeypatch):
         self.now = self.busy_s = 0.0
         self.owner = Owner()
-        monkeypatch.setattr(owner, "_busy_s", lambda: self.busy_s)
+        monkeypatch.setattr(owner, "busy_s", lambda: self.busy_s)
         monkeypatch.setattr(owner, "time", self)
 
     def monotonic(self):

@@ -16,8 +16,9 @@ from gridagent.bridges.orders import READ_ONLY, Executor
 from gridagent.bridges.polling import NodePoller, Poller, QueuePoller
 from gridagent.bridges.session import Over, Session
 from gridagent.bridges.slurm.adapter import Slurm
-from gridagent.config import BridgeConfig, remembered
+from gridagent.config import BridgeConfig
 from gridagent.console import Console
+from gridagent.durable import remembered
 from gridagent.runner.identity import own_identity
 from gridconsole.bridge_protocol import NODES, Asking, Hello, Piece, Read
 

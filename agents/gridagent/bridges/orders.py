@@ -13,7 +13,8 @@ from gridagent.bridges.job_folder import JobFolder
 from gridagent.bridges.polling import Poller, QueuePoller
 from gridagent.bridges.programs import Failed, Unanswered, account_named
 from gridagent.bridges.session import Over, Session
-from gridagent.config import BridgeConfig, Refused, write_durably
+from gridagent.config import BridgeConfig, Refused
+from gridagent.durable import write_durably
 from gridconsole.bridge_protocol import NODES, Act, AnyOrder, Asking, Outcome, Submit
 
 READ_ONLY = "The bridge was started without --allow-control, so it only looks."

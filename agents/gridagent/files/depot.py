@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 
 from msgspec.structs import replace
 
-from gridagent.config import Config, Spool
+from gridagent.config import Config
 from gridagent.console import Console
 from gridagent.files import asking
 from gridagent.files.cache import Cache
@@ -16,7 +16,8 @@ from gridagent.files.download import Downloader
 from gridagent.files.prefetch import Prefetcher
 from gridagent.files.shelves import Key
 from gridagent.journal import Setup
-from gridagent.runner.launch import remove_tree
+from gridagent.platforms import host
+from gridagent.spool import Spool
 
 _DEFAULT_SHARE_OF_DISK = 0.1
 
@@ -44,7 +45,7 @@ class Depot:
         shelves = self.cache.shelves
         shelves.prepare()
         folder = shelves.claims / str(claim_id)
-        remove_tree(str(folder))
+        host.remove_tree(str(folder))
         for each in (folder, folder / "in", folder / "out"):
             each.mkdir(0o700)
         (folder / "in").chmod(0o711)
@@ -56,5 +57,5 @@ class Depot:
         with contextlib.suppress(OSError):
             if self.cache.shelves.is_prepared:
                 for name in set(os.listdir(claims)) - set(map(str, claim_ids)):
-                    remove_tree(str(claims / name))
+                    host.remove_tree(str(claims / name))
                 self.cache.trim()

@@ -13,7 +13,6 @@ from msgspec import Struct
 
 from gridagent.files.download import CannotFetch, digest_of
 from gridagent.platforms import host
-from gridagent.runner.launch import remove_tree
 
 
 class Key(NamedTuple):
@@ -112,7 +111,7 @@ class Shelves:
 def remove(*paths: Path) -> None:
     for path in paths:
         if path.is_dir():
-            remove_tree(str(path))
+            host.remove_tree(str(path))
         else:
             path.unlink(missing_ok=True)
 

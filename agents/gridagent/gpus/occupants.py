@@ -11,6 +11,7 @@ import psutil
 
 from gridagent.gpus.samples import Occupant
 from gridagent.runner.launch import SCRATCH_VARIABLE
+from gridconsole.formats.text import valid_unicode
 
 _PATIENCE_S = 0.5
 _WORD_LENGTH = 100
@@ -58,7 +59,7 @@ def _look_up(process: psutil.Process) -> Occupant | None:
 
 
 def _word(text: str) -> str:
-    return text.encode(errors="replace").decode()[:_WORD_LENGTH]
+    return valid_unicode(text)[:_WORD_LENGTH]
 
 
 def _read(pid: int | str, name: str) -> str:
@@ -75,7 +76,7 @@ def _is_namesake(pid: int) -> bool:
 
 def _scratch(process: psutil.Process) -> str:
     try:
-        return os.path.dirname(process.environ()[SCRATCH_VARIABLE]).encode(errors="replace").decode()[:4096]
+        return valid_unicode(os.path.dirname(process.environ()[SCRATCH_VARIABLE]))[:4096]
     except (psutil.Error, KeyError):
         return ""
 

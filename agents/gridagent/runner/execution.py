@@ -9,7 +9,7 @@ from gridagent.runner.capture import Capture
 from gridagent.runner.native import tasks
 from gridconsole.formats.limits import OUT_OF_TIME
 from gridconsole.formats.quantities import exact_duration_s, format_duration_s
-from gridconsole.formats.text import counted
+from gridconsole.formats.text import counted, valid_unicode
 from gridconsole.protocol import Outcome, Task
 
 _LINGER_S = 2.0  # For what the first process leaves behind, such as a `tee` that has yet to write its last lines.
@@ -129,7 +129,7 @@ class Execution:
 
 
 def _describe_leftovers(left: list[str]) -> str:
-    names = [name.encode(errors="replace").decode()[:_LONGEST_NAME] for name in left]
+    names = [valid_unicode(name)[:_LONGEST_NAME] for name in left]
     if not names:
         return ""
     listed = ", ".join(list(dict.fromkeys(names))[:_MOST_NAMED])

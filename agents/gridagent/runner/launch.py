@@ -22,8 +22,6 @@ if sys.platform != "win32":
 
 SCRATCH_VARIABLE = "GRID_SCRATCH"
 GPUS_VARIABLE = "CUDA_VISIBLE_DEVICES"
-DEFAULT_PATH = host.DEFAULT_PATH
-remove_tree = host.remove_tree
 
 
 class Customs(Protocol):
@@ -68,7 +66,7 @@ class Launcher:
 
     def _login_variables(self) -> dict[str, str]:
         name, home = self._identity.name, {"HOME": self._identity.home} if self._identity.home else {}
-        return {"PATH": DEFAULT_PATH, "LANG": "C.UTF-8", "USER": name, "LOGNAME": name, **home}
+        return {"PATH": host.DEFAULT_PATH, "LANG": "C.UTF-8", "USER": name, "LOGNAME": name, **home}
 
     def _check_python_environment(self) -> str:
         """A search of PATH passes silently over what it cannot run, and would find the system's Python instead."""
@@ -220,7 +218,7 @@ def clean_up(claim_scratch: str, task: Task) -> None:
     try:
         os.rmdir(scratch_of(claim_scratch, task))
     except OSError:
-        remove_tree(scratch_of(claim_scratch, task))
+        host.remove_tree(scratch_of(claim_scratch, task))
 
 
 def _shell() -> str:

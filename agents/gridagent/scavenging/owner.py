@@ -11,6 +11,7 @@ import psutil
 
 from gridagent import processes
 from gridagent.platforms import platform
+from gridagent.platforms.cpu_time import busy_s
 
 _RECENT_S = 1.0
 _LEAST_SPAN_S = 0.1
@@ -51,7 +52,7 @@ class Owner:
             self._spent[claim_id] = max(ended_cpu_s, self._spent.get(claim_id, 0.0))
         self._spent_by_ended += sum(max(cpu_s, self._spent.pop(each, 0.0)) for each, cpu_s in ended.items())
         ours = time.process_time() + self._spent_by_ended + sum(self._spent.values())
-        load = self._load(time.monotonic(), _busy_s() - ours)
+        load = self._load(time.monotonic(), busy_s() - ours)
         input_at = self._input.latest_at([process for tree in trees.values() for process in tree])
         return Readings(max(0, int(time.time() - input_at)), round(load, 2), self._input.blind_spot), trees
 
@@ -68,9 +69,3 @@ class Owner:
             earlier = self._recent
         self._samples.append((now, theirs_s))
         return max(0.0, min(earlier, self._recent), self._lasting)
-
-
-def _busy_s() -> float:
-    """Without interrupts, which are as likely to be a task's as the owner's."""
-    times = psutil.cpu_times()
-    return times.user + times.system + getattr(times, "nice", 0.0)

@@ -14,7 +14,7 @@ import psutil
 
 from gridagent import processes
 from gridagent.claim import Claim
-from gridagent.config import write_durably
+from gridagent.durable import write_durably
 from gridagent.platforms import platform
 from gridagent.scavenging.owner import Owner, Readings, Spending
 from gridconsole.formats.quantities import format_duration_s

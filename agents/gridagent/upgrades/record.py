@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from gridagent.config import write_durably
+from gridagent.durable import write_durably
 
 
 class Trial(Struct):

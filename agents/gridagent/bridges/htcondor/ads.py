@@ -8,6 +8,7 @@ import regex
 
 from gridconsole import classad
 from gridconsole.classad import Expression, Value
+from gridconsole.formats.attributes import parsed_or_error
 
 _QUOTED = r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'"""
 _ATTRIBUTE = regex.compile(
@@ -20,9 +21,7 @@ def parsed(text: str) -> Value | Expression:
         return int(text)
     if text[0] == '"' and text.find('"', 1) == len(text) - 1 and "\\" not in text:
         return text[1:-1]
-    with contextlib.suppress(classad.ExpressionError):
-        return classad.parse(text)
-    return classad.ERROR
+    return parsed_or_error(text)
 
 
 class RealAd(Mapping[str, Value | Expression]):

@@ -16,6 +16,7 @@ import htcondor2
 import msgspec
 
 from gridagent.runner.identity import Identity
+from gridconsole.formats.text import valid_unicode
 
 _HISTORY_AT_ONCE = 5000  # A schedd gives at most HISTORY_HELPER_MAX_HISTORY, by default 10,000, and no warning.
 _ENDED_AT = "(EnteredHistoryTime ?: EnteredCurrentStatus)"
@@ -104,7 +105,7 @@ def _attempt(call: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str
     try:
         return {"value": call(**arguments)}
     except Exception as error:
-        return {"error": str(error).encode(errors="replace").decode() or type(error).__name__}
+        return {"error": valid_unicode(str(error)) or type(error).__name__}
 
 
 def _as_user(request: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import psutil
 import win32api
 import win32con
 
+from gridagent.platforms.cpu_time import busy_s
 from gridagent.platforms.windows import accounts
 from gridagent.platforms.windows.input import Input as Input
 
@@ -49,16 +50,11 @@ class _Load:
     """Windows keeps no load average, so this is the number of busy cores, smoothed in the same way."""
 
     def __init__(self) -> None:
-        self._at, self._busy_s, self._load = time.monotonic(), self._read(), 0.0
-
-    @staticmethod
-    def _read() -> float:
-        times = psutil.cpu_times()
-        return times.user + times.system
+        self._at, self._busy_s, self._load = time.monotonic(), busy_s(), 0.0
 
     def __call__(self) -> float:
         if (passed_s := time.monotonic() - self._at) >= 1:
-            self._at, before_s, self._busy_s = self._at + passed_s, self._busy_s, self._read()
+            self._at, before_s, self._busy_s = self._at + passed_s, self._busy_s, busy_s()
             busy = max(0.0, self._busy_s - before_s) / passed_s
             self._load += (1 - math.exp(-passed_s / _LOAD_PERIOD_S)) * (busy - self._load)
         return self._load

@@ -1,12 +1,12 @@
 """The task of `grid shell`: its command starts when its caller comes, and is ended once it has been idle."""
 
-import contextlib
 import time
 from collections.abc import Callable
 
 import psutil
 from msgspec.structs import replace
 
+from gridagent import processes
 from gridagent.journal import Ended
 from gridagent.runner.callers.lobby import Lobby, Visit
 from gridagent.runner.callers.shells import Shells
@@ -59,7 +59,7 @@ class TerminalLobby(Lobby):
         now = time.monotonic()
         if now < self._looked_at + self._look_every_s:
             return
-        cpu_s = self._execution.tree.cpu_s + _running_cpu_s()
+        cpu_s = self._execution.tree.cpu_s + processes.cpu_s(psutil.Process().children(recursive=True))
         if cpu_s - self._cpu_s > _BUSY_SHARE_OF_A_CORE * (now - self._looked_at):
             self._active_at = now
         self._looked_at, self._cpu_s = now, cpu_s
@@ -69,12 +69,3 @@ class TerminalLobby(Lobby):
         elif left_s <= warning_s and self._warned_since != self._active_at:
             self._warned_since = self._active_at
             self._tell_all(f"This shell is idle, and ends in {left_s:.0f} s unless you press a key.")
-
-
-def _running_cpu_s() -> float:
-    total_s = 0.0
-    for process in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            times = process.cpu_times()
-            total_s += times.user + times.system + times.children_user + times.children_system
-    return total_s

@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from gridagent.journal import Setup
-from gridagent.runner.launch import DEFAULT_PATH, scratch_of
+from gridagent.platforms import host
+from gridagent.runner.launch import scratch_of
 from gridconsole.formats import placeholders
 from gridconsole.protocol import Handed, Input, Staging, Task, Variant
 
@@ -40,7 +41,7 @@ def plan_for(setup: Setup, task: Task, variant: Variant, account: str) -> Plan:
     work = replace(
         work,
         command=[word(each) for each in _either(variant.command, work.command)],
-        env=env | _package_variables(setup, staging, env.get("PATH", DEFAULT_PATH)),
+        env=env | _package_variables(setup, staging, env.get("PATH", host.DEFAULT_PATH)),
         cwd=word(_either(variant.cwd, work.cwd)),
     )
     checkpoint = staging.checkpoint

@@ -12,6 +12,7 @@ from gridagent.runner.staging.stdio import StreamFile, open_stdin
 from gridagent.runner.staging.transfers import TROUBLES, Transfers, cause_of
 from gridconsole.formats.archives import Entry
 from gridconsole.formats.confined import shown, slashed
+from gridconsole.formats.text import valid_unicode
 from gridconsole.protocol import MAX_TEXT_LENGTH, STREAMS, StreamName, Task
 
 RESUMED_VARIABLE = "GRID_RESUMED"
@@ -174,5 +175,4 @@ def _relative(path: str, base: str) -> str:
 
 
 def storable(text: str) -> str:
-    """A file's name need not be valid Unicode."""
-    return text.encode(errors="replace").decode()[:MAX_TEXT_LENGTH]
+    return valid_unicode(text)[:MAX_TEXT_LENGTH]
