@@ -13,6 +13,7 @@ from gridconsole.formats import archives
 IGNORE_FILE = ".gridignore"
 LARGE_BYTES = 1024**2
 _MOST_LARGE_FILES = 200
+_MOST_NAMED = 5
 _MAX_IGNORE_BYTES = 1024**2
 _NEVER_SENT = {".git", ".hg", ".svn", "__pycache__"}
 _UNFINISHED_FETCH = ".grid-*.part"
@@ -28,6 +29,12 @@ class Contents:
     left_out: list[str] = field(default_factory=list)
     file_count: int = 0
     size: int = 0
+
+    @property
+    def left_out_in_words(self) -> str:
+        named = [each for each in self.left_out if not each.endswith("__pycache__")]
+        more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
+        return ", ".join(named[:_MOST_NAMED]) + more
 
 
 def ignored_in(folder: str | os.PathLike[str]) -> archives.Skip:

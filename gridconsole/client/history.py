@@ -10,6 +10,7 @@ from msgspec import Struct
 from gridconsole.client.records import Page
 from gridconsole.client.transfers import Tell, TransferCalls
 from gridconsole.client.transport import segment
+from gridconsole.formats.text import valid_unicode
 
 
 class Chore(Struct):
@@ -49,7 +50,7 @@ class HistoryCalls(TransferCalls):
         self, path: str | os.PathLike[str], dataset: str, *, tell: Tell | None = None, **options: Any
     ) -> Chore:
         """Uploads a log and starts its import. The options are zone, format, columns, cpus, nodes and gpus."""
-        body = {"file": os.path.basename(path).encode(errors="replace").decode(), **options}
+        body = {"file": valid_unicode(os.path.basename(path)), **options}
         self._send("POST", "/history/check", {"dataset": dataset, **options})
         body["digest"] = self.upload(path, tell=tell).digest
         return self._call(Chore, "POST", f"/datasets/{segment(dataset)}/imports", body)

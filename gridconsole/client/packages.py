@@ -14,8 +14,6 @@ from gridconsole.client.records import Page
 from gridconsole.client.transfers import TransferCalls
 from gridconsole.client.transport import segment
 
-_MOST_NAMED = 5
-
 
 class PackageVersion(Struct):
     package: str
@@ -85,9 +83,8 @@ def _pack(path: str, target: IO[bytes], unwrap: bool, tell: Callable[[str], None
             repacking.repack(file, target, unwrap=unwrap)
         return
     contents = contents_of(path)
-    if named := [each for each in contents.left_out if not each.endswith("__pycache__")]:
-        more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
-        tell(f"Leaving out {', '.join(named[:_MOST_NAMED])}{more}.")
+    if left_out := contents.left_out_in_words:
+        tell(f"Leaving out {left_out}.")
     archives.pack(sorted([*contents.large, *contents.rest], key=lambda entry: entry.name.split("/")), target)
 
 

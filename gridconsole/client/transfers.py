@@ -15,7 +15,7 @@ import msgspec
 from gridconsole.client.errors import GridError, Unreachable
 from gridconsole.client.transport import Transport
 from gridconsole.formats.quantities import format_bytes
-from gridconsole.formats.text import counted
+from gridconsole.formats.text import counted, valid_unicode
 
 T = TypeVar("T")
 Tell = Callable[[str], None]
@@ -23,7 +23,6 @@ PIECE_BYTES = 4_000_000
 RETRY_PAUSES_S = (0.1, 0.5, 1, 2, 4, 8, 15, 30)
 TELL_EVERY_S = 5.0
 _WORTH_TELLING_BYTES = 1024**2
-_MOST_NAMED = 5
 _MOST_STALLS = 2100  # The console may ask for the last byte again while it verifies each 512 MiB.
 
 
@@ -88,7 +87,7 @@ class TransferCalls(Transport):
             raise GridError(f"Cannot send {os.fspath(path)}: {error.strerror or error}.") from None
 
     def _upload(self, file: IO[bytes], name: str, tell: Tell | None) -> Uploaded:
-        sha, size, name = hashlib.sha256(), 0, name.encode(errors="replace").decode()
+        sha, size, name = hashlib.sha256(), 0, valid_unicode(name)
         file.seek(0)
         while data := file.read(PIECE_BYTES):
             sha.update(data)
@@ -143,9 +142,7 @@ class TransferCalls(Transport):
         from gridconsole.formats.archives import pack
 
         contents, say = contents_of(source), tell or (lambda text: None)
-        named = [each for each in contents.left_out if not each.endswith("__pycache__")]
-        more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
-        leaving = f", leaving out {', '.join(named[:_MOST_NAMED])}{more}" if named else ""
+        leaving = f", leaving out {left_out}" if (left_out := contents.left_out_in_words) else ""
         say(f"Folder {name}: {counted(contents.file_count, 'file')}, {format_bytes(contents.size)}{leaving}.")
         with tempfile.TemporaryFile() as archive:
             pack(contents.rest, archive, left_out=lambda why: say(f"Left out: {why}."))

@@ -2,6 +2,8 @@
 
 import re
 
+from gridconsole.formats.text import line_at
+
 MAX_PARTS = 20
 TOO_LONG = f"a key may have at most {MAX_PARTS} dotted parts"
 _PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
@@ -10,4 +12,4 @@ _LONG_KEY = re.compile(rf"(?:^[ \t]*+\[{{0,2}}|[{{,])(?:{_PART}\.){{{MAX_PARTS}}
 
 def line_of_long_key(text: str) -> int | None:
     found = _LONG_KEY.search(text)
-    return text.count("\n", 0, found.start()) + 1 if found else None
+    return line_at(text, found.start()) if found else None

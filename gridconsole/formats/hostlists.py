@@ -5,7 +5,7 @@ import math
 import re
 
 from gridconsole import classad
-from gridconsole.formats.jobfiles.batch import shown
+from gridconsole.formats.text import shown
 
 MAX_HOSTS = 5000
 _TERM = re.compile(r"(?:\[[^\[\]]*\]|[^\s,])+")

@@ -23,3 +23,16 @@ def as_displayed(output: bytes) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
+
+
+def valid_unicode(text: str) -> str:
+    """A file's name, an argument or a variable may hold bytes that are not UTF-8, which cannot be sent or stored."""
+    return text.encode(errors="replace").decode()
+
+
+def line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
+def shown(text: str) -> str:
+    return repr(text if len(text) <= 60 else f"{text[:60]}…")

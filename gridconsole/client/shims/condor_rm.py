@@ -7,14 +7,11 @@ from gridconsole.client.commands.display import say
 from gridconsole.client.records import JobRow
 from gridconsole.client.shims import condor_ads
 from gridconsole.client.shims.invocation import Parser, Refusal, with_one_dash
-from gridconsole.client.shims.queue import Entry, Queue
-from gridconsole.formats.indices import merged
+from gridconsole.client.shims.queue import Entry, Queue, indices_in
 
 
 def _remove(queue: Queue, job: JobRow, entries: list[Entry]) -> bool:
-    is_whole = any(entry.indices is None for entry in entries)
-    only = None if is_whole else merged(run for entry in entries for run in entry.indices or ())
-    return bool(entries) and queue.cancel(job, only)
+    return bool(entries) and queue.cancel(job, indices_in(entries))
 
 
 def _report(removed: Iterable[bool], success: str, failure: str) -> int:

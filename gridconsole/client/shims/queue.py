@@ -2,7 +2,6 @@
 
 import contextlib
 import getpass
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from gridconsole.client.api import Client
 from gridconsole.client.errors import GridError
 from gridconsole.client.policy import QueueState
 from gridconsole.client.records import Attempt, Job, JobFilter, JobRow, Task
-from gridconsole.formats.indices import count_of, format_indices, merged, parse_indices
+from gridconsole.formats.indices import common, count_of, format_indices, merged, parse_indices
 
 _PAGE = 1000
 DEFAULT_QUEUE = "default"  # Shown for a job in a pool without queues, since the other schedulers always have one.
@@ -27,17 +26,6 @@ _Waiting = dict[tuple[str, str], list[range]]  # Indices, by state and reason.
 
 def queue_of(job: JobRow) -> str:
     return job.queue or DEFAULT_QUEUE
-
-
-def common(ours: Sequence[range], theirs: Sequence[range]) -> list[range]:
-    """Both are in order."""
-    shared = []
-    for run in ours:
-        position = bisect_right(theirs, run.start, key=lambda other: other.stop)
-        while position < len(theirs) and (other := theirs[position]).start < run.stop:
-            shared.append(range(max(run.start, other.start), min(run.stop, other.stop)))
-            position += 1
-    return shared
 
 
 @dataclass(frozen=True)
@@ -103,6 +91,13 @@ class Entry:
             yield self
         for run in self.indices or ():
             yield from (replace(self, indices=[range(index, index + 1)]) for index in run)
+
+
+def indices_in(entries: Sequence[Entry]) -> list[range] | None:
+    """Of entries of one job. None if one stands for all of it."""
+    if any(entry.indices is None for entry in entries):
+        return None
+    return merged(run for entry in entries for run in entry.indices or ())
 
 
 class Queue:
@@ -182,9 +177,7 @@ class Queue:
         variables = (job.env if isinstance(job, Job) else None) or {}
         return job.task_count > 1 or any("%{task" in variables.get(name, "") for name in _ARRAY_VARIABLES)
 
-    def entries(
-        self, job: JobRow, states: Sequence[str] = UNFINISHED, only: Sequence[range] | None = None
-    ) -> list[Entry]:
+    def entries(self, job: JobRow, states: Sequence[str] = UNFINISHED, only: list[range] | None = None) -> list[Entry]:
         """Of the tasks in these states, and with these indices."""
         if job.summary is None or not (self.is_array(job) or only or job.part_of):
             whole = self.whole(job)
@@ -224,7 +217,7 @@ class Queue:
         middle = (start + stop) // 2
         return self._queued_runs(job, start, middle) + self._queued_runs(job, middle, stop)
 
-    def cancel(self, job: JobRow, only: Sequence[range] | None = None) -> bool:
+    def cancel(self, job: JobRow, only: list[range] | None = None) -> bool:
         """Returns whether there was anything left to cancel."""
         if only is not None:
             only = common(only, parse_indices(self.details(job).indices))

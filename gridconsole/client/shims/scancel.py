@@ -6,8 +6,7 @@ from gridconsole.client.errors import GridError, Unreachable
 from gridconsole.client.shims import slurm_filter
 from gridconsole.client.shims import slurm_terms as terms
 from gridconsole.client.shims.invocation import Parser, Refusal, complain
-from gridconsole.client.shims.queue import Queue
-from gridconsole.formats.indices import merged
+from gridconsole.client.shims.queue import Queue, indices_in
 
 
 def run(arguments: list[str]) -> int:
@@ -35,8 +34,7 @@ def run(arguments: list[str]) -> int:
             only = ids.get(job.id)
             if states:
                 entries = [entry for entry in queue.entries(job, only=only) if terms.state_of(entry) in states]
-                is_whole = any(entry.indices is None for entry in entries)
-                only = None if is_whole else merged(run for entry in entries for run in entry.indices or ())
+                only = indices_in(entries)
             try:
                 if queue.cancel(job, only) and options.verbose:
                     say(f"scancel: Terminating job {job.id}", aside=True)

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gridconsole.formats.jobfiles import graph
-from gridconsole.formats.jobfiles.batch import MAX_NAME_LENGTH, MAX_PRIORITY, grouped, shown, whole_number
+from gridconsole.formats.jobfiles.batch import MAX_NAME_LENGTH, MAX_PRIORITY, grouped, whole_number
 from gridconsole.formats.jobfiles.htcondor.budget import MAX_INCLUDE_DEPTH, Budget
 from gridconsole.formats.jobfiles.htcondor.dag_nodes import Node, NodeReader
 from gridconsole.formats.jobfiles.htcondor.lines import Line, block, lines_of, text_of
 from gridconsole.formats.jobfiles.htcondor.policy import MAX_RETRIES
 from gridconsole.formats.jobfiles.htcondor.submission import in_order
 from gridconsole.formats.jobfiles.reading import JobFileError, Reading, Remark, Step, Surroundings
-from gridconsole.formats.text import one_line
+from gridconsole.formats.text import one_line, shown
 
 _IGNORED = grouped(
     {

@@ -19,6 +19,7 @@ from gridconsole.formats.jobfiles.reading import (
     plain_script,
 )
 from gridconsole.formats.quantities import format_bytes
+from gridconsole.formats.text import line_at
 
 TITLES: dict[Format, str] = {
     "htcondor": "an HTCondor submit file",
@@ -75,7 +76,7 @@ def decoded(data: bytes) -> str:
         ) from None
     if "\0" in text:
         raise JobFileError(
-            "it has a NUL byte, so it is not UTF-8 text. Save it as UTF-8", _line_at(text, text.find("\0"))
+            "it has a NUL byte, so it is not UTF-8 text. Save it as UTF-8", line_at(text, text.find("\0"))
         )
     return text.replace("\r\n" if "\n" in text else "\r", "\n")
 
@@ -98,10 +99,6 @@ def _reader(kind: Format) -> ModuleType:
     return import_module(f"{__package__}.{kind}")
 
 
-def _line_at(text: str, position: int) -> int:
-    return text.count("\n", 0, position) + 1
-
-
 def _warn_of_mix(text: str, reading: Reading) -> None:
     own = _MARKS[reading.format]
     other = next((found for found in _DIRECTIVE.finditer(text) if found[1] != own), None)
@@ -110,14 +107,14 @@ def _warn_of_mix(text: str, reading: Reading) -> None:
             remark = (
                 f"the {found[1]} lines are ignored, since this is read as {TITLES[reading.format]}, by its {own} lines"
             )
-            reading.warnings.append(Remark(remark, _line_at(text, found.start(1))))
+            reading.warnings.append(Remark(remark, line_at(text, found.start(1))))
 
 
 def unread_directive(text: str) -> Remark | None:
     """For a script that is to be run as it is."""
     if found := _DIRECTIVE.search(text) or _FOREIGN_DIRECTIVE.search(text):
         ignored = f"the {found[1]} lines are ignored, since this is run as a plain script"
-        return Remark(ignored, _line_at(text, found.start(1)))
+        return Remark(ignored, line_at(text, found.start(1)))
     return None
 
 
@@ -128,7 +125,7 @@ def _plain_script(text: str, surroundings: Surroundings, arguments: Sequence[str
         raise JobFileError(
             f"{found[1]} lines are for a scheduler whose files are not read here. Write them as #SBATCH or #PBS lines, "
             "or choose the format `script` to run it without them",
-            _line_at(text, found.start()),
+            line_at(text, found.start()),
         )
     name = PurePath(surroundings.file_name).name
     ignored = list(filter(None, [unread_directive(text)]))

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gridconsole import classad, protocol
-from gridconsole.formats.jobfiles import batch, slurm
-from gridconsole.formats.jobfiles.reading import JobFileError
+from gridconsole.formats.jobfiles import slurm
+from gridconsole.formats.jobfiles.reading import MAX_SCRIPT_BYTES, JobFileError
 from gridconsole.formats.jobfiles.slurm import options, waiting
 from gridconsole.formats.placeholders import fill
 from gridconsole.jobs import requests
@@ -31,7 +31,7 @@ def test_case(path, saved):
 
 def test_limits_are_the_consoles():
     assert set(waiting.SIGNALS.values()) == set(protocol.SIGNALS)
-    assert batch.MAX_SCRIPT_BYTES == requests.MAX_TEXT_BYTES
+    assert MAX_SCRIPT_BYTES == requests.MAX_TEXT_BYTES
 
 
 def spelt(name):

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gridconsole.formats.jobfiles.batch import shown
 from gridconsole.formats.jobfiles.htcondor import expressions, late
 from gridconsole.formats.jobfiles.htcondor.budget import MAX_LISTED_TASKS
 from gridconsole.formats.jobfiles.htcondor.lines import Line, text_of
 from gridconsole.formats.jobfiles.htcondor.macros import Macros
 from gridconsole.formats.jobfiles.reading import Files
+from gridconsole.formats.text import shown
 
 MAX_VARIABLES = 100
 _STATEMENT = re.compile(r"queue(?:\s+(?![\s=])(.*))?", re.IGNORECASE | re.DOTALL)

@@ -5,7 +5,7 @@ So `queue 1000000` is read once, and not a million times. A mark is set off by N
 
 import re
 
-from gridconsole.formats.jobfiles import batch
+from gridconsole.formats import text as formats_text
 from gridconsole.formats.placeholders import escaped, placeholder
 
 _MARK = re.compile("\0([a-z]+)([0-9]*)\0")
@@ -35,7 +35,7 @@ def without_marks(text: str) -> str:
 
 def shown(text: str) -> str:
     """For a message, with each mark as a macro again."""
-    return batch.shown(_MARK.sub(lambda found: _MACROS[found[1]], text))
+    return formats_text.shown(_MARK.sub(lambda found: _MACROS[found[1]], text))
 
 
 def need_index(text: str) -> None:

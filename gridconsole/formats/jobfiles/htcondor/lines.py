@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gridconsole.formats.jobfiles.batch import shown
 from gridconsole.formats.jobfiles.detect import decoded
 from gridconsole.formats.jobfiles.reading import Files, JobFileError, Remark
+from gridconsole.formats.text import shown
 
 
 class Line(NamedTuple):

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gridconsole.formats.jobfiles.batch import shown
 from gridconsole.formats.jobfiles.htcondor import expressions, late
 from gridconsole.formats.jobfiles.htcondor.budget import MAX_INCLUDE_DEPTH
 from gridconsole.formats.jobfiles.htcondor.items import Queue, is_queue, read_queue
 from gridconsole.formats.jobfiles.htcondor.lines import Line, block, lines_of, text_of
 from gridconsole.formats.jobfiles.htcondor.macros import Macros
 from gridconsole.formats.jobfiles.reading import Files, JobFileError, Remark
+from gridconsole.formats.text import shown
 
 VERSION = (25, 7, 2)  # Of the HTCondor whose answers this reader is tested against.
 SETTING = re.compile(r"(\+?[\w.$()]+)\s*(@?=)\s*(.*)", re.DOTALL)

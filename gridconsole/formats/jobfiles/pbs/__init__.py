@@ -5,7 +5,8 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from gridconsole.formats.jobfiles.batch import BLANK, DASH, Draft, Option, Word, positive
+from gridconsole.formats.jobfiles.batch import BLANK, DASH, Draft, positive
+from gridconsole.formats.jobfiles.getopt import Option, Word
 from gridconsole.formats.jobfiles.pbs import directives, environment, waiting
 from gridconsole.formats.jobfiles.pbs.options import (
     GRAMMAR,

@@ -3,9 +3,11 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from gridconsole.formats.jobfiles.batch import Draft, Option, positive, shown, whole_number
+from gridconsole.formats.jobfiles.batch import Draft, positive, whole_number
+from gridconsole.formats.jobfiles.getopt import Option
 from gridconsole.formats.jobfiles.pbs.directives import unquoted
 from gridconsole.formats.jobfiles.pbs.values import size_mb
+from gridconsole.formats.text import shown
 
 GPU_MODELS = ("gpu_model", "gpu_type", "gputype", "accelerator_model")  # Sites' own names for it.
 _GPU_MODES = ("default", "shared", "exclusive", "exclusive_thread", "exclusive_process", "reseterr")

@@ -3,19 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from gridconsole.formats.jobfiles.batch import (
-    BLANK,
-    DASH,
-    Option,
-    Word,
-    is_command,
-    is_nearly,
-    shown,
-    split_outside_quotes,
-    too_late,
-)
+from gridconsole.formats.jobfiles.batch import BLANK, DASH, is_command, is_nearly, split_outside_quotes, too_late
+from gridconsole.formats.jobfiles.getopt import Option, Word
 from gridconsole.formats.jobfiles.pbs.options import GRAMMAR
 from gridconsole.formats.jobfiles.reading import JobFileError, Remark
+from gridconsole.formats.text import shown
 
 _PIECE = re.compile(r"""(?P<gap>\s+)|"(?P<double>[^"]*)"|'(?P<single>[^']*)'|\\?(?P<bare>.)""")
 _AFTER_THE_PREFIX = re.compile(rf"{BLANK}|{DASH}|$")

@@ -3,10 +3,12 @@
 import posixpath
 import re
 
-from gridconsole.formats.jobfiles.batch import Draft, Option, short_path, shown, split_outside_quotes
+from gridconsole.formats.jobfiles.batch import Draft, short_path, split_outside_quotes
+from gridconsole.formats.jobfiles.getopt import Option
 from gridconsole.formats.jobfiles.pbs.directives import unquoted
 from gridconsole.formats.jobfiles.reading import Surroundings
 from gridconsole.formats.placeholders import escaped, placeholder
+from gridconsole.formats.text import shown
 
 SERVER = "gridconsole"
 _IN_A_PATH = re.compile(r"(\^array_index\^|\$\{\w+\}|\$\w+|^~(?=/|$))")

@@ -1,6 +1,7 @@
 """Every option of Torque's and PBS Pro's qsub, and whether it is understood, ignored or refused."""
 
-from gridconsole.formats.jobfiles.batch import Grammar, grouped
+from gridconsole.formats.jobfiles.batch import grouped
+from gridconsole.formats.jobfiles.getopt import Grammar
 
 UNDERSTOOD = frozenset("aACdeFhjJklmnNopPqrStvVwWz")
 IGNORED = grouped(

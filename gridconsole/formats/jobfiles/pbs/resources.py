@@ -5,18 +5,18 @@ import re
 from gridconsole.formats.jobfiles.batch import (
     CORES_OF_A_SMALL_NODE,
     Draft,
-    Option,
     grouped,
     has_feature,
     is_one_of,
     positive,
     shared_out,
-    shown,
     whole_number,
 )
+from gridconsole.formats.jobfiles.getopt import Option
 from gridconsole.formats.jobfiles.pbs.chunks import GPU_MODELS, Chunks, of_nodes, of_select
 from gridconsole.formats.jobfiles.pbs.values import duration_s, size_mb
 from gridconsole.formats.resources import parse_resources
+from gridconsole.formats.text import shown
 
 _REFUSED = grouped(
     {

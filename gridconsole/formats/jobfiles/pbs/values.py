@@ -4,7 +4,8 @@ import contextlib
 import re
 from datetime import datetime, timedelta
 
-from gridconsole.formats.jobfiles.batch import shared_out, shown
+from gridconsole.formats.jobfiles.batch import shared_out
+from gridconsole.formats.text import shown
 
 _SIZE = re.compile(r"([0-9]{1,20})([kmgtp]?)([bw]?)", re.IGNORECASE)
 _DURATION = re.compile(r"([0-9]{1,9}(?::[0-9]{1,9}){0,3})(?:\.[0-9]+)?")

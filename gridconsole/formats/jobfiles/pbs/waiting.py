@@ -3,8 +3,10 @@
 import re
 from typing import Any
 
-from gridconsole.formats.jobfiles.batch import EVERY_END, Draft, Option, shown, whole_number
+from gridconsole.formats.jobfiles.batch import EVERY_END, Draft, whole_number
+from gridconsole.formats.jobfiles.getopt import Option
 from gridconsole.formats.jobfiles.pbs.values import is_true, moment
+from gridconsole.formats.text import shown
 
 _CONDITIONS = {"after": "started", "afterok": "succeeded", "afternotok": "failed", "afterany": "ended"}
 _OF_ARRAYS = {"afterstartarray": "after"} | {f"{kind}array": kind for kind in ("afterok", "afternotok", "afterany")}

@@ -4,7 +4,8 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 
-from gridconsole.formats.jobfiles.batch import BLANK, DASH, Draft, Option, Word
+from gridconsole.formats.jobfiles.batch import BLANK, DASH, Draft
+from gridconsole.formats.jobfiles.getopt import Option, Word
 from gridconsole.formats.jobfiles.reading import JobFileError, Reading, Surroundings, plain_script
 from gridconsole.formats.jobfiles.slurm import directives, environment, placement, waiting
 from gridconsole.formats.jobfiles.slurm.options import FOR_THE_COMMAND, GRAMMAR, IGNORED, REFUSED

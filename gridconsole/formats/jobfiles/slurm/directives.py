@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from gridconsole.formats.jobfiles.batch import Option, Word, is_command, is_nearly, too_late
+from gridconsole.formats.jobfiles.batch import is_command, is_nearly, too_late
+from gridconsole.formats.jobfiles.getopt import Option, Word
 from gridconsole.formats.jobfiles.reading import JobFileError, Remark
 from gridconsole.formats.jobfiles.slurm.options import ALIASES, GRAMMAR, VARIABLES
 

@@ -6,8 +6,10 @@ import re
 from collections.abc import Sequence
 
 from gridconsole.formats.indices import count_of
-from gridconsole.formats.jobfiles.batch import Draft, Option, short_path, shown, split_outside_quotes
+from gridconsole.formats.jobfiles.batch import Draft, short_path, split_outside_quotes
+from gridconsole.formats.jobfiles.getopt import Option
 from gridconsole.formats.placeholders import escaped, placeholder
+from gridconsole.formats.text import shown
 
 _PATTERN = re.compile(r"%([0-9]{0,9})([%AabJjNnstux])")
 _MAX_WIDTH = 10

@@ -1,6 +1,7 @@
 """Every option of sbatch, and whether it is understood, ignored or refused."""
 
-from gridconsole.formats.jobfiles.batch import Grammar, grouped
+from gridconsole.formats.jobfiles.batch import grouped
+from gridconsole.formats.jobfiles.getopt import Grammar
 
 UNDERSTOOD = frozenset(
     """account array begin chdir constraint cpus-per-gpu cpus-per-task deadline dependency error exclude exclusive

@@ -4,7 +4,9 @@ import re
 
 from gridconsole import classad
 from gridconsole.formats.hostlists import parse_hosts
-from gridconsole.formats.jobfiles.batch import Draft, Option, has_feature, is_one_of, shown
+from gridconsole.formats.jobfiles.batch import Draft, has_feature, is_one_of
+from gridconsole.formats.jobfiles.getopt import Option
+from gridconsole.formats.text import shown
 
 _FEATURE = re.compile(r"([^\s&|,()\[\]!*]+)|\*([0-9]{1,9})|(\S)")
 _OPERATORS = {"&": " && ", ",": " && ", "|": " || ", "(": "(", "[": "(", ")": ")", "]": ")", "!": "!"}

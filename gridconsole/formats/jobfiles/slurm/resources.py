@@ -4,9 +4,11 @@ import itertools
 import re
 from typing import NamedTuple
 
-from gridconsole.formats.jobfiles.batch import CORES_OF_A_SMALL_NODE, Draft, Option, positive, shared_out, shown
+from gridconsole.formats.jobfiles.batch import CORES_OF_A_SMALL_NODE, Draft, positive, shared_out
+from gridconsole.formats.jobfiles.getopt import Option
 from gridconsole.formats.quantities import parse_size_mb
 from gridconsole.formats.resources import parse_resources
+from gridconsole.formats.text import shown
 
 MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
 _GPU_OPTIONS = ("gres", "gpus-per-node", "gpus-per-task", "gpus")

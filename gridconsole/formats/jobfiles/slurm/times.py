@@ -3,7 +3,8 @@
 import re
 from datetime import datetime, time, timedelta
 
-from gridconsole.formats.jobfiles.batch import shared_out, shown
+from gridconsole.formats.jobfiles.batch import shared_out
+from gridconsole.formats.text import shown
 
 _LIMIT = re.compile(r"(?:([0-9]{1,6})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})?")
 _FROM_NOW = re.compile(r"now(?:([+-][0-9]{1,9}) ?([a-z]*))?")

@@ -4,8 +4,10 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from gridconsole.formats.jobfiles.batch import EVERY_END, Draft, Option, shown, whole_number
+from gridconsole.formats.jobfiles.batch import EVERY_END, Draft, whole_number
+from gridconsole.formats.jobfiles.getopt import Option
 from gridconsole.formats.jobfiles.slurm.times import limit_s, moment
+from gridconsole.formats.text import shown
 
 Namesakes = Callable[[str], Iterable[int]]  # The ids of the submitter's unfinished jobs that have a name.
 

@@ -9,6 +9,7 @@ from typing import Any
 from gridconsole.formats import dotted_keys
 from gridconsole.formats.jobfiles.graph import check_size
 from gridconsole.formats.jobfiles.reading import JobFileError
+from gridconsole.formats.text import line_at
 
 _STEP_HEADER = re.compile(r"""^[ \t]*+\[\[?[ \t]*+steps?[ \t]*+(?:\.[^\n]*|\]\]?[ \t]*+(?:#.*)?)$""", re.MULTILINE)
 _PLAIN_HEADER = re.compile(r"^\[steps\.[\w-]++\]", re.MULTILINE)
@@ -46,7 +47,7 @@ class Document:
 
     def _explained(self, message: str) -> JobFileError:
         place = _PLACE.search(message)
-        line = int(place[1]) if place and place[1] else self._line_at(len(self._text.rstrip()))
+        line = int(place[1]) if place and place[1] else line_at(self._text, len(self._text.rstrip()))
         written = self._text.split("\n", line)[line - 1]
         problem = _PLACE.sub("", message)[:200]
         if lookalike := next((name for marks, name in _LOOKALIKES.items() if set(marks) & set(written)), None):
@@ -84,11 +85,8 @@ class Document:
             start = header.end()
         found = re.compile(rf"^(?:[ \t]*+\[[A-Za-z]|({_spelt(key)}[=.]))", re.MULTILINE).search(self._text, start)
         if key and found and found[1]:
-            return self._line_at(found.start())
-        return self._line_at(start) if table else None
-
-    def _line_at(self, position: int) -> int:
-        return self._text.count("\n", 0, position) + 1
+            return line_at(self._text, found.start())
+        return line_at(self._text, start) if table else None
 
 
 def _spelt(key: str) -> str:
