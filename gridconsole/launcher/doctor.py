@@ -23,7 +23,7 @@ from gridconsole.alerts import console_checks
 from gridconsole.client.tls import is_loopback, tls_context
 from gridconsole.control.wire import WEB_ALIVE_KEY
 from gridconsole.jobs.models import OutputChunk
-from gridconsole.launcher.setup import explaining_database_errors
+from gridconsole.launcher.setup import explaining_database_errors, has_later_migrations, has_migrations_to_run
 from gridconsole.pools.models import Lease, Pool
 from gridconsole.storage.models import Piece
 from gridconsole.storage.reading import MAX_PIECE_BYTES
@@ -63,9 +63,9 @@ def _database(_: str | None) -> Iterator[str]:
             executor = MigrationExecutor(connection)
     except ClickException as error:
         raise Unusable(f"Check GRIDCONSOLE_DATABASE_URL. {error.message}") from None
-    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+    if has_migrations_to_run(executor):
         raise Unusable("It is empty, or of an older version. Starting the console migrates it.")
-    if executor.loader.applied_migrations.keys() - executor.loader.disk_migrations.keys():
+    if has_later_migrations(executor):
         yield "A newer version has used it. Upgrade this machine too."
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:

@@ -54,6 +54,15 @@ def is_database_empty() -> bool:
     return not connection.introspection.table_names()
 
 
+def has_migrations_to_run(executor: MigrationExecutor) -> bool:
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def has_later_migrations(executor: MigrationExecutor) -> bool:
+    """Those that only a newer version knows."""
+    return bool(executor.loader.applied_migrations.keys() - executor.loader.disk_migrations.keys())
+
+
 def prepare_database(check_first: Callable[[], None] = lambda: None) -> None:
     """Migrates, and the first time adds a pool and an admin."""
     data = DataDir()
@@ -61,7 +70,11 @@ def prepare_database(check_first: Callable[[], None] = lambda: None) -> None:
         _refuse_half_restored(data)
         check_first()
         executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if has_later_migrations(executor):
+            raise ClickException(
+                "A newer gridconsole has used this database. Upgrade this one, or restore a backup from before that."
+            )
+        if has_migrations_to_run(executor):
             call_command("migrate", verbosity=0, skip_checks=True)
         _add_first_pool_and_admin()
 

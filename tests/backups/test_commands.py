@@ -184,7 +184,10 @@ def test_a_file_that_the_console_has_lost_is_named_and_the_rest_is_backed_up(old
     assert archive.check(tmp_path / "backup").files == len(rest)
 
 
-def test_a_database_of_a_newer_version_is_not_backed_up_in_part(old, tmp_path):
+def test_a_database_of_a_newer_version_is_neither_backed_up_in_part_nor_started_on(old, tmp_path):
     with contextlib.closing(sqlite3.connect(old.data / "db.sqlite3", isolation_level=None)) as database:
         database.execute("INSERT INTO django_migrations (app, name, applied) VALUES ('later', '0001', '2030-01-01')")
+    before = row_counts(old)
     assert "A newer gridconsole" in refusal(old, "backup", tmp_path / "backup") and not list(tmp_path.iterdir())
+    assert "A newer gridconsole" in refusal(old, "up", "--port=0", "--no-agent")
+    assert row_counts(old) == before
