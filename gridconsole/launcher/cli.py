@@ -12,6 +12,7 @@ import click
 
 from gridconsole.launcher.address import Address
 
+_EXIT_FILES_LOST = 3
 _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True)
 
 
@@ -102,13 +103,22 @@ def _load_django_for_long_work() -> None:
 
 @main.command()
 @click.argument("file", type=click.Path(dir_okay=False, resolve_path=True, path_type=Path))
-@click.option("--even-without-files", is_flag=True, help="Go on although all the stored files are missing.")
+@click.option("--even-without-files", is_flag=True, help="Succeed although some or all stored files are missing.")
 def backup(file: Path, even_without_files: bool) -> None:
-    """Write everything that the console stores to FILE. It may be running."""
+    """Write everything that the console stores to FILE. It may be running.
+
+    It exits with 3 if the backup was written, but lacks stored files that the console has lost.
+    """
     _load_django_for_long_work()
     from gridconsole.launcher.backups.saving import back_up
 
-    click.echo(f"Backed up {back_up(file, even_without_files=even_without_files).summary}, to {file}")
+    contents, lost = back_up(file, even_without_files=even_without_files)
+    click.echo(f"Backed up {contents.summary}, to {file}")
+    if lost:
+        click.echo(
+            f"Warning: the console has lost all or part of these files, so the backup lacks it: {lost}", err=True
+        )
+        sys.exit(0 if even_without_files else _EXIT_FILES_LOST)
 
 
 @main.command()

@@ -180,7 +180,9 @@ def test_a_backup_replaces_only_an_earlier_one_and_only_when_whole(old, tmp_path
 def test_a_file_that_the_console_has_lost_is_named_and_the_rest_is_backed_up(old, tmp_path):
     lost, *rest = stored_files(old)
     (old.data / "files" / lost).unlink()
-    assert lost in command(old, "backup", tmp_path / "backup")
+    done = old.run("gridconsole", "backup", tmp_path / "backup")
+    assert done.returncode == 3 and lost in done.stderr
+    assert lost in command(old, "backup", "--even-without-files", tmp_path / "accepted")
     assert archive.check(tmp_path / "backup").files == len(rest)
 
 

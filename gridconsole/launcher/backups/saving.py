@@ -8,9 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
-import click
 from click import ClickException
 from django.apps.registry import Apps
 from django.conf import settings
@@ -29,7 +28,12 @@ _NO_FILES = (
 )
 
 
-def back_up(path: Path, *, even_without_files: bool = False) -> Contents:
+class Saved(NamedTuple):
+    contents: Contents
+    lost_files: str  # The first few, in words. Empty if it lacks none.
+
+
+def back_up(path: Path, *, even_without_files: bool) -> Saved:
     data = DataDir()
     _check_target(path, data)
     try:
@@ -83,7 +87,7 @@ def _written_whole(path: Path) -> Iterator[IO[bytes]]:
     sync_folder(path.parent)
 
 
-def _write(writer: Writer, migrations: list[schema.Migration], data: DataDir, even_without_files: bool) -> Contents:
+def _write(writer: Writer, migrations: list[schema.Migration], data: DataDir, even_without_files: bool) -> Saved:
     apps = schema.as_of(migrations)
     with contextlib.closing(stored_files.Copier(writer)) as copier:
         copier.copy_all()
@@ -95,7 +99,7 @@ def _write(writer: Writer, migrations: list[schema.Migration], data: DataDir, ev
                 if copier.catch_up(apps):
                     if not even_without_files and copier.has_found_none(apps):
                         raise ClickException(_NO_FILES)
-                    _warn_of_lost_files(copier, apps)
+                    lost_files = _lost_files(copier, apps)
                     rows = sum(tables.save(model, writer) for model in schema.tables_of(apps))
                     break
         else:
@@ -103,17 +107,13 @@ def _write(writer: Writer, migrations: list[schema.Migration], data: DataDir, ev
         contents = Contents(metadata.version("gridconsole"), taken_at, migrations, rows, copier.count)
     _save_settings(writer, data)
     writer.finish(contents)
-    return contents
+    return Saved(contents, lost_files)
 
 
-def _warn_of_lost_files(copier: stored_files.Copier, apps: Apps) -> None:
+def _lost_files(copier: stored_files.Copier, apps: Apps) -> str:
     lost = copier.lost(apps)
-    if named := list(itertools.islice(lost, _MOST_LOST_NAMED)):
-        more = f", and {count:,} more" if (count := sum(1 for _ in lost)) else ""
-        said = f"{', '.join(named)}{more}"
-        click.echo(
-            f"Warning: the console has lost all or part of these files, so the backup lacks it: {said}", err=True
-        )
+    named = ", ".join(itertools.islice(lost, _MOST_LOST_NAMED))
+    return f"{named}, and {more:,} more" if (more := sum(1 for _ in lost)) else named
 
 
 def _save_settings(writer: Writer, data: DataDir) -> None:
