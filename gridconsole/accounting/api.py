@@ -8,6 +8,7 @@ from gridconsole.accounting.requests import ReportQuery, TableQuery, TermsChange
 from gridconsole.accounts.permissions import signed_in
 from gridconsole.client.accounting import Cell, Topic, Unit
 from gridconsole.ledger import sources
+from gridconsole.ui.rest import sends_file
 
 router = Router(tags=["Usage reports"])
 
@@ -71,7 +72,7 @@ def get_report(request: HttpRequest, query: Query[ReportQuery]) -> HttpResponse:
     return HttpResponse(msgspec.json.encode(found), content_type="application/json")
 
 
-@router.get("/reports/csv")
+@router.get("/reports/csv", openapi_extra=sends_file("text/csv"))
 def download_table(request: HttpRequest, query: Query[TableQuery]) -> HttpResponseBase:
     """The whole of one of a report's tables."""
     return report.download(signed_in(request), query)

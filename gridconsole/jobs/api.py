@@ -23,7 +23,7 @@ from gridconsole.pools.navigation import navigation_of
 from gridconsole.protocol import StreamName
 from gridconsole.scheduler.findings import Explanation, ReasonKind
 from gridconsole.ui.inputs import Line
-from gridconsole.ui.rest import Page, Paging
+from gridconsole.ui.rest import Page, Paging, sends_file
 
 router = Router(tags=["Jobs"])
 
@@ -348,13 +348,10 @@ def get_task(request: HttpRequest, job_id: int, index: int) -> Task:
     return find_task(_inspected(request, job_id), index)
 
 
-_BYTES = {"content": {"text/plain": {"schema": {"type": "string", "format": "binary"}}}}
-
-
 @router.get(
     "/jobs/{int:job_id}/tasks/{int:index}/{stream}",
     url_name="task-output",
-    openapi_extra={"responses": {200: _BYTES, 206: {"description": "The range asked for", **_BYTES}}},
+    openapi_extra=sends_file("text/plain", in_ranges=True),
 )
 def task_output(
     request: HttpRequest, job_id: int, index: int, stream: StreamName, attempt: int | None = None

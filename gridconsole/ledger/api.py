@@ -9,7 +9,7 @@ from gridconsole.ledger import chores, exporting, services, sources
 from gridconsole.ledger.describing import described
 from gridconsole.ledger.models import Chore
 from gridconsole.ledger.requests import DatasetChange, Export, NewImport, PlannedImport
-from gridconsole.ui.rest import Page, Paging
+from gridconsole.ui.rest import Page, Paging, sends_file
 
 router = Router(tags=["History"])
 
@@ -107,7 +107,7 @@ def check_import(request: HttpRequest, body: PlannedImport) -> None:
     services.check_import(signed_in(request), body)
 
 
-@router.get("/history/export")
+@router.get("/history/export", openapi_extra=sends_file("text/csv", "text/plain"))
 def export_history(request: HttpRequest, wanted: Query[Export]) -> HttpResponseBase:
     """Of a dataset or a pool. CSV has a row for each attempt, and SWF a line for each job."""
     return exporting.download(signed_in(request), wanted)

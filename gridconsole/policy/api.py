@@ -14,7 +14,7 @@ from gridconsole.policy.history import Version
 from gridconsole.policy.requests import Evaluation, PolicyChange, PolicyImport, PolicyTrial, Rollback
 from gridconsole.pools.models import Pool
 from gridconsole.pools.services import find_pool, managed_pool
-from gridconsole.ui.rest import Page, Paging
+from gridconsole.ui.rest import Page, Paging, sends_file
 
 router = Router(tags=["Policy"])
 
@@ -261,7 +261,7 @@ def roll_back_policy(request: HttpRequest, name: str, body: Rollback) -> dict[st
     return _with_warnings(pool, services.roll_back(signed_in(request), pool, body))
 
 
-@router.get("/pools/{name}/policy/export")
+@router.get("/pools/{name}/policy/export", openapi_extra=sends_file("application/toml"))
 def export_policy(request: HttpRequest, name: str, version: int | None = None) -> HttpResponse:
     """The current version, or another, as a TOML file."""
     user, pool = signed_in(request), find_pool(name, signed_in(request))

@@ -15,14 +15,13 @@ from gridconsole.jobs.task_list import find_task
 from gridconsole.results import listing
 from gridconsole.results.archive import Archive
 from gridconsole.results.models import ResultFile
-from gridconsole.storage.api import BYTES
 from gridconsole.storage.reading import Stored
 from gridconsole.ui.inputs import matching
 from gridconsole.ui.refusals import NotFound, Refusal
-from gridconsole.ui.rest import Page, Paging
+from gridconsole.ui.rest import Page, Paging, sends_file
 
 router = Router(tags=["Files"])
-_DOWNLOAD = {"responses": {200: BYTES, 206: {"description": "The range asked for", **BYTES}}}
+_DOWNLOAD = sends_file("application/octet-stream", in_ranges=True)
 
 
 class ResultOut(Schema):

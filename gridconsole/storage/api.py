@@ -7,10 +7,10 @@ from gridconsole.accounts.permissions import signed_in
 from gridconsole.storage import services
 from gridconsole.storage.uploads import Position
 from gridconsole.ui.inputs import matching
+from gridconsole.ui.rest import file_body
 
 router = Router(tags=["Files"])
 Digest = Annotated[str, matching("[0-9a-f]{64}", "a SHA-256 in lower-case hexadecimal")]
-BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 
 
 class UploadQuery(Position):
@@ -26,7 +26,9 @@ def piece_in(request: HttpRequest) -> bytes:
     return request.read()
 
 
-@router.put("/uploads/{digest}", response=ProgressOut, openapi_extra={"requestBody": BYTES})
+@router.put(
+    "/uploads/{digest}", response=ProgressOut, openapi_extra={"requestBody": file_body("application/octet-stream")}
+)
 def upload(request: HttpRequest, digest: Path[Digest], query: Query[UploadQuery]) -> dict[str, int]:
     """The body is the next piece of the file, of at most 4 MiB. An empty one asks how much is there already."""
     return {"stored": services.receive(signed_in(request), digest, query, piece_in(request), query.name)}

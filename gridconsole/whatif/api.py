@@ -7,7 +7,7 @@ from gridconsole.accounts.permissions import signed_in
 from gridconsole.ledger.api import ChoreFacts
 from gridconsole.ledger.models import Chore
 from gridconsole.ui.inputs import Line
-from gridconsole.ui.rest import Page, Paging
+from gridconsole.ui.rest import Page, Paging, sends_file
 from gridconsole.whatif import services
 from gridconsole.whatif.requests import NewReplay
 from gridconsole.whatif.result import ReplayHeadlineOut, ReplayResultOut
@@ -54,7 +54,7 @@ def get_replay(request: HttpRequest, replay_id: int) -> Chore:
     return services.find(signed_in(request), replay_id)
 
 
-@router.get("/replays/{replay_id}/tables/{name}")
+@router.get("/replays/{replay_id}/tables/{name}", openapi_extra=sends_file("text/csv"))
 def download_replay_table(request: HttpRequest, replay_id: int, name: str) -> HttpResponseBase:
     """As CSV: `overall`, or one of the result's `tables`."""
     return services.table(signed_in(request), replay_id, name)

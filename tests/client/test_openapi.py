@@ -46,3 +46,13 @@ def test_every_route_describes_the_refusal_that_is_sent(document, alice):
         for operation in operations.values():
             described = shape(document, operation["responses"]["4XX"]["content"]["application/json"]["schema"])
             assert set(described["required"]) == set(sent)
+
+
+def test_every_route_describes_the_body_that_it_answers_with(document):
+    answers = {
+        (method, path): operation["responses"].get(200)
+        for path, operations in document["paths"].items()
+        for method, operation in operations.items()
+    }
+    assert "text/csv" in answers["get", "/reports/csv"]["content"]
+    assert [route for route, answer in answers.items() if answer and not answer.get("content")] == []
