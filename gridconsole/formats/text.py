@@ -15,6 +15,15 @@ def one_line(text: str) -> str:
     return " ".join(inert(text).split())
 
 
+def utf8_text(content: bytes) -> str:
+    """Of a file that someone wrote. A `ValueError` names the line at fault."""
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not UTF-8; save the file with that encoding") from None
+
+
 def as_displayed(output: bytes) -> str:
     """Program output as a terminal would leave it: a line that redraws itself shows only its last state."""
     lines = inert(output.decode(errors="replace")).split("\n")

@@ -9,6 +9,7 @@ import tomli_w
 
 from gridconsole.formats import dotted_keys
 from gridconsole.formats.quantities import exact_duration_s
+from gridconsole.formats.text import utf8_text
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.ui.refusals import Refusal
 
@@ -36,10 +37,10 @@ def as_file(document: PolicyDocument, pool_name: str, version: int) -> str:
 def from_upload(content: bytes) -> PolicyDocument:
     _refuse_if_large(len(content))
     try:
-        return from_file(content.decode())
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise Refusal({"file": f"line {line} is not UTF-8; save the file with that encoding"}) from None
+        text = utf8_text(content)
+    except ValueError as error:
+        raise Refusal({"file": str(error)}) from None
+    return from_file(text)
 
 
 def from_file(text: str) -> PolicyDocument:

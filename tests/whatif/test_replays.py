@@ -3,7 +3,9 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
+from gridconsole.client.commands.replays import replay as replay_command
 from gridconsole.ledger import chores, sources, store, tasks
 from gridconsole.ledger.models import Chore
 from gridconsole.policy.models import PolicyVersion
@@ -154,3 +156,8 @@ def test_a_real_trace_gives_an_independent_simulators_figures(operator):
     got = replayed(operator, cpus=100)["draft"]
     ours = [got[key] for key in ("jobs", "mean_wait_s", "p90_wait_s", "max_wait_s", "mean_bounded_slowdown")]
     assert ours == pytest.approx([want[key] for key in ("jobs", "mean_wait", "p90_wait", "max_wait", "avg_bsld")], 1e-5)
+
+
+def test_a_policy_file_that_is_not_utf8_is_refused_with_its_line():
+    done = CliRunner().invoke(replay_command, ["--dataset", "site", "--policy", "-"], input=b"\n# caf\xe9")
+    assert done.exit_code == 1 and "line 2 is not UTF-8" in done.stderr

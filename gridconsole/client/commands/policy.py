@@ -12,7 +12,7 @@ from gridconsole.client.commands.options import pool_option, pool_or_oldest
 from gridconsole.client.policy import Difference, FixedSlots, Policy, PolicyPreview, PolicySettings, Queue, QueueState
 from gridconsole.formats import limits, scavenging
 from gridconsole.formats.quantities import exact_duration_s, exact_size_mb
-from gridconsole.formats.text import counted
+from gridconsole.formats.text import counted, utf8_text
 
 note_option = click.option("-m", "--note", default="", help="Why, for the history.")
 if_version_option = click.option(
@@ -184,12 +184,7 @@ def import_(
     file: BinaryIO, dry_run: bool, force: bool, note: str, if_version: int | None, pool: str | None, as_json: bool
 ) -> None:
     """Replace the whole policy with a TOML FILE, as a new version."""
-    content = file.read()
-    try:
-        text = content.decode()
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise click.ClickException(f"file: line {line} is not UTF-8; save the file with that encoding") from None
+    text = policy_text(file)
     with Client() as client:
         pool = pool_or_oldest(client, pool)
         if if_version is None and not (dry_run or force):
@@ -280,3 +275,10 @@ def rollback(version: int, note: str, if_version: int | None, pool: str | None, 
     with Client() as client:
         pool = pool_or_oldest(client, pool)
         _report_saved(client, pool, client.roll_back_policy(pool, version, version=if_version, note=note), as_json)
+
+
+def policy_text(file: BinaryIO) -> str:
+    try:
+        return utf8_text(file.read())
+    except ValueError as error:
+        raise click.ClickException(f"file: {error}") from None

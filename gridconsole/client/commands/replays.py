@@ -11,6 +11,7 @@ from gridconsole.client.api import Client
 from gridconsole.client.commands.chores import follow
 from gridconsole.client.commands.display import as_json_option, say, show_facts, show_json, show_table, tell
 from gridconsole.client.commands.options import without_none
+from gridconsole.client.commands.policy import policy_text
 from gridconsole.client.paging import every_page
 from gridconsole.client.replays import Replay, ReplayResult, ReplayRow
 from gridconsole.formats.limits import ORDERS
@@ -88,7 +89,7 @@ def replay(file: BinaryIO | None, order: str | None, no_wait: bool, as_json: boo
     if file and wanted["base"]:
         raise click.UsageError("Give either --policy or --base.")
     wanted["base"] = wanted["base"] or ("current" if wanted["pool"] else "default")
-    wanted |= {"file": file and _text_of(file), "policy": {"order": order} if order else {}}
+    wanted |= {"file": file and policy_text(file), "policy": {"order": order} if order else {}}
     with Client() as client:
         found = client.start_replay(**without_none(wanted))
         if not no_wait:
@@ -97,13 +98,6 @@ def replay(file: BinaryIO | None, order: str | None, no_wait: bool, as_json: boo
         say(str(found.id))
     else:
         _show(found, as_json)
-
-
-def _text_of(file: BinaryIO) -> str:
-    try:
-        return file.read().decode()
-    except UnicodeDecodeError:
-        raise click.BadParameter("It is not text in UTF-8.", param_hint="--policy") from None
 
 
 def _show(found: Replay, as_json: bool) -> None:
