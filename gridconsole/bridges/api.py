@@ -9,6 +9,7 @@ from gridconsole.bridges import configuring, services
 from gridconsole.bridges.models import Bridge, Order
 from gridconsole.bridges.outside import Bridged
 from gridconsole.bridges.requests import Applying, BridgeChange
+from gridconsole.policy.history import version_in_force
 from gridconsole.pools.models import Pool
 from gridconsole.ui.rest import Page, Paging
 
@@ -94,7 +95,7 @@ def _shown(bridge: Bridge) -> dict[str, Any]:
 
 
 def _compared(bridge: Bridge) -> dict[str, Any]:
-    version = configuring.in_force(bridge)
+    version = version_in_force(bridge.pool)
     review = configuring.review(bridge, version)
     return {
         **{name: getattr(review, name) for name in ("digest", "remarks", "file_name", "configuration", "advice")},

@@ -12,14 +12,10 @@ from gridconsole.bridges.policies.review import Review
 from gridconsole.bridges.requests import Applying
 from gridconsole.formats.text import counted
 from gridconsole.policy import services as policies
-from gridconsole.policy.history import Version
+from gridconsole.policy.history import Version, version_in_force
 from gridconsole.policy.requests import Saving
 from gridconsole.pools.outside import Ability
 from gridconsole.ui.refusals import Conflict
-
-
-def in_force(bridge: Bridge) -> Version:
-    return Version.of(bridge.pool.policy_versions.first())
 
 
 def review(bridge: Bridge, version: Version) -> Review:
@@ -29,7 +25,7 @@ def review(bridge: Bridge, version: Version) -> Review:
 def follow(bridge: Bridge) -> None:
     """After each whole poll of the machines. Until someone saves a policy here, it follows the scheduler's queues."""
     bridge = Bridge.objects.select_related("pool").get(pk=bridge.pk)
-    version = in_force(bridge)
+    version = version_in_force(bridge.pool)
     if version.number == 0 or version.author == ACTOR:
         try:
             version = _adopt(ACTOR, bridge, version)
@@ -58,13 +54,13 @@ def adopt(actor: User, bridge: Bridge) -> Version:
     require(actor, Action.MANAGE_POLICY, pool_id=bridge.pool_id)
     if not POLICIES[bridge.pool.kind].queues_in(bridge):
         raise Conflict(f"{bridge.pool.get_kind_display()} has no queues to read.")
-    return _adopt(actor, bridge, in_force(bridge))
+    return _adopt(actor, bridge, version_in_force(bridge.pool))
 
 
 def apply_and_confirm(actor: User, bridge: Bridge, request: Applying) -> None:
     """It waits a moment for the scheduler's answers."""
     require(actor, Action.MANAGE_POLICY, pool_id=bridge.pool_id)
-    pool, version = bridge.pool, in_force(bridge)
+    pool, version = bridge.pool, version_in_force(bridge.pool)
     pool.require(Ability.CONFIGURE)
     found = review(bridge, version)
     if request.digest != found.digest:

@@ -17,6 +17,7 @@ from gridconsole.bridges.models import Bridge
 from gridconsole.bridges.outside import Bridged
 from gridconsole.bridges.policies import POLICIES
 from gridconsole.bridges.requests import Applying, BridgeChange
+from gridconsole.policy.history import version_in_force
 from gridconsole.pools import enrolment, installers
 from gridconsole.pools.join_inputs import NewJoinLines
 from gridconsole.pools.join_lines import bridge_line
@@ -100,7 +101,7 @@ def forget_source(request: HttpRequest, user: User, name: str) -> HttpResponse:
 def comparison(request: HttpRequest, user: User, name: str) -> HttpResponse:
     require(user, Action.SEE_POLICY)
     found = services.find_bridge(name, user)
-    version = configuring.in_force(found)
+    version = version_in_force(found.pool)
     context = {
         "section": "policy",
         "pool": found.pool,
@@ -119,7 +120,7 @@ def comparison(request: HttpRequest, user: User, name: str) -> HttpResponse:
 def configuration(request: HttpRequest, user: User, name: str) -> HttpResponse:
     require(user, Action.SEE_POLICY)
     found = services.find_bridge(name, user)
-    review = configuring.review(found, configuring.in_force(found))
+    review = configuring.review(found, version_in_force(found.pool))
     disposition = str(content_disposition_header(True, review.file_name))
     return HttpResponse(review.configuration, "text/plain; charset=utf-8", headers={"Content-Disposition": disposition})
 

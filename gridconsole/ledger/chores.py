@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, allowed, permitted
+from gridconsole.accounts.permissions import Action, allowed, permitted, require_somewhere
 from gridconsole.celery import app
 from gridconsole.formats.text import inert, one_line
 from gridconsole.ledger.models import Chore, Source
@@ -79,6 +79,19 @@ def visible(actor: User) -> QuerySet[Chore]:
         studied = permitted(actor, Action.STUDY_HISTORY, pool_field="source__pool")
         found = found.filter(studied | Q(owner=actor), in_sight(actor, "source__pool"))
     return found if allowed(actor, Action.SEE_DATASETS) else found.exclude(source__pool=None)
+
+
+def studies(actor: User, kind: str) -> QuerySet[Chore]:
+    """The replays, or the searches, of the history that the actor may study."""
+    require_somewhere(actor, Action.STUDY_HISTORY)
+    return visible(actor).filter(permitted(actor, Action.STUDY_HISTORY, pool_field="source__pool"), kind=kind)
+
+
+@transaction.atomic
+def start_study(actor: User, kind: str, source: Source, request: dict[str, Any]) -> Chore:
+    chore = start(kind, source, actor, request)
+    audit.record(actor, "started", kind, chore.id, f"of {source}")
+    return chore
 
 
 def find(actor: User, chore_id: int) -> Chore:

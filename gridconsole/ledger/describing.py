@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from django.db.models import Max, Min
 
@@ -21,7 +20,7 @@ def described(datasets: Sequence[Source]) -> list[dict[str, Any]]:
     importing = set(Chore.objects.filter(kind=IMPORT, ended_at=None).values_list("source", flat=True))
 
     def describe(source: Source) -> dict[str, Any]:
-        zone = ZoneInfo(source.zone or "UTC")
+        zone = source.time_zone
         first, last = (datetime.fromtimestamp(at, zone) if at else None for at in spans.get(source.id, (0, 0)))
         facts = {"name": source.dataset, "jobs": source.job_count, "first_at": first, "last_at": last}
         sizes = (source.cpus, "core"), (source.nodes, "node"), (source.gpus, "GPU")

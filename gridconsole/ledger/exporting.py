@@ -3,7 +3,6 @@
 import math
 from collections.abc import AsyncIterator, Iterator
 from itertools import islice
-from zoneinfo import ZoneInfo
 
 from asgiref.sync import sync_to_async
 from django.db import connection
@@ -26,7 +25,7 @@ _LINES_AT_ONCE = 1000
 
 def download(actor: User, wanted: Export) -> HttpResponseBase:
     source = sources.dataset(actor, wanted.dataset) if wanted.dataset else _of_pool(actor, wanted.pool)
-    zone = ZoneInfo(source.zone or "UTC")
+    zone = source.time_zone
     since, until = (
         at.replace(tzinfo=at.tzinfo or zone).timestamp() if at else None for at in (wanted.since, wanted.until)
     )

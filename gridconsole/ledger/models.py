@@ -1,3 +1,5 @@
+from zoneinfo import ZoneInfo
+
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Lower
@@ -30,6 +32,10 @@ class Source(models.Model):
 
     def __str__(self) -> str:
         return f"pool {self.pool.name}" if self.pool else f"dataset {self.dataset}"
+
+    @property
+    def time_zone(self) -> ZoneInfo:
+        return ZoneInfo(self.zone or "UTC")
 
 
 class Segment(models.Model):

@@ -145,6 +145,11 @@ class Table:
         return np.maximum(self.started - self.submitted, 0)
 
     @property
+    def asked_cpus(self) -> Numbers:
+        """Where the log does not say what a job asked for, it is what the job had."""
+        return np.where(self.requested_cpus > 0, self.requested_cpus, self.cpus)
+
+    @property
     def filed(self) -> Numbers:
         """When each was submitted or, failing that, first heard of. Zero if it has no time at all."""
         known = self.submitted

@@ -31,6 +31,14 @@ class Version:
         return cls(row.number, PolicyDocument.model_validate(row.document), row.author, row.note, row.created_at)
 
 
+def version_in_force(pool: Pool) -> Version:
+    return Version.of(pool.policy_versions.first())
+
+
+def version_before(pool: Pool, number: int) -> Version:
+    return Version.of(pool.policy_versions.filter(number=number - 1).first())
+
+
 def saved(user: User, pool: Pool) -> QuerySet[PolicyVersion]:
     """Newest first."""
     require(user, Action.SEE_POLICY)
@@ -38,7 +46,8 @@ def saved(user: User, pool: Pool) -> QuerySet[PolicyVersion]:
 
 
 def latest(user: User, pool: Pool) -> Version:
-    return Version.of(saved(user, pool).first())
+    require(user, Action.SEE_POLICY)
+    return version_in_force(pool)
 
 
 def find(user: User, pool: Pool, number: int) -> Version:
@@ -53,5 +62,5 @@ def with_changes(pool: Pool, rows: Iterable[PolicyVersion]) -> list[tuple[Versio
     versions = [Version.of(row) for row in rows]
     if not versions:
         return []
-    earlier = [*versions[1:], Version.of(pool.policy_versions.filter(number=versions[-1].number - 1).first())]
+    earlier = [*versions[1:], version_before(pool, versions[-1].number)]
     return [(new, changes.between(old.document, new.document)) for new, old in zip(versions, earlier, strict=True)]

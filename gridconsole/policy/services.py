@@ -81,7 +81,7 @@ def _save(
         require(actor, Action.MANAGE_POLICY, pool_id=pool.id)
     # Saves take turns, so each sees the one before. `no_key` lets jobs be submitted to the pool meanwhile.
     Pool.objects.select_for_update(no_key=True).get(id=pool.id)
-    current = Version.of(pool.policy_versions.first())
+    current = history.version_in_force(pool)
     if request.version not in (None, current.number):
         by = f", saved by {current.author}" if current.author else ""
         raise Conflict({"version": f"the policy is at version {current.number}{by}, not {request.version}"})

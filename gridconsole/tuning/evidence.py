@@ -53,7 +53,7 @@ class _Crowd(NamedTuple):
 
 
 def _crowds(usage: Usage, queue: Queue | None) -> list[_Crowd]:
-    name, core_s, cpus, found = queue.name if queue else "", usage.core_s, usage.asked_cpus, []
+    name, core_s, cpus, found = queue.name if queue else "", usage.core_s, usage.jobs.asked_cpus, []
     members = usage.in_queue(name) & ~usage.gave_no_time
     if (queue and not queue.open) or members.sum() < max(LEAST_AIMED_JOBS, _CROWD * len(usage.jobs)):
         return []
@@ -74,7 +74,7 @@ def _development_limits(usage: Usage) -> Lead:
     if not (queue := _busiest(queues, lambda each: usage.in_queue(each.name))):
         return Lead(["No queue with a name such as dev, debug or test has enough jobs."])
     rows = usage.in_queue(queue.name)
-    run_s, core_s, cpus = usage.jobs.run_s[rows], usage.core_s[rows], usage.asked_cpus[rows]
+    run_s, core_s, cpus = usage.jobs.run_s[rows], usage.core_s[rows], usage.jobs.asked_cpus[rows]
     limits = [
         (time_s, 2 ** math.ceil(math.log2(max(1, np.quantile(cpus, 0.95)))))
         for time_s in _round_times(np.quantile(run_s, 0.7), queue.max_time_s)
@@ -115,14 +115,14 @@ def _shared_nodes(usage: Usage) -> Lead:
     queues = [each for each in usage.policy.queues if each.exclusive]
     if not queues:
         return Lead(["No queue gives its nodes whole."])
-    fraction = usage.asked_cpus / np.maximum(1, usage.jobs.cpus)
+    fraction = usage.jobs.asked_cpus / np.maximum(1, usage.jobs.cpus)
     if not (queue := _busiest(queues, lambda each: usage.in_queue(each.name) & (fraction <= 0.5))):
         return Lead(["In the queues that give nodes whole, few jobs ask for half of them or less."])
     rows = usage.in_queue(queue.name) & (fraction <= 0.5)
     idle_s = np.nansum((usage.core_s * (1 - fraction))[rows])
     evidence = [
         f"Queue {queue.name} gives its nodes whole, and {_some(rows)} asked for half of what they got or less: "
-        f"typically {np.median(usage.asked_cpus[rows]):,.0f} of {np.median(usage.jobs.cpus[rows]):,.0f} cores.",
+        f"typically {np.median(usage.jobs.asked_cpus[rows]):,.0f} of {np.median(usage.jobs.cpus[rows]):,.0f} cores.",
         f"That left {format_units(idle_s / 3600)} core-hours idle, "
         f"{format_percent(idle_s / (usage.core_s.sum() or 1))} of all that were held.",
     ]
@@ -144,7 +144,7 @@ def _gpu_reservation(usage: Usage) -> Lead:
     rows = usage.uses_gpus
     if not usage.gpus or min(rows.sum(), (~rows).sum()) < LEAST_AIMED_JOBS:
         return Lead(["There are no GPUs whose nodes many jobs with and without them could compete for."])
-    per_gpu = (usage.asked_cpus / np.maximum(1, usage.jobs.gpus))[rows]
+    per_gpu = (usage.jobs.asked_cpus / np.maximum(1, usage.jobs.gpus))[rows]
     usual, most = (max(1, math.ceil(each)) for each in np.quantile(per_gpu, [0.5, 0.9]))
     rule = next(iter(usage.policy.reservations), None)
     name, kept, lends = (rule.name, rule.cpus_per_gpu, rule.lend) if rule else ("Cores for GPUs", 0, False)

@@ -9,7 +9,8 @@ from gridconsole.formats.text import counted
 from gridconsole.ledger.table import Labels, Numbers
 from gridconsole.tuning.findings import Effect, Loser, Pair
 from gridconsole.tuning.reactions import Reaction
-from gridconsole.whatif.simulation import Simulation, bounded_slowdown
+from gridconsole.whatif.measures import bounded_slowdown
+from gridconsole.whatif.simulation import Simulation
 
 PERIODS = 5
 LEAST_AIMED_JOBS = 30

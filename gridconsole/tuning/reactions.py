@@ -43,7 +43,7 @@ def reaction_to(change: Adjustment, usage: Usage) -> Reaction:
 
 
 def _to_short_queue(change: adjustments.ShortQueue, usage: Usage) -> Reaction:
-    jobs, is_narrow = usage.jobs, usage.asked_cpus <= change.max_cpus
+    jobs, is_narrow = usage.jobs, usage.jobs.asked_cpus <= change.max_cpus
     rows = usage.in_queue(change.beside) & is_narrow & ~usage.gave_no_time & (jobs.time_limit_s <= change.max_time_s)
     if not usage.policy.queues:
         jobs = sent(jobs, ~rows, GENERAL_QUEUE)
@@ -61,7 +61,7 @@ def _to_short_queue(change: adjustments.ShortQueue, usage: Usage) -> Reaction:
 
 
 def _to_development_limits(change: adjustments.DevelopmentLimits, usage: Usage) -> Reaction:
-    jobs, cpus, members = usage.jobs, usage.asked_cpus, usage.in_queue(change.queue.name)
+    jobs, cpus, members = usage.jobs, usage.jobs.asked_cpus, usage.in_queue(change.queue.name)
     is_long = jobs.run_s > change.max_time_s
     staying = members & ~is_long & (cpus <= change.max_cpus)
     jobs = _asking(jobs, members, np.where(staying, np.fmin(jobs.time_limit_s, change.max_time_s), jobs.time_limit_s))

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
-from gridconsole.accounts.permissions import Action, permitted, require, require_somewhere
+from gridconsole.accounts.permissions import Action, require
 from gridconsole.ledger import chores
 from gridconsole.ledger.models import Chore, Source
 from gridconsole.policy import history
@@ -35,9 +35,7 @@ def start_search(actor: User, request: NewSearch) -> Chore:
     source, plan = source_of(actor, request), SearchPlan(jobs=request.jobs).model_dump(mode="json")
     if same := next((each for each in searches(actor, source).filter(ended_at=None) if each.request == plan), None):
         return same
-    chore = chores.start(SEARCH, source, actor, plan)
-    audit.record(actor, "started", SEARCH, chore.id, f"of {source}")
-    return chore
+    return chores.start_study(actor, SEARCH, source, plan)
 
 
 def searches(actor: User, source: Source) -> QuerySet[Chore]:
@@ -50,9 +48,7 @@ def latest_completed(actor: User, source: Source) -> Chore | None:
 
 
 def find_search(actor: User, search_id: int) -> Chore:
-    require_somewhere(actor, Action.STUDY_HISTORY)
-    studied = permitted(actor, Action.STUDY_HISTORY, pool_field="source__pool")
-    if found := chores.visible(actor).filter(studied, kind=SEARCH, id=search_id).first():
+    if found := chores.studies(actor, SEARCH).filter(id=search_id).first():
         return found
     raise NotFound(f"There is no search {search_id}.")
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from gridconsole.ledger import store
 from gridconsole.ledger.models import Source
 from gridconsole.policy.document import PolicyDocument
-from gridconsole.policy.history import Version
-from gridconsole.whatif import baseline, hardware, periods
+from gridconsole.policy.history import version_in_force
+from gridconsole.whatif import periods, setups
 from gridconsole.whatif.machine import Hardware
 from gridconsole.whatif.workload import Workload
 
@@ -24,11 +24,12 @@ class Split(NamedTuple):
 def split(source: Source, most_jobs: int) -> Split:
     """In halves, as nearly as can be without parting jobs that came at the same moment."""
     history = store.read([source], since := periods.start_of_latest(source, _ROWS_READ), details=True)
-    jobs, version = history.jobs, Version.of(source.pool.policy_versions.first()) if source.pool else None
-    policy = version.document if version else baseline.observed(jobs)
+    # Before the policy, so that an edit between the two makes the search look out of date, and never the reverse.
+    version = version_in_force(source.pool).number if source.pool else None
+    setup = setups.current_from(source, history)
 
     def between(first: float | None, last: float | None) -> Workload:
-        return Workload.of(jobs, first, last, current=policy, is_native=bool(source.pool))
+        return Workload.of(history.jobs, first, last, current=setup.policy, is_native=bool(source.pool))
 
     everything = between(since, None)
     times = everything.jobs.submitted[-most_jobs:].tolist() or [0.0]
@@ -36,5 +37,4 @@ def split(source: Source, most_jobs: int) -> Split:
     is_crowded = int((everything.jobs.submitted >= times[0]).sum()) > 1.1 * most_jobs
     times = [each for each in times if each > times[0]] if is_crowded else times
     first, middle = (times[0], times[len(times) // 2]) if times else (everything.until + 1,) * 2
-    machine = hardware.of_source(source, history)
-    return Split(between(first, middle), between(middle, None), machine, policy, version.number if version else None)
+    return Split(between(first, middle), between(middle, None), setup.hardware, setup.policy, version)

@@ -17,7 +17,7 @@ from gridconsole.ledger import chores, sources
 from gridconsole.ledger.models import Chore
 from gridconsole.policy import services as policies
 from gridconsole.policy.document import PolicyDocument
-from gridconsole.policy.history import Version
+from gridconsole.policy.history import version_before, version_in_force
 from gridconsole.policy.requests import Saving
 from gridconsole.pools.models import Pool
 from gridconsole.tuning import stranding, watching
@@ -58,7 +58,7 @@ def end(trial: Trial, state: State, remark: str, now: datetime) -> None:
 class _Step:
     def __init__(self, tuning: SelfTuning, now: datetime) -> None:
         self._tuning, self._pool, self._bounds, self._now = tuning, tuning.pool, tuning.bounds, now
-        self._current = Version.of(self._pool.policy_versions.first())
+        self._current = version_in_force(self._pool)
 
     def take(self) -> None:
         if trial := self._pool.trials.filter(ended_at=None).first():
@@ -195,7 +195,7 @@ class _Step:
         return True
 
     def _before(self, trial: Trial) -> PolicyDocument:
-        return Version.of(self._pool.policy_versions.filter(number=trial.version - 1).first()).document
+        return version_before(self._pool, trial.version).document
 
     def _save(self, document: PolicyDocument, note: str) -> int:
         note = note if len(note) <= _LONGEST_NOTE else note[: _LONGEST_NOTE - 1] + "…"

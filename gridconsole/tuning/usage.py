@@ -7,7 +7,6 @@ import numpy as np
 from gridconsole.jobs.queue_limits import time_limit_in
 from gridconsole.ledger.table import Numbers, Table
 from gridconsole.policy.document import PolicyDocument, Queue
-from gridconsole.whatif.workload import cores_of
 
 
 @dataclass(frozen=True)
@@ -17,10 +16,6 @@ class Usage:
     cpus: int  # Of the whole machine.
     gpus: int
     is_pool: bool  # Whether the jobs were submitted here, and so may have left the choice of queue to the console.
-
-    @property
-    def asked_cpus(self) -> Numbers:
-        return cores_of(self.jobs)
 
     @property
     def core_s(self) -> Numbers:

@@ -4,15 +4,13 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
-from gridconsole.formats.quantities import format_size_mb
-from gridconsole.formats.text import counted
 from gridconsole.jobs.queue_limits import Breach, as_admitted, breaches, crowding, queue_named
 from gridconsole.jobs.queue_ranking import ranked
 from gridconsole.policy.document import PolicyDocument, Queue
 from gridconsole.scheduler.model import Job, Request, Slot
 from gridconsole.scheduler.shapes import Shape
 from gridconsole.scheduler.survey import Survey, unhurried
-from gridconsole.whatif.machine import Hardware, Size
+from gridconsole.whatif.machine import Hardware, Size, size_in_words
 
 _CLOCK = frozenset({"clockmin", "clockday"})
 _REASONS = {"queue": "queue closed", "project": "no access", "time_limit_s": "time limit", "cpus": "core limit"}
@@ -121,11 +119,7 @@ def _at_any_hour(policy: PolicyDocument) -> PolicyDocument:
 
 
 def _misfit(request: Request) -> Refused:
-    memory, gpus = (
-        request.memory_mb and format_size_mb(request.memory_mb),
-        request.gpus and counted(request.gpus, "GPU"),
-    )
-    size = ", ".join(str(part) for part in (counted(request.cpus, "core"), memory, gpus) if part)
+    size = size_in_words(request.cpus, request.memory_mb, request.gpus)
     where = f" of queue {request.queue}" if request.queue else ""
     if request.nodes > 1:
         return Refused(FITS_NO_NODE, f"fewer than {request.nodes:,} nodes{where} would each give it {size}")

@@ -6,7 +6,7 @@ from gridconsole.ledger.table import Numbers, Table
 from gridconsole.policy.document import MAX_ENTRIES, PolicyDocument, Queue
 from gridconsole.ui.inputs import MAX_DURATION_S
 from gridconsole.whatif.machine import MAX_CPUS
-from gridconsole.whatif.workload import cores_of, queues_of
+from gridconsole.whatif.workload import queues_of
 
 _ENOUGH_JOBS = 20
 _DEFAULT_SHARE = 0.25  # Of a queue's jobs, with one limit, for that to be taken as its default.
@@ -30,7 +30,7 @@ def _queue(name: str, jobs: Table) -> Queue:
     longest = int(limits.max()) if 2 * len(limits) >= len(jobs) and limits.max() <= MAX_DURATION_S else None
     if longest and (jobs.run_s[~(jobs.time_limit_s > 0)] > longest).any():
         longest = None
-    widest = int(np.nan_to_num(cores_of(jobs)).max())
+    widest = int(np.nan_to_num(jobs.asked_cpus).max())
     return Queue(
         name=name,
         max_time_s=longest,

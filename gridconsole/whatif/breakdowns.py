@@ -11,9 +11,8 @@ from gridconsole.accounting.periods import Period, iso, steps_of
 from gridconsole.client.accounting import Cell
 from gridconsole.ledger.table import Labels, Numbers
 from gridconsole.whatif.comparison import Comparison
-from gridconsole.whatif.measures import change, real_waits, waits_among
+from gridconsole.whatif.measures import change, waits_among
 from gridconsole.whatif.result import Rows
-from gridconsole.whatif.workload import cores_of
 
 MOST_GROUPS = 500
 MOST_JOBS_LISTED = 5000
@@ -26,7 +25,7 @@ def tables(comparison: Comparison, zone: ZoneInfo) -> dict[str, Rows]:
     busiest = np.argsort(-np.bincount(jobs.queue.codes), kind="stable")[:MOST_GROUPS]
     return {
         "by-queue": _grouped(comparison, jobs.queue, busiest.tolist()),
-        "by-size": _in_bands(comparison, cores_of(jobs), _SIZES, "Over 1,024"),
+        "by-size": _in_bands(comparison, jobs.asked_cpus, _SIZES, "Over 1,024"),
         "by-length": _in_bands(comparison, jobs.run_s, _LENGTHS, "Over 1d"),
         "by-project": _most_affected(comparison, jobs.project),
         **_gains_and_losses(comparison),
@@ -94,7 +93,7 @@ def _refusals(comparison: Comparison, zone: ZoneInfo) -> dict[str, Rows]:
     why = {row: tuple(refused) for row, refused in draft.refusals.items()}
     for row in np.flatnonzero(draft.cut_short).tolist():
         why[row] = "cut short", f"it would start, and be ended at the default time of queue {_name(draft.queue, row)}"
-    by_reason, cores = defaultdict[str, list[int]](list), cores_of(jobs)
+    by_reason, cores = defaultdict[str, list[int]](list), jobs.asked_cpus
     for row, (reason, _) in why.items():
         by_reason[reason].append(row)
     is_new = comparison.newly_refused | comparison.newly_cut
@@ -120,7 +119,7 @@ def _refusals(comparison: Comparison, zone: ZoneInfo) -> dict[str, Rows]:
         user=some.user.texts(),
         queue=some.queue.texts(),
         submitted=[iso(at, zone) for at in some.submitted.tolist()],
-        cpus=cores_of(some).astype(int),
+        cpus=some.asked_cpus.astype(int),
         time_limit_s=some.time_limit_s,
         reason=[why[row][0] for row in listed],
         detail=[why[row][1] for row in listed],
@@ -139,7 +138,7 @@ def _over_time(comparison: Comparison, zone: ZoneInfo) -> dict[str, Rows]:
         counts = np.bincount(steps[among], minlength=len(times))
         return np.bincount(steps[among], wait_s[among], len(times)) / np.where(counts, counts, np.nan)
 
-    real_s, current, draft = real_waits(workload), comparison.current, comparison.draft
+    real_s, current, draft = workload.jobs.wait_s, comparison.current, comparison.draft
     known, both = ~np.isnan(real_s + current.wait_s), comparison.in_both
     return {
         "waits": _rows(time=times, current=means(current.wait_s, both), draft=means(draft.wait_s, both)),
@@ -151,7 +150,7 @@ def _over_time(comparison: Comparison, zone: ZoneInfo) -> dict[str, Rows]:
 
 
 def _deciles(comparison: Comparison) -> Rows:
-    real_s, replayed_s = real_waits(comparison.workload), comparison.current.wait_s
+    real_s, replayed_s = comparison.workload.jobs.wait_s, comparison.current.wait_s
     if not (known := ~np.isnan(real_s + replayed_s)).any():
         return []
     marks = np.arange(11) / 10

@@ -9,7 +9,7 @@ from gridconsole.ledger.table import Numbers
 from gridconsole.whatif.measures import waits, waits_among
 from gridconsole.whatif.result import ReplayComparisonOut
 from gridconsole.whatif.simulation import Simulation
-from gridconsole.whatif.workload import Workload, cores_of
+from gridconsole.whatif.workload import Workload
 
 NOTICED_S = 60
 
@@ -43,7 +43,7 @@ class Comparison:
     @property
     def dropped_share(self) -> float:
         """Of the core-hours that the current setup runs."""
-        cores, before = cores_of(self.workload.jobs), np.nan_to_num(self.current.run_s)
+        cores, before = self.workload.jobs.asked_cpus, np.nan_to_num(self.current.run_s)
         return float((cores * (before - np.nan_to_num(self.draft.run_s)).clip(0)).sum() / (cores * before).sum())
 
     def same_work(self) -> Workload:

@@ -7,21 +7,12 @@ import numpy as np
 
 from gridconsole.accounting.arithmetic import peak
 from gridconsole.jobs.snapshot import nodes_of
-from gridconsole.ledger.folding import History
-from gridconsole.ledger.models import Source
 from gridconsole.ledger.table import Numbers, Table
 from gridconsole.protocol import MAX_GPUS
 from gridconsole.whatif.machine import MAX_NODES, Hardware, NodeGroup
 
 _MOSTLY = 0.9
 _MOST_CORES_A_NODE = 65_536
-
-
-def of_source(source: Source, history: History) -> Hardware:
-    """Give it all the history there is, since a quiet period shows only part of a machine."""
-    return (source.pool_id and of_pool(source.pool_id)) or inferred(
-        history.attempts, source.cpus, source.nodes, source.gpus
-    )
 
 
 def of_pool(pool_id: int) -> Hardware | None:

@@ -98,10 +98,12 @@ class Hardware:
 
     def in_words(self) -> str:
         if self.is_bag:
-            return _amounts(self.cpus, None, self.gpus)
+            return size_in_words(self.cpus, None, self.gpus)
         if len(self.sizes) > _SIZES_NAMED:
-            return f"{counted(len(self.nodes), 'node')} with {_amounts(self.cpus, None, self.gpus)} in all"
-        parts = (f"{counted(it.count, 'node')} of {_amounts(it.cpus, it.memory_mb, it.gpus)}" for it in self.groups())
+            return f"{counted(len(self.nodes), 'node')} with {size_in_words(self.cpus, None, self.gpus)} in all"
+        parts = (
+            f"{counted(it.count, 'node')} of {size_in_words(it.cpus, it.memory_mb, it.gpus)}" for it in self.groups()
+        )
         return "; ".join(parts)
 
     def idle_nodes(self) -> list[Node]:
@@ -150,7 +152,7 @@ def _node(number: int, cpus: int, memory_mb: int | None, gpus: int, attributes: 
     return Node(number, f"node{number}", *sizes, "Linux", "x86_64", attributes, online=True, accepting=True)
 
 
-def _amounts(cpus: int, memory_mb: int | None, gpus: int) -> str:
+def size_in_words(cpus: int, memory_mb: int | None, gpus: int) -> str:
     parts: Iterable[object] = (
         counted(cpus, "core"),
         memory_mb and format_size_mb(memory_mb),

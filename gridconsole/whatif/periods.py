@@ -1,7 +1,5 @@
 """The period that a replay covers."""
 
-from zoneinfo import ZoneInfo
-
 from gridconsole.accounting.periods import Period
 from gridconsole.ledger import store
 from gridconsole.ledger.models import Source
@@ -11,12 +9,8 @@ from gridconsole.whatif.requests import NewReplay
 POOL_DAYS = 30
 
 
-def zone_of(source: Source) -> ZoneInfo:
-    return ZoneInfo(source.zone or "UTC")
-
-
 def asked(source: Source, wanted: NewReplay) -> Period:
-    period = Period.between(wanted.since, wanted.until, zone_of(source))
+    period = Period.between(wanted.since, wanted.until, source.time_zone)
     return usual(source) if period.is_all_time else period
 
 

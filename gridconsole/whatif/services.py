@@ -1,11 +1,9 @@
 """Starting and finding replays, for pages and REST alike."""
 
-from django.db import transaction
 from django.db.models import Exists, F, OuterRef, QuerySet, Sum
 from django.http import HttpResponseBase
 
 from gridconsole.accounting.report import as_csv
-from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, permitted, require, require_somewhere
 from gridconsole.ledger import chores, sources, store
@@ -51,10 +49,7 @@ def start(actor: User, wanted: NewReplay) -> Chore:
     _check_size(source, wanted)
     request = wanted.model_dump(mode="json", exclude={"file", "policy"})
     request["policy"] = wanted.policy.model_dump(mode="json", include=wanted.policy.model_fields_set)
-    with transaction.atomic():
-        chore = chores.start(REPLAY, source, actor, request)
-        audit.record(actor, "started", REPLAY, chore.id, f"of {source}")
-    return find(actor, chore.id)
+    return find(actor, chores.start_study(actor, REPLAY, source, request).id)
 
 
 def _read(file: str) -> PolicyDocument:
@@ -81,9 +76,7 @@ def _check_size(source: Source, wanted: NewReplay) -> None:
 
 def _replays(actor: User) -> QuerySet[Chore]:
     """Each has its result's `headline`."""
-    require_somewhere(actor, Action.STUDY_HISTORY)
-    studied = permitted(actor, Action.STUDY_HISTORY, pool_field="source__pool")
-    return chores.visible(actor).filter(studied, kind=REPLAY).annotate(headline=F("result__headline"))
+    return chores.studies(actor, REPLAY).annotate(headline=F("result__headline"))
 
 
 def listed(actor: User, source: Source | None = None) -> QuerySet[Chore]:

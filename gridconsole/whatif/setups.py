@@ -1,11 +1,12 @@
 """The two sides of a replay: a policy on some hardware, as it is and as it is drafted."""
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
 from gridconsole.ledger import store
+from gridconsole.ledger.folding import History
 from gridconsole.ledger.models import Source
 from gridconsole.policy.current import policy_of
 from gridconsole.policy.document import PolicyDocument
@@ -24,22 +25,37 @@ class Setup(NamedTuple):
 
 def current(source: Source, until: float | None = None) -> Setup:
     """What is not known is told from the source's jobs: from those before `until`, if there are too many to read."""
-    if source.pool_id and (nodes := hardware.of_pool(source.pool_id)):
-        return Setup(policy_of(source.pool_id), nodes)
+    return _stated_or(source, lambda: _observed_before(source, until))
+
+
+def current_from(source: Source, history: History) -> Setup:
+    """For a caller that has read the history. Give plenty, since a quiet period shows only part of a machine."""
+    return _stated_or(source, lambda: _observed(source, history))
+
+
+def _stated_or(source: Source, observe: Callable[[], Setup]) -> Setup:
+    if not source.pool_id:
+        return observe()
+    return Setup(policy_of(source.pool_id), hardware.of_pool(source.pool_id) or observe().hardware)
+
+
+def _observed(source: Source, history: History) -> Setup:
+    size = source.cpus, source.nodes, source.gpus
+    return Setup(baseline.observed(history.jobs), hardware.inferred(history.attempts, *size))
+
+
+def _observed_before(source: Source, until: float | None) -> Setup:
     since = periods.start_of_latest(source, _ATTEMPTS_OBSERVED, until)
     if not periods.start_of_latest(source, _ATTEMPTS_OBSERVED):
         until = None
     state = source.created_at, source.revision, source.cpus, source.nodes, source.gpus
-    found = _observed(source, since, until, state)
-    return found._replace(policy=policy_of(source.pool_id)) if source.pool_id else found
+    return _observed_between(source, since, until, state)
 
 
 @functools.lru_cache(maxsize=4)
-def _observed(source: Source, since: float | None, until: float | None, state: Hashable) -> Setup:
+def _observed_between(source: Source, since: float | None, until: float | None, state: Hashable) -> Setup:
     """It is slow, and the form asks each time it is shown. `state` changes when the answer is out of date."""
-    history = store.read([source], since, until)
-    size = source.cpus, source.nodes, source.gpus
-    return Setup(baseline.observed(history.jobs), hardware.inferred(history.attempts, *size))
+    return _observed(source, store.read([source], since, until))
 
 
 def drafted(now: Setup, wanted: NewReplay) -> Setup:

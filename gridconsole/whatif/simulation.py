@@ -13,10 +13,10 @@ from gridconsole.ledger.table import Labels, Numbers, Table
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.scheduler.model import Job, Request, Start
 from gridconsole.scheduler.ranges import Range, WaitingTasks
-from gridconsole.scheduler.replay import SLOWDOWN_FLOOR_S, Replay
+from gridconsole.scheduler.replay import Replay
 from gridconsole.whatif.admission import NEVER_STARTS, Admission, Refused, Wish, follows_clock
 from gridconsole.whatif.machine import Hardware, Size
-from gridconsole.whatif.workload import Workload, cores_of
+from gridconsole.whatif.workload import Workload
 
 OnProgress = Callable[[float], None]  # From 0 to 1. It is called very often, and may raise to stop the replay.
 
@@ -24,31 +24,6 @@ _UNSERVED = Refused(NEVER_STARTS, "it would be accepted, but a cap or a rule on 
 _UNDECIDED = Request()
 _TICK_S = 900  # Where the policy reads the clock, since its opening hours are no job's arrival or end.
 _TICKING_S = 8 * 86400  # After the last of those. By then every hour of the week has come round.
-
-
-class Summary(NamedTuple):
-    """Of the jobs that ran."""
-
-    jobs: int
-    mean_wait_s: float
-    median_wait_s: float
-    p90_wait_s: float
-    max_wait_s: float
-    mean_bounded_slowdown: float
-
-
-def summarise(wait_s: Numbers, run_s: Numbers) -> Summary:
-    """Jobs whose wait is NaN are passed over."""
-    ran = ~np.isnan(wait_s)
-    if not ran.any():
-        return Summary(0, 0.0, 0.0, 0.0, 0.0, 1.0)
-    waits, slowdowns = wait_s[ran], bounded_slowdown(wait_s[ran], run_s[ran])
-    median, p90, longest = np.quantile(waits, (0.5, 0.9, 1)).tolist()
-    return Summary(len(waits), float(waits.mean()), median, p90, longest, float(slowdowns.mean()))
-
-
-def bounded_slowdown(wait_s: Numbers, run_s: Numbers) -> Numbers:
-    return np.maximum(1.0, (wait_s + run_s) / np.maximum(run_s, SLOWDOWN_FLOOR_S))
 
 
 class Busy(NamedTuple):
@@ -84,14 +59,6 @@ class Simulation:
         """Of the jobs from before the period, how many run under `current`, and here less or not at all."""
         return int((~np.isnan(current.earlier_run_s) & ~(self.earlier_run_s >= current.earlier_run_s)).sum())
 
-    @property
-    def summary(self) -> Summary:
-        return summarise(self.wait_s, self.run_s)
-
-    @property
-    def slowdown(self) -> Numbers:
-        return bounded_slowdown(self.wait_s, self.run_s)
-
 
 def simulate(
     workload: Workload,
@@ -115,9 +82,9 @@ def simulate(
         (run_s < jobs.run_s)[first:],
         Labels.of(replay.queues[first:]),
         {row: refused for row, refused in refusals.items() if row >= 0},
-        utilisation(workload, started, run_s, cores_of(jobs), hardware.cpus),
+        utilisation(workload, started, run_s, jobs.asked_cpus, hardware.cpus),
         utilisation(workload, started, run_s, gpus, hardware.gpus) if hardware.gpus else None,
-        Busy(started, run_s, cores_of(jobs), hardware.cpus),
+        Busy(started, run_s, jobs.asked_cpus, hardware.cpus),
         run_s[:first] + np.fmax(workload.since - workload.earlier.started, 0),
     )
 
@@ -216,9 +183,9 @@ def _wishes(jobs: Table, usual_limits: dict[str, int], with_memory: bool) -> lis
     def whole(amounts: Numbers) -> list[int]:
         return np.ceil(np.nan_to_num(amounts.astype(float)).clip(0, 2**53)).astype(np.int64).tolist()
 
-    each_node = np.fmax(jobs.cpus, cores_of(jobs)) / np.where(jobs.nodes > 0, jobs.nodes, np.inf)
+    each_node = np.fmax(jobs.cpus, jobs.asked_cpus) / np.where(jobs.nodes > 0, jobs.nodes, np.inf)
     usual = np.array([usual_limits.get(name.lower(), 0) for name in jobs.queue.names], float)[jobs.queue.codes]
-    sizes = map(Size, whole(cores_of(jobs)), whole(jobs.memory_mb * with_memory), whole(jobs.gpus))
+    sizes = map(Size, whole(jobs.asked_cpus), whole(jobs.memory_mb * with_memory), whole(jobs.gpus))
     wishes = map(
         Wish,
         jobs.user.texts(),

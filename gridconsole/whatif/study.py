@@ -53,10 +53,9 @@ def _workload(source: Source, period: Period, now: Setup) -> Workload:
     jobs = store.read([source], since, until, details=True).jobs
     workload = Workload.of(jobs, since, until, current=now.policy, is_native=bool(source.pool_id))
     if not len(workload.jobs):
-        reasons = ", ".join(f"{reason} ({count:,})" for reason, count in workload.left_out.items())
         raise Refusal(
-            f"No job of that period can be replayed, for these reasons: {reasons}."
-            if reasons
+            f"No job of that period can be replayed, for these reasons: {workload.why_left_out}."
+            if workload.left_out
             else f"No job of {source} was submitted in that period."
         )
     return workload
@@ -65,7 +64,7 @@ def _workload(source: Source, period: Period, now: Setup) -> Workload:
 def _result(
     source: Source, comparison: Comparison, on_same_work: Simulation | None, now: Setup, draft: Setup
 ) -> ReplayResultOut:
-    workload, zone, compared = comparison.workload, periods.zone_of(source), comparison.figures(on_same_work)
+    workload, zone, compared = comparison.workload, source.time_zone, comparison.figures(on_same_work)
     word, summary = verdict.judge(comparison, compared)
     level, reasoning = trust.assess(workload, comparison.current)
     return ReplayResultOut(

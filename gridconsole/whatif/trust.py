@@ -9,7 +9,7 @@ from gridconsole.formats.text import counted
 from gridconsole.ledger.models import Source
 from gridconsole.ledger.table import Numbers
 from gridconsole.policy.models import PolicyVersion
-from gridconsole.whatif.measures import real_waits, share, span, waits, waits_among
+from gridconsole.whatif.measures import share, span, waits, waits_among
 from gridconsole.whatif.result import Trust
 from gridconsole.whatif.setups import Setup
 from gridconsole.whatif.simulation import Simulation
@@ -32,7 +32,7 @@ def _factor(one: Numbers | float, other: Numbers | float) -> Numbers:
 
 
 def assess(workload: Workload, current: Simulation) -> tuple[Trust, str]:
-    real_s = real_waits(workload)
+    real_s = workload.jobs.wait_s
     known = ~np.isnan(real_s + current.wait_s)
     unusable = sum(count for why, count in workload.left_out.items() if why not in (NEVER_RAN, TOOK_NO_TIME))
     absent = len(current.refusals) + unusable
@@ -55,8 +55,7 @@ def assess(workload: Workload, current: Simulation) -> tuple[Trust, str]:
 
 def caveats(source: Source, workload: Workload, current: Setup, draft: Setup, refused_now: int) -> Iterator[str]:
     if workload.left_out:
-        reasons = ", ".join(f"{reason} ({count:,})" for reason, count in workload.left_out.items())
-        yield f"Left out: {counted(sum(workload.left_out.values()), 'job')}, for these reasons: {reasons}."
+        yield f"Left out: {counted(sum(workload.left_out.values()), 'job')}, for these reasons: {workload.why_left_out}."
     if refused_now:
         yield f"The current setup would refuse {counted(refused_now, 'job')} that really ran."
     if not source.pool_id:

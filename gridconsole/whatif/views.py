@@ -99,7 +99,7 @@ def _blank_form(
 
 
 def _day(at: float, source: Source, days_later: int = 0) -> str:
-    return str(datetime.fromtimestamp(at, periods.zone_of(source)).date() + timedelta(days_later))
+    return str(datetime.fromtimestamp(at, source.time_zone).date() + timedelta(days_later))
 
 
 def _form_page(
@@ -109,7 +109,7 @@ def _form_page(
     if chosen and (span := store.span([chosen])):
         form.fields["since"].widget.attrs["placeholder"] = _day(max(span[0], periods.usual(chosen).since), chosen)
         form.fields["until"].widget.attrs["placeholder"] = _day(span[1], chosen, days_later=1)
-        zone = periods.zone_of(chosen)
+        zone = chosen.time_zone
         context |= {
             "chosen": chosen,
             "now": setups.current(chosen),
@@ -128,7 +128,7 @@ def replay(request: HttpRequest, user: User, replay_id: int) -> HttpResponse:
         period = Period(result.headline.since.timestamp(), result.headline.until.timestamp())
         context |= {
             "result": result,
-            "period": in_words(period, periods.zone_of(chore.source)),
+            "period": in_words(period, chore.source.time_zone),
             "changes": changes.between(
                 *map(PolicyDocument.model_validate, (result.current_policy, result.draft_policy))
             ),

@@ -55,14 +55,14 @@ class Workload:
         usual = {queue.name.lower(): queue.default_time_s for queue in queues if queue.default_time_s}
         return cls(inside, earlier, first if len(earlier) else began, ended, left_out, usual)
 
+    @property
+    def why_left_out(self) -> str:
+        return ", ".join(f"{reason} ({count:,})" for reason, count in self.left_out.items())
+
 
 def check_count(jobs: int) -> None:
     if jobs > MAX_JOBS:
         raise Refusal(f"That period has {jobs:,} jobs, and a replay takes at most {MAX_JOBS:,}. Choose a shorter one.")
-
-
-def cores_of(jobs: Table) -> Numbers:
-    return np.where(jobs.requested_cpus > 0, jobs.requested_cpus, jobs.cpus)
 
 
 def queues_of(jobs: Table) -> Labels:
@@ -82,7 +82,7 @@ def _gaps(jobs: Table, is_native: bool) -> dict[str, Numbers]:
         "no submit time": ~(jobs.submitted >= 0),
         TOOK_NO_TIME: jobs.run_s == 0,
         "no run time": ~(jobs.run_s > 0),
-        "no number of cores": ~(cores_of(jobs) > 0),
+        "no number of cores": ~(jobs.asked_cpus > 0),
         "no time limit": ~has_limit & (jobs.took_default != 1) & expects_limits,
     }
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from gridconsole.ledger.table import Table
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.ui.refusals import Refusal
-from gridconsole.whatif import baseline, hardware, workload
+from gridconsole.whatif import baseline, hardware, measures, workload
 from gridconsole.whatif.machine import Hardware, NodeGroup, Size
 from gridconsole.whatif.simulation import simulate
 from gridconsole.whatif.workload import Workload
@@ -53,7 +53,9 @@ def test_hours_that_never_come_end_the_replay():
 def test_ties_go_by_job_number_and_runs_end_at_the_limit():
     found = replayed([job(10, run_s=7), job(9, run_s=500, limit=60)], Hardware.bag(1))
     assert (found.wait_s.tolist(), found.run_s.tolist(), found.cut_short.any()) == ([0, 60], [60, 7], False)
-    assert found.summary == pytest.approx((2, 30, 30, 54, 60, (1 + 6.7) / 2))
+    assert tuple(dict(measures.waits(found.wait_s, found.run_s)).values()) == pytest.approx(
+        (2, 30, 30, 54, 60, (1 + 6.7) / 2)
+    )
     assert found.utilisation == 1
 
 
@@ -171,7 +173,7 @@ def test_progress_rises_to_one():
 
 
 def test_no_jobs_is_an_empty_result():
-    assert replayed([], Hardware.bag(1)).summary.jobs == 0
+    assert measures.run_of(replayed([], Hardware.bag(1))).jobs == 0
 
 
 def test_too_many_jobs_or_nodes_are_refused(monkeypatch):

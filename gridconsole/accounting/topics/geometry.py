@@ -82,7 +82,7 @@ def _stated(chosen: Selection) -> Iterator[Limits]:
 def _observed(chosen: Selection) -> Iterator[Limits]:
     """A log has no policy, so what its queues let run stands in for their limits."""
     jobs, queues = chosen.jobs, chosen.jobs_by("queue")
-    cores = queues.spread(np.where(jobs.ran, np.where(jobs.requested_cpus > 0, jobs.requested_cpus, jobs.cpus), np.nan))
+    cores = queues.spread(np.where(jobs.ran, jobs.asked_cpus, np.nan))
     longest = np.full(len(queues.names), 0.0)
     np.maximum.at(longest, queues.codes, or_zero(jobs.time_limit_s).astype(float) * jobs.ran)
     least, most = cores.at(0), cores.at(100)
