@@ -11,7 +11,7 @@ from django.db.models.functions import Cast, Coalesce
 
 from gridconsole.health.reuse import Reused
 from gridconsole.jobs.models import Claim
-from gridconsole.policy.booking_queries import holder_of
+from gridconsole.policy.booking_words import holder_of
 from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools.gpu_status import Fault, GpuStatus
 from gridconsole.pools.models import Node, Pool

@@ -5,4 +5,4 @@ class PolicyConfig(AppConfig):
     name = "gridconsole.policy"
 
     def ready(self) -> None:
-        from gridconsole.policy import allocations, arriving_nodes, booking_services  # noqa: F401  They listen.
+        from gridconsole.policy import allocations, arriving_nodes  # noqa: F401  They listen.

@@ -1,15 +1,22 @@
-"""A node that moves into a pool is covered by maintenance of that whole pool, as one that joins it is."""
+"""A node that joins a pool, or moves into it, is covered by maintenance of that whole pool."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from django.dispatch import receiver
 
+from gridconsole.policy.locking import lock_pool
 from gridconsole.policy.maintenance import windows_ahead
 from gridconsole.policy.models import BookedPart
 from gridconsole.pools import inbox
-from gridconsole.pools.models import Intent, Pool
+from gridconsole.pools.enrolment import node_admitted
+from gridconsole.pools.models import Intent, Node, Pool
 from gridconsole.pools.node_actions import nodes_moving
+
+
+@receiver(node_admitted)
+def _add_one_to_windows(node: Node, **_: Any) -> None:
+    _add_to_windows([node.id], lock_pool(node.pool_id))
 
 
 @receiver(nodes_moving)

@@ -6,9 +6,9 @@ from django.utils import timezone
 from ninja import Field, Query, Router, Schema
 
 from gridconsole.accounts.permissions import signed_in
-from gridconsole.policy import booking_parts, booking_queries, booking_services, maintenance
-from gridconsole.policy.booking_queries import BookingState
+from gridconsole.policy import booking_queries, booking_services, booking_words, maintenance
 from gridconsole.policy.booking_requests import Moment, NewBooking
+from gridconsole.policy.booking_words import BookingState
 from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools.services import find_node, pool_for
 from gridconsole.ui.rest import Page, Paging
@@ -43,7 +43,7 @@ class BookingOut(Schema):
 
     @staticmethod
     def resolve_state(booking: Booking) -> BookingState:
-        return booking_queries.state_of(booking)
+        return booking_words.state_of(booking)
 
     @staticmethod
     def resolve_user(booking: Booking) -> str | None:
@@ -55,11 +55,11 @@ class BookingOut(Schema):
 
     @staticmethod
     def resolve_summary(booking: Booking) -> str:
-        return booking_parts.extent_of(booking)
+        return booking_words.extent_of(booking)
 
     @staticmethod
     def resolve_warnings(booking: Booking) -> list[str]:
-        return list(map(booking_queries.crossing_sentence, maintenance.crossings([booking]).get(booking.id, [])))
+        return list(map(booking_words.crossing_sentence, maintenance.crossings([booking]).get(booking.id, [])))
 
 
 class BookingQuery(Paging):

@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 
 from django.utils import timezone
 
-from gridconsole.policy.booking_parts import extent_of, gpu_number
-from gridconsole.policy.booking_queries import BookingState, crossing_sentence, holder_of, period_of, state_of
+from gridconsole.policy.booking_parts import gpu_number
 from gridconsole.policy.booking_requests import YEARS
+from gridconsole.policy.booking_words import BookingState, crossing_sentence, extent_of, holder_of, period_of, state_of
 from gridconsole.policy.maintenance import crossings
 from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools.models import Node

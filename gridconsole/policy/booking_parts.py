@@ -1,19 +1,14 @@
-"""What a booking holds: finding the nodes and GPUs that a request names, and putting them into words."""
-
-from collections import defaultdict
-from collections.abc import Iterable
+"""Finding the nodes and GPUs that a booking names."""
 
 from django.db.models import QuerySet
 
 from gridconsole.accounts.models import User
 from gridconsole.formats.text import counted
 from gridconsole.policy.booking_requests import NewBooking
-from gridconsole.policy.models import BookedPart, Booking
+from gridconsole.policy.models import BookedPart
 from gridconsole.pools.models import Node
 from gridconsole.pools.visibility import in_sight
 from gridconsole.ui.refusals import Refusal
-
-_MOST_NODES_NAMED = 4
 
 
 def wanted_parts(request: NewBooking, viewer: User | None = None) -> list[BookedPart]:
@@ -71,30 +66,3 @@ def gpu_number(part: BookedPart) -> int | None:
     """None for a whole node, and for a GPU that its node no longer has."""
     uuids = _uuids(part.node)
     return uuids.index(part.gpu_uuid) if part.gpu_uuid in uuids else None
-
-
-def extent_of(booking: Booking) -> str:
-    """A window may take very many nodes, and always takes them whole."""
-    if not booking.is_maintenance:
-        return describe(booking.parts.all())
-    if booking.whole_pool:
-        return f"all of pool {booking.pool}"
-    names = sorted(part.node.name for part in booking.parts.all())
-    if len(names) > _MOST_NODES_NAMED:
-        return f"{', '.join(names[: _MOST_NODES_NAMED - 1])} and {len(names) - _MOST_NODES_NAMED + 1:,} more nodes"
-    return ", ".join(names)
-
-
-def describe(parts: Iterable[BookedPart]) -> str:
-    by_node = defaultdict(list)
-    for part in parts:
-        by_node[part.node.name].append(part)
-    return "; ".join(_describe_on(name, by_node[name]) for name in sorted(by_node))
-
-
-def _describe_on(name: str, parts: list[BookedPart]) -> str:
-    if not all(part.gpu_uuid for part in parts):
-        return f"all of {name}"
-    numbers = [str(number) for number in sorted(each for each in map(gpu_number, parts) if each is not None)]
-    missing = [f"{part.gpu_uuid} (missing)" for part in parts if gpu_number(part) is None]
-    return f"GPU{'s' * (len(parts) > 1)} {', '.join(numbers + missing)} of {name}"

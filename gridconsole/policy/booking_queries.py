@@ -1,9 +1,7 @@
-"""Finding bookings, and saying what each is."""
+"""Finding bookings."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, tzinfo
-from typing import Literal
 
 from django.db.models import F, Prefetch, QuerySet
 from django.utils import timezone
@@ -12,12 +10,11 @@ from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
 from gridconsole.formats.text import counted
 from gridconsole.policy import maintenance
+from gridconsole.policy.booking_words import holder_of
 from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools.models import Pool
 from gridconsole.pools.visibility import in_sight
 from gridconsole.ui.refusals import NotFound
-
-BookingState = Literal["upcoming", "active", "ended"]
 
 
 def all_bookings(actor: User) -> QuerySet[Booking]:
@@ -48,26 +45,3 @@ def booked_now(pools: Sequence[Pool]) -> dict[int, str]:
 def _booked_for(parts: list[BookedPart]) -> str:
     holders = ", ".join(sorted({holder_of(part.booking) for part in parts}))
     return f"{counted(len(parts), 'GPU')} booked for {holders}" if parts[0].gpu_uuid else f"booked for {holders}"
-
-
-def state_of(booking: Booking) -> BookingState:
-    now = timezone.now()
-    return "upcoming" if now < booking.starts_at else "active" if now < booking.ends_at else "ended"
-
-
-def holder_of(booking: Booking) -> str:
-    if booking.is_maintenance:
-        return "maintenance"
-    return booking.user.username if booking.user else f"project {booking.project}"
-
-
-def period_of(booking: Booking, zone: tzinfo | None = UTC) -> str:
-    start, end = booking.starts_at.astimezone(zone), booking.ends_at.astimezone(zone)
-    return f"from {start:%Y-%m-%d %H:%M} until {end:%Y-%m-%d %H:%M %Z}"
-
-
-def crossing_sentence(other: Booking, zone: tzinfo | None = UTC) -> str:
-    """What to tell of a booking about one of its `maintenance.crossings`."""
-    if other.is_maintenance:
-        return f"Maintenance window {other.id} interrupts it, {period_of(other, zone)}."
-    return f"It interrupts booking {other.id}, for {holder_of(other)}."

@@ -1,24 +1,22 @@
 """Making and cancelling bookings."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Any
 
 from django.db import transaction
 from django.db.models import Q
-from django.dispatch import receiver
 from django.utils import timezone
 
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import Project, User
 from gridconsole.accounts.permissions import Action, require, require_somewhere
-from gridconsole.policy import maintenance
-from gridconsole.policy.booking_parts import describe, extent_of, wanted_parts
-from gridconsole.policy.booking_queries import find_booking, holder_of, period_of, state_of
+from gridconsole.policy.booking_parts import wanted_parts
+from gridconsole.policy.booking_queries import find_booking
 from gridconsole.policy.booking_requests import NewBooking
+from gridconsole.policy.booking_words import describe, extent_of, holder_of, period_of, state_of
+from gridconsole.policy.locking import lock_pool
 from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools import inbox
-from gridconsole.pools.enrolment import node_admitted
-from gridconsole.pools.models import Intent, Node, Pool
+from gridconsole.pools.models import Intent, Pool
 from gridconsole.pools.outside import Ability
 from gridconsole.pools.visibility import can_see
 from gridconsole.ui import live
@@ -70,7 +68,7 @@ def _book(actor: User, request: NewBooking) -> tuple[Booking, int]:
 @transaction.atomic
 def cancel(actor: User, booking_id: int) -> None:
     require_somewhere(actor, Action.MANAGE_BOOKINGS)
-    pool = _locked_pool(find_booking(actor, booking_id).pool_id)
+    pool = lock_pool(find_booking(actor, booking_id).pool_id)
     require(actor, Action.MANAGE_BOOKINGS, pool_id=pool.id)
     pool.require(Ability.BOOK)
     booking = find_booking(actor, booking_id)  # Someone else may have cancelled it while this waited.
@@ -82,34 +80,22 @@ def cancel(actor: User, booking_id: int) -> None:
     booking.delete()
 
 
-@receiver(node_admitted)
-def _add_to_windows(node: Node, **_: Any) -> None:
-    for window in maintenance.windows_ahead([_locked_pool(node.pool_id)]).filter(whole_pool=True):
-        BookedPart.objects.get_or_create(booking=window, node=node)
-        inbox.post(node.pool_id, Intent.Action.REREAD_POLICY)
-
-
 def _extent(actor: User, request: NewBooking) -> tuple[Pool, list[BookedPart]]:
     """The pool comes back locked."""
     if request.maintenance and request.gpus:
         raise Refusal({"gpus": "maintenance takes whole nodes"})
     if not request.whole_pool:
         parts = wanted_parts(request, actor)
-        return _locked_pool(parts[0].node.pool_id), parts
+        return lock_pool(parts[0].node.pool_id), parts
     if not request.maintenance:
         raise Refusal({"whole_pool": "only maintenance can take a whole pool"})
     if request.nodes:
         raise Refusal({"nodes": "give either the whole pool or some nodes"})
     if not (named := Pool.objects.filter(name=request.whole_pool).first()) or not can_see(actor, named):
         raise Refusal({"whole_pool": f"there is no pool named {request.whole_pool!r}"})
-    pool = _locked_pool(named.id)
+    pool = lock_pool(named.id)
     nodes = pool.nodes.filter(retired_at=None) if pool.is_bridged else pool.nodes.all()
     return pool, [BookedPart(node_id=node_id) for node_id in nodes.values_list("id", flat=True)]
-
-
-def _locked_pool(pool_id: int) -> Pool:
-    """Makes a pool's bookings take turns. With `no_key`, jobs and intents that refer to the pool do not wait."""
-    return Pool.objects.select_for_update(no_key=True).get(id=pool_id)
 
 
 def _announce(actor: User, action: str, booking: Booking) -> None:

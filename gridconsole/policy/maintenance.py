@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from gridconsole.formats.quantities import format_duration_s
-from gridconsole.policy.booking_parts import extent_of
+from gridconsole.policy.booking_words import extent_of
 from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools.models import Pool
 

@@ -11,6 +11,7 @@ from gridconsole.formats.text import counted
 from gridconsole.policy import files, history
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.policy.history import Version
+from gridconsole.policy.locking import lock_pool
 from gridconsole.policy.models import PolicyVersion
 from gridconsole.policy.requests import PolicyChange, PolicyImport, PolicyParts, Rollback, Saving, ServerChoice
 from gridconsole.policy.scavenging import FOR_SERVERS
@@ -79,8 +80,7 @@ def _save(
 ) -> Version:
     if not isinstance(actor, str):
         require(actor, Action.MANAGE_POLICY, pool_id=pool.id)
-    # Saves take turns, so each sees the one before. `no_key` lets jobs be submitted to the pool meanwhile.
-    Pool.objects.select_for_update(no_key=True).get(id=pool.id)
+    lock_pool(pool.id)
     current = history.version_in_force(pool)
     if request.version not in (None, current.number):
         by = f", saved by {current.author}" if current.author else ""

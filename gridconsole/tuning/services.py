@@ -14,6 +14,7 @@ from gridconsole.ledger.models import Chore, Source
 from gridconsole.policy import history
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.policy.history import Version
+from gridconsole.policy.locking import lock_pool
 from gridconsole.pools.models import Pool
 from gridconsole.pools.outside import Ability
 from gridconsole.pools.services import pool_for
@@ -91,7 +92,7 @@ def trials(actor: User, pool: Pool) -> QuerySet[Trial]:
 def change_self_tuning(actor: User, pool: Pool, request: TuningChange) -> SelfTuning:
     require(actor, Action.MANAGE_POLICY, pool_id=pool.id)
     pool.require(Ability.TUNE)
-    steering.hold(pool)
+    lock_pool(pool.id)
     tuning, given = self_tuning(actor, pool), request.given()
     old = {"enabled": tuning.enabled, **tuning.bounds.model_dump()}
     tuning.enabled = given.pop("enabled", tuning.enabled)

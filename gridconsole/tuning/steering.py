@@ -18,6 +18,7 @@ from gridconsole.ledger.models import Chore
 from gridconsole.policy import services as policies
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.policy.history import version_before, version_in_force
+from gridconsole.policy.locking import lock_pool
 from gridconsole.policy.requests import Saving
 from gridconsole.pools.models import Pool
 from gridconsole.tuning import stranding, watching
@@ -36,11 +37,6 @@ State = Trial.State
 
 class _Overtaken(Exception):
     """By an admin or by another worker. The next step looks again."""
-
-
-def hold(pool: Pool) -> None:
-    """Saving a policy takes the same lock, so no edit comes between a look at the version and what follows from it."""
-    Pool.objects.select_for_update(no_key=True).get(id=pool.id)
 
 
 def step(pool: Pool, now: datetime) -> None:
@@ -74,7 +70,7 @@ class _Step:
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         with transaction.atomic():
-            hold(self._pool)
+            lock_pool(self._pool.id)
             is_as_read = SelfTuning.objects.filter(pool=self._pool, revision=self._tuning.revision).exists()
             if not is_as_read or self._pool.policy_versions.filter(number__gt=self._current.number).exists():
                 raise _Overtaken

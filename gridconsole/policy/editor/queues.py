@@ -1,6 +1,5 @@
 """A queue as it stands in the form."""
 
-import contextlib
 from typing import Self
 
 from pydantic import BaseModel
@@ -9,20 +8,13 @@ from gridconsole.formats import limits
 from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.policy.document import Queue
 from gridconsole.policy.editor.conditions import Condition
-from gridconsole.policy.editor.reading import Reading, conditions_of, listed, numbers, texts
+from gridconsole.policy.editor.reading import Reading, conditions_of, decimal, listed, numbers, texts
 from gridconsole.ui.forms import Values
 
 _COUNTS = ("min_cpus", "max_cpus", "max_running_per_user", "max_queued_per_user", "priority")
 _TIMES = ("max_time_s", "default_time_s")
 _RATES = ("units_per_core_hour", "units_per_gpu_hour")
 _NAMES = ("users", "projects")
-
-
-def _rate(typed: str) -> float | str:
-    """What it cannot read is passed on, for the document to refuse."""
-    with contextlib.suppress(ValueError):
-        return float(typed)
-    return typed
 
 
 class QueueDraft(BaseModel):
@@ -71,7 +63,7 @@ class QueueDraft(BaseModel):
             "open": not self.closed,
             **numbers(**{name: typed[name] for name in _COUNTS}),
             **texts(**{name: typed[name] for name in _TIMES}),
-            **{name: _rate(typed[name]) for name in _RATES if typed[name].strip()},
+            **{name: decimal(typed[name]) for name in _RATES if typed[name].strip()},
             **{name: listed(typed[name]) for name in _NAMES},
             **reading.conditions(self, prefix),
         }

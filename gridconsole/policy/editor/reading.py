@@ -1,5 +1,6 @@
 """Between what is typed in the form and a document's values."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -28,6 +29,13 @@ def listed(typed: str) -> list[str]:
 
 def numbers(**typed: str) -> Values:
     return {name: WholeNumber().to_python(text) for name, text in typed.items() if text.strip()}
+
+
+def decimal(typed: str) -> float | str:
+    """What it cannot read is passed on, for the document to refuse."""
+    with contextlib.suppress(ValueError):
+        return float(typed)
+    return typed
 
 
 def texts(**typed: str) -> Values:

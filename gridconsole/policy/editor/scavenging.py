@@ -1,6 +1,5 @@
 """A scavenging rule as it stands in the form."""
 
-import contextlib
 from typing import Self
 
 from pydantic import BaseModel
@@ -9,19 +8,12 @@ from gridconsole.formats import scavenging as form
 from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.policy.editor.conditions import Condition
 from gridconsole.policy.editor.problems import parsed
-from gridconsole.policy.editor.reading import Reading, conditions_of, listed, texts
+from gridconsole.policy.editor.reading import Reading, conditions_of, decimal, listed, texts
 from gridconsole.policy.scavenging import ScavengingRule
 from gridconsole.ui.forms import Values, WholeNumber
 
 _OPTIONAL_TIMES = ("idle_s", "evict_after_s")
 _TIMES = ("continue_after_s", "kill_after_s")
-
-
-def _cores(typed: str) -> float | str:
-    """What it cannot read is passed on, for the document to refuse."""
-    with contextlib.suppress(ValueError):
-        return float(typed.strip().replace(",", ".") or 0)
-    return typed
 
 
 class ScavengingDraft(BaseModel):
@@ -71,7 +63,7 @@ class ScavengingDraft(BaseModel):
         return {
             "name": self.name,
             "servers": listed(self.servers),
-            "owner_cpus": _cores(self.owner_cpus),
+            "owner_cpus": decimal(self.owner_cpus.strip().replace(",", ".") or "0"),
             "owner_percent": WholeNumber().to_python(self.owner_percent.strip().removesuffix("%")) or 0,
             "office_hours": self.office_hours.strip(),
             "office_days": [day for day, is_ticked in self.days if is_ticked],
