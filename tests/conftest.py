@@ -91,12 +91,12 @@ class Person(DjangoClient):
     """Someone who calls Django in this process: pages through their session, REST through their token."""
 
     def __init__(self, name, role):
-        from gridconsole.accounts import requests, services
+        from gridconsole.accounts import requests, tokens
         from gridconsole.accounts.models import User
 
         super().__init__()
         self.user = User.objects.create_user(name, role=role)
-        self.token = services.create_token(self.user, requests.NewToken())[1]
+        self.token = tokens.create_token(self.user, requests.NewToken())[1]
         self.force_login(self.user, backend="django.contrib.auth.backends.ModelBackend")
 
     def rest(self, method, path, body=None, **headers):

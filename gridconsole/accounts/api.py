@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema, Status
 from ninja.security import HttpBearer
 
-from gridconsole.accounts import audit, links, projects, services
+from gridconsole.accounts import audit, links, projects, services, tokens
 from gridconsole.accounts.allocation import AllocationState, day_of
 from gridconsole.accounts.models import ApiToken, Identity, Project, Role, SiteSettings, User
 from gridconsole.accounts.permissions import signed_in
@@ -40,9 +40,9 @@ class TokenAuth(HttpBearer):
         return request.user if request.method == "GET" and isinstance(request.user, User) else None
 
     def authenticate(self, request: HttpRequest, token: str) -> User | None:
-        if user := services.user_with_token(token):
+        if user := tokens.user_with_token(token):
             request.user = user
-        elif services.is_lapsed_token(token):
+        elif tokens.is_lapsed_token(token):
             raise Refusal(terms.why_lapsed(), HTTPStatus.UNAUTHORIZED)
         return user
 
@@ -153,7 +153,7 @@ def login(request: HttpRequest, body: Credentials) -> Status[dict[str, Any]]:
         raise Refusal("The name or the password is wrong.", HTTPStatus.UNAUTHORIZED)
     if user.has_lapsed:
         raise Refusal(terms.why_lapsed(), HTTPStatus.UNAUTHORIZED)
-    return _issued(*services.create_token(user, body))
+    return _issued(*tokens.create_token(user, body))
 
 
 @router.get("/me", response=UserOut)
@@ -247,17 +247,17 @@ def change_settings(request: HttpRequest, body: SettingsChange) -> SiteSettings:
 @router.get("/tokens", response=Page[TokenOut])
 def list_tokens(request: HttpRequest, paging: Query[Paging]) -> dict[str, Any]:
     """Your own; for an admin, everyone's."""
-    return paging.of(services.tokens_for(signed_in(request)))
+    return paging.of(tokens.tokens_for(signed_in(request)))
 
 
 @router.post("/tokens", response={201: NewTokenOut})
 def create_token(request: HttpRequest, body: NewToken = NewToken()) -> Status[dict[str, Any]]:
-    return _issued(*services.create_token(signed_in(request), body))
+    return _issued(*tokens.create_token(signed_in(request), body))
 
 
 @router.delete("/tokens/{int:token_id}", response={204: None})
 def revoke_token(request: HttpRequest, token_id: int) -> None:
-    services.revoke_token(signed_in(request), token_id)
+    tokens.revoke_token(signed_in(request), token_id)
 
 
 @router.get("/audit", response=Page[AuditOut])

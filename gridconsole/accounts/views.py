@@ -13,6 +13,7 @@ from gridconsole.accounts.permissions import Action, allowed, require
 from gridconsole.accounts.requests import NewToken, NewUser, PasswordChange, SettingsChange, UserChange
 from gridconsole.accounts.sign_on import identities, terms
 from gridconsole.accounts.tables import AuditTable, TokenTable, UserTable, WaitingTable
+from gridconsole.accounts.tokens import create_token, revoke_token, tokens_for
 from gridconsole.ui.forms import Values
 from gridconsole.ui.tables import ROWS_PER_PAGE
 
@@ -87,11 +88,11 @@ def tokens(request: HttpRequest, user: User) -> HttpResponse:
 
     def show(form: TokenForm, secret: str = "") -> HttpResponse:
         hidden = () if allowed(user, Action.MANAGE_TOKENS) else ("user",)
-        table = TokenTable.paged(request, services.tokens_for(user), exclude=hidden)
+        table = TokenTable.paged(request, tokens_for(user), exclude=hidden)
         return form.page(request, "accounts/tokens.html", table=table, secret=secret, **sign_on)
 
     def create(values: Values) -> HttpResponse:
-        return show(TokenForm(), services.create_token(user, NewToken.checked(**values))[1])
+        return show(TokenForm(), create_token(user, NewToken.checked(**values))[1])
 
     form = TokenForm.of(request)
     return form.attempt(create) or show(form)
@@ -99,7 +100,7 @@ def tokens(request: HttpRequest, user: User) -> HttpResponse:
 
 @button
 def revoke_token(request: HttpRequest, user: User, token_id: int) -> HttpResponse:
-    services.revoke_token(user, token_id)
+    revoke_token(user, token_id)
     messages.success(request, "The token is revoked.")
     return redirect("tokens")
 

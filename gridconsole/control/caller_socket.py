@@ -11,7 +11,7 @@ from redis import RedisError
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action
 from gridconsole.accounts.secrets import bearer
-from gridconsole.accounts.services import user_with_token
+from gridconsole.accounts.tokens import user_with_token
 from gridconsole.control import tethers
 from gridconsole.control.junction import LOOK_EVERY_S, Junction
 from gridconsole.control.relay import from_database

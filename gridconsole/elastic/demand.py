@@ -7,61 +7,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import chain
-from typing import NamedTuple
-
-from django.db.models import Count, F, Min, OuterRef, QuerySet, Subquery, Sum
-from django.db.models.functions import Coalesce, Greatest, Least
 
 from gridconsole.accounts.models import User
 from gridconsole.elastic import provisioners
+from gridconsole.elastic.backlogs import MOST_KINDS, Backlog, backlogs_of
 from gridconsole.elastic.models import Group
 from gridconsole.elastic.roster import Entry
 from gridconsole.jobs import snapshot
 from gridconsole.jobs.budget import within
-from gridconsole.jobs.models import Claim, Job, TaskRange
 from gridconsole.jobs.seating import Offer, Seating, enough
 from gridconsole.scheduler import model as scheduling
 from gridconsole.scheduler.shapes import Shape
 from gridconsole.scheduler.survey import HasTime, OutOfTime
 
-MOST_KINDS = 1000
 _ONE_ROUND_S = 2.0
 _ONE_KIND_S = 0.25  # For matching its expressions.
-_UNLIMITED = 2**31 - 1
-_ALIKE = (
-    *("cpus", "memory_mb", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb", "nodes", "same", "resources"),
-    *("requirements", "rank", "attributes", "time_limit_s", "rerunnable", "owner", "project", "queue", "priority"),
-    *("disk_mb", "exclusive", "is_staged", "os", "image", "serves"),
-)
-
-
-class Backlog(NamedTuple):
-    """Waiting jobs that ask for the same."""
-
-    job: scheduling.Job  # The oldest.
-    job_count: int
-    tasks: int  # That could start at once, for all that their own limits say.
-
-
-def waiting_jobs(pool_id: int) -> QuerySet[Job]:
-    states = Job.State.QUEUED, Job.State.RUNNING
-    return Job.objects.filter(pool=pool_id, finished_at=None, queued__gt=F("parked"), state__in=states)
-
-
-def _backlogs(pool_id: int, from_job: int) -> list[Backlog]:
-    """A job's `queued` includes tasks that have been sent to a node, so its ranges are counted instead."""
-    ranges = (
-        TaskRange.objects.in_line().filter(job=OuterRef("id")).values("job").annotate(size=Sum(F("stop") - F("first")))
-    )
-    claims = Claim.objects.filter(job=OuterRef("id"), position=0).values("job").annotate(size=Count("id"))
-    unsent, held = (Coalesce(Subquery(each.values("size")), 0) for each in (ranges, claims))
-    tasks = Least(unsent, Greatest(Coalesce(F("max_running") - held, _UNLIMITED), 0))
-    alike = waiting_jobs(pool_id).values(*_ALIKE).annotate(oldest=Min("id"), jobs=Count("id"), tasks=Sum(tasks))
-    rows = list(
-        alike.filter(oldest__gte=from_job).order_by("oldest").values_list("oldest", "jobs", "tasks")[:MOST_KINDS]
-    )
-    samples = Job.objects.for_matching().in_bulk([oldest for oldest, _, _ in rows])
-    return [Backlog(snapshot.for_scheduler(samples[oldest]), *sizes) for oldest, *sizes in rows]
 
 
 @dataclass
@@ -121,7 +81,7 @@ def demand_in(
     """`personal` are the groups whose nodes run as, and serve only, the user that they are started for."""
     planner = _Planner(pool_id, entries, startable, allowance, personal)
     # After the survey, so that a task which starts between the two is missed rather than counted twice.
-    backlogs = _backlogs(pool_id, from_job)
+    backlogs = backlogs_of(pool_id, from_job)
     has_time, demand = within(_ONE_ROUND_S), planner.demand
     for backlog in backlogs:
         if not has_time():

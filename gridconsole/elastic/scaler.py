@@ -4,7 +4,8 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from gridconsole.elastic import lifecycle, provisioners
-from gridconsole.elastic.demand import Allowance, Backlog, Demand, Fate, demand_in, waiting_jobs
+from gridconsole.elastic.backlogs import Backlog, waiting_jobs
+from gridconsole.elastic.demand import Allowance, Demand, Fate, demand_in
 from gridconsole.elastic.models import Group, Member
 from gridconsole.elastic.power import power_of
 from gridconsole.elastic.roster import Entry, booked_nodes, roster
@@ -103,7 +104,7 @@ class _Round:
         ready = len(starts) + sum(each.is_on and each.is_fit for each in entries)
         for entry in self._to_keep_ready(group, group.least - ready, demand):
             starts[entry], ready = f"to keep at least {group.least:,} running", ready + 1
-        stops = self._surplus(group, entries, demand) or self._idle(group, entries, ready, demand)
+        stops = self._surplus(group, entries) or self._idle(group, entries, ready, demand)
         is_short = demand.fates.get(group.id) is Fate.UNSEATED or ready < group.least
         holdback = self._holdback(group, entries, demand) if is_short or self._is_power_short else ""
         if (starts or stops) and group.cools_until(self._now):
@@ -157,7 +158,7 @@ class _Round:
         free = (each for each in up if not each.is_benchmarking and each.id not in self._booked)
         return sorted(free, key=lambda each: (each.holds_claim, each.idle_since, -each.id))
 
-    def _surplus(self, group: Group, entries: list[Entry], demand: Demand) -> dict[Entry, str]:
+    def _surplus(self, group: Group, entries: list[Entry]) -> dict[Entry, str]:
         excess = sum(each.is_on for each in entries) - group.ceiling
         reason = f"more than the most, {group.ceiling:,}, were running"
         return dict.fromkeys(self._stoppable(entries)[:excess], reason) if excess > 0 else {}

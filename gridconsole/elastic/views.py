@@ -11,7 +11,7 @@ from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
 from gridconsole.accounts.permissions import Action, signed_in
 from gridconsole.elastic import forms, power, provisioners, services, status
-from gridconsole.elastic.demand import waiting_jobs
+from gridconsole.elastic.backlogs import waiting_jobs
 from gridconsole.elastic.requests import GroupChange, NewGroup, PowerBudget
 from gridconsole.jobs.models import Claim
 from gridconsole.pools.models import Lease, Pool

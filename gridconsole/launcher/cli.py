@@ -207,7 +207,7 @@ def password_link(name: str) -> None:
 def token(name: str, label: str) -> None:
     """Print a new API token for an account."""
     with _database():
-        from gridconsole.accounts import requests, services
+        from gridconsole.accounts import requests, services, tokens
 
         owner = services.find_user(services.COMMAND_LINE, name)
-        click.echo(services.create_token(owner, requests.NewToken.checked(label=label), services.COMMAND_LINE)[1])
+        click.echo(tokens.create_token(owner, requests.NewToken.checked(label=label), services.COMMAND_LINE)[1])

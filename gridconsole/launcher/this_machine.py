@@ -17,7 +17,8 @@ from gridconsole import bus
 from gridconsole.accounts import links
 from gridconsole.accounts.models import Role, User
 from gridconsole.accounts.requests import NewToken
-from gridconsole.accounts.services import COMMAND_LINE, create_token, user_with_token
+from gridconsole.accounts.services import COMMAND_LINE
+from gridconsole.accounts.tokens import create_token, user_with_token
 from gridconsole.client.settings import Login
 from gridconsole.control.wire import WEB_ALIVE_KEY
 from gridconsole.datadir import DataDir

@@ -5,7 +5,7 @@ from django.db.models import Q, QuerySet
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed, permitted
 from gridconsole.packages.models import Circle, Package
-from gridconsole.ui.refusals import NotFound
+from gridconsole.ui.refusals import Forbidden, NotFound
 
 
 def _existing() -> QuerySet[Package]:
@@ -34,6 +34,11 @@ def may_publish(user: User, package: Package) -> bool:
     if allowed(user, Action.PUBLISH_PACKAGE, package.owner_id):
         return True
     return package.published_by == Circle.PROJECT and user.projects.filter(packages=package).exists()
+
+
+def require_publisher(user: User, package: Package) -> None:
+    if not may_publish(user, package):
+        raise Forbidden(f"The name {package} is {package.owner}'s, and you may not publish to it. Choose another.")
 
 
 def in_words(package: Package, circle: str) -> str:

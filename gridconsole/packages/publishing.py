@@ -19,7 +19,7 @@ from gridconsole.storage.models import Blob, Holding
 from gridconsole.storage.reading import open_blob
 from gridconsole.storage.services import store
 from gridconsole.ui import live
-from gridconsole.ui.refusals import Conflict, Forbidden, Refusal
+from gridconsole.ui.refusals import Conflict, Refusal
 
 
 class Content(NamedTuple):
@@ -58,8 +58,7 @@ def check_name(user: User, name: str) -> None:
     Named.checked(name=name)
     if (package := Package.objects.filter(name__iexact=name).first()) is None:
         return
-    if not access.may_publish(user, package):
-        raise Forbidden(f"The name {package} is {package.owner}'s, and you may not publish to it. Choose another.")
+    access.require_publisher(user, package)
     if package.watch:
         raise Conflict(f"{package} comes from a git repository. Commit there, or have an admin stop watching it.")
 

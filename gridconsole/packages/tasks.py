@@ -1,8 +1,8 @@
 from celery import shared_task
 
-from gridconsole.packages import watching
+from gridconsole.packages import polling
 
 
 @shared_task
 def check_repositories() -> None:
-    watching.check_those_due()
+    polling.check_those_due()

@@ -7,7 +7,7 @@ from django.contrib.sessions.models import Session
 from django.test import Client
 from django.utils import timezone
 
-from gridconsole.accounts import services
+from gridconsole.accounts import services, tokens
 from gridconsole.accounts.mapping import account_of
 from gridconsole.accounts.models import AuditEvent, Identity, User
 from gridconsole.accounts.requests import NewToken
@@ -17,7 +17,7 @@ PASSWORD = "a long enough phrase"
 
 
 def token_of(name):
-    secret = services.create_token(User.objects.get(username=name), NewToken())[1]
+    secret = tokens.create_token(User.objects.get(username=name), NewToken())[1]
     return Client(headers={"Authorization": f"Bearer {secret}"})
 
 

@@ -11,7 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from django.utils import timezone
 
-from gridconsole.packages import git, watching
+from gridconsole.packages import git, polling
 from gridconsole.packages.models import Repository as Watched
 from tests.packages.conftest import files_in, publish
 from tests.repositories import Repository
@@ -29,7 +29,7 @@ def source(need, tmp_path):
 def check(admin):
     def check():
         assert admin.rest("POST", "/packages/tools/check").json()["repository"]["is_being_checked"]
-        watching.check_those_due()
+        polling.check_those_due()
         return admin.rest("GET", "/packages/tools").json()
 
     return check
@@ -55,7 +55,7 @@ def test_each_commit_that_changes_the_files_is_a_version(admin, source, watch, c
     source.commit({})
     check()
     second = source.commit({"src/a": "two"})
-    watching.check_those_due()
+    polling.check_those_due()
     assert labels(admin) == [first]  # It is not due for a minute.
     newest = check()["newest"]
     assert labels(admin) == [second, first]
@@ -99,7 +99,7 @@ def test_another_accounts_repository_says_what_to_do(source, watch):
 
 
 def test_old_commits_go_unless_a_job_needs_them(admin, source, watch, check, monkeypatch):
-    monkeypatch.setattr(watching, "COMMITS_KEPT", 2)
+    monkeypatch.setattr(polling, "COMMITS_KEPT", 2)
     made = [source.commit({"run": "0"})]
     size = watch()["newest"]["size"]
     admin.submit(packages=["tools"])
@@ -157,7 +157,7 @@ def test_a_long_check_keeps_its_turn_a_minute_at_a_time(source, watch, monkeypat
         ahead.append(until(lambda: (now := Watched.objects.get().busy_until) > first and now) - timezone.now())
         return export(*arguments)
 
-    monkeypatch.setattr(watching, "_RENEWAL_S", 0.1)
+    monkeypatch.setattr(polling, "_RENEWAL_S", 0.1)
     monkeypatch.setattr(git.Remote, "export", export_once_renewed)
     assert watch()["newest"]["version"] == label
     assert ahead[0] <= timedelta(minutes=1) and Watched.objects.get().busy_until is None
@@ -209,7 +209,7 @@ def test_a_check_publishes_nothing_once_the_watch_has_ended(admin, source, monke
         return export(*arguments)
 
     monkeypatch.setattr(git.Remote, "export", export_while_it_ends)
-    watching.check_those_due()
+    polling.check_those_due()
     assert labels(admin) == [] and admin.rest("GET", "/storage").json()["used"] == 0
 
 

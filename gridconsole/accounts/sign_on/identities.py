@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 
-from gridconsole.accounts import audit, services
+from gridconsole.accounts import audit, services, tokens
 from gridconsole.accounts.models import Identity, User
 from gridconsole.accounts.permissions import Action, require
 from gridconsole.accounts.requests import NewLink, NewUser
@@ -66,7 +66,7 @@ def remove(actor: User, identity_id: int) -> Identity:
     identity = find(listed(actor), identity_id)
     if user := identity.user:
         for token in user.tokens.all():
-            services.revoke_token(actor, token.id)
+            tokens.revoke_token(actor, token.id)
         services.remove_password(user)
         User.objects.filter(id=user.id).update(access_ends_at=None)
         audit.record(actor, "unlinked", "user", user, _described(identity))

@@ -9,7 +9,8 @@ from gridagent.config import CREDENTIAL_FILE
 from gridconsole.accounts import projects
 from gridconsole.accounts.models import User
 from gridconsole.accounts.requests import NewProject, NewToken, NewUser
-from gridconsole.accounts.services import COMMAND_LINE, add_user, create_token, user_with_token
+from gridconsole.accounts.services import COMMAND_LINE, add_user
+from gridconsole.accounts.tokens import create_token, user_with_token
 from gridconsole.client.settings import Login
 from gridconsole.datadir import DataDir
 from gridconsole.launcher import this_machine
