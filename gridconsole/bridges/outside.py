@@ -7,8 +7,8 @@ from typing import Any
 
 from django.utils import timezone
 
+from gridconsole import batches, classad
 from gridconsole import bridge_protocol as wire
-from gridconsole import classad
 from gridconsole.accounts.mapping import account_of
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed
@@ -137,8 +137,7 @@ class Bridged:
 
     def set_draining(self, actor: User, node_ids: Sequence[int], reason: str | None) -> int:
         names, new = list(Node.objects.filter(id__in=node_ids).values_list("outside_name", flat=True)), []
-        for first in range(0, len(names), _NODES_PER_ORDER):
-            some = names[first : first + _NODES_PER_ORDER]
+        for some in batches.of(names, _NODES_PER_ORDER):
             content = wire.Resume(0, some) if reason is None else wire.Drain(0, some, reason or f"Drained by {actor}")
             new.append(orders.order_for(self._pool, actor, f"{type(content).__name__} {in_brief(some)}", content))
         return orders.post(self._pool, new)

@@ -2,7 +2,6 @@
 
 import math
 import secrets
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -11,6 +10,7 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
+from gridconsole import batches
 from gridconsole import bridge_protocol as wire
 from gridconsole.accounts.mapping import owners_of
 from gridconsole.accounts.models import User
@@ -26,7 +26,6 @@ from gridconsole.ui import live
 from gridconsole.ui.refusals import Conflict, Refusal
 
 _LEAST_PATIENCE_S = 60
-_PAUSE_S = 0.02  # Leaves SQLite's one writer's seat free for the controllers.
 _OUT_OF_TURN = "The console has lost track of this bridge's reports, so it must start afresh."
 _LARGEST = 2**31
 
@@ -79,7 +78,7 @@ def take(bridge: Bridge, report: wire.Report) -> None:
     if report.standing and report.source == wire.NODES and not report.standing.problem:
         configuring.follow(bridge)
     if len(report.jobs) + len(report.nodes) > 20:
-        time.sleep(_PAUSE_S)
+        batches.give_way()
 
 
 def _take_the_rest(bridge: Bridge, report: wire.Report, now: datetime) -> bool:

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from gridconsole import batches
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed
@@ -101,12 +102,10 @@ def forget_source(actor: User, pool_name: str, name: str) -> None:
         raise Conflict(f"{source.title} still answers.")
     reason = f"{actor} gave up on its queue, and there is no record of how it ended."
     unfinished = job_mirror.mirrored(bridge, name).filter(finished_at=None)
-    for first in range(0, len(ids := list(unfinished.values_list("id", flat=True))), _AT_ONCE):
+    for ids in batches.of(list(unfinished.values_list("id", flat=True)), _AT_ONCE):
         with transaction.atomic():
             orders.lock(bridge)
-            job_mirror.end_jobs(
-                bridge, unfinished.filter(id__in=ids[first : first + _AT_ONCE]), "failed", reason, timezone.now()
-            )
+            job_mirror.end_jobs(bridge, unfinished.filter(id__in=ids), "failed", reason, timezone.now())
     with transaction.atomic():
         Bridge.objects.filter(pk=bridge.pk).update(session="")  # So that it starts afresh, without this source.
         Diagnosis.objects.filter(pool=bridge.pool, source=name).delete()

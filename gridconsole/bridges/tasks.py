@@ -4,6 +4,7 @@ from datetime import timedelta
 from celery import shared_task
 from django.utils import timezone
 
+from gridconsole import batches
 from gridconsole.bridges.models import Order
 from gridconsole.jobs.models import Job
 
@@ -20,4 +21,4 @@ def remove_old_mirrors() -> None:
     for spent in (old, Order.objects.filter(ended_at__lt=now - ORDERS_KEPT)):
         while time.monotonic() < stop_at and (ids := list(spent.order_by().values_list("id", flat=True)[:_AT_ONCE])):
             spent.model.objects.filter(id__in=ids).delete()
-            time.sleep(0.02)
+            batches.give_way()

@@ -8,7 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictI
 from gridconsole.formats.indices import MAX_INDEX, format_indices, parse_indices
 from gridconsole.jobs.models import Dependency
 from gridconsole.protocol import SIGNALS
-from gridconsole.ui.inputs import DurationS, Request, Text, matching
+from gridconsole.storage.requests import Digest
+from gridconsole.ui.inputs import DurationS, Request, Text
 
 MAX_FILES = 1000
 MAX_PACKAGES = 20
@@ -35,7 +36,6 @@ def _or_just(field: str, kind: type) -> BeforeValidator:
 
 Path = Annotated[Text, Field(max_length=4096)]
 InnerPath = Annotated[Text, Field(min_length=1, max_length=4096), AfterValidator(_inside)]
-Digest = Annotated[StrictStr, matching("[0-9a-f]{64}", "a SHA-256 in lower-case hexadecimal")]
 Signal = Annotated[StrictStr, AfterValidator(_signal)]
 JobId = Annotated[StrictInt, Field(ge=1, le=2**62)]
 Indices = Annotated[

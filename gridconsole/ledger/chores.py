@@ -19,8 +19,8 @@ from gridconsole.accounts.permissions import Action, allowed, permitted, require
 from gridconsole.celery import app
 from gridconsole.formats.text import inert, one_line
 from gridconsole.ledger.models import Chore, Source
-from gridconsole.packages.publishing import let_go
 from gridconsole.pools.visibility import in_sight
+from gridconsole.storage import holdings
 from gridconsole.storage.models import Blob
 from gridconsole.ui.refusals import NotFound, Refusal
 
@@ -170,5 +170,5 @@ def _end(rows: QuerySet[Chore], state: str, **fields: Any) -> int:
     uploads = list(rows.exclude(blob=None).values_list("owner__username", "blob"))
     count = rows.update(state=state, lane=None, blob=None, step="", ended_at=timezone.now(), **fields)
     for owner, digest in uploads:
-        let_go(owner, digest)
+        holdings.let_go(owner, [digest])
     return count

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from django.db.models import F, Q
 from django.utils import timezone
 
+from gridconsole import batches
 from gridconsole.formats.accounting.records import Record
 from gridconsole.formats.indices import MAX_INDEX, parse_indices
 from gridconsole.jobs.models import Job
@@ -103,9 +104,9 @@ def _next_tasks(job: Row) -> tuple[range, bool]:
 
 def _mark(marks: list[CopiedJob]) -> None:
     """In short transactions, since SQLite has one writer."""
-    for first in range(0, len(marks), _MARKED_AT_ONCE):
+    for some in batches.of(marks, _MARKED_AT_ONCE):
         CopiedJob.objects.bulk_create(
-            marks[first : first + _MARKED_AT_ONCE],
+            some,
             update_conflicts=True,
             unique_fields=["job"],
             update_fields=["whole_as_of", "partly_as_of", "next_task"],

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, StrictSt
 
 from gridconsole.formats.accounting.reading import FORMATS
 from gridconsole.formats.text import one_line
+from gridconsole.storage.requests import Digest
 from gridconsole.ui.inputs import Line, Name, Request, matching
 
 MAX_COLUMNS = 500
@@ -65,9 +66,7 @@ class PlannedImport(ImportOptions):
 
 
 class NewImport(ImportOptions):
-    digest: Annotated[StrictStr, matching("[0-9a-f]{64}", "a SHA-256 in lower-case hexadecimal")] = Field(
-        description="Of a log that you have uploaded. The upload is deleted when the import ends."
-    )
+    digest: Digest = Field(description="Of a log that you have uploaded. The upload is deleted when the import ends.")
     file: Annotated[StrictStr, AfterValidator(lambda name: one_line(name)[-200:])] = Field("", description="Its name.")
 
 

@@ -1,7 +1,6 @@
 """Writing to the ledger, and reading from it."""
 
 import math
-import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -11,6 +10,7 @@ import numpy as np
 from django.db import transaction
 from django.db.models import F, Max, Min, QuerySet, Sum
 
+from gridconsole import batches
 from gridconsole.formats.accounting.records import Record
 from gridconsole.ledger.folding import REQUEUE_GAP_S, History, beginnings, fold
 from gridconsole.ledger.merging import merged
@@ -22,7 +22,6 @@ from gridconsole.ui.refusals import Refusal
 SEGMENT_ROWS = 8192
 MAX_ROWS_AT_ONCE = 10_000_000
 _REMOVED_AT_ONCE = 16
-_PAUSE_S = 0.02  # SQLite has one writer at a time, and controllers must get their turn.
 
 
 # Told how many more jobs have been dealt with, and how many of those were new. What it raises undoes their storing.
@@ -61,7 +60,7 @@ def _replace(source: Source, revision: int, old: Segment | None, table: Table, t
                 old.delete()
             Segment.objects.bulk_create(segments)
         tell()
-    time.sleep(_PAUSE_S)
+    batches.give_way()
     return True
 
 
@@ -71,7 +70,7 @@ def remove(source: Source) -> None:
         with transaction.atomic():
             Source.objects.filter(id=source.id).update(revision=F("revision") + 1)
             Segment.objects.filter(id__in=ids).delete()
-        time.sleep(_PAUSE_S)
+        batches.give_way()
     Source.objects.filter(id=source.id).delete()
 
 

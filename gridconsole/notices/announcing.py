@@ -4,7 +4,6 @@ The controller only marks a job, in the row that it writes anyway. Each mark is 
 records its notice, so a crash neither drops a notice nor repeats one.
 """
 
-import time
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -12,6 +11,7 @@ from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
+from gridconsole import batches
 from gridconsole.accounts.models import AuditEvent
 from gridconsole.jobs.models import Job
 from gridconsole.notices import causes
@@ -21,14 +21,13 @@ from gridconsole.workflows.progress import AT_REST, IS_BUSY, UNFINISHED, Progres
 
 _BATCH = 100
 _MOST_BATCHES = 50
-_PAUSE_S = 0.02  # Lets submissions and the controller at SQLite's one lock.
 
 
 def announce() -> None:
     for _ in range(_MOST_BATCHES):
         if _announce_jobs() < _BATCH:
             break
-        time.sleep(_PAUSE_S)
+        batches.give_way()
     _announce_workflows()
 
 
@@ -66,8 +65,8 @@ def _announce_workflows() -> None:
     # One such step settles it, which is far cheaper to find than the state of the whole.
     goes_on = Step.objects.filter(IS_BUSY | (UNFINISHED & Q(job__state=Job.State.HELD)), workflow=OuterRef("id"))
     candidates = list(Workflow.objects.filter(~Exists(goes_on), needs_notice=True).select_related("owner"))[::-1]
-    for first in range(0, len(candidates), _BATCH):
-        resting = [each for each in progress_of_each(candidates[first : first + _BATCH]) if each.state in AT_REST]
+    for some in batches.of(candidates, _BATCH):
+        resting = [each for each in progress_of_each(some) if each.state in AT_REST]
         if notices := _about_workflows(resting):
             with transaction.atomic():
                 Notice.objects.bulk_create(notices, ignore_conflicts=True)

@@ -13,6 +13,7 @@ from django.utils import timezone
 from gridconsole.formats.archives import ArchiveError
 from gridconsole.packages import git, publishing, services, uses
 from gridconsole.packages.models import Package, Repository
+from gridconsole.storage import holdings
 from gridconsole.ui import live
 from gridconsole.ui.refusals import Refusal
 
@@ -108,7 +109,7 @@ def _publish_if_changed(repository: Repository, turn: _Turn) -> None:
                 publishing.add_version(package, content, GIT, label, commit)
                 _prune(package)
     finally:
-        publishing.let_go(owner, content.blob.digest)
+        holdings.let_go(owner, [content.blob.digest])
 
 
 def _prune(package: Package) -> None:

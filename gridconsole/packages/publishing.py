@@ -3,7 +3,6 @@
 import tempfile
 from typing import IO, NamedTuple
 
-from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
@@ -14,8 +13,8 @@ from gridconsole.formats import archives, repacking
 from gridconsole.packages import access
 from gridconsole.packages.models import Package, Version
 from gridconsole.packages.requests import Named, NewVersion
-from gridconsole.storage import collection, holdings, quotas
-from gridconsole.storage.models import Blob, Holding
+from gridconsole.storage import holdings, quotas
+from gridconsole.storage.models import Blob
 from gridconsole.storage.reading import open_blob
 from gridconsole.storage.services import store
 from gridconsole.ui import live
@@ -49,7 +48,7 @@ def publish(user: User, name: str, request: NewVersion) -> Published:
             return add_version(package, content, user, request.version or "")
     finally:
         if content.blob != upload:
-            let_go(user, content.blob.digest)
+            holdings.let_go(user, [content.blob.digest])
 
 
 def check_name(user: User, name: str) -> None:
@@ -74,8 +73,7 @@ def claim(user: User, name: str) -> Package:
 
 
 def limits_of(owner: User) -> archives.Limits:
-    quota_mb = quotas.own_quotas_mb([owner.id]).get(owner.id, settings.STORAGE_QUOTA_MB)
-    return archives.LIMITS._replace(size=quota_mb * 1024**2)
+    return archives.LIMITS._replace(size=quotas.quota_of(owner))
 
 
 def _count_files(tar: IO[bytes]) -> int:
@@ -90,11 +88,6 @@ def repacked(owner: User, archive: IO[bytes], name: str, unwrap: bool = False) -
         repacking.repack(archive, tar, limits_of(owner), unwrap=unwrap)
         files = _count_files(tar)
         return Content(store(owner, tar, name), files)
-
-
-def let_go(user: User | str, digest: str) -> None:
-    """Gives back the room that an upload takes, unless a version or a job of the user's needs it."""
-    Holding.objects.filter(owner__username=str(user), blob=digest).exclude(collection.holding_is_in_use()).delete()
 
 
 def add_version(package: Package, content: Content, publisher: User | str, label: str, commit: str = "") -> Published:

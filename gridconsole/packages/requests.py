@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StrictBool, StrictStr
 
+from gridconsole.storage.requests import Digest
 from gridconsole.ui.inputs import DurationS, Line, Name, Request, Text, matching
 
 SCHEMES = ("https", "http", "ssh", "git", "file")
@@ -58,9 +59,7 @@ class Named(Request):
 
 
 class NewVersion(Request):
-    digest: Annotated[StrictStr, matching("[0-9a-f]{64}", "a SHA-256 in lower-case hexadecimal")] = Field(
-        description="Of a tar or zip archive that you have uploaded."
-    )
+    digest: Digest = Field(description="Of a tar or zip archive that you have uploaded.")
     version: Label | None = Field(None, description="By default, the next whole number.")
     unwrap: StrictBool = Field(True, description="An archive of one folder, other than `bin`, gives its contents.")
 

@@ -8,9 +8,10 @@ from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
 from gridconsole.accounts.projects import project_of
 from gridconsole.formats.text import counted
-from gridconsole.packages import access, publishing, uses
+from gridconsole.packages import access, uses
 from gridconsole.packages.models import Circle, Package, Repository, Version
 from gridconsole.packages.requests import PackageChange
+from gridconsole.storage import holdings
 from gridconsole.ui.refusals import Conflict, NotFound, Refusal
 
 _MOST_NAMED = 5
@@ -66,7 +67,7 @@ def discard(actor: User | str, version: Version) -> None:
 def _empty(version: Version) -> None:
     """A job that is submitted at this very moment is safe all the same, since it keeps its own hold on the bytes."""
     Version.objects.filter(id=version.id).update(blob=None)
-    publishing.let_go(version.package.owner if version.commit else version.publisher, version.digest)
+    holdings.let_go(version.package.owner if version.commit else version.publisher, [version.digest])
 
 
 @transaction.atomic

@@ -12,6 +12,7 @@ from gridconsole.formats.quantities import exact_duration_s
 from gridconsole.packages import access, publishing, services, uses, watching
 from gridconsole.packages.forms import PublishForm, SharingForm, WatchForm
 from gridconsole.packages.requests import NewVersion, PackageChange, Watch
+from gridconsole.storage import holdings
 from gridconsole.storage import services as storage
 from gridconsole.storage.uploads import Position
 from gridconsole.ui.forms import Values
@@ -61,7 +62,7 @@ def publish(request: HttpRequest, user: User) -> HttpResponse:
         digest, label = request.POST.get("digest", ""), values["version"] or None
         wanted = NewVersion.checked(digest=digest, version=label, unwrap=not values["keep_folder"])
         version, is_new = publishing.publish(user, values["name"], wanted)
-        publishing.let_go(user, digest)  # The archive was sent for this alone.
+        holdings.let_go(user, [digest])  # The archive was sent for this alone.
         messages.success(request, f"Published {version}." if is_new else f"These files are already {version}.")
         return redirect("package", version.package.name)
 

@@ -9,10 +9,11 @@ from urllib.parse import unquote
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from gridconsole.formats.placeholders import fill
-from gridconsole.jobs.models import Attempt, Checkpoint, Job
+from gridconsole.jobs.models import Attempt, Checkpoint, Job, JobBlob
 from gridconsole.jobs.output import Output
 from gridconsole.protocol import STREAMS, StreamName
 from gridconsole.results.models import ResultFile
+from gridconsole.storage import collection
 from gridconsole.storage.models import JobFiles
 
 UNKNOWN_SIZE = -1  # Of a bridged job's stream, which is on its front end.
@@ -29,6 +30,11 @@ def results_of(job: Job, task: int | None = None) -> QuerySet[ResultFile]:
     rows = ResultFile.objects.filter(bundle__job=job).select_related("bundle").order_by("id")
     rows = rows.annotate(task=F("bundle__task_index"), attempt=F("bundle__attempt_number"))
     return rows if task is None else rows.filter(bundle__task_index=task)
+
+
+def inputs() -> QuerySet[JobBlob]:
+    """Of all jobs. A package is not among them for as long as it is published."""
+    return JobBlob.objects.exclude(collection.kept_apart_from_jobs())
 
 
 def checkpoints_of(job: Job) -> QuerySet[Checkpoint]:

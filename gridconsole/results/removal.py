@@ -1,7 +1,6 @@
 """Removing a finished job's files, because they have expired or someone asks."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -10,20 +9,21 @@ from django.db.models import BigIntegerField, Sum
 from django.db.models.functions import Length
 from django.utils import timezone
 
+from gridconsole import batches
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action
-from gridconsole.jobs.models import Attempt, Checkpoint, Job, JobBlob, OutputChunk
+from gridconsole.jobs.models import Attempt, Checkpoint, Job, OutputChunk
 from gridconsole.jobs.queries import find_job
 from gridconsole.pools.models import Intent
+from gridconsole.results import listing
 from gridconsole.results.models import Bundle
-from gridconsole.storage import collection, quotas
-from gridconsole.storage.models import Holding, JobFiles, Piece
+from gridconsole.storage import holdings, quotas
+from gridconsole.storage.models import JobFiles, Piece
 from gridconsole.ui import live
 from gridconsole.ui.refusals import Conflict
 
 _BATCH = 500
-_PAUSE_S = 0.02  # Leaves SQLite's one writer's seat free for the controller.
 
 
 def output_size(job_id: int) -> int:
@@ -54,7 +54,8 @@ def remove_output(job: Job, now: datetime) -> None:
     attempts, first = Attempt.objects.filter(job=job.id), 0
     ordered = attempts.order_by("task_index").values_list("task_index", flat=True)
     while indices := list(ordered.filter(task_index__gte=first)[:_BATCH]):
-        time.sleep(_PAUSE_S if first else 0)
+        if first:
+            batches.give_way()
         batch = attempts.filter(task_index__gte=first, task_index__lte=indices[-1])
         with _at_rest(job) as files:
             chunks = OutputChunk.objects.filter(attempt__in=batch)
@@ -75,16 +76,17 @@ def remove_results(job: Job, now: datetime) -> None:
             files.results -= sum(batch.values_list("blob__size", flat=True))
             files.results_gone_at = now
             batch.delete()
-        time.sleep(_PAUSE_S if len(ids) == _BATCH else 0)
+        if len(ids) == _BATCH:
+            batches.give_way()
     with _at_rest(job) as files:
         Checkpoint.objects.filter(job=job.id).delete()
         files.checkpoints = 0
 
 
 def remove_inputs(job: Job, now: datetime) -> list[str]:
-    """Returns their digests. A package is not among them for as long as it is published."""
+    """Returns their digests."""
     with _at_rest(job) as files:
-        inputs = JobBlob.objects.filter(job=job.id).exclude(collection.kept_apart_from_jobs())
+        inputs = listing.inputs().filter(job=job.id)
         if digests := list(inputs.values_list("blob", flat=True)):
             inputs.delete()
             files.inputs_gone_at = now
@@ -98,10 +100,8 @@ def delete_files(user: User, job_id: int) -> None:
         files.deleted_at = now
         audit.record(user, "deleted the files of", "job", job.id)
     remove_results(job, now)
-    digests = remove_inputs(job, now)
-    for start in range(0, len(digests), _BATCH):
-        held = Holding.objects.filter(owner=job.owner_id, blob__in=digests[start : start + _BATCH])
-        held.exclude(collection.holding_is_in_use()).delete()
+    for digests in batches.of(remove_inputs(job, now), _BATCH):
+        holdings.let_go(job.submitter, digests)
     if output_size(job.id):
         remove_output(job, now)
     live.send_on_commit(live.output_group(job.id), live.changed([job.id]))

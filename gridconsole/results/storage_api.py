@@ -10,7 +10,7 @@ from gridconsole.jobs.queries import find_job
 from gridconsole.results import listing, removal, usage
 from gridconsole.results.requests import QuotaChange
 from gridconsole.storage import quotas, services
-from gridconsole.storage.api import Digest
+from gridconsole.storage.requests import Digest
 from gridconsole.ui.rest import Page, Paging
 
 router = Router(tags=["Files"])

@@ -10,8 +10,8 @@ from django.db import transaction
 from django.db.models import Exists, F, Max, OuterRef, Q
 from django.utils import timezone
 
-from gridconsole.jobs.models import Attempt, Checkpoint, Job, JobBlob
-from gridconsole.results import removal, schedule
+from gridconsole.jobs.models import Attempt, Checkpoint, Job
+from gridconsole.results import listing, removal, schedule
 from gridconsole.storage import collection, quotas
 from gridconsole.storage.models import TAKES_ROOM, JobFiles, Upload
 from gridconsole.ui.refusals import Conflict
@@ -73,10 +73,9 @@ def expire(now: datetime) -> None:
     spared = Q() if settings.EXPIRE_OLDER_OUTPUT else Q(predates_expiry=True)
     with_output = taking_room.filter(output__gt=0, finished_at=F("job__finished_at")).exclude(spared)
     with_results = taking_room.filter(Q(results__gt=0) | Q(checkpoints__gt=0))
-    with_inputs = JobBlob.objects.exclude(collection.kept_apart_from_jobs())
     _expire_jobs("output", Q(id__in=with_output.values("job")), removal.remove_output, now)
     _expire_jobs("results", Q(id__in=with_results.values("job")), removal.remove_results, now)
-    _expire_jobs("inputs", Q(id__in=with_inputs.values("job")), removal.remove_inputs, now)
+    _expire_jobs("inputs", Q(id__in=listing.inputs().values("job")), removal.remove_inputs, now)
     if before := schedule.cutoff("inputs", now):
         collection.expire_holdings(before)
     if before := schedule.cutoff("partial", now):

@@ -8,8 +8,7 @@ from django.db.models import BooleanField, ExpressionWrapper, F, QuerySet, Sum, 
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
-from gridconsole.jobs.models import JobBlob
-from gridconsole.results import schedule
+from gridconsole.results import listing, schedule
 from gridconsole.storage import collection, quotas
 from gridconsole.storage.models import TAKES_ROOM, Holding, JobFiles, Upload
 from gridconsole.ui.refusals import NotFound
@@ -49,20 +48,16 @@ def standings(users: Sequence[User]) -> list[dict[str, Any]]:
     ]
 
 
-def _inputs() -> QuerySet[JobBlob]:
-    return JobBlob.objects.exclude(collection.kept_apart_from_jobs())
-
-
 def jobs_of(owner: User) -> QuerySet[JobFiles]:
     """Largest first."""
     taking_room = JobFiles.objects.filter(TAKES_ROOM, owner=owner).values("job")
-    rows = JobFiles.objects.filter(job__in=taking_room.union(_inputs().filter(job__owner=owner).values("job")))
+    rows = JobFiles.objects.filter(job__in=taking_room.union(listing.inputs().filter(job__owner=owner).values("job")))
     by_size = (F("output") + F("results") + F("checkpoints")).desc()
     return rows.select_related("job").defer(*_LARGE_FIELDS).order_by(by_size, "-job_id")
 
 
 def describe_jobs(rows: Sequence[JobFiles]) -> list[dict[str, Any]]:
-    of_these = _inputs().filter(job__in=[row.job.id for row in rows])
+    of_these = listing.inputs().filter(job__in=[row.job.id for row in rows])
     inputs = dict(of_these.values_list("job").annotate(Sum("blob__size")))
     return [_describe_job(row, int(inputs.get(row.job.id, 0))) for row in rows]
 

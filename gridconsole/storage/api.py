@@ -1,16 +1,13 @@
-from typing import Annotated
-
 from django.http import HttpRequest
 from ninja import Field, Path, Query, Router, Schema
 
 from gridconsole.accounts.permissions import signed_in
 from gridconsole.storage import services
+from gridconsole.storage.requests import Digest
 from gridconsole.storage.uploads import Position
-from gridconsole.ui.inputs import matching
 from gridconsole.ui.rest import file_body
 
 router = Router(tags=["Files"])
-Digest = Annotated[str, matching("[0-9a-f]{64}", "a SHA-256 in lower-case hexadecimal")]
 
 
 class UploadQuery(Position):

@@ -5,7 +5,6 @@ a reference just before that went thus has the time to commit a new one, and a d
 """
 
 import contextlib
-import time
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -13,12 +12,12 @@ from django.core.files.storage import default_storage
 from django.db import IntegrityError, transaction
 from django.db.models import Exists, OuterRef, ProtectedError, Q, QuerySet
 
+from gridconsole import batches
 from gridconsole.storage.models import Blob, Holding, Piece, Upload
 
 GRACE = timedelta(hours=1)
 BRIEF_GRACE = timedelta(minutes=5)
 _BATCH = 500
-_PAUSE_S = 0.02  # Leaves SQLite's one writer's seat free for the controller.
 
 
 def _keepers() -> list[tuple[Any, str]]:
@@ -84,7 +83,7 @@ def sweep(now: datetime) -> None:
     # A reference that arrives at the last moment undoes its batch, which the next sweep takes up again.
     with contextlib.suppress(ProtectedError, IntegrityError):
         while _delete_unused(due):
-            time.sleep(_PAUSE_S)
+            batches.give_way()
     _delete_garbage()
 
 

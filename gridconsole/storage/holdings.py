@@ -6,6 +6,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from gridconsole.accounts.models import User
+from gridconsole.storage import collection
 from gridconsole.storage.models import Holding
 from gridconsole.ui.refusals import Refusal
 
@@ -26,3 +27,9 @@ def sizes_of_uploads(user: User, digests: Collection[str], field: str = "inputs"
     if missing := set(digests) - sizes.keys():
         raise Refusal({field: f"{min(missing)} has not been uploaded by you, or has expired. Upload it again"})
     return sizes
+
+
+def let_go(user: User | str, digests: Collection[str]) -> None:
+    """Gives back the room that uploads take, unless a version or a job of the user's needs them."""
+    held = Holding.objects.filter(owner__username=str(user), blob__in=digests)
+    held.exclude(collection.holding_is_in_use()).delete()

@@ -45,10 +45,15 @@ def own_quotas_mb(user_ids: list[int]) -> dict[int, int]:
     return dict(Quota.objects.filter(user__in=user_ids).values_list("user", "size_mb"))
 
 
+def quota_of(owner: User) -> int:
+    """In bytes."""
+    return own_quotas_mb([owner.id]).get(owner.id, settings.STORAGE_QUOTA_MB) * 1024**2
+
+
 def require_room(owner: User, size: int, freed: int = 0) -> None:
     """Call it in the transaction that takes the room, so that two uploads cannot both be given the last of it."""
     list(User.objects.select_for_update(no_key=True).filter(id=owner.id).values_list("id"))
-    quota = own_quotas_mb([owner.id]).get(owner.id, settings.STORAGE_QUOTA_MB) * 1024**2
+    quota = quota_of(owner)
     used = uses_of([owner.id])[owner.id].total
     if size > freed and used + size - freed > quota:
         raise Refusal(

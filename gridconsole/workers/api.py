@@ -10,7 +10,7 @@ from pydantic import StrictInt, StrictStr
 
 from gridconsole.accounts.permissions import Action, signed_in
 from gridconsole.control.rest_calls import Outcome, State, make_calls
-from gridconsole.jobs.staging_requests import Digest
+from gridconsole.storage.requests import Digest
 from gridconsole.ui.inputs import DurationS, Request
 from gridconsole.ui.refusals import Refusal
 from gridconsole.workers import services

@@ -1,11 +1,11 @@
 """Doing one thing to all of a workflow's steps, through the jobs' own services."""
 
-import time
 from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import Count, Exists, F, OuterRef, Q, Sum
 
+from gridconsole import batches
 from gridconsole.accounts.models import User
 from gridconsole.jobs import services as jobs
 from gridconsole.jobs.inputs import require_inputs
@@ -15,7 +15,6 @@ from gridconsole.workflows.models import Workflow
 from gridconsole.workflows.requests import WorkflowAction
 
 _BATCH = 500
-_PAUSE_S = 0.02
 _ON_JOBS: dict[WorkflowAction, JobAction] = {"cancel": "cancel", "hold": "hold", "release": "release", "rerun": "retry"}
 
 
@@ -60,7 +59,8 @@ def cancel_steps(user: User, workflow: Workflow) -> int:
 def _in_batches(user: User, action: JobAction, targets: JobQuerySet) -> int:
     """Later steps go first, so that none is set off meanwhile. In a rerun they must instead find the earlier going."""
     ids, changed = list(targets.order_by("id" if action == "retry" else "-id").values_list("id", flat=True)), 0
-    for start in range(0, len(ids), _BATCH):
-        time.sleep(_PAUSE_S if start else 0)
-        changed += jobs.act_on_many(user, BulkAction(action=action, ids=ids[start : start + _BATCH]))
+    for number, some in enumerate(batches.of(ids, _BATCH)):
+        if number:
+            batches.give_way()
+        changed += jobs.act_on_many(user, BulkAction(action=action, ids=some))
     return changed

@@ -5,11 +5,11 @@ import subprocess
 import pytest
 from django.db import connections
 
+from gridconsole import batches
 from gridconsole.accounts.sign_on import config
 from gridconsole.bridges import agent_views, orders
 from gridconsole.health import census, twins
 from gridconsole.jobs import snapshot
-from gridconsole.ledger import store
 from tests.access.world import World
 from tests.e2e.conftest import own_pool  # noqa: F401
 from tests.receivers import Webhook
@@ -52,7 +52,7 @@ def world(alice, bob, operator, admin, bench, webhook, sealed, tmp_path, setting
     # Nothing answers while a request waits, and the test's transaction must outlast one that gives up its connection.
     monkeypatch.setattr(orders, "CONFIRM_WITHIN_S", 0)
     monkeypatch.setattr(agent_views, "_WAIT_S", 0)
-    monkeypatch.setattr(store, "_PAUSE_S", 0)
+    monkeypatch.setattr(batches, "PAUSE_S", 0)
     with monkeypatch.context() as patch:
         patch.setattr(connections["default"], "close", lambda: None)
         yield World(alice, bob, operator, admin, bench, webhook.url, tmp_path)

@@ -1,9 +1,10 @@
 import pytest
 
-from gridconsole.ledger import copying, store
+from gridconsole import batches
+from gridconsole.ledger import copying
 
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(store, "_PAUSE_S", 0)
+    monkeypatch.setattr(batches, "PAUSE_S", 0)
     monkeypatch.setattr(copying, "_PAUSE_S", 0)

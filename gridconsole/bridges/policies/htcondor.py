@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from gridconsole import batches, classad
 from gridconsole import bridge_protocol as wire
-from gridconsole import classad
 from gridconsole.bridges.models import Bridge, NodeDetail
 from gridconsole.bridges.policies.renaming import for_start
 from gridconsole.bridges.policies.review import Difference, Review, native_only
@@ -179,6 +179,6 @@ def review(bridge: Bridge, document: PolicyDocument) -> Review:
             found.differences.append(
                 Difference(in_brief(names), "Added to START", ours or "nothing", clauses or "nothing")
             )
-            for some in (names[at : at + _NODES_PER_ORDER] for at in range(0, len(names), _NODES_PER_ORDER)):
+            for some in batches.of(names, _NODES_PER_ORDER):
                 found.changes.append((f"Set START on {in_brief(some)}", wire.SetStart(0, some, whole)))
     return found
