@@ -32,6 +32,10 @@ def find_bridge(pool_name: str, viewer: User | None = None) -> Bridge:
     return Bridge.objects.select_related("pool").filter(pool=pool).first() or Bridge.objects.get_or_create(pool=pool)[0]
 
 
+def _managed(actor: User, pool_name: str) -> Bridge:
+    return find_bridge(managed_pool(actor, pool_name, Action.MANAGE_POOLS).name)
+
+
 def authenticate(authorization: str) -> Bridge:
     if (
         found := Bridge.objects.select_related("pool")
@@ -73,7 +77,7 @@ def _check_kind(pool: Pool, scheduler: str) -> None:
 
 @transaction.atomic
 def change(actor: User, pool_name: str, request: BridgeChange) -> Bridge:
-    bridge = find_bridge(managed_pool(actor, pool_name, Action.MANAGE_POOLS).name)
+    bridge = _managed(actor, pool_name)
     if request.control and not bridge.has_joined:
         raise Conflict({"control": "no bridge has joined yet, and each one starts read-only"})
     if bridge.control != request.control:
@@ -86,7 +90,7 @@ def change(actor: User, pool_name: str, request: BridgeChange) -> Bridge:
 @transaction.atomic
 def disconnect(actor: User, pool_name: str) -> Bridge:
     """Its credential stops working. The pool's jobs and nodes stay as they were last seen."""
-    bridge = find_bridge(managed_pool(actor, pool_name, Action.MANAGE_POOLS).name)
+    bridge = _managed(actor, pool_name)
     if bridge.has_joined:
         Bridge.objects.filter(pk=bridge.pk).update(credential_digest=None, control=False, session="", checks=[])
         audit.record(actor, "disconnected the bridge of", "pool", bridge.pool, bridge.name)
@@ -95,7 +99,7 @@ def disconnect(actor: User, pool_name: str) -> Bridge:
 
 def forget_source(actor: User, pool_name: str, name: str) -> None:
     """For a schedd that is gone for good. If it comes back, so do its jobs."""
-    bridge = find_bridge(managed_pool(actor, pool_name, Action.MANAGE_POOLS).name)
+    bridge = _managed(actor, pool_name)
     if (source := bridge.pool.bridge_sources.exclude(name=NODES).filter(name=name).first()) is None:
         raise NotFound(f"Pool {pool_name} has no queue of jobs named {name[:200]!r}.")
     if not source.trouble:

@@ -1,7 +1,7 @@
 """What each scheduler can take of one of our jobs, and that job as a bridge is given it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -9,23 +9,13 @@ from gridconsole import bridge_protocol as wire
 from gridconsole.formats.indices import format_indices
 from gridconsole.formats.jobfiles import slurm
 from gridconsole.formats.jobfiles.reading import JobFileError, Surroundings
+from gridconsole.jobfiles.dropped import DroppedFiles
 from gridconsole.jobs.models import Dependency, Job
 from gridconsole.protocol import Variant
 
 MOST_TASKS_WITH_OWN_FILES = 20_000
 Lack = tuple[str, object, str]  # A field, whether the job uses it, and what to do instead.
 _FILES = ("stdin", "stdout", "stderr", "inputs", "outputs")
-
-
-class _NoFiles:
-    def read(self, path: str) -> bytes:
-        raise FileNotFoundError(path)
-
-    def glob(self, pattern: str) -> list[str]:
-        return []
-
-    def kind_of(self, path: str) -> Literal["file", "folder"] | None:
-        return None
 
 
 def left_to_script(job: Job) -> list[str] | None:
@@ -36,7 +26,7 @@ def left_to_script(job: Job) -> list[str] | None:
     if job.pool.kind != "slurm" or job.staged.dialect != "slurm" or not job.script:
         return None
     try:
-        said = slurm.read(job.script, Surroundings(_NoFiles(), job.name)).steps[0].job
+        said = slurm.read(job.script, Surroundings(DroppedFiles({}, ""), job.name)).steps[0].job
     except JobFileError:
         return []
     blank, staged = Job(), job.staging

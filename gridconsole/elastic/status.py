@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 from django.db.models import QuerySet
 from django.utils import timezone
+from django.utils.text import capfirst
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, require
@@ -71,7 +72,7 @@ def statuses(pool: Pool, groups: Sequence[Group]) -> list[GroupStatus]:
 
 
 def _sentence(clause: str) -> str:
-    return clause and f"{clause[0].upper()}{clause[1:]}."
+    return clause and f"{capfirst(clause)}."
 
 
 def _why_left_alone(entry: Entry, is_booked: bool) -> str:

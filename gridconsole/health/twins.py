@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 from django.db.models import TextField
 from django.db.models.functions import Cast
+from django.utils.text import capfirst
 
 from gridconsole.formats.quantities import format_size_mb
 from gridconsole.formats.text import counted
@@ -120,7 +121,7 @@ class Entrant(msgspec.Struct, kw_only=True):
         ]
         subject = f"GPU {self.number}: " if self.gpu else ""
         text = subject + "; ".join(lagging)
-        return f"{text[0].upper()}{text[1:]}." if lagging else ""
+        return f"{capfirst(text)}." if lagging else ""
 
 
 @dataclass

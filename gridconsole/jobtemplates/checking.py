@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from gridconsole.formats.jobfiles.detect import unread_directive
 from gridconsole.jobs.requests import JobRequest
-from gridconsole.jobtemplates.filling import MARK, MAX_FILLED_LENGTH, Filler, texts
+from gridconsole.jobtemplates.filling import MARK, filled, texts
 from gridconsole.jobtemplates.parameters import Parameter
 from gridconsole.ui.refusals import Refusal
 
@@ -79,13 +79,6 @@ def _code_after(words: list[str], option: re.Pattern[str]) -> Iterator[str]:
             yield word
         is_code = is_code or bool(option.fullmatch(word))
         is_value = bool(_TAKES_A_VALUE.fullmatch(word))
-
-
-def filled(job: Mapping[str, Any], parameters: Sequence[Parameter], values: Mapping[str, str]) -> dict[str, Any]:
-    try:
-        return Filler(job, parameters, values).job()
-    except OverflowError:
-        raise Refusal({"values": f"would add more than {MAX_FILLED_LENGTH:,} characters to the job"}) from None
 
 
 def _try_out(job: Mapping[str, Any], parameters: Sequence[Parameter]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from gridconsole.classad.printing import quoted
 from gridconsole.formats.placeholders import escaped
 from gridconsole.jobtemplates.parameters import NAME_PATTERN, Parameter
+from gridconsole.ui.refusals import Refusal
 
 Place = tuple[str | int, ...]
 MARK = re.compile(rf"\{{\{{ ?({NAME_PATTERN}) ?\}}\}}")
@@ -46,14 +47,17 @@ def field_at(place: Place) -> str | int:
     return place[2] if place[0] == "groups" and len(place) > 2 else place[0]
 
 
-class Filler:
+def filled(job: Mapping[str, Any], parameters: Sequence[Parameter], values: Mapping[str, str]) -> dict[str, Any]:
+    return _Filler(job, parameters, values).job()
+
+
+class _Filler:
     def __init__(self, job: Mapping[str, Any], parameters: Sequence[Parameter], values: Mapping[str, str]) -> None:
         self._job, self._values, self._length = job, values, 0
         self._parameters = {each.name.lower(): each for each in parameters}
         self._filled_on_node = _PATHS | (_WITH_PLACEHOLDERS if job.get("placeholders") else set())
 
     def job(self) -> dict[str, Any]:
-        """Raises `OverflowError` if it would be too long."""
         job = {field: self._fill(value, (field,)) for field, value in self._job.items()}
         if self._parameters and isinstance(env := job.get("env", {}), dict):
             job["env"] = env | {each.variable: self._text(each, "env") for each in self._parameters.values()}
@@ -81,7 +85,7 @@ class Filler:
             value = self._text(parameter, field)
             self._length += len(value)
             if self._length > MAX_FILLED_LENGTH:
-                raise OverflowError
+                raise Refusal({"values": f"would add more than {MAX_FILLED_LENGTH:,} characters to the job"})
             if quote:
                 return quoted(value, quote)[1:-1]
             return quoted(value) if field in _EXPRESSIONS and parameter.type == "text" else value

@@ -16,7 +16,7 @@ from gridconsole.jobs.models import Job
 from gridconsole.jobs.queries import find_job
 from gridconsole.jobs.requests import JobRequest
 from gridconsole.jobtemplates import checking, from_job
-from gridconsole.jobtemplates.filling import MARK, field_at, texts
+from gridconsole.jobtemplates.filling import MARK, field_at, filled, texts
 from gridconsole.jobtemplates.models import Template
 from gridconsole.jobtemplates.parameters import resolved
 from gridconsole.jobtemplates.requests import NewTemplate, TemplateChange, TemplateRun
@@ -128,7 +128,7 @@ def delete(user: User, template: Template) -> None:
 def request_for(template: Template, run: TemplateRun) -> JobRequest:
     if run.revision not in (None, template.revision):
         raise Conflict({"revision": f"{template} has been changed since you saw it. Look at it again"})
-    fields = checking.filled(template.job, template.declared, resolved(template.declared, run.values))
+    fields = filled(template.job, template.declared, resolved(template.declared, run.values))
     return JobRequest.checked(**{"name": template.name, **fields})
 
 

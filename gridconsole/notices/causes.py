@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from django.db.models import OuterRef, Subquery
+from django.utils.text import capfirst
 
 from gridconsole.accounts.models import AuditEvent
 from gridconsole.formats.quantities import format_duration_s
@@ -71,7 +72,7 @@ def _cancelled(event: AuditEvent | None) -> str:
 
 def _sentence(text: str) -> str:
     text = text if len(text) <= _LONGEST_REASON else f"{text[:_LONGEST_REASON]}…"
-    return text and text[0].upper() + text[1:].removesuffix(".") + "."
+    return text and f"{capfirst(text.removesuffix('.'))}."
 
 
 def _joined(*sentences: str) -> str:

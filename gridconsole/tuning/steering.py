@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from django.db import transaction
+from django.utils.text import capfirst
 
 from gridconsole.accounts import audit
 from gridconsole.formats.text import counted
@@ -175,7 +176,7 @@ class _Step:
                 trial.save()
             else:
                 trial.undone_in = self._save(document, f"Automatic rollback of version {trial.version}: {worse}.")
-                end(trial, State.ROLLED_BACK, f"{worse[0].upper()}{worse[1:]}.", self._now)
+                end(trial, State.ROLLED_BACK, f"{capfirst(worse)}.", self._now)
 
     def _removed_closed_queue(self) -> bool:
         """The one that a rollback left for its jobs, once they are done, unless anything has been saved since."""

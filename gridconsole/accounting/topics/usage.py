@@ -1,6 +1,7 @@
 """Utilisation over time, and who used the core-hours, GPU-hours and service units."""
 
 import numpy as np
+from django.utils.text import capfirst
 
 from gridconsole.accounting.arithmetic import Groups, known_in, ratio, total
 from gridconsole.accounting.charts import Bars, SideBySide
@@ -39,7 +40,7 @@ def section(chosen: Selection) -> Section:
 
 
 def _over_time(chosen: Selection, use: Use, name: str, noun: str) -> Figure:
-    title, steps = f"{noun[0].upper()}{noun[1:]}", use.steps
+    title, steps = capfirst(noun), use.steps
     values = {
         Column("from", "From", "time"): np.array(steps.names, object),
         Column("hours", "Hours", "number"): steps.hours,

@@ -14,6 +14,7 @@ from gridconsole.client.accounting import Column
 from gridconsole.formats.accounting.records import Outcome
 from gridconsole.ledger.table import Numbers
 from gridconsole.reports.tally import HOUR
+from gridconsole.scheduler.survey import listed
 
 _COLOURS = ("--name-0", "--name-3")
 
@@ -62,8 +63,7 @@ def section(chosen: Selection) -> Section:
         for each, share in zip(resources, shares, strict=True)
         if not np.isnan(share)
     ]
-    listed = " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
-    summary = f"Jobs used {listed} that they asked for." if parts else "What jobs really used is not recorded."
+    summary = f"Jobs used {listed(parts)} that they asked for." if parts else "What jobs really used is not recorded."
     cpu, _, time, gpu = resources
     leading = cpu if known[0] else time
     figures = [

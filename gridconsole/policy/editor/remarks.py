@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+from django.utils.text import capfirst
+
 from gridconsole.formats.scavenging import TITLES, Expressions
 from gridconsole.policy.editor.draft import Draft
 from gridconsole.policy.editor.problems import Problem
@@ -79,7 +81,7 @@ def title_of(path: str, draft: Draft) -> str:
 
 def as_sentence(path: str, problem: Problem) -> Problem:
     label = _LABELS.get(path.rpartition(".")[2])
-    text = f"{label}: {problem.text}" if label else problem.text[:1].upper() + problem.text[1:]
+    text = f"{label}: {problem.text}" if label else capfirst(problem.text)
     return replace(problem, text=text if text.endswith((".", "?")) else f"{text}.")
 
 

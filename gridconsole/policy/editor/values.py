@@ -41,6 +41,10 @@ def _day_of_week(typed: str) -> int:
     raise ValueError(f"{typed!r} is not a day of the week")
 
 
+def _duration(*examples: str) -> Unit:
+    return Unit(parse_duration_s, lambda seconds: exact_duration_s(seconds) if seconds > 0 else None, examples)
+
+
 _MEMORY = Unit(parse_size_mb, lambda mb: exact_size_mb(mb) if mb > 0 else None, ("4 GiB", "16 GiB", "64 GiB"))
 _UNITS = {
     **dict.fromkeys(("memory", "totalmemory", "requestmemory", "gpus_globalmemorymb"), _MEMORY),
@@ -49,12 +53,8 @@ _UNITS = {
         lambda kb: exact_size_mb(kb // 1024) if kb > 0 and kb % 1024 == 0 else None,
         ("10 GiB", "100 GiB"),
     ),
-    "keyboardidle": Unit(
-        parse_duration_s, lambda seconds: exact_duration_s(seconds) if seconds > 0 else None, ("5m", "15m", "1h")
-    ),
-    "allowedexecuteduration": Unit(
-        parse_duration_s, lambda seconds: exact_duration_s(seconds) if seconds > 0 else None, ("30m", "4h", "1d")
-    ),
+    "keyboardidle": _duration("5m", "15m", "1h"),
+    "allowedexecuteduration": _duration("30m", "4h", "1d"),
     "clockmin": Unit(
         _minute_of_day,
         lambda minute: f"{minute // 60:02}:{minute % 60:02}" if 0 <= minute <= 24 * 60 else None,
