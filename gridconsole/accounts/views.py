@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from gridconsole.accounts import audit, links, services
+from gridconsole.accounts import tokens as api_tokens
 from gridconsole.accounts.forms import NewUserForm, PasswordForm, TokenForm, UserForm
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
@@ -13,7 +14,6 @@ from gridconsole.accounts.permissions import Action, allowed, require
 from gridconsole.accounts.requests import NewToken, NewUser, PasswordChange, SettingsChange, UserChange
 from gridconsole.accounts.sign_on import identities, terms
 from gridconsole.accounts.tables import AuditTable, TokenTable, UserTable, WaitingTable
-from gridconsole.accounts.tokens import create_token, revoke_token, tokens_for
 from gridconsole.ui.forms import Values
 from gridconsole.ui.tables import ROWS_PER_PAGE
 
@@ -88,11 +88,11 @@ def tokens(request: HttpRequest, user: User) -> HttpResponse:
 
     def show(form: TokenForm, secret: str = "") -> HttpResponse:
         hidden = () if allowed(user, Action.MANAGE_TOKENS) else ("user",)
-        table = TokenTable.paged(request, tokens_for(user), exclude=hidden)
+        table = TokenTable.paged(request, api_tokens.tokens_for(user), exclude=hidden)
         return form.page(request, "accounts/tokens.html", table=table, secret=secret, **sign_on)
 
     def create(values: Values) -> HttpResponse:
-        return show(TokenForm(), create_token(user, NewToken.checked(**values))[1])
+        return show(TokenForm(), api_tokens.create_token(user, NewToken.checked(**values))[1])
 
     form = TokenForm.of(request)
     return form.attempt(create) or show(form)
@@ -100,7 +100,7 @@ def tokens(request: HttpRequest, user: User) -> HttpResponse:
 
 @button
 def revoke_token(request: HttpRequest, user: User, token_id: int) -> HttpResponse:
-    revoke_token(user, token_id)
+    api_tokens.revoke_token(user, token_id)
     messages.success(request, "The token is revoked.")
     return redirect("tokens")
 

@@ -9,7 +9,6 @@ from gridconsole.jobs import snapshot
 from gridconsole.jobs.models import Claim, Job, TaskRange
 from gridconsole.scheduler import model as scheduling
 
-MOST_KINDS = 1000
 _UNLIMITED = 2**31 - 1
 _ALIKE = (
     *("cpus", "memory_mb", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb", "nodes", "same", "resources"),
@@ -31,7 +30,7 @@ def waiting_jobs(pool_id: int) -> QuerySet[Job]:
     return Job.objects.filter(pool=pool_id, finished_at=None, queued__gt=F("parked"), state__in=states)
 
 
-def backlogs_of(pool_id: int, from_job: int) -> list[Backlog]:
+def backlogs_of(pool_id: int, from_job: int, most: int) -> list[Backlog]:
     """A job's `queued` includes tasks that have been sent to a node, so its ranges are counted instead."""
     ranges = (
         TaskRange.objects.in_line().filter(job=OuterRef("id")).values("job").annotate(size=Sum(F("stop") - F("first")))
@@ -40,8 +39,6 @@ def backlogs_of(pool_id: int, from_job: int) -> list[Backlog]:
     unsent, held = (Coalesce(Subquery(each.values("size")), 0) for each in (ranges, claims))
     tasks = Least(unsent, Greatest(Coalesce(F("max_running") - held, _UNLIMITED), 0))
     alike = waiting_jobs(pool_id).values(*_ALIKE).annotate(oldest=Min("id"), jobs=Count("id"), tasks=Sum(tasks))
-    rows = list(
-        alike.filter(oldest__gte=from_job).order_by("oldest").values_list("oldest", "jobs", "tasks")[:MOST_KINDS]
-    )
+    rows = list(alike.filter(oldest__gte=from_job).order_by("oldest").values_list("oldest", "jobs", "tasks")[:most])
     samples = Job.objects.for_matching().in_bulk([oldest for oldest, _, _ in rows])
     return [Backlog(snapshot.for_scheduler(samples[oldest]), *sizes) for oldest, *sizes in rows]

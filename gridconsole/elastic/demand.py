@@ -10,7 +10,7 @@ from itertools import chain
 
 from gridconsole.accounts.models import User
 from gridconsole.elastic import provisioners
-from gridconsole.elastic.backlogs import MOST_KINDS, Backlog, backlogs_of
+from gridconsole.elastic.backlogs import Backlog, backlogs_of
 from gridconsole.elastic.models import Group
 from gridconsole.elastic.roster import Entry
 from gridconsole.jobs import snapshot
@@ -20,6 +20,7 @@ from gridconsole.scheduler import model as scheduling
 from gridconsole.scheduler.shapes import Shape
 from gridconsole.scheduler.survey import HasTime, OutOfTime
 
+MOST_KINDS = 1000
 _ONE_ROUND_S = 2.0
 _ONE_KIND_S = 0.25  # For matching its expressions.
 
@@ -81,7 +82,7 @@ def demand_in(
     """`personal` are the groups whose nodes run as, and serve only, the user that they are started for."""
     planner = _Planner(pool_id, entries, startable, allowance, personal)
     # After the survey, so that a task which starts between the two is missed rather than counted twice.
-    backlogs = backlogs_of(pool_id, from_job)
+    backlogs = backlogs_of(pool_id, from_job, MOST_KINDS)
     has_time, demand = within(_ONE_ROUND_S), planner.demand
     for backlog in backlogs:
         if not has_time():

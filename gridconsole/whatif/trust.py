@@ -55,7 +55,8 @@ def assess(workload: Workload, current: Simulation) -> tuple[Trust, str]:
 
 def caveats(source: Source, workload: Workload, current: Setup, draft: Setup, refused_now: int) -> Iterator[str]:
     if workload.left_out:
-        yield f"Left out: {counted(sum(workload.left_out.values()), 'job')}, for these reasons: {workload.why_left_out}."
+        count = sum(workload.left_out.values())
+        yield f"Left out: {counted(count, 'job')}, for these reasons: {workload.why_left_out}."
     if refused_now:
         yield f"The current setup would refuse {counted(refused_now, 'job')} that really ran."
     if not source.pool_id:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gridconsole import classad
 from gridconsole.formats import placeholders
-from gridconsole.jobtemplates.filling import Filler, as_line, from_line
+from gridconsole.jobtemplates.filling import as_line, filled, from_line
 from gridconsole.jobtemplates.parameters import Parameter
 from tests.jobtemplates.conftest import preview, save
 
@@ -19,7 +19,7 @@ AWKWARD = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
 def test_any_text_arrives_as_it_was_given(value):
     job = {"command": ["run", "{{v}}", "--in={{ v }}"], "stdout": "{{v}}", "placeholders": True}
     job["attributes"] = {"Bare": "{{v}}", "Quoted": '"<{{v}}>"'}
-    made = Filler(job, [Parameter(name="v"), Parameter(name="other")], {"v": value, "other": "no"}).job()
+    made = filled(job, [Parameter(name="v"), Parameter(name="other")], {"v": value, "other": "no"})
     on_the_node = [*made["command"], made["stdout"], made["env"]["PARAM_V"]]
     assert [placeholders.fill(each, {"task": 7}) for each in on_the_node] == [
         "run",
