@@ -16,7 +16,10 @@ from gridconsole.tuning.forms import SearchForm, TuningForm, initial_of
 from gridconsole.tuning.requests import LEAST_JOBS, NewSearch, Studied, TuningChange
 from gridconsole.tuning.showing import shown
 from gridconsole.ui.forms import Values
+from gridconsole.ui.refusals import NotFound
+from gridconsole.whatif import setups
 from gridconsole.whatif.services import with_history
+from gridconsole.whatif.views import form_with_draft
 
 _TRIALS_PER_PAGE = 20
 _SECTION = {"section": "recommendations"}
@@ -71,6 +74,17 @@ def to_editor(request: HttpRequest, user: User, search_id: int, kind: str) -> Ht
     draft = services.draft(user, search_id, kind, request.GET.get("pool"))
     title = draft.finding.title
     return open_draft(request, user, draft.pool, draft.document, f"the recommendation “{title}”", title)
+
+
+@page
+def to_what_if(request: HttpRequest, user: User, search_id: int, kind: str) -> HttpResponse:
+    """The What if form, with the change made to the current setup of the history that was searched."""
+    search = services.find_search(user, search_id)
+    finding = next((each for each in services.findings_of(search).recommendations if each.kind == kind), None)
+    if not (finding and finding.adjustment):
+        raise NotFound(f"Search {search.id} has no recommendation of kind {kind[:100]!r}.")
+    document = finding.adjustment.applied_to(setups.current(search.source).policy)
+    return form_with_draft(request, user, search.source, document, finding.title)
 
 
 @page

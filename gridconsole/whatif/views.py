@@ -77,14 +77,19 @@ def from_editor(request: HttpRequest, user: User) -> HttpResponse:
     draft = Draft.posted(request.POST if packed is None else dict(parse_qsl(packed, keep_blank_values=True)))
     if not (document := draft.document(Reading(Vocabulary(advice.known_attributes(pool.id))))):
         raise Refusal("The draft has things to fix before it can be replayed. The editor's preview lists them.")
-    sources = services.with_history(user)
-    chosen = _among(sources, f"pool={pool.name}")
-    initial: Values = {"base": "file", "file": as_text(document), "note": draft.note}
+    chosen = _among(services.with_history(user), f"pool={pool.name}")
+    lacks_history = not chosen or chosen.pool_id != pool.id
+    return form_with_draft(request, user, chosen, document, draft.note, drafted_for=pool, lacks_history=lacks_history)
+
+
+def form_with_draft(
+    request: HttpRequest, user: User, chosen: Source | None, document: PolicyDocument, note: str, **context: Any
+) -> HttpResponse:
+    initial: Values = {"base": "file", "file": as_text(document), "note": note}
     if chosen:
         now = setups.current(chosen).policy
         initial["reroute"] = bool({it.name.lower() for it in document.queues} - {it.name.lower() for it in now.queues})
-    lacks_history = not chosen or chosen.pool_id != pool.id
-    return _blank_form(request, user, sources, chosen, initial, drafted_for=pool, lacks_history=lacks_history)
+    return _blank_form(request, user, services.with_history(user), chosen, initial, **context)
 
 
 def _blank_form(
