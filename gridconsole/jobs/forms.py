@@ -28,7 +28,7 @@ _FOLDED_SPREAD = ("nodes", "same", "resources", "deadline", "pools", "disk_mb", 
 _FOLDED_MATCHING = ("gpu_model", "gpu_memory_mb", "gpus_optional", "requirements", "rank", "attributes", "os", "image")
 _FOLDED_WAITING = ("indices", "after", "after_any", "start_after", "hold", "notify")
 _PERIODIC = ("periodic_hold", "periodic_release", "periodic_remove")
-_FOLDED_STAGING = StagingFields.base_fields.keys() - {*_FOLDED_WAITING, *_PERIODIC, "drop_unshown"}
+_FOLDED_STAGING = StagingFields.base_fields.keys() - {*_FOLDED_WAITING, *_PERIODIC, "drop_unshown", "inputs", "outputs"}
 _NEEDS_OWN_COMMAND = "each of its tasks has a command of its own, from its job file, so this one would never run"
 
 
@@ -77,7 +77,7 @@ class JobForm(StagingFields):
     image = text("Container image", "Such as python:3.12, or /images/tool.sif.", placeholder="none")
     gpus = number("GPUs", "For each task.", placeholder="none")
     gpu_model = text("GPU model", "Any part of its name, such as a100.", placeholder="any")
-    gpu_memory_mb = text("Least VRAM", "The memory of each GPU, such as 24G.", placeholder="any")
+    gpu_memory_mb = text("GPU memory", "The least for each GPU, such as 24G.", placeholder="any")
     gpus_optional = tick("Take a GPU if one is free, and otherwise run on CPUs")
     requirements = code("Requirements", 'It runs only where this is true, such as OpSys == "LINUX".', rows=2)
     rank = code("Rank", "It prefers the node where this is highest, such as Memory.", rows=2)

@@ -1,7 +1,9 @@
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import django_tables2 as tables
+from django.db.models import Count
 from django.urls import reverse
 from django.utils.html import format_html
 
@@ -9,11 +11,11 @@ from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed
 from gridconsole.formats.text import counted, one_line
 from gridconsole.jobs.estimates import Outlook, outlooks
-from gridconsole.jobs.models import Job
+from gridconsole.jobs.models import Attempt, Job
 from gridconsole.jobs.queries import summary_for
 from gridconsole.jobs.waiting import explain_each_to
 from gridconsole.scheduler.findings import Explanation
-from gridconsole.ui.tables import NUMBER, WIDE, MomentColumn, Table
+from gridconsole.ui.tables import NOT_ON_PHONES, NUMBER, WIDE, MomentColumn, Table
 from gridconsole.ui.tags import duration, progress, size, state
 
 _TICK_ALL = format_html('<input type="checkbox" id="tick-all" aria-label="{}">', "Tick all on this page")
@@ -24,10 +26,13 @@ class JobTable(Table):
     id = tables.Column("Job", linkify=lambda record: reverse("job", args=[record.id]), attrs=NUMBER)
     name = tables.Column(empty_values=(), attrs=WIDE)
     outside_id = tables.Column("Id there", orderable=False, default="", attrs=NUMBER)
-    owner = tables.Column(accessor="owner_name", verbose_name="Owner", order_by=("owner__username", "account"))
-    pool = tables.Column(order_by="pool__name")
+    owner = tables.Column(
+        accessor="owner_name", verbose_name="Owner", order_by=("owner__username", "account"), attrs=NOT_ON_PHONES
+    )
+    pool = tables.Column(order_by="pool__name", attrs=NOT_ON_PHONES)
     queue = tables.Column(
-        linkify=lambda value: reverse("jobs", query={"scope": "all", "queue": value}) if value else None
+        linkify=lambda value: reverse("jobs", query={"scope": "all", "queue": value}) if value else None,
+        attrs=NOT_ON_PHONES,
     )
     state = tables.Column()
     task_count = tables.Column("Tasks done")
@@ -49,6 +54,13 @@ class JobTable(Table):
         self._explanations = explain_each_to(self.viewer, jobs)
         self._outlooks = outlooks([job for job in jobs if job.id in self._explanations or job.deadline])
 
+    @cached_property
+    def _suspended_tasks(self) -> dict[int, int]:
+        """By job."""
+        running = [row.record.id for row in self.paginated_rows if row.record.running]
+        paused = Attempt.objects.filter(job__in=running, state=Attempt.State.RUNNING).exclude(suspension="")
+        return dict(paused.values_list("job").annotate(Count("id")).order_by())
+
     def render_tick(self, record: Job) -> str:
         if not allowed(self.viewer, Action.MANAGE_JOB, record.owner_id, record.pool_id):
             return ""
@@ -64,7 +76,10 @@ class JobTable(Table):
     def render_state(self, record: Job) -> str:
         if record.pending_action:
             return format_html('{} <span class="quiet">{} pending</span>', state(record.state), record.pending_action)
-        return state(record.state)
+        suspended = self._suspended_tasks.get(record.id, 0)
+        if suspended and suspended < record.running:
+            return format_html('{} <span class="quiet">{} suspended</span>', state(record.state), f"{suspended:,}")
+        return state("suspended" if suspended and record.state == Job.State.RUNNING else record.state)
 
     def render_task_count(self, record: Job) -> str:
         if record.task_count == 1:

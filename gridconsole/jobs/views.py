@@ -67,15 +67,18 @@ def _number_in_url(request: HttpRequest, name: str) -> int | None:
 def job(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
     found = find_job(user, job_id)
     why = explain_to(user, found) if is_waiting(found) else None
+    suspensions = found.suspensions()
+    is_suspended = found.state == Job.State.RUNNING and 0 < found.running <= sum(count for _, count in suspensions)
     context = {
         "job": found,
+        "state": "suspended" if is_suspended else found.state,
         "unfinished": found.queued + found.running,
         "why": why,
         "panel": why and why_panel(why),
         "outlook": outlooks([found])[found.id],
         "may_manage": allowed(user, Action.MANAGE_JOB, found.owner_id, found.pool_id),
         "fresh": found.pool.outside and not found.finished_at and found.pool.outside.freshness(found),
-        "suspensions": found.suspensions(),
+        "suspensions": suspensions,
         **other_pools(user, found, navigation_of(request)),
         **neighbours(found, user),
     }

@@ -39,7 +39,7 @@ class TemplateForm(Form):
         choices=[("script", "A script, by bash or its #! line"), ("command", "A command, without a shell")],
     )
     runs = _code(
-        "Script or command",
+        "Command or script",
         'A script reads the parameter rate as "$PARAM_RATE". In a command, or in any field below, write {{rate}}.',
         rows=7,
     )

@@ -67,7 +67,7 @@ def import_logs(request: HttpRequest, user: User) -> HttpResponse:
             chore = services.start_import(user, values["dataset"], wanted)
         return redirect("dataset", chore.source.dataset)
 
-    context = {"title": "Import history", "zones": zones().values(), "datasets": sources.datasets(user)}
+    context = {"title": "Import logs", "zones": zones().values(), "datasets": sources.datasets(user)}
     return form.attempt(start) or form.page(request, "ledger/import.html", **context | _SECTION)
 
 
@@ -114,7 +114,7 @@ def settings(request: HttpRequest, user: User, name: str) -> HttpResponse:
         services.change(user, name, DatasetChange.checked(**{field: values[field] for field in form.changed_data}))
         return redirect("dataset", source.dataset)
 
-    context = {"title": f"Settings of {source}", "verb": "Save", "zones": zones().values()}
+    context = {"title": f"Size and time zone of {source}", "verb": "Save", "zones": zones().values()}
     return form.attempt(save) or form.page(request, "ledger/settings.html", **context | _SECTION)
 
 

@@ -1,5 +1,7 @@
+import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlencode
 
 import django_tables2 as tables
 from django.urls import reverse
@@ -21,6 +23,11 @@ def _measure(meter: Meter) -> str:
     return format_html('<span class="measure">{}{}</span>', meter.bar, meter.allocated)
 
 
+def _sharing(label: str, value: str) -> str:
+    is_literal = re.fullmatch(r'[\w.]+|"[^"]*"', value)
+    return urlencode({"where": f"{label} == {value if is_literal else f'({value})'}"})
+
+
 class NodeTable(Table):
     """Its rows need `with_allocation` and `with_state`, and their claims prefetched."""
 
@@ -36,7 +43,7 @@ class NodeTable(Table):
     disk_free_mb = tables.Column("Disk free", attrs=_SPARE)
     power_w = tables.Column("Power", attrs=NUMBER)
     labels = tables.Column(orderable=False, attrs={"cell": {"class": "labels"}})
-    remarks = tables.Column(orderable=False, empty_values=(), attrs={"cell": {"class": "wide remarks"}})
+    remarks = tables.Column("Remark", orderable=False, empty_values=(), attrs={"cell": {"class": "wide remarks"}})
 
     def __init__(self, rows: Any, booked: Mapping[int, str], **options: Any) -> None:
         super().__init__(rows, **options)
@@ -71,8 +78,12 @@ class NodeTable(Table):
         return f"{value:,.0f} W" if record.online else ""
 
     def render_labels(self, value: Mapping[str, str]) -> str:
-        text = ", ".join(name if text == "true" else f"{name}={text}" for name, text in sorted(value.items()))
-        return format_html('<span title="{0}">{0}</span>', text[:_LONGEST_LABELS])
+        """Each leads to the nodes that share it, such as those of a rack."""
+        words = {name: name if text == "true" else f"{name}={text}" for name, text in sorted(value.items())}
+        if len(text := ", ".join(words.values())) > _LONGEST_LABELS:
+            return format_html('<span title="{0}">{0}</span>', text[:_LONGEST_LABELS])
+        links = ((_sharing(name, value[name]), word) for name, word in words.items())
+        return format_html('<span title="{}">{}</span>', text, format_html_join(", ", '<a href="?{}">{}</a>', links))
 
     def render_remarks(self, record: Node) -> str:
         troubles = (

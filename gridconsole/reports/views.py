@@ -17,41 +17,11 @@ from gridconsole.reports.attention import across_pools, concerns
 from gridconsole.reports.charts import CHARTS, charts_context
 from gridconsole.reports.requests import Period
 from gridconsole.reports.samples import figures
+from gridconsole.ui.menu import route_named
 
 _ROWS = 8
 _NODE_DETAILS = ("tick", "memory_used_mb", "disk_free_mb", "labels")
 _CHARTS = [chart for chart in CHARTS if chart.key in ("cpus", "waiting_by_user")]
-_PAGES = (
-    "overview",
-    "alerts",
-    "notices",
-    "dashboard",
-    "map",
-    "workflows",
-    "storage",
-    "packages",
-    "templates",
-    "jobs",
-    "submit",
-    "nodes",
-    "gpus",
-    "benchmarks",
-    "scavenging",
-    "join",
-    "policy",
-    "bookings",
-    "reports",
-    "what-if",
-    "recommendations",
-    "datasets",
-    "pools",
-    "upgrades",
-    "users",
-    "projects",
-    "share",
-    "tokens",
-    "audit",
-)
 
 
 def _notable_nodes(pools: list[Pool]) -> list[Node]:
@@ -95,6 +65,6 @@ def jump(request: HttpRequest, user: User) -> HttpResponse:
         return redirect("job", elsewhere[0])
     if node := Node.objects.filter(in_sight(user), name__iexact=text).first():
         return redirect("node", node.name)
-    if text.lower() in _PAGES:
-        return redirect(text.lower())
+    if route := "join" if text.lower() in ("join", "add nodes") else route_named(text):
+        return redirect(route)
     return redirect(reverse("jobs", query={"q": text, "scope": "all", "pool": ALL_POOLS}))

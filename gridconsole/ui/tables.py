@@ -7,6 +7,7 @@ from gridconsole.ui.tags import moment
 
 ROWS_PER_PAGE = 50
 NUMBER = {"cell": {"class": "number"}}
+NOT_ON_PHONES = {"cell": {"class": "not-on-phones"}}  # So that the state is on the screen.
 WIDE = {"cell": {"class": "wide"}}  # Takes what room is left, and is cut short to fit.
 
 

@@ -1,13 +1,15 @@
-"""Template filters, which tables also call directly."""
+"""Template tags and filters. Tables also call the filters directly."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
 from django import template
+from django.template.defaulttags import querystring
 from django.utils.html import format_html, format_html_join
 
 from gridconsole.formats import quantities, text
+from gridconsole.ui.menu import Menu, menu_for
 
 register = template.Library()
 register.filter("counted", text.counted)
@@ -71,3 +73,17 @@ def progress(counts: Mapping[str, int]) -> str:
     segments = [Segment(counts[name], name, f"{counts[name]:,} {name}") for name in _PROGRESS_ORDER]
     label = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     return bar(segments, sum(counts.values()), label)
+
+
+@register.simple_tag(takes_context=True)
+def sidebar_menu(context: template.Context) -> Menu:
+    nav, request = context["nav"], context["request"]
+    here = context.get("section") or getattr(request.resolver_match, "url_name", "")
+    without = ["scavenging"] if nav.pool and nav.pool.is_bridged else []
+    without += ["share"] if nav.pool and "SHARE" in nav.pool.cannot else []
+    return menu_for(getattr(request.user, "role", ""), nav.may, here, without)
+
+
+@register.simple_tag(takes_context=True)
+def to_page(context: template.Context, number: int, parameter: str) -> str:
+    return querystring(context, **{parameter or "page": number})

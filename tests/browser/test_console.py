@@ -19,10 +19,10 @@ def test_a_job_is_submitted_watched_and_run_again(page, console, workspace):
     page.get_by_label("Command or script").fill(
         f"echo first; until [ -e {workspace}/go ]; do sleep 0.1; done; echo last; exit 4"
     )
-    page.get_by_label("Memory").fill("heaps")
+    page.get_by_label("Memory", exact=True).fill("heaps")
     page.get_by_role("button", name="Submit").click()
     expect(page.locator(".error")).to_contain_text("not a size")
-    page.get_by_label("Memory").fill("256 MiB")
+    page.get_by_label("Memory", exact=True).fill("256 MiB")
     page.get_by_role("button", name="Submit").click()
     expect(page.locator("#job-state")).to_have_text("running")
     expect(page.get_by_label("stdout")).to_have_text("first")
@@ -33,7 +33,7 @@ def test_a_job_is_submitted_watched_and_run_again(page, console, workspace):
         page.get_by_role("link", name="Download").click()
     assert download.value.path().read_text() == "first\nlast\n"
     page.get_by_role("link", name="Run again").click()
-    expect(page.get_by_label("Memory")).to_have_value("256 MiB")
+    expect(page.get_by_label("Memory", exact=True)).to_have_value("256 MiB")
 
 
 def test_the_socket_nudges_the_page(page, console):

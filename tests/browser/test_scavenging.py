@@ -14,6 +14,7 @@ def test_an_admin_adjusts_the_desktop_preset_and_starts_scavenging_a_server_with
     page.get_by_role("button", name="Save", exact=True).click()
     expect(page.get_by_text("Saved version 1.")).to_be_visible()
 
+    page.get_by_role("navigation", name="Main").get_by_text("More").click()
     page.get_by_role("link", name="Scavenging", exact=True).click()
     expect(page.locator("#idle-servers")).to_contain_text(server)
     page.get_by_role("button", name="Start scavenging 1 server").click()

@@ -6,7 +6,7 @@ def test_a_job_is_saved_given_parameters_previewed_and_run(page, console, unique
     page.goto(f"/jobs/{job.id}")
     page.get_by_role("link", name="Save as template").click()
     page.get_by_label("Name", exact=True).fill(unique("greet"))
-    page.get_by_label("Script or command").fill("echo {{greeting}} {{ who }}")
+    page.get_by_label("Command or script").fill("echo {{greeting}} {{ who }}")
     for _ in range(2):
         page.get_by_role("button", name="Add a parameter").click()
     for position, name in enumerate(("greeting", "unwanted", "who")):

@@ -116,6 +116,8 @@ def test_suspension_shows_costs_nothing_and_eviction_costs_no_retry(bench, alice
     say(bench, desk, suspension="its owner is at the <keyboard>", refusal="it is in use")
     assert "because its owner is at the &lt;keyboard&gt;" in alice.get(f"/jobs/{job_id}").text
     assert "1 task suspended" in alice.get("/scavenging").text
+    for path in ("/jobs", f"/jobs/{job_id}"):
+        assert "state suspended" in (text := alice.get(path).text) and "state running" not in text
     bench.pass_time(20, hearing_from=[desk])
     assert not Usage.objects.aggregate(total=Sum("core_s"))["total"]
 
