@@ -86,4 +86,4 @@ def sidebar_menu(context: template.Context) -> Menu:
 
 @register.simple_tag(takes_context=True)
 def to_page(context: template.Context, number: int, parameter: str) -> str:
-    return querystring(context, **{parameter or "page": number})
+    return querystring(context, None, **{parameter or "page": number})
