@@ -44,8 +44,9 @@ def sign_in(page, console, unique, pool):
         page.goto(console.admin.add_user(name := unique(role), role).password_link)
         page.get_by_label("New password").fill("a long enough phrase")
         page.keyboard.press("Enter")
-        with page.expect_navigation():
-            page.get_by_role("navigation", name="Main").get_by_label("Pool", exact=True).select_option(pool)
+        page.wait_for_url("/")
+        page.get_by_role("navigation", name="Main").get_by_label("Pool", exact=True).select_option(pool)
+        page.wait_for_url(f"/?pool={pool}")
         return name
 
     return as_a_new
