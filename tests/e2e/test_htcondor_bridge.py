@@ -11,6 +11,8 @@ from gridconsole.client import GridError
 from tests.peers import ACCOUNTS, Bridged, Peer
 from tests.rig import Console, until
 
+pytestmark = pytest.mark.takes("peers")
+
 ALICE, BOB = ACCOUNTS
 NASTY = "a|b; $(Process) $ENV(HOME) `id` 'q' \"d\" \N{GRINNING FACE}"
 SECOND_SCHEDD = """

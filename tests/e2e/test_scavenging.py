@@ -12,6 +12,8 @@ from gridagent.platforms import platform
 from tests.rig import Console, is_alive, until
 from tests.terminal import Terminal
 
+pytestmark = pytest.mark.takes("machine")
+
 DESKTOPS = {"name": "Desktops", "nodes": 'Machine == "desk"', "idle_s": 10, "owner_cpus": 0, "evict_after_s": 20}
 COUNTING = """
 [ -n "$GRID_RESUMED" ] && { echo "resumed $(cat state) on $GRID_NODE"; exit; }

@@ -16,6 +16,8 @@ from gridconsole.pools.installers import WHEEL_NAME
 from tests.peers import ACCOUNTS, Bridged, Peer
 from tests.rig import Console, until
 
+pytestmark = pytest.mark.takes("peers")
+
 ALICE, BOB = ACCOUNTS
 NASTY = "a|b; $(touch pwned) `id` 'q' \"d\" %j \N{GRINNING FACE}"
 

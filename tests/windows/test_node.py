@@ -12,6 +12,8 @@ from gridconsole.formats.limits import OUT_OF_MEMORY
 from tests.rig import is_alive, until
 from tests.windows.wine import SLOW_S, windows_path
 
+pytestmark = pytest.mark.takes("wine")
+
 NODE = "win"
 OPTIONS = ("--cpus=2", r"--check-dir=C:\checks", "--check-every=2")
 SHOW_ARGUMENTS = "import json, sys; print(json.dumps(sys.argv[1:]))"
