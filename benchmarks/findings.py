@@ -13,10 +13,11 @@ class Finding(NamedTuple):
 
     @property
     def is_missed(self) -> bool:
-        return self.value > (self.at_most or float("inf")) or self.value < (self.at_least or 0)
+        return (self.at_most is not None and self.value > self.at_most) or self.value < (self.at_least or 0)
 
     def __str__(self) -> str:
-        target = f"at most {self.at_most:g}" if self.at_most else f"at least {self.at_least:g}" if self.at_least else ""
+        bounds = {"at most": self.at_most, "at least": self.at_least}
+        target = " and ".join(f"{words} {bound:g}" for words, bound in bounds.items() if bound is not None)
         verdict = target and f"{'MISSED' if self.is_missed else 'met'}: {target}"
         return f"{self.what:52} {self.value:9,.2f} {self.unit:8} {verdict}"
 

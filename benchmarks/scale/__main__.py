@@ -1,0 +1,89 @@
+"""A bank's ten grids on one real console: `.venv/bin/python -m benchmarks.scale`.
+
+It runs at a tenth of the size and then at the whole, which takes about 20 minutes. It exits 1 if a target is missed.
+"""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Iterator
+from multiprocessing.managers import BaseManager
+from pathlib import Path
+
+import django
+
+from benchmarks.findings import Finding, report
+from benchmarks.scale import million
+from benchmarks.scale.stand_ins import Crowd
+from gridconsole.client import Client
+from tests.rig import ON_SQLITE, Console, until
+
+FINISHED, STUCK, PER_S, DASHBOARDS = 1_000_000, 100_000, 50, 20
+
+
+class _Host(BaseManager):
+    Crowd: type[Crowd]
+
+
+_Host.register("Crowd", Crowd)
+
+
+def _keep(database: Path, copy: Path) -> None:
+    with contextlib.closing(sqlite3.connect(database)) as source:
+        source.execute("VACUUM INTO ?", [str(copy)])
+
+
+def findings(share: float, history: Path | None) -> Iterator[Finding]:
+    console = Console("--no-agent", env=ON_SQLITE)
+    if has_history := bool(history and history.exists()):
+        console.data.mkdir(mode=0o700)
+        shutil.copy(str(history), console.data / "db.sqlite3")
+    with console, _Host(ctx=multiprocessing.get_context("spawn")) as host:
+        os.environ |= {**ON_SQLITE, "GRIDCONSOLE_DATA_DIR": str(console.data)}
+        os.environ["DJANGO_SETTINGS_MODULE"] = "gridconsole.settings"
+        django.setup()
+        from benchmarks.scale import bank, traffic, trials
+
+        size, admin, tokens = bank.Size(share), console.admin, bank.tokens_of_users()
+        users = [Client(console.url, token) for token in tokens]
+        if not has_history:
+            yield from million.in_a_row(console, users[0], size.of(FINISHED))
+            bank.add_pools(admin)
+            bank.add_stuck_jobs(users, size.of(STUCK))
+            console.child(" control").kill()
+            if history:
+                _keep(console.data / "db.sqlite3", history)
+
+        bank.add_samples(size)
+        crowd = host.Crowd(console.url)
+        for pool, count in size.pools.items():
+            crowd.add(pool, count, admin.create_join_token(pool).token)
+        long_jobs = [users[1].submit(["sleep", "86400"], pool=pool, task_count=n) for pool, n in size.pools.items()]
+        until(lambda: crowd.tally().running == size.nodes, 300)
+
+        sign_ins = [bank.admins_cookies() for _ in range(size.of(DASHBOARDS))]
+        with traffic.Traffic(console.url, tokens, bank.pool_by_size(300), sign_ins) as load:
+            at_work = trials.Trials(console, size, crowd, load)
+            yield from at_work.all(size.of(PER_S), long_jobs[0].id)
+        assert "Traceback" not in console.logs, console.logs
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--share", type=float, help="of the whole size, to run only that")
+    parser.add_argument("--history", type=Path, help="with --share: a file that keeps the old jobs for the next run")
+    given = parser.parse_args()
+    if given.share:
+        print(f"At {given.share:.0%} of the size:", flush=True)
+        return report(findings(given.share, given.history))
+    # A process each, since Django is set up for one database.
+    return max(subprocess.call([sys.executable, "-m", __package__, f"--share={share}"]) for share in (0.1, 1))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
