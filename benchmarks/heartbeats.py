@@ -55,12 +55,13 @@ def findings() -> Iterator[Finding]:
     assert tenure
     controller, shares, longest_s = Controller(tenure, now), [], 0.0
     for round_number in range(ROUNDS + 1):
-        sent = (Envelope(row.id, str(row.credential_digest), "socket", now, heartbeat(row.id)) for row in rows)
-        messages, began = list(map(msgspec.msgpack.encode, sent)), time.thread_time()
-        for step in range(_STEPS_PER_ROUND):
+        sent = [Envelope(row.id, str(row.credential_digest), "socket", now, heartbeat(row.id)) for row in rows]
+        messages = [msgspec.msgpack.encode(sent[step::_STEPS_PER_ROUND]) for step in range(_STEPS_PER_ROUND)]
+        began = time.thread_time()
+        for message in messages:
             now += HEARTBEAT_S / _STEPS_PER_ROUND
             step_began = time.perf_counter()
-            controller.step(now, map(ENVELOPES.decode, messages[step::_STEPS_PER_ROUND]))
+            controller.step(now, ENVELOPES.decode(message))
             longest_s = max(longest_s, time.perf_counter() - step_began) if round_number else 0.0
         shares.append(100 * (time.thread_time() - began) / HEARTBEAT_S)
     yield Finding("Share of a core, once all have joined", statistics.median(shares[1:]), "%", 25)

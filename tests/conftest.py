@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 from tests.gpu_driver import StandInDriver
 from tests.peers import why_absent
 from tests.rig import Console
+from tests.turns import turn_at
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -24,6 +25,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("django_db") or {"db", "transactional_db", "django_db_setup"} & {*item.fixturenames}:
             item.add_marker("database")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _turn(request):
+    takes = request.node.get_closest_marker("takes")
+    with turn_at(takes.args[0] if takes else request.module.__name__):
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -111,10 +119,14 @@ class Person(DjangoClient):
 
 @pytest.fixture
 def pool(db):
-    from gridconsole.jobs import estimates
+    from gridconsole.jobs import advice, estimates, snapshot
     from gridconsole.pools import requests, services
+    from gridconsole.reports import history
 
-    estimates.reusable.clear()  # Each test's database numbers its pools afresh.
+    estimates.reusable.forget()  # Each test's database numbers its pools afresh.
+    snapshot.survey_of.forget()
+    advice.submitted_at.clear()
+    history._settled_steps.cache_clear()
     return services.add_pool("test", requests.NewPool(name="default"))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from django.db.models import Q, QuerySet
 
+from gridconsole import rows
 from gridconsole.accounts.models import AuditEvent, User
 from gridconsole.accounts.permissions import Action, require
 
@@ -13,7 +14,7 @@ def entry(actor: User | str, action: str, kind: str, target: object, detail: str
 
 
 def record(actor: User | str, action: str, kind: str, target: object, detail: str = "") -> None:
-    entry(actor, action, kind, target, detail).save()
+    rows.insert(entry(actor, action, kind, target, detail))
 
 
 def describe(changes: Mapping[str, object]) -> str:

@@ -56,7 +56,8 @@ def _waiting_in_still_queues(pool: Pool, since: datetime) -> list[Job]:
     waiting = pool.jobs.filter(~holds_a_claim, finished_at=None, state=Job.State.QUEUED, submitted_at__lt=since)
     if not (waiting := waiting.filter(queued__gt=F("parked"))).exists():
         return []
-    started = Attempt.objects.filter(claim_id__isnull=False, started_at__gte=since, job__pool=pool)
+    claims = Claim.objects.filter(node__pool=pool).values("id")
+    started = Attempt.objects.filter(claim_id__isnull=False, claim_id__in=claims, started_at__gte=since)
     came_and_went = Job.objects.filter(finished_at__gte=since, started_at__gte=since, pool=pool)
     moving = {
         *started.values_list("job__queue", flat=True).distinct(),

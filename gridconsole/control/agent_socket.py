@@ -1,6 +1,7 @@
 """An agent's WebSocket. It proves who the agent is, checks the form of what it says, and relays."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Collection
 from typing import Any
@@ -9,14 +10,16 @@ import msgspec
 from channels.db import database_sync_to_async
 from redis import RedisError
 
-from gridconsole import bus, protocol
+from gridconsole import protocol
 from gridconsole.control import wire
 from gridconsole.control.admission import AdmittedSocket, Doorkeeper
 from gridconsole.control.own_attempts import OwnAttempts
+from gridconsole.control.postbox import Postbox
 from gridconsole.control.relay import Router
 from gridconsole.jobs.output import show_live
-from gridconsole.pools import enrolment, inbox
+from gridconsole.pools import enrolment
 from gridconsole.pools.models import Node
+from gridconsole.rows import at_once
 from gridconsole.ui.refusals import Refusal
 
 _decoder: msgspec.msgpack.Decoder[protocol.FromAgent] = msgspec.msgpack.Decoder(protocol.FromAgent)
@@ -24,10 +27,11 @@ _decoder: msgspec.msgpack.Decoder[protocol.FromAgent] = msgspec.msgpack.Decoder(
 
 def _still_held(digests: Collection[str | None]) -> set[str | None]:
     """Reading every node's is cheaper than naming thousands in a query."""
-    return set(Node.objects.order_by().values_list("credential_digest", flat=True)).intersection(digests)
+    return {digest for (digest,) in at_once(Node.objects.values_list("credential_digest"))}.intersection(digests)
 
 
 _doorkeeper = Doorkeeper(_still_held)
+_postbox = functools.cache(Postbox)
 
 
 class AgentSocket(AdmittedSocket):
@@ -71,7 +75,7 @@ class AgentSocket(AdmittedSocket):
                     await self.channel_layer.group_send(*delivery)
             else:
                 envelope = wire.Envelope(node.id, node.credential_digest or "", self.channel_name, time.time(), message)
-                await bus.async_client().publish(inbox.channel(node.pool_id), msgspec.msgpack.encode(envelope))
+                await _postbox(node.pool_id).post(envelope)
 
     async def forward(self, event: dict[str, Any]) -> None:
         await self.pass_on(bytes_data=event["data"])

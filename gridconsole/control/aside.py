@@ -1,10 +1,5 @@
 """Setting aside a row that makes the controller raise, so that the rest of its pool goes on."""
 
-from collections.abc import Iterable
-from typing import Any
-
-from django.db.models import Model
-
 from gridconsole.accounts import audit
 from gridconsole.classad import parse
 from gridconsole.control.batch import Batch
@@ -17,12 +12,7 @@ from gridconsole.pools.models import Intent, Node, SetAside
 from gridconsole.scheduler.policy import Policy
 
 _BECAUSE = "it made the controller fail"
-# All that the controller reads of each, but for what it needs in order to keep the books of running tasks.
-_OF_A_JOB = (
-    *("submitted_at", "max_running", "cpus", "memory_mb", "priority", "gpus", "gpus_optional", "gpu_model"),
-    *("gpu_memory_mb", "requirements", "rank", "attributes", "nodes", "same", "resources", "disk_mb", "cache_keys"),
-    *("start_after", "periodic_hold", "periodic_release", "periodic_remove", "avoids", "os", "image"),
-)
+# All that the controller reads of a node, but for what it needs in order to keep the books of running tasks.
 _OF_A_NODE = ("devices", "gpu_status", "checks", "scores", "labels", "busy_at", "moving_to_id")
 
 
@@ -54,11 +44,6 @@ def put_aside(pool_id: int, culprit: Suspect, error: BaseException) -> None:
     )
 
 
-def _with_defaults(row: Model, names: Iterable[str]) -> None:
-    for name in names:
-        setattr(row, name, row._meta.get_field(name).get_default())  # type: ignore[union-attr]
-
-
 class Aside:
     """What a controller does without. It keeps a blank of each job and node, so that their claims stay booked."""
 
@@ -73,13 +58,11 @@ class Aside:
     def policy(self, now: float) -> Policy:
         return Policy(start=parse("false")) if self.has_policy else policy_in_force(self._pool_id, now)
 
-    def blank_job(self, row: Any) -> None:
-        if row.id in self.jobs:
-            _with_defaults(row, _OF_A_JOB)
-
     def blank_node(self, row: Node, batch: Batch) -> None:
         if row.id in self.nodes:
-            _with_defaults(row, _OF_A_NODE)
+            blank = Node()
+            for name in _OF_A_NODE:
+                setattr(row, name, getattr(blank, name))
             if not row.draining:
                 self.put_back(Suspect(Kind.NODE, row.id), batch)
 

@@ -25,7 +25,7 @@ class Controller:
     def __init__(self, tenure: Tenure, now: float, *, is_careful_until: float = 0.0) -> None:
         """A careful one writes row by row, so that a failure shows which it was."""
         self._tenure, self._is_careful_until = tenure, is_careful_until
-        self._state = PoolState(tenure.pool_id, now)
+        self._state = PoolState(tenure.pool_id, now, tenure.renew)
         self._ledger = Ledger(self._state)
         self._quarantine = Quarantine(self._state)
         self._gates = Gates(self._state)

@@ -49,7 +49,9 @@ class Exchange:
                 elif message["data"] == inbox.WAKE_UP:
                     mail.woken = True
                 else:
-                    mail.envelopes.append(wire.ENVELOPES.decode(message["data"]))
+                    mail.envelopes += wire.ENVELOPES.decode(message["data"])
+                    if len(mail.envelopes) >= _MESSAGES_PER_STEP:
+                        break
         except RedisError:
             self._unsubscribe()
             time.sleep(timeout_s)

@@ -76,5 +76,9 @@ class Tenure:
                     raise Deposed
             yield
 
+    def renew(self) -> None:
+        with self.transaction():
+            pass
+
     def release(self) -> None:
         Lease.objects.filter(pool_id=self.pool_id, epoch=self.epoch).update(expires_at=None)

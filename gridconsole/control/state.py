@@ -2,34 +2,32 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
-from typing import Any
 
-from gridconsole.accounts.models import User
-from gridconsole.classad import parse
-from gridconsole.control import reads, scavenging
+from gridconsole.control import loading, scavenging
 from gridconsole.control.aside import Aside
 from gridconsole.control.batch import Batch
 from gridconsole.control.model import LiveAttempt, LiveClaim, LiveGang, LiveJob, LiveNode
-from gridconsole.control.parking import Parking, Span, Standing
+from gridconsole.control.parking import Standing
 from gridconsole.control.suspects import POLICY
 from gridconsole.formats.attributes import overlaid
 from gridconsole.jobs.estimates import run_times
 from gridconsole.jobs.models import Attempt, Claim, IdBlock, Job
-from gridconsole.jobs.snapshot import request_of
 from gridconsole.pools.models import Node, Pool
 from gridconsole.pools.scores import score_attributes
 from gridconsole.protocol import Command
+from gridconsole.rows import at_once
 from gridconsole.scheduler import model as scheduling
 from gridconsole.scheduler.core import Scheduler
-from gridconsole.scheduler.ranges import History, Range, WaitingTasks
+from gridconsole.scheduler.ranges import History
 
 FIRST_AVOIDED_S = 60.0  # How long a job keeps off a node that could not start it. It doubles with each loss.
+_JOBS_BETWEEN_RENEWALS = 10_000  # Reading a large pool can take longer than its lease.
 
 
 class PoolState:
-    def __init__(self, pool_id: int, now: float) -> None:
+    def __init__(self, pool_id: int, now: float, keep_lease: Callable[[], None]) -> None:
         self.pool_id = pool_id
         self.now = now
         self.scheduler = Scheduler(time.perf_counter)
@@ -58,7 +56,12 @@ class PoolState:
             return
         for row in Node.objects.filter(pool=pool_id):
             self.take_node(row)
-        self.fetch_jobs(Job.objects.filter(pool=pool_id, finished_at=None).values_list("id", flat=True))
+        unfinished = sorted(
+            each for (each,) in at_once(Job.objects.filter(pool=pool_id, finished_at=None).values_list("id"))
+        )
+        for first in range(0, len(unfinished), _JOBS_BETWEEN_RENEWALS):
+            keep_lease()
+            self.fetch_jobs(unfinished[first : first + _JOBS_BETWEEN_RENEWALS])
         for ran in run_times(pool_id):
             self.scheduler.task_ran(*ran)
         self._load_claims()
@@ -151,17 +154,10 @@ class PoolState:
     def fetch_jobs(self, job_ids: Collection[int]) -> None:
         """New jobs and finished ones are not in memory until something is asked of them."""
         missing = [job_id for job_id in job_ids if job_id not in self.jobs]
-        ranges, spans = defaultdict(list), defaultdict(list)
-        for job_id, first, stop, *history, standing, reason in reads.ranges(missing):
-            if standing == Standing.READY:
-                ranges[job_id].append(Range(first, stop, History(*history)))
-            else:
-                spans[job_id].append(Span(first, stop, History(*history), standing, reason))
-        for row in reads.jobs_to_schedule(missing):
-            self.aside.blank_job(row)
-            job = self.jobs[row.id] = _live_job(row, WaitingTasks(ranges[row.id]), Parking(spans[row.id]), self.now)
+        for job in loading.live_jobs(missing, self.aside.jobs, self.now):
+            self.jobs[job.id] = job
             job.paused |= job.id in self.aside.jobs
-            if job.parking.counts[Standing.BLOCKED]:
+            if job.parking and job.parking.counts[Standing.BLOCKED]:
                 self.to_unblock[job.id] = None
             if job.request.avoids:
                 self.avoiding_until[job.id] = self.now + FIRST_AVOIDED_S
@@ -222,45 +218,6 @@ def _live_node(row: Node, now: float) -> LiveNode:
         benchmark_answered=row.benchmark_answered,
         rule_name=row.scavenging_rule,
         refusal=row.owner_refusal,
-    )
-
-
-def _live_job(row: Any, tasks: WaitingTasks, parking: Parking, now: float) -> LiveJob:
-    periodic = {"hold": row.periodic_hold, "release": row.periodic_release, "remove": row.periodic_remove}
-    only_tasks_are_held = parking.counts[Standing.HELD] and not (tasks.count or parking.counts[Standing.BLOCKED])
-    is_held = row.state == Job.State.HELD and not only_tasks_are_held
-    owner = User(
-        id=row.owner_id, username=row.username, role=row.role, is_active=row.is_active, is_limited=row.is_limited
-    )
-    return LiveJob(
-        id=row.id,
-        owner=row.owner_id,
-        request=request_of(row, owner, row.project_name),
-        tasks=tasks,
-        priority=row.priority,
-        max_running=row.max_running,
-        paused=is_held or row.state == Job.State.CANCELLED,
-        submitted_at=row.submitted_at.timestamp(),
-        waiting_since=row.submitted_at.timestamp(),
-        task_count=row.task_count,
-        retries=row.retries,
-        is_held=is_held,
-        is_cancelled=row.state == Job.State.CANCELLED,
-        completed=row.completed,
-        failed=row.failed,
-        started_at=_seconds(row.started_at),
-        finished_at=_seconds(row.finished_at),
-        cache_keys=tuple(filter(None, row.cache_keys.split(","))),
-        parking=parking,
-        start_after=_seconds(row.start_after),
-        after_any=row.after_any,
-        cancel_if_stranded=row.cancel_if_stranded,
-        is_stranded=row.is_stranded,
-        periodic={action: parse(text) for action, text in periodic.items() if text},
-        held_at=now,
-        checkpoints=row.checkpoints,
-        has_groups=row.is_staged,
-        can_reopen=row.serves == Job.Serves.WORKERS,
     )
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from django.db import InterfaceError, OperationalError
 from redis import RedisError
 
+from gridconsole.control.loading import JobRow
 from gridconsole.control.model import LiveAttempt, LiveClaim
 from gridconsole.control.wire import Envelope
 from gridconsole.jobs.models import Job
@@ -38,7 +39,7 @@ def _as_suspect(value: object) -> Suspect | None:
             return value
         case Intent():
             return Suspect(Kind.INTENT, value.id)
-        case Job() | scheduling.Job():
+        case Job() | JobRow() | scheduling.Job():
             return Suspect(Kind.JOB, value.id)
         case LiveClaim() | scheduling.Claim():
             return Suspect(Kind.JOB, value.job.id)

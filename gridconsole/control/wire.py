@@ -22,7 +22,7 @@ class Envelope(msgspec.Struct, array_like=True):
     message: protocol.State | protocol.Report | protocol.Gone
 
 
-ENVELOPES = msgspec.msgpack.Decoder(Envelope)
+ENVELOPES = msgspec.msgpack.Decoder(list[Envelope])
 
 
 def node_group(node_id: int) -> str:

@@ -9,13 +9,13 @@ import msgspec
 from django.db.models import F, Q, QuerySet, TextField
 from django.db.models.functions import Cast, Coalesce
 
-from gridconsole.health.reuse import Reused
 from gridconsole.jobs.models import Claim
 from gridconsole.policy.booking_words import holder_of
 from gridconsole.policy.models import BookedPart, Booking
 from gridconsole.pools.gpu_status import Fault, GpuStatus
 from gridconsole.pools.models import Node, Pool
 from gridconsole.protocol import Gpu, GpuReading, Outsider
+from gridconsole.reuse import Reused, has_many
 
 IDLE_AFTER_S = 300
 SIMULATED_IDLE_AFTER_S = 20  # They are for trying things out.
@@ -86,7 +86,7 @@ def _read_pool(pool_id: int) -> list[Device]:
     return _read(Node.objects.filter(Q(gpus__gt=0) | Q(gpus_sick__gt=0), pool=pool_id, credential_digest__isnull=False))
 
 
-reusable = Reused(_read_pool)
+reusable = Reused(_read_pool, has_many)
 
 
 _SHORT_UUID = len("GPU-0a1b2c3d")  # As HTCondor names a GPU.

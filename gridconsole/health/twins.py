@@ -16,9 +16,9 @@ from django.utils.text import capfirst
 
 from gridconsole.formats.quantities import format_size_mb
 from gridconsole.formats.text import counted
-from gridconsole.health.reuse import Reused
 from gridconsole.pools.models import Node
 from gridconsole.protocol import Gpu, GpuScore, Scores
+from gridconsole.reuse import Reused, has_many
 
 LAG = 0.2  # How far under the median of its twins a score is flagged.
 LEAST_TWINS = 2
@@ -195,7 +195,7 @@ def _compare(rows: tuple[Any, ...]) -> Comparison:
     return Comparison(groups, by_node)
 
 
-reusable: Reused[None, Comparison] = Reused(lambda _: _compare(tuple(_benchmarked())))
+reusable: Reused[None, Comparison] = Reused(lambda _: _compare(tuple(_benchmarked())), has_many)
 
 
 def _benchmarked() -> Any:

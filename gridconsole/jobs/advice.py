@@ -1,6 +1,7 @@
 """Puts people's questions to the scheduler: why a job waits, and what a policy would do."""
 
 import time
+from collections import deque
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -15,8 +16,10 @@ from gridconsole.jobs.parked_advice import explain_parked
 from gridconsole.jobs.standby import standby_in
 from gridconsole.jobs.standby_advice import with_standby
 from gridconsole.policy import allocations
+from gridconsole.policy.current import policy_of
 from gridconsole.policy.document import PolicyDocument
 from gridconsole.pools.models import Node, Pool
+from gridconsole.reuse import LONGEST_REST_S
 from gridconsole.scheduler import model as scheduling
 from gridconsole.scheduler import showing
 from gridconsole.scheduler.causes import describe_stop
@@ -29,6 +32,9 @@ from gridconsole.scheduler.survey import HasTime, OutOfTime, Survey
 _ONE_JOB_S = 0.5
 _ONE_REQUEST_S = 2.0
 _MOST_ANSWERS_KEPT = 500
+_RUSH_JOBS, _RUSH_S = 50, 5.0
+
+submitted_at = deque[float](maxlen=_RUSH_JOBS)  # When this process took its latest submissions.
 
 # A large pool's survey is shared by many requests, and its answers last as long as it does.
 _answers: WeakKeyDictionary[Survey, dict[Hashable, Explanation]] = WeakKeyDictionary()
@@ -104,7 +110,16 @@ def _note_held_projects(survey: Survey) -> None:
 def submission_warnings(row: Job) -> list[str]:
     if row.pool.outside:
         return row.pool.outside.warnings(row)
-    survey, job, has_time = snapshot.survey_of(row.pool_id), snapshot.for_scheduler(row), within(_ONE_JOB_S)
+    submitted_at.append(now := time.monotonic())
+    # Reading the pool would be two thirds of each submission's cost. A warning may be missed so, but none is made up.
+    is_rush = len(submitted_at) == _RUSH_JOBS and now - submitted_at[0] < _RUSH_S
+    if is_rush and not _warnings(row, snapshot.survey_of.up_to(LONGEST_REST_S, row.pool_id)):
+        return []
+    return _warnings(row, snapshot.survey_of(row.pool_id))
+
+
+def _warnings(row: Job, survey: Survey) -> list[str]:
+    job, has_time = snapshot.for_scheduler(row), within(_ONE_JOB_S)
     warnings, suiting = [], []
     try:
         suiting = survey.suiting(survey.shapes.of(job), has_time)
@@ -136,7 +151,11 @@ def _least_of(row: Job) -> Use:
 
 def preview_policy(pool_id: int, document: PolicyDocument, *, with_jobs: bool = True) -> Preview:
     before = snapshot.survey_of(pool_id)
-    waiting, names = snapshot.waiting_jobs(pool_id) if with_jobs else [], snapshot.job_attribute_names(pool_id)
+    names = snapshot.job_attribute_names(pool_id)
+    if with_jobs and document == policy_of(pool_id):  # As when the editor opens: no job can gain or lose.
+        found = preview(before, _under(document, before), [], names, within(_ONE_REQUEST_S))
+        return replace(found, waiting_jobs=snapshot.waiting_in(pool_id).count())
+    waiting = snapshot.waiting_jobs(pool_id) if with_jobs else []
     return preview(before, _under(document, before), waiting, names, within(_ONE_REQUEST_S))
 
 

@@ -26,6 +26,7 @@ from gridconsole.ui.inputs import Line
 from gridconsole.ui.rest import Page, Paging, sends_file
 
 router = Router(tags=["Jobs"])
+_OF_A_WAIT = ("upstream_id", "when", "by_task", "task")
 
 
 class JobRowOut(Schema):
@@ -218,7 +219,9 @@ class TaskQuery(Paging):
     state: TaskState | None = None
 
 
-def _shown(request: HttpRequest, job: Job, schema: type[JobRowOut] = JobOut) -> dict[str, Any]:
+def _shown(
+    request: HttpRequest, job: Job, schema: type[JobRowOut] = JobOut, *, may_wait: bool = True
+) -> dict[str, Any]:
     """The fields that a schema requires are public; those that it lets be absent are private."""
     may_inspect = allowed(request.user, Action.INSPECT_JOB, job.owner_id, job.pool_id)
     fields = [name for name, field in schema.model_fields.items() if may_inspect or field.is_required()]
@@ -227,7 +230,7 @@ def _shown(request: HttpRequest, job: Job, schema: type[JobRowOut] = JobOut) -> 
     derived |= {"account": job.account or None, "outside_id": job.outside_id or None}
     derived |= other_pools(signed_in(request), job, navigation_of(request))
     if schema is not JobRowOut:
-        after = job.dependencies.order_by("id").values_list("upstream_id", "when", "by_task", "task")
+        after = job.dependencies.order_by("id").values_list(*_OF_A_WAIT) if may_wait else ()
         derived["after"] = [dict(zip(AfterOut.model_fields, each, strict=True)) for each in after]
         derived["indices"] = job.indices or format_indices(job.runs)
         derived |= {"env": job.env_for(signed_in(request))} if may_inspect else {}
@@ -253,7 +256,7 @@ def submit_job(
 ) -> dict[str, Any]:
     """Answers once the job is on disk. Repeating an `Idempotency-Key` returns the first job."""
     job = services.submit(signed_in(request), body, idempotency_key)
-    return {**_shown(request, job), "warnings": submission_warnings(job)}
+    return {**_shown(request, job, may_wait=bool(body.after)), "warnings": submission_warnings(job)}
 
 
 @router.get("/jobs", response=Page[JobRowOut])

@@ -15,20 +15,22 @@ from gridconsole.jobs.budget import within
 from gridconsole.jobs.models import Attempt, Claim, Job, TaskRange
 from gridconsole.policy import allocations
 from gridconsole.policy.current import policy_in_force
+from gridconsole.reuse import REST, Reused
 from gridconsole.scheduler import model as scheduling
 from gridconsole.scheduler.forecast import Estimate, Forecast, forecast
 from gridconsole.scheduler.ranges import Range, WaitingTasks
 from gridconsole.scheduler.replay import Replay
+from gridconsole.scheduler.survey import HasTime
 
 MOST_JOBS = 10_000
 MOST_CLAIMS = 50_000
 _REPLAY_S = 0.5  # Of processor time.
 _CHEAP_S = 0.1  # A forecast that costs more is reused, for many times as long as it took.
-_REST = 15
 _REST_FOR_A_NEW_JOB = 2
 _JOBS_OF_HISTORY = 2000
-
-reusable: dict[int, tuple[Forecast, float, float]] = {}  # By pool, with when it was made and what it cost.
+_ONE_LIST_S = 0.15  # After that, a list's other pools do with a forecast up to this old:
+_OLDEST_S = 60.0
+_NO_FORECAST = Forecast({}, 0, False)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ def outlooks(jobs: list[Job]) -> dict[int, Outlook]:
     wanted = defaultdict(set)
     for job in (each for each in jobs if not (each.finished_at or each.account)):
         wanted[job.pool_id].add(job.id)
-    forecasts = {pool_id: _forecast_for(pool_id, job_ids) for pool_id, job_ids in wanted.items()}
+    has_time = within(_ONE_LIST_S)
+    forecasts = {pool_id: _forecast_for(pool_id, job_ids, has_time) for pool_id, job_ids in wanted.items()}
     return {
         job.id: Outlook() if job.finished_at or job.account else _outlook(job, forecasts[job.pool_id]) for job in jobs
     }
@@ -89,24 +92,20 @@ def _deadline_warning(job: Job, estimate: Estimate, now: float) -> str:
     return ""
 
 
-def _forecast_for(pool_id: int, job_ids: set[int]) -> Forecast:
-    if reused := reusable.pop(pool_id, None):
-        kept, made_at, cost_s = reused
-        rest = _REST_FOR_A_NEW_JOB if len(job_ids) == 1 and job_ids.isdisjoint(kept.estimates) else _REST
-        if time.monotonic() < made_at + rest * cost_s:
-            reusable[pool_id] = reused
-            return kept
-    began = time.thread_time()
-    found = _replayed(pool_id)
-    if (cost_s := time.thread_time() - began) > _CHEAP_S:
-        reusable[pool_id] = found, time.monotonic(), cost_s
-    return found
+def _forecast_for(pool_id: int, job_ids: set[int], has_time: HasTime) -> Forecast:
+    kept = reusable.kept(pool_id)
+    if not has_time():  # A live page soon asks again, and those before this pool will not be due then.
+        return kept.result if kept and kept.age_s < _OLDEST_S else _NO_FORECAST
+    if kept is None or kept.cost_s <= _CHEAP_S:
+        return reusable(pool_id)
+    rest = _REST_FOR_A_NEW_JOB if len(job_ids) == 1 and job_ids.isdisjoint(kept.result.estimates) else REST
+    return reusable.up_to(rest * kept.cost_s, pool_id)
 
 
 def _replayed(pool_id: int) -> Forecast:
     unfinished, claims = Job.objects.filter(pool=pool_id, finished_at=None), Claim.objects.filter(node__pool=pool_id)
     if unfinished.count() > MOST_JOBS or claims.count() > MOST_CLAIMS:
-        return Forecast({}, 0, False)
+        return _NO_FORECAST
     now = time.time()
     nodes = {row.id: row.for_scheduler() for row in snapshot.nodes_of(pool_id)}
     jobs = _jobs(pool_id)
@@ -119,6 +118,9 @@ def _replayed(pool_id: int) -> Forecast:
     for ran in run_times(pool_id):
         replay.scheduler.task_ran(*ran)
     return forecast(replay, list(jobs.values()), running)
+
+
+reusable = Reused(_replayed)
 
 
 def _jobs(pool_id: int) -> dict[int, scheduling.Job]:

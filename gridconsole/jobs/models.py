@@ -153,6 +153,7 @@ class Job(models.Model):
         ordering = ["-id"]
         indexes = [
             models.Index(fields=["pool"], condition=Q(finished_at__isnull=True), name="unfinished_jobs"),
+            models.Index(fields=["pool", "finished_at"], condition=Q(state="failed"), name="failed_jobs"),
             models.Index(fields=["finished_at"], condition=Q(finished_at__isnull=False), name="finished_jobs"),
             models.Index(
                 fields=["owner", "pool"], condition=Q(finished_at__isnull=True, queue__gt=""), name="jobs_in_queues"

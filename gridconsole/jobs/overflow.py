@@ -142,7 +142,9 @@ class _Mover:
             Exists(Claim.objects.filter(job=OuterRef("id"))) | Exists(Intent.objects.filter(job_id=OuterRef("id")))
         )
         turn = Window(RowNumber(), partition_by=[F(name) for name in _KIND], order_by=["-priority", "id"])
-        for pool in self._pools.values():
+        roamers = Job.objects.filter(ROAMING, finished_at=None).order_by()
+        with_roamers = set(roamers.values_list("pool", flat=True).distinct())
+        for pool in (each for each in self._pools.values() if each.id in with_roamers or self._overflow_of(each)):
             movable = idle.filter(Q() if self._overflow_of(pool) else ROAMING, pool=pool)
             if movable.exists() and self._is_there_room_beside(pool):
                 in_turn = movable.annotate(turn=turn).filter(turn__lte=_MOST_OF_A_KIND).order_by("turn", "id")

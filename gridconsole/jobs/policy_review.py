@@ -83,7 +83,7 @@ def _about_waiting_jobs(pool: Pool, document: PolicyDocument) -> Iterator[Lint]:
     queues = {"", *(each.name.lower() for each in document.queues)}
     counts = {each.name.lower(): each.count for each in document.resources}
     without_queue, without_resource = Counter[str](), Counter[str]()
-    waiting = Job.objects.filter(pool=pool, finished_at=None, queued__gt=0).order_by()
+    waiting = snapshot.waiting_in(pool.id).exclude(queue="", resources={}).order_by()
     for queue, resources, jobs in waiting.values_list("queue", "resources").annotate(Count("id")):
         without_queue.update({} if queue.lower() in queues else {queue: jobs})
         without_resource.update({name: jobs for name, count in resources.items() if count > counts.get(name, 0)})

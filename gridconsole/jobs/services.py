@@ -11,6 +11,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 from django.db.models import Q
 
+from gridconsole import rows
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import AuditEvent, User
 from gridconsole.accounts.permissions import Action, allowed, permitted, require
@@ -131,10 +132,10 @@ def _accept(request: JobRequest, **origin: Any) -> tuple[Job, int]:
 
 
 def _save(job: Job, standing: int, staged: staging.Staged, waits: list[Dependency]) -> None:
-    job.save()
-    TaskRange.objects.bulk_create(
-        TaskRange(job=job, first=run.start, stop=run.stop, standing=standing, reason="") for run in job.runs
-    )
+    rows.insert(job)
+    ranges = [TaskRange(job=job, first=run.start, stop=run.stop, standing=standing, reason="") for run in job.runs]
+    rows.insert(ranges.pop())
+    TaskRange.objects.bulk_create(ranges)
     staged.save(job)
     dependencies.save(job, waits)
 

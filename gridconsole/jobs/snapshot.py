@@ -12,16 +12,14 @@ from gridconsole.formats.images import runtimes_for
 from gridconsole.jobs.models import Claim, Job
 from gridconsole.policy.current import policy_in_force
 from gridconsole.pools.models import Node, Pool
+from gridconsole.reuse import Reused
 from gridconsole.scheduler import model as scheduling
 from gridconsole.scheduler.limits import Use
 from gridconsole.scheduler.power import PowerBudget
 from gridconsole.scheduler.preview import Cohort
 from gridconsole.scheduler.survey import Survey
 
-# A pool with more slots than this is read again only after many times as long as reading it took.
 _MANY_SLOTS = 100
-_REST = 15
-_LONGEST_REST_S = 10.0
 _RECENT_JOBS = 1000
 _MOST_COHORTS = 5000
 
@@ -31,8 +29,6 @@ ALIKE = (*_ASKED, "attributes", "time_limit_s", "rerunnable", "owner_id", "proje
 _ADDED_UP = ("cpus", "memory_mb", "job__disk_mb")
 _HELD = ("node_id", "cpus", "memory_mb", "since", "gpu_uuids", "slot", "borrowed", "borrowed_gpus", "eviction")
 _OF_A_CLAIM = (*_HELD, "job__rerunnable", "job__owner__username", "job__project__name", "job__disk_mb")
-
-_slow_surveys: dict[int, tuple[Survey, float]] = {}
 
 
 def request_of(job: Any, owner: User, project: str | None) -> scheduling.Request:
@@ -76,18 +72,13 @@ def nodes_of(pool_id: int) -> QuerySet[Node]:
     return Node.objects.filter(pool=pool_id, credential_digest__isnull=False, cpus__gt=0, monitor_only=False)
 
 
-def survey_of(pool_id: int) -> Survey:
-    kept, until = _slow_surveys.get(pool_id, (None, 0.0))
-    if kept and time.monotonic() < until:
-        return kept
-    began = time.thread_time()
+def _survey(pool_id: int) -> Survey:
     survey = survey_of_nodes(pool_id, nodes_of(pool_id))
     _count_against_limits(pool_id, survey)
-    _slow_surveys.pop(pool_id, None)
-    if len(survey.slots) > _MANY_SLOTS:
-        cost_s = time.thread_time() - began
-        _slow_surveys[pool_id] = survey, time.monotonic() + min(_REST * cost_s, _LONGEST_REST_S)
     return survey
+
+
+survey_of = Reused(_survey, lambda survey: len(survey.slots) > _MANY_SLOTS)
 
 
 def _count_against_limits(pool_id: int, survey: Survey) -> None:
@@ -135,11 +126,14 @@ def _claims(rows: QuerySet[Node], nodes: dict[int, scheduling.Node], has_owners:
             yield scheduling.Claim(holder, node, *held, row.slot, row.borrowed, row.borrowed_gpus, row.eviction)
 
 
+def waiting_in(pool_id: int) -> QuerySet[Job]:
+    return Job.objects.filter(pool=pool_id, finished_at=None, queued__gt=0)
+
+
 def waiting_jobs(pool_id: int) -> list[Cohort]:
     """The oldest cohorts, if there are very many."""
-    waiting = Job.objects.filter(pool=pool_id, finished_at=None, queued__gt=0)
-    alike = waiting.values(*ALIKE).annotate(first=Min("id"), last=Max("id"), size=Count("id")).order_by("first")
-    rows = list(alike.values_list("first", "last", "size")[:_MOST_COHORTS])
+    alike = waiting_in(pool_id).values(*ALIKE).annotate(first=Min("id"), last=Max("id"), size=Count("id"))
+    rows = list(alike.order_by("first").values_list("first", "last", "size")[:_MOST_COHORTS])
     samples = Job.objects.for_matching().in_bulk([first for first, _, _ in rows])
     return [Cohort(for_scheduler(samples[first]), sorted({first, last}), size) for first, last, size in rows]
 

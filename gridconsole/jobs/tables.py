@@ -52,7 +52,8 @@ class JobTable(Table):
         if any(job.outside_id for job in jobs):
             self.columns.show("outside_id")
         self._explanations = explain_each_to(self.viewer, jobs)
-        self._outlooks = outlooks([job for job in jobs if job.id in self._explanations or job.deadline])
+        in_line = {job_id for job_id, why in self._explanations.items() if not why.needs_action}
+        self._outlooks = outlooks([job for job in jobs if job.id in in_line or job.deadline])
 
     @cached_property
     def _suspended_tasks(self) -> dict[int, int]:

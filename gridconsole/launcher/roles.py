@@ -4,6 +4,7 @@ import gc
 import os
 import resource
 import socket
+import sys
 import threading
 import warnings
 
@@ -17,6 +18,9 @@ from gridconsole.launcher.setup import load_django, prepare_database
 
 _MOST_CONTROL_CONNECTIONS = 10_000
 _OPEN_FILES = 65_536
+_COLLECTIONS_BETWEEN_FULL = 200
+# Longer than httpx (5 s) and nginx (60 s) keep an idle connection, or a request could be sent on one as it closes.
+_KEEP_ALIVE_S = 75
 
 
 def _get_ready() -> None:
@@ -26,6 +30,15 @@ def _get_ready() -> None:
     if settings.PRIVATE_REDIS and not DataDir().redis_socket.exists():
         raise ClickException("Set GRIDCONSOLE_REDIS_URL. Only `gridconsole up` starts a Redis of its own.")
     prepare_database()
+
+
+def _shorten_pauses() -> None:
+    """Call it once all is imported. Starting a job takes a few milliseconds, in threads that share a process."""
+    # A full collection goes through every socket or waiting job, for tenths of a second in a large grid.
+    gc.freeze()
+    gc.set_threshold(*gc.get_threshold()[:2], _COLLECTIONS_BETWEEN_FULL)
+    # After each query a thread waits this long for a busy one, perhaps while it holds SQLite's lock. Python's is 5 ms.
+    sys.setswitchinterval(0.0005)
 
 
 def run_web(address: Address, inherited_fd: int | None) -> None:
@@ -52,12 +65,13 @@ def run_web(address: Address, inherited_fd: int | None) -> None:
         # By default uvicorn believes loopback, where any job could then forge its way round the sign-in throttle.
         proxy_headers="FORWARDED_ALLOW_IPS" in os.environ,
         timeout_graceful_shutdown=3,
+        timeout_keep_alive=_KEEP_ALIVE_S,
         ssl_certfile=address.tls_cert,
         ssl_keyfile=address.tls_key,
     )
     config.load()
     get_resolver().reverse_dict  # noqa: B018  Imports every view now, rather than in the first request.
-    gc.freeze()  # A full collection of everything imported would stall a request for tens of milliseconds.
+    _shorten_pauses()
     uvicorn.Server(config).run([listener])
 
 
@@ -96,6 +110,6 @@ def _run_celery(queue: str, *options: str) -> None:
     warnings.simplefilter("ignore", SecurityWarning)  # `up` runs as root in order to give each job its own account.
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Keeps Django's logging.
     os.environ["CELERY_SKIP_CHECKS"] = "1"
-    gc.freeze()
+    _shorten_pauses()
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     app.start(["--quiet", "worker", f"--queues={queue}", f"--hostname={queue}-{os.getpid()}@%h", *quiet, *options])

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.dispatch import receiver
 from redis import RedisError
 
-from gridconsole import bus
+from gridconsole import bus, rows
 from gridconsole.accounts.services import role_changed
 from gridconsole.pools.models import Intent, Pool
 
@@ -19,7 +19,7 @@ def channel(pool_id: int) -> str:
 
 
 def post(pool_id: int, action: Intent.Action, job_id: int | None = None, **details: Any) -> None:
-    Intent.objects.create(pool_id=pool_id, action=action, job_id=job_id, details=details)
+    rows.insert(Intent(pool_id=pool_id, action=action, job_id=job_id, details=details))
     wake(pool_id)
 
 

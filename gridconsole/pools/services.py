@@ -30,6 +30,9 @@ RESUMED = {
     "benchmark_request": F("benchmark_answered"),
 }
 
+# Written out, since every submission asks.
+_NAMED_POOL, _OLDEST_POOL = "SELECT * FROM pools_pool WHERE name = %s", "SELECT * FROM pools_pool ORDER BY id LIMIT 1"
+
 
 def unheld_credential() -> str:
     """A node with none counts as revoked. Nobody has this one, and a machine replaces it on joining."""
@@ -51,7 +54,8 @@ def managed_pool(actor: User, name: str, action: Action) -> Pool:
 
 def pool_for(name: str | None, viewer: User | None = None) -> Pool:
     """The pool that a request's `pool` field means: the one named, else the oldest that the viewer can see."""
-    if (pool := (Pool.objects.filter(name=name) if name else Pool.objects).first()) and can_see(viewer, pool):
+    found = Pool.objects.raw(_NAMED_POOL, [name]) if name else Pool.objects.raw(_OLDEST_POOL)
+    if (pool := next(iter(found), None)) and can_see(viewer, pool):
         return pool
     visible = visible_pools(viewer)
     if name:

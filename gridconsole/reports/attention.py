@@ -34,12 +34,12 @@ class Concern(NamedTuple):
     is_urgent: bool
 
 
-def concerns(user: User, pool: Pool) -> list[Concern]:
+def concerns(user: User, pool: Pool, pools_shown: int = 1) -> list[Concern]:
     """What an alert says is not said again, nor at all once someone has acknowledged it."""
     return [
         *_about_alerts(pool),
         *_about_the_pool(user, pool),
-        *_about_jobs(user, pool),
+        *_about_jobs(user, pool, pools_shown),
         *_about_maintenance(pool),
     ]
 
@@ -110,18 +110,21 @@ def _about_the_pool(user: User, pool: Pool) -> Iterator[Concern]:
         yield Concern(f"{counted(drained, 'node')} taking no new work until resumed", nodes_url, False)
 
 
-def _about_jobs(user: User, pool: Pool) -> Iterator[Concern]:
+def _about_jobs(user: User, pool: Pool, pools_shown: int) -> Iterator[Concern]:
     jobs = pool.jobs.filter(permitted(user, Action.MANAGE_JOB, pool_field="pool"))
     jobs_url = reverse(
         "jobs",
         query={"pool": pool.name, "scope": "all" if allowed(user, Action.MANAGE_JOB, pool_id=pool.id) else "mine"},
     )
-    waiting = list(jobs.filter(state=Job.State.QUEUED).as_rows().order_by("id")[:_OLDEST_JOBS_EXPLAINED])
+    unfinished = jobs.filter(finished_at=None)  # They have an index, and the pool's history is long.
+    oldest = unfinished.filter(state=Job.State.QUEUED).order_by("id").values_list("id", flat=True)
+    ids = list(oldest[: max(2, _OLDEST_JOBS_EXPLAINED // pools_shown)])
+    waiting = list(Job.objects.for_matching().filter(id__in=ids).order_by("id"))
     stalls = list(Alert.objects.uncleared().filter(pool=pool, kind=Kind.QUEUE_STALLED)) if waiting else []
     for job_id, why in explain_jobs(waiting).items():
         if why.needs_action and why.node_count and not any(why.public_summary in each.text for each in stalls):
             yield Concern(f"Job {job_id} cannot start. {why.summary}", reverse("job", args=[job_id]), True)
     if failed := jobs.filter(state=Job.State.FAILED, finished_at__gt=timezone.now() - _RECENT).count():
         yield Concern(f"{counted(failed, 'job')} failed in the last day", f"{jobs_url}&state=failed", False)
-    if held := jobs.filter(state=Job.State.HELD).count():
+    if held := unfinished.filter(state=Job.State.HELD).count():
         yield Concern(f"{counted(held, 'job')} held until released", f"{jobs_url}&state=held", False)

@@ -13,7 +13,7 @@ from gridconsole.jobs.models import Claim
 from gridconsole.pools.gpu_status import GpuStatus
 from gridconsole.pools.models import Node, Pool
 from gridconsole.reports.reserves import Reserve, Vacancy, reserves
-from gridconsole.reports.rows import at_once
+from gridconsole.rows import at_once
 
 _ONLINE, _DRAINED, _DRAINING = Node.State.ONLINE.value, Node.State.DRAINED.value, Node.State.DRAINING.value
 _COLUMNS = ("id", "name", "standing", "online", "monitor_only", "stopped", "cpus", "memory_mb", "gpus")

@@ -34,6 +34,8 @@ from gridconsole.reports.tally import (
 OTHERS = "(others)"  # No user or queue can be so named.
 NAMES_SHOWN = 6
 _MOST_STEPS = 370
+_STEPS_PER_BLOCK = 30
+_VIEWS_KEPT = 24
 _SHORTEST_S = 5 * MINUTE
 _STEPS_S = (
     5,
@@ -101,11 +103,10 @@ def _first_sampled(pools: Sequence[Pool], now: float) -> float | None:
     return first
 
 
-@functools.lru_cache(maxsize=16)
-def _read(pool_ids: tuple[int, ...], starts: range, version: object) -> History:
+@functools.lru_cache(maxsize=_VIEWS_KEPT)
+def _read(pool_ids: tuple[int, ...], starts: range, version: tuple[datetime | None, datetime] | None) -> History:
     """Every open page asks, and the answer changes only with `version`."""
-    by_pool = [_by_step(pool_id, starts) for pool_id in pool_ids]
-    steps = _bridged([_together([each[at] for each in by_pool if at in each]) for at in starts], starts.step)
+    steps = _bridged(_steps(pool_ids, starts, version[0] if version else None), starts.step)
 
     def series(value: Callable[[Step], float | None]) -> Values:
         return [None if step is None else value(step) for step in steps]
@@ -129,6 +130,24 @@ def _read(pool_ids: tuple[int, ...], starts: range, version: object) -> History:
         "power_w": {"drawn": level("power_w"), "budget": series(lambda step: step.power_budget_w)},
     }
     return History(moment(starts.start), starts.step, [step is not None for step in steps], charts)
+
+
+def _steps(pool_ids: tuple[int, ...], starts: range, sampled_at: datetime | None) -> list[Step | None]:
+    """Those that are over stay as they are, so a page that follows the present reads only the last few again."""
+    block_s = _STEPS_PER_BLOCK * starts.step
+    if sampled_at is None or not starts.stop - block_s <= sampled_at.timestamp() < starts.stop:
+        return _read_steps(pool_ids, starts)
+    first, edge = floor(starts.start, block_s), max(starts.start, floor(sampled_at.timestamp(), block_s))
+    settled = _settled_steps(pool_ids, range(first, edge, starts.step))[(starts.start - first) // starts.step :]
+    return settled + _read_steps(pool_ids, range(edge, starts.stop, starts.step))
+
+
+def _read_steps(pool_ids: tuple[int, ...], starts: range) -> list[Step | None]:
+    by_pool = [_by_step(pool_id, starts) for pool_id in pool_ids]
+    return [_together([each[at] for each in by_pool if at in each]) for at in starts]
+
+
+_settled_steps = functools.lru_cache(maxsize=_VIEWS_KEPT)(_read_steps)
 
 
 def _by_step(pool_id: int, starts: range) -> dict[int, Tally]:

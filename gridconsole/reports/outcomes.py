@@ -6,7 +6,7 @@ tasks ended, and does not depend on when their results arrived.
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.db import connection
@@ -16,7 +16,7 @@ from django.db.models.functions import Cast
 from gridconsole.jobs.models import Attempt, Claim, Job
 from gridconsole.reports.latency import bin_of
 from gridconsole.reports.models import CountedJob
-from gridconsole.reports.rows import at_once
+from gridconsole.rows import at_once, parsed_time
 
 SETTLING = timedelta(minutes=2)  # Far longer than a controller can take between reading its clock and committing.
 JOBS_PER_PASS = 5000  # The rest wait for the next, so that the write lock is held only briefly.
@@ -44,8 +44,8 @@ class Change(NamedTuple):
     @classmethod
     def read(cls, job_id: int, pool_id: int, submitted: str, started: str | None, *counts: Any) -> "Change":
         counted = None if counts[-1] is None else Counts(*counts[2:])
-        started_at = _parsed(started) if started else None
-        return cls(job_id, pool_id, _parsed(submitted), started_at, Counts(bool(started), *counts[:2]), counted)
+        started_at = parsed_time(started) if started else None
+        return cls(job_id, pool_id, parsed_time(submitted), started_at, Counts(bool(started), *counts[:2]), counted)
 
 
 @dataclass
@@ -120,8 +120,3 @@ def _before(horizon: datetime, job_ids: list[int]) -> dict[int, Counts]:
         counts = {state: Count("id", filter=Q(state=state)) for state in ("completed", "failed")}
         found |= {job_id: Counts(True, *rest) for job_id, *rest in at_once(ended.annotate(**counts))}
     return found
-
-
-def _parsed(text: str) -> datetime:
-    at = datetime.fromisoformat(text)
-    return at if at.tzinfo else at.replace(tzinfo=UTC)

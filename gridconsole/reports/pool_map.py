@@ -15,8 +15,8 @@ from gridconsole.formats.attributes import overlaid
 from gridconsole.pools.models import Node, NodeQuerySet, Pool
 from gridconsole.reports.census import Counted, census
 from gridconsole.reports.requests import MapView
-from gridconsole.reports.rows import at_once
 from gridconsole.reports.shades import Legend, Shade
+from gridconsole.rows import at_once
 
 MOST_GROUPS = 200
 _DIGITS = re.compile(r"\d+")

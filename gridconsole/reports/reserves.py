@@ -11,7 +11,7 @@ from gridconsole.jobs.snapshot import survey_of_nodes
 from gridconsole.policy.current import policy_of
 from gridconsole.policy.models import BookedPart
 from gridconsole.pools.models import Node, Pool
-from gridconsole.reports.rows import at_once
+from gridconsole.rows import at_once
 from gridconsole.scheduler.showing import slot_states
 
 # A rule may choose its nodes by the clock or by their load, so each answer is also renewed this often.

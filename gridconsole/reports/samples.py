@@ -1,7 +1,7 @@
 """A pool's figures now, and their recent past."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -17,8 +17,8 @@ from gridconsole.reports.census import Split, census
 from gridconsole.reports.models import PoolSample, Sampling
 from gridconsole.reports.outcomes import SETTLING, Outcomes, news_since
 from gridconsole.reports.rollup import roll_up_and_expire
-from gridconsole.reports.rows import at_once
 from gridconsole.reports.tally import BREAKDOWNS, CPU_COLUMNS, GPU_COLUMNS, floor, largest_of, moment
+from gridconsole.rows import at_once
 
 SPAN = timedelta(hours=1)
 
@@ -45,6 +45,12 @@ class Figures:
 
 
 def figures(pool: Pool) -> Figures:
+    tasks = {"running_tasks": "running", "queued_tasks": IN_LINE, "held_tasks": SET_ASIDE}
+    sums = {name: Sum(each, default=0) for name, each in tasks.items()}
+    return replace(_of_nodes(pool), **pool.jobs.filter(finished_at=None).aggregate(**sums))
+
+
+def _of_nodes(pool: Pool) -> Figures:
     nodes = census(pool)
     working = [node for node in nodes if node.online and not node.monitor_only]
     powers = [node.power_w for node in nodes if node.power_w is not None]
@@ -61,11 +67,9 @@ def figures(pool: Pool) -> Figures:
         gpu_split=Split.total(node.gpu_split for node in nodes),
         power_w=sum(powers) if powers else None,
         power_budget_w=pool.power_budget_w,
-        **pool.jobs.filter(finished_at=None).aggregate(
-            running_tasks=Sum("running", default=0),
-            queued_tasks=Sum(IN_LINE, default=0),
-            held_tasks=Sum(SET_ASIDE, default=0),
-        ),
+        running_tasks=0,
+        queued_tasks=0,
+        held_tasks=0,
     )
 
 
@@ -88,7 +92,7 @@ def take_samples(now: datetime) -> None:
 
 
 def _sample(pool: Pool, at: datetime, outcomes: Outcomes) -> PoolSample:
-    now, work = figures(pool), _work(pool)
+    now, work = _of_nodes(pool), _work(pool)
     return PoolSample(
         pool=pool,
         at=at,

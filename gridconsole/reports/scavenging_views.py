@@ -11,7 +11,7 @@ from django.utils import timezone
 from gridconsole.accounts.models import User
 from gridconsole.accounts.pages import button, page
 from gridconsole.formats.text import counted
-from gridconsole.jobs.models import Attempt
+from gridconsole.jobs.models import Attempt, Claim
 from gridconsole.policy import services
 from gridconsole.policy.current import policy_of
 from gridconsole.policy.requests import ServerChoice
@@ -27,7 +27,8 @@ def scavenging(request: HttpRequest, user: User) -> HttpResponse:
     nodes = pool.nodes.filter(credential_digest__isnull=False).exclude(scavenging_rule="")
     is_open = Q(id__in=pool.nodes.accepting().values("id"))
     shown = Paginator(nodes.with_allocation().order_by("name"), ROWS_PER_PAGE).get_page(request.GET.get("page"))
-    live = Attempt.objects.filter(claim_id__isnull=False, node__pool=pool).exclude(suspension="")
+    claims = Claim.objects.filter(node__pool=pool).values("id")
+    live = Attempt.objects.filter(claim_id__isnull=False, claim_id__in=claims).exclude(suspension="")
     suspended = dict(live.values_list("node_id").annotate(Count("id")))
     report, rules = idleness(pool, timezone.now()), policy_of(pool.id).scavenging
     context = {

@@ -38,9 +38,10 @@ def overview(request: HttpRequest, user: User) -> HttpResponse:
     navigation = choose_pool(request)
     pools = [navigation.pool] if navigation.pool else navigation.pools
     hidden = ["pool"] if len(pools) == 1 else []
-    jobs = Job.objects.filter(pool__in=pools).as_rows()[:_ROWS]
+    latest = [each for pool in pools for each in pool.jobs.values_list("id", flat=True)[:_ROWS]]
+    jobs = Job.objects.filter(id__in=sorted(latest)[-_ROWS:]).as_rows()  # One query for all would sort every job.
     nodes = _notable_nodes(pools)
-    found = [(pool.name, concern) for pool in pools for concern in concerns(user, pool)]
+    found = [(pool.name, concern) for pool in pools for concern in concerns(user, pool, len(pools))]
     found += [("", concern) for concern in across_pools(user)]
     without_gpus = [] if any(node.gpus for node in nodes) else ["allocated_gpus"]
     context = {

@@ -92,7 +92,10 @@ class Serving:
         books.lines.changed.clear()
         if len(books.leaders) > 2 * len(books.lines.by_shape):
             books.leaders = {shape: each for shape, each in books.leaders.items() if shape in books.lines.by_shape}
+        hopeless = {shape for shape in self._matches.unsuited if not shape.on_cpus}
         for shape, lines in books.lines.by_shape.items():
+            if shape in hopeless:
+                continue
             if len(lines) <= 2 or self._limits.has_caps or self._matches.may_have_room(shape, self._now):
                 yield from lines.values()
             else:

@@ -98,7 +98,8 @@ def _blank_form(
     if chosen:
         since = periods.start_of_latest(chosen, _JOBS_OFFERED)
         is_sooner = since is not None and since > periods.usual(chosen).since
-        offered = {"history": key_of(chosen), "file": as_text(setups.current(chosen).policy)}
+        context["now"] = now = setups.current(chosen)
+        offered = {"history": key_of(chosen), "file": as_text(now.policy)}
         initial = offered | ({"since": _day(since, chosen)} if since and is_sooner else {}) | initial
     return _form_page(request, user, ReplayForm(sources=sources, initial=initial), chosen, **context)
 
@@ -117,7 +118,7 @@ def _form_page(
         zone = chosen.time_zone
         context |= {
             "chosen": chosen,
-            "now": setups.current(chosen),
+            "now": context.get("now") or setups.current(chosen),
             "span": in_words(Period(*span), zone),
             "zone": zone,
         }

@@ -58,4 +58,4 @@ def world(alice, bob, operator, admin, bench, webhook, sealed, tmp_path, setting
         yield World(alice, bob, operator, admin, bench, webhook.url, tmp_path)
     census.reusable.forget()
     twins.reusable.forget()
-    snapshot._slow_surveys.clear()
+    snapshot.survey_of.forget()

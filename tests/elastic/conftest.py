@@ -54,7 +54,7 @@ class Site:
 
     def decide(self, from_job=0):
         Lease.objects.update(expires_at=datetime.now(UTC) + timedelta(hours=1))
-        snapshot._slow_surveys.clear()
+        snapshot.survey_of.forget()
         self.bench.pool.refresh_from_db()
         assert scaler.follow(self.bench.pool, self.now())
         return scaler.decide(self.bench.pool, self.now(), from_job)
@@ -127,4 +127,4 @@ def site(bench, admin, tmp_path, settings, monkeypatch):
     settings.CONFIG_FILE = site.config
     monkeypatch.setattr(timezone, "now", site.now)
     yield site
-    snapshot._slow_surveys.clear()
+    snapshot.survey_of.forget()

@@ -7,8 +7,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from gridconsole import reuse
 from gridconsole.accounts.models import AuditEvent
-from gridconsole.health import census, reuse
+from gridconsole.health import census
 from gridconsole.pools.gpu_status import Fault
 from gridconsole.pools.models import Intent, Node, Pool
 from gridconsole.protocol import Gpu, GpuReading, Health, Outsider, Xid
@@ -201,7 +202,7 @@ def test_more_gpus_take_no_more_queries_and_a_large_pool_is_read_once(pool, admi
     for name in (f"g{number:02}" for number in range(1, 31)):
         node(pool, name, [card(name, 0), card(name, 1, faults=[FELL_OFF])])
     monkeypatch.setattr(reuse, "MANY", 10)
-    monkeypatch.setattr(reuse, "_REST", 1e6)
+    monkeypatch.setattr(reuse, "REST", 1e6)
     assert queries()[0] == for_one
     count, page = queries("/gpus?page=2")
     assert count < for_one and "51\N{EN DASH}61 of 61" in page

@@ -13,7 +13,7 @@ from gridconsole.pools.models import Pool
 from gridconsole.reports import history as histories
 from gridconsole.reports.history import OTHERS, history
 from gridconsole.reports.latency import bin_of
-from gridconsole.reports.models import PoolSample
+from gridconsole.reports.models import PoolSample, Sampling
 from gridconsole.reports.requests import RANGES_S
 from gridconsole.reports.samples import remove_old_samples
 from gridconsole.reports.tally import DAY, HOUR, MINUTE, NAMES_KEPT, TIERS, floor, moment
@@ -27,6 +27,7 @@ def store(pool, times, columns=lambda at: {}):
 
 
 def read(pools, since, now):
+    histories._settled_steps.cache_clear()
     histories._read.cache_clear()  # These samples are not announced as a pass's are.
     return history(pools, since, now, now)
 
@@ -149,3 +150,18 @@ def test_a_period_without_samples_is_empty(alice, query):
     found = alice.rest("GET", f"/dashboard?{query}").json()
     assert 0 < len(found["sampled"]) < 500 and not any(found["sampled"])
     assert alice.get(f"/dashboard?{query}").status_code == 200
+
+
+def test_a_page_that_follows_the_present_shows_what_a_fresh_reading_would(pool):
+    def columns(at):
+        return {"completed": at % 7, "running_tasks": at % 11, "largest": {"running_by_user": {f"u{at % 3}": at % 11}}}
+
+    store(pool, range(START, START + HOUR, 5), columns)
+    moments, followed = range(START + HOUR, START + HOUR + 11 * MINUTE, 55), []
+    for now in moments:
+        store(pool, range(max(START + HOUR, now - 50), now + 5, 5), columns)
+        Sampling.objects.update_or_create(id=1, defaults={"at": moment(now), "horizon": moment(now)})
+        followed.append(history([pool], now + 1 - HOUR, now + 1, now + 1))
+    assert histories._settled_steps.cache_info().hits > len(moments) / 2
+    Sampling.objects.all().delete()
+    assert followed[-1] == read([pool], now + 1 - HOUR, now + 1)
