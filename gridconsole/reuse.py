@@ -37,7 +37,11 @@ class Reused(Generic[K, T]):
         self._turns = defaultdict[K, threading.Lock](threading.Lock)
 
     def __call__(self, key: K) -> T:
-        if (kept := self.kept(key)) and self._is_large(kept.result):
+        if (kept := self.kept(key)) is None:  # It may prove large, so the requests that come meanwhile wait to see.
+            with self._turns[key]:
+                if (kept := self.kept(key)) is None:
+                    return self._renew(key)
+        if self._is_large(kept.result):
             return self.up_to(min(REST * kept.cost_s, LONGEST_REST_S), key)
         return self._renew(key)
 

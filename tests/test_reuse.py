@@ -31,3 +31,11 @@ def test_while_one_thread_reads_the_rest_do_with_what_is_a_little_too_old(monkey
         assert has_begun.wait(60) and reused.up_to(10, "pool") == 0
         may_end.set()
     assert renewed.result() == reused.up_to(20, "pool") == 1
+
+
+def test_requests_that_come_during_the_first_reading_of_a_large_result_share_it(monkeypatch):
+    monkeypatch.setattr(reuse.Kept, "age_s", -1)
+    readings, all_have_come = itertools.count(), threading.Barrier(8)
+    reused = Reused(lambda _: (next(readings), sum(range(10**6)))[0], lambda _: True)
+    with ThreadPoolExecutor(8) as threads:
+        assert set(threads.map(lambda _: (all_have_come.wait(60), reused("pool"))[1], range(8))) == {0}

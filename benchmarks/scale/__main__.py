@@ -12,25 +12,17 @@ import sqlite3
 import subprocess
 import sys
 from collections.abc import Iterator
-from multiprocessing.managers import BaseManager
 from pathlib import Path
 
 import django
 
 from benchmarks.findings import Finding, report
 from benchmarks.scale import million
-from benchmarks.scale.stand_ins import Crowd
+from benchmarks.scale.stand_ins import Host
 from gridconsole.client import Client
 from tests.rig import ON_SQLITE, Console, until
 
 FINISHED, STUCK, PER_S, DASHBOARDS = 1_000_000, 100_000, 50, 20
-
-
-class _Host(BaseManager):
-    Crowd: type[Crowd]
-
-
-_Host.register("Crowd", Crowd)
 
 
 def _keep(database: Path, copy: Path) -> None:
@@ -43,7 +35,7 @@ def findings(share: float, history: Path | None) -> Iterator[Finding]:
     if has_history := bool(history and history.exists()):
         console.data.mkdir(mode=0o700)
         shutil.copy(str(history), console.data / "db.sqlite3")
-    with console, _Host(ctx=multiprocessing.get_context("spawn")) as host:
+    with console, Host(ctx=multiprocessing.get_context("spawn")) as host:
         os.environ |= {**ON_SQLITE, "GRIDCONSOLE_DATA_DIR": str(console.data)}
         os.environ["DJANGO_SETTINGS_MODULE"] = "gridconsole.settings"
         django.setup()
@@ -51,18 +43,20 @@ def findings(share: float, history: Path | None) -> Iterator[Finding]:
 
         size, admin, tokens = bank.Size(share), console.admin, bank.tokens_of_users()
         users = [Client(console.url, token) for token in tokens]
+        bank.add_pools(admin)
+        crowd = host.Crowd(console.url)
         if not has_history:
             yield from million.in_a_row(console, users[0], size.of(FINISHED))
-            bank.add_pools(admin)
+        for pool, count in size.pools.items():
+            crowd.add(pool, count, None if has_history else admin.create_join_token(pool).token)
+        if not has_history:
             bank.add_stuck_jobs(users, size.of(STUCK))
             console.child(" control").kill()
             if history:
                 _keep(console.data / "db.sqlite3", history)
 
         bank.add_samples(size)
-        crowd = host.Crowd(console.url)
-        for pool, count in size.pools.items():
-            crowd.add(pool, count, admin.create_join_token(pool).token)
+        crowd.dial()
         long_jobs = [users[1].submit(["sleep", "86400"], pool=pool, task_count=n) for pool, n in size.pools.items()]
         until(lambda: crowd.tally().running == size.nodes, 300)
 
@@ -76,7 +70,9 @@ def findings(share: float, history: Path | None) -> Iterator[Finding]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--share", type=float, help="of the whole size, to run only that")
-    parser.add_argument("--history", type=Path, help="with --share: a file that keeps the old jobs for the next run")
+    parser.add_argument(
+        "--history", type=Path, help="with --share: a file that keeps the jobs and nodes for the next run"
+    )
     given = parser.parse_args()
     if given.share:
         print(f"At {given.share:.0%} of the size:", flush=True)

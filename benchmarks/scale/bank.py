@@ -8,7 +8,7 @@ from django.db import connection, transaction
 from django.test import Client as Browser
 
 from benchmarks import large_pool
-from gridconsole.accounts import requests, services
+from gridconsole.accounts import requests, tokens
 from gridconsole.accounts.models import User
 from gridconsole.client import Client
 from gridconsole.jobs.models import Job, TaskRange
@@ -58,7 +58,7 @@ def add_samples(size: Size) -> None:
 
 def tokens_of_users() -> list[str]:
     users = [User.objects.get_or_create(username=f"user{number}")[0] for number in range(USERS)]
-    return [services.create_token(user, requests.NewToken())[1] for user in users]
+    return [tokens.create_token(user, requests.NewToken())[1] for user in users]
 
 
 def admins_cookies() -> dict[str, str]:

@@ -14,6 +14,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Coroutine
 from dataclasses import dataclass, field
+from multiprocessing.managers import BaseManager
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -77,7 +78,7 @@ class StandIn:
 
     def join(self, token: str) -> None:
         body = json.dumps({"name": self._name, "token": token}).encode()
-        status, answer = self._console.post(protocol.JOIN_PATH, body, "application/json")
+        status, answer = self._console.call("POST", protocol.JOIN_PATH, body)
         assert status == 200, answer
 
     async def run(self) -> None:
@@ -196,11 +197,15 @@ class Crowd:
         self._runs: list[object] = []
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
-    def add(self, pool: str, count: int, token: str) -> None:
+    def add(self, pool: str, count: int, token: str | None) -> None:
+        """Without a token, they have joined before."""
         for number in range(count):
             self._all.append(stand_in := StandIn(self._url, f"{pool}-{number:04}", number, self._books))
-            stand_in.join(token)
-            self._runs.append(asyncio.run_coroutine_threadsafe(stand_in.run(), self._loop))
+            if token:
+                stand_in.join(token)
+
+    def dial(self) -> None:
+        self._runs = [asyncio.run_coroutine_threadsafe(each.run(), self._loop) for each in self._all]
 
     def tally(self) -> Tally:
         async def count() -> Tally:
@@ -209,3 +214,10 @@ class Crowd:
             return Tally(connected, running, starts, starts - len(self._books.started), list(self._books.waits))
 
         return asyncio.run_coroutine_threadsafe(count(), self._loop).result()
+
+
+class Host(BaseManager):
+    Crowd: type[Crowd]
+
+
+Host.register("Crowd", Crowd)

@@ -15,6 +15,8 @@ MAX_HELD = 1000
 
 def offer(node: Node, held: Collection[str]) -> list[protocol.Package]:
     """An agent's word that it holds a restricted package is not enough: it must have been given that one before."""
+    if not (held or Package.objects.filter(on_every_node=True).exists()):  # Every node asks as it connects.
+        return []
     if node.only_for:  # Its user holds its credential, and the last one may have been someone else.
         return []
     wanted = Q(lower_name__in=[name.lower() for name in held]) | Q(on_every_node=True)

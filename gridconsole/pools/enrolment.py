@@ -31,6 +31,7 @@ _FORGOTTEN_ON_RETIRING = (
     *("retired_at", "labels", "draining", "drain_reason", "open_to_all", "stopped", "moving_to"),
     *("quarantined", "quarantine_reason", "idle_power_w", "busy_power_w"),
 )
+_WITH_CREDENTIAL = "SELECT * FROM pools_node WHERE credential_digest = %s"  # A whole pool may reconnect at once.
 
 node_admitted = Signal()  # Sent with `node`.
 
@@ -86,7 +87,7 @@ def check_version(version: str) -> None:
 
 
 def authenticate_node(authorization: str) -> Node:
-    if node := Node.objects.filter(credential_digest=digest_of(bearer(authorization))).first():
+    for node in Node.objects.raw(_WITH_CREDENTIAL, [digest_of(bearer(authorization))]):
         return node
     raise Refusal(
         "This node's credential was revoked or replaced. To rejoin, start the agent with a join token.",

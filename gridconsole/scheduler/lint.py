@@ -207,7 +207,8 @@ def _about_scavenging(survey: Survey, found: Coverage) -> Iterator[Lint]:
     for index, (rule, nodes) in enumerate(found.scavenging.items()):
         path = f"scavenging.{index}"
         if not (nodes or rule.servers):  # Monitor-only nodes are not in the survey.
-            yield Lint(f"{path}.nodes", f"Scavenging rule “{rule.name}” selects no node that an earlier one does not.")
+            beyond = " that an earlier one does not" if index else ""
+            yield Lint(f"{path}.nodes", f"Scavenging rule “{rule.name}” selects no node{beyond}.")
         elif len(nodes) == len(survey.nodes) > 1 and rule.nodes == ALWAYS and not rule.servers:
             yield Lint(f"{path}.nodes", f"Scavenging rule “{rule.name}” takes in every node, dedicated ones too.")
 

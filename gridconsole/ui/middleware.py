@@ -9,11 +9,7 @@ from gridconsole.ui.refusals import Refusal
 
 
 class PageMiddleware:
-    """Turns a service's refusal into a page, and keeps live pages out of caches.
-
-    It is synchronous and innermost on purpose: Django then runs all the middleware around it in one hop to a thread,
-    rather than two hops for each.
-    """
+    """Turns a service's refusal into a page, and keeps live pages out of caches."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
         self.get_response = get_response

@@ -120,6 +120,8 @@ def diff(pool: str, as_file: bool, as_json: bool) -> None:
     """Show how the scheduler differs from the saved policy and the bookings."""
     with Client() as client:
         found = client.compare_policy(pool)
+        if not (as_json or as_file or client.bridge(pool).as_of):
+            raise click.ClickException(f"Nothing has been heard of pool {pool}'s scheduler yet. Start its bridge.")
     if as_json:
         show_json(found)
     elif as_file:

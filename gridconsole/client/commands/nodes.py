@@ -52,7 +52,8 @@ def nodes(text: str, pool: str, state: str, where: str, as_json: bool) -> None:
         for trouble in troubles:
             say(trouble, aside=True)
     else:
-        say("No nodes match. An operator can add one from the console's Nodes page.", aside=True)
+        advice = "" if text or state or where else " An operator can add one from the console's Nodes page."
+        say(f"No nodes match.{advice}", aside=True)
     if isinstance(page, NodePage) and page.unknown:
         say(f"There is no node named {page.unknown}.", aside=True)
 
