@@ -361,6 +361,7 @@ class Node(models.Model):
     def for_scheduler(self) -> scheduling.Node:
         """As if nothing were running on it."""
         has_withheld = self.gpus_sick or self.gpus_withheld  # Otherwise there is no need to read its GPUs' statuses.
+        state = self._idle_state
         return scheduling.Node(
             self.id,
             self.name,
@@ -375,11 +376,11 @@ class Node(models.Model):
             self.disk_free_mb or 0,
             self.admins_only,
             self.online,
-            self.accepting,
+            state is self.State.ONLINE,
             self.kept_for_job_id,
             self.multi_node,
             frozenset(each.gpu.uuid for each in self.gpu_statuses if each.is_withheld) if has_withheld else frozenset(),
-            _PAUSES.get(self._idle_state, ""),
+            _PAUSES.get(state, ""),
             can_stage=self.can_stage,
             can_stream=self.can_stream,
             scratch_used_mb=self.scratch_used_mb,
