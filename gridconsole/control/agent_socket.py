@@ -7,12 +7,13 @@ from collections.abc import Collection
 from typing import Any
 
 import msgspec
-from channels.db import database_sync_to_async
 from redis import RedisError
 
 from gridconsole import protocol
+from gridconsole.accounts.secrets import bearer, digest_of
 from gridconsole.control import wire
 from gridconsole.control.admission import AdmittedSocket, Doorkeeper
+from gridconsole.control.arrivals import Arrival, Arrivals
 from gridconsole.control.own_attempts import OwnAttempts
 from gridconsole.control.postbox import Postbox
 from gridconsole.control.relay import Router
@@ -31,11 +32,12 @@ def _still_held(digests: Collection[str | None]) -> set[str | None]:
 
 
 _doorkeeper = Doorkeeper(_still_held)
+_arrivals = Arrivals()
 _postbox = functools.cache(Postbox)
 
 
 class AgentSocket(AdmittedSocket):
-    node: Node | None = None
+    node: Arrival | None = None
     router: Router
     own_attempts: OwnAttempts
 
@@ -43,7 +45,8 @@ class AgentSocket(AdmittedSocket):
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in self.scope["headers"]}
         try:
             enrolment.check_version(headers.get(protocol.VERSION_HEADER.lower(), ""))
-            node = await database_sync_to_async(enrolment.authenticate_node)(headers.get("authorization", ""))
+            if not (node := await _arrivals.holder_of(digest_of(bearer(headers.get("authorization", ""))))):
+                raise enrolment.unknown_credential()
         except Refusal as refusal:
             await self.base_send({"type": "websocket.http.response.start", "status": refusal.status, "headers": []})
             await self.base_send({"type": "websocket.http.response.body", "body": str(refusal).encode()})
@@ -74,7 +77,7 @@ class AgentSocket(AdmittedSocket):
                 if delivery := await self.router.route(message):
                     await self.channel_layer.group_send(*delivery)
             else:
-                envelope = wire.Envelope(node.id, node.credential_digest or "", self.channel_name, time.time(), message)
+                envelope = wire.Envelope(node.id, node.credential_digest, self.channel_name, time.time(), message)
                 await _postbox(node.pool_id).post(envelope)
 
     async def forward(self, event: dict[str, Any]) -> None:

@@ -89,7 +89,11 @@ def check_version(version: str) -> None:
 def authenticate_node(authorization: str) -> Node:
     for node in Node.objects.raw(_WITH_CREDENTIAL, [digest_of(bearer(authorization))]):
         return node
-    raise Refusal(
+    raise unknown_credential()
+
+
+def unknown_credential() -> Refusal:
+    return Refusal(
         "This node's credential was revoked or replaced. To rejoin, start the agent with a join token.",
         HTTPStatus.UNAUTHORIZED,
     )
