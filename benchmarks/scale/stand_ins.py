@@ -4,7 +4,6 @@ A task `sleep N` takes N seconds, and any other no time. They share the real age
 """
 
 import asyncio
-import contextlib
 import json
 import logging
 import random
@@ -17,10 +16,10 @@ from dataclasses import dataclass, field
 from multiprocessing.managers import BaseManager
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 import uvloop
 
+from benchmarks.scale.plain_http import request
 from gridagent.config import BridgeConfig
 from gridagent.console import Console
 from gridagent.link import Link
@@ -110,16 +109,9 @@ class StandIn:
             self._soon(self.link.send(Report(time.time(), started, results)))
 
     async def _ask_for_packages(self) -> None:
-        """A real agent does whenever it connects. Each has a connection of its own, which no client library allows."""
+        """A real agent does whenever it connects."""
         await asyncio.sleep(random.uniform(0, _PACKAGES_SPREAD_S))
-        address = urlsplit(self._console.url)
-        headers = {**self._console.headers, "Host": address.netloc, "Connection": "close"}
-        lines = [f"GET /{protocol.PACKAGES_PATH}?held= HTTP/1.1", *map(": ".join, headers.items()), "", ""]
-        with contextlib.suppress(OSError):
-            reader, writer = await asyncio.open_connection(address.hostname, address.port)
-            with contextlib.closing(writer):
-                writer.write("\r\n".join(lines).encode())
-                await reader.read()
+        await request(f"{self._console.url}/{protocol.PACKAGES_PATH}?held=", "GET", self._console.headers)
 
     def _on_message(self, message: protocol.ToAgent) -> None:
         if isinstance(message, protocol.Resync):

@@ -16,6 +16,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 from websockets.typing import Origin
 
+from benchmarks.scale.plain_http import request
 from benchmarks.scale.stand_ins import ASKED_AT
 
 NAME = "steady"
@@ -50,28 +51,25 @@ class Traffic:
     async def _run(self) -> None:
         for cookies, pool in zip(self._sign_ins, itertools.cycle(["*", *dict.fromkeys(self._pools)])):
             self._soon(self._watch(cookies, pool))
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2)
-        async with httpx.AsyncClient(base_url=self._url, timeout=60, limits=limits, trust_env=False) as http:
-            due_at = time.time()
-            while not self._is_over:
-                due_at += random.expovariate(self.per_s) if self.per_s else 0.1
-                await asyncio.sleep(due_at - time.time())
-                if self.per_s:
-                    self._soon(self._submit(http))
+        due_at = time.time()
+        while not self._is_over:
+            due_at += random.expovariate(self.per_s) if self.per_s else 0.1
+            await asyncio.sleep(due_at - time.time())
+            if self.per_s:
+                self._soon(self._submit())
 
-    async def _submit(self, http: httpx.AsyncClient) -> None:
+    async def _submit(self) -> None:
         """It is repeated under one key until it is answered, as a careful user's would be."""
         job = {"command": _TASK, "name": NAME, "pool": random.choice(self._pools), "env": {ASKED_AT: str(time.time())}}
         headers = {"Authorization": f"Bearer {random.choice(self._tokens)}", "Content-Type": "application/json"}
         headers["Idempotency-Key"] = f"{random.getrandbits(64):x}"
         self.under_way += 1
-        while True:
-            with contextlib.suppress(httpx.TransportError):
-                answer = await http.post("/api/v1/jobs", content=json.dumps(job), headers=headers)
-                if not answer.is_server_error:
-                    break
+        while (answer := await request(f"{self._url}/api/v1/jobs", "POST", headers, json.dumps(job).encode()))[
+            0
+        ] != 201:
+            assert answer[0] == 0 or answer[0] >= 500, answer
             await asyncio.sleep(_RETRY_S)
-        self.accepted.add(answer.raise_for_status().json()["id"])
+        self.accepted.add(int(re.findall(rb'"id": ?([0-9]+)', answer[1])[0]))
         self.under_way -= 1
 
     async def _watch(self, cookies: dict[str, str], pool: str) -> None:

@@ -32,6 +32,7 @@ from gridconsole.scheduler.survey import HasTime, OutOfTime, Survey
 _ONE_JOB_S = 0.5
 _ONE_REQUEST_S = 2.0
 _MOST_ANSWERS_KEPT = 500
+_NO_GPU = "It asks for no GPU, so it will see none, although this pool has them."
 _RUSH_JOBS, _RUSH_S = 50, 5.0
 
 submitted_at = deque[float](maxlen=_RUSH_JOBS)  # When this process took its latest submissions.
@@ -111,10 +112,10 @@ def submission_warnings(row: Job) -> list[str]:
     if row.pool.outside:
         return row.pool.outside.warnings(row)
     submitted_at.append(now := time.monotonic())
-    # Reading the pool would be two thirds of each submission's cost. A warning may be missed so, but none is made up.
+    # Reading the pool would be two thirds of each submission's cost. An obstacle is still checked afresh.
     is_rush = len(submitted_at) == _RUSH_JOBS and now - submitted_at[0] < _RUSH_S
-    if is_rush and not _warnings(row, snapshot.survey_of.up_to(LONGEST_REST_S, row.pool_id)):
-        return []
+    if is_rush and (found := _warnings(row, snapshot.survey_of.up_to(LONGEST_REST_S, row.pool_id))) in ([], [_NO_GPU]):
+        return found
     return _warnings(row, snapshot.survey_of(row.pool_id))
 
 
@@ -141,7 +142,7 @@ def _warnings(row: Job, survey: Survey) -> list[str]:
         warnings.append(at_risk)
     # A fixed slot comes with its GPUs, asked for or not.
     if not row.gpus and survey.has_gpus and not any(slot.number and slot.gpus for slot in suiting):
-        warnings.append("It asks for no GPU, so it will see none, although this pool has them.")
+        warnings.append(_NO_GPU)
     return warnings
 
 

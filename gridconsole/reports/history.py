@@ -2,8 +2,9 @@
 
 import functools
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from gridconsole.reports.tally import (
     MINUTE,
     TIERS,
     Tally,
+    add_by_key,
     floor,
     largest_of,
     moment,
@@ -112,7 +114,7 @@ def _read(pool_ids: tuple[int, ...], starts: range, version: tuple[datetime | No
         return [None if step is None else value(step) for step in steps]
 
     def level(column: str) -> Values:
-        return series(lambda step: _mean(step.tally[column], step))
+        return _means((step.tally[column] if step else 0 for step in steps), steps)
 
     def count(column: str) -> Values:
         return series(lambda step: 0 if step.is_repeat else step.tally[column])
@@ -181,24 +183,23 @@ def _bridged(steps: list[Step | None], step_s: int) -> list[Step | None]:
     return steps
 
 
-def _mean(total: int, step: Step) -> float:
-    mean = round(total / step.moments, 2)
-    return int(mean) if mean.is_integer() else mean
+def _means(totals: Iterable[int], steps: list[Step | None]) -> Values:
+    return [
+        step and (round(total / step.moments, 2) if total % step.moments else total // step.moments)
+        for total, step in zip(totals, steps, strict=True)
+    ]
 
 
 def _by_name(breakdown: str, steps: list[Step | None]) -> Iterator[tuple[str, Values]]:
     """The largest over the whole period, and then the rest together."""
-    totals = Counter[str]()
-    for step in filter(None, steps):
-        totals.update(step.tally.largest.get(breakdown, {}))
-    names = largest_of(totals, NAMES_SHOWN)
+    amounts, totals = [step.tally.largest.get(breakdown, {}) if step else {} for step in steps], dict[str, int]()
+    for each in amounts:
+        add_by_key(totals, each)
     column = "running_tasks" if breakdown.startswith("running") else "queued_tasks"
-
-    def part(step: Step, name: str) -> int:
-        return step.tally.largest.get(breakdown, {}).get(name, 0)
-
-    for name in names:
-        yield name or NO_QUEUE, [step and _mean(part(step, name), step) for step in steps]
-    others = [step and _mean(step.tally[column] - sum(part(step, name) for name in names), step) for step in steps]
-    if any(others):
+    rest = [step.tally[column] if step else 0 for step in steps]
+    for name in largest_of(totals, NAMES_SHOWN):
+        parts = [each.get(name, 0) for each in amounts]
+        rest = list(map(operator.sub, rest, parts))
+        yield name or NO_QUEUE, _means(parts, steps)
+    if any(others := _means(rest, steps)):
         yield OTHERS, others

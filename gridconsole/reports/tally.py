@@ -71,9 +71,9 @@ class Tally:
     def add(self, later: "Tally") -> None:
         self.sums = list(map(add, self.sums, later.sums))
         self.power_budget_w = later.power_budget_w
-        _add_by_key(self.latencies, later.latencies)
+        add_by_key(self.latencies, later.latencies)
         for breakdown, amounts in later.largest.items():
-            _add_by_key(self.largest.setdefault(breakdown, {}), amounts)
+            add_by_key(self.largest.setdefault(breakdown, {}), amounts)
 
     def as_columns(self) -> dict[str, Any]:
         return {
@@ -84,7 +84,7 @@ class Tally:
         }
 
 
-def _add_by_key(totals: dict[str, int], more: Mapping[str, int]) -> None:
+def add_by_key(totals: dict[str, int], more: Mapping[str, int]) -> None:
     for key, amount in more.items():
         totals[key] = totals.get(key, 0) + amount
 
