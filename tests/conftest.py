@@ -18,13 +18,15 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+_SLOW_FOLDERS = {"access", "appearance", "backups", "browser", "e2e", "faults", "windows"}
+_SLOW_FIXTURES = {"shared_console", "scripted", "install_gpus"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("django_db") or {"db", "transactional_db", "django_db_setup"} & {*item.fixturenames}:
-            item.add_marker("database")
+        if item.path.parent.name in _SLOW_FOLDERS or _SLOW_FIXTURES & {*item.fixturenames}:
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -120,12 +122,13 @@ class Person(DjangoClient):
 @pytest.fixture
 def pool(db):
     from gridconsole.jobs import advice, estimates, snapshot
+    from gridconsole.jobs.rush import Rush
     from gridconsole.pools import requests, services
     from gridconsole.reports import history
 
     estimates.reusable.forget()  # Each test's database numbers its pools afresh.
     snapshot.survey_of.forget()
-    advice.submitted_at.clear()
+    advice.rush = Rush()
     history._settled_steps.cache_clear()
     return services.add_pool("test", requests.NewPool(name="default"))
 

@@ -64,9 +64,8 @@ class Traffic:
         headers = {"Authorization": f"Bearer {random.choice(self._tokens)}", "Content-Type": "application/json"}
         headers["Idempotency-Key"] = f"{random.getrandbits(64):x}"
         self.under_way += 1
-        while (answer := await request(f"{self._url}/api/v1/jobs", "POST", headers, json.dumps(job).encode()))[
-            0
-        ] != 201:
+        body = json.dumps(job).encode()
+        while (answer := await request(f"{self._url}/api/v1/jobs", "POST", headers, body))[0] != 201:
             assert answer[0] == 0 or answer[0] >= 500, answer
             await asyncio.sleep(_RETRY_S)
         self.accepted.add(int(re.findall(rb'"id": ?([0-9]+)', answer[1])[0]))

@@ -1,7 +1,6 @@
 """Puts people's questions to the scheduler: why a job waits, and what a policy would do."""
 
 import time
-from collections import deque
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -13,6 +12,7 @@ from gridconsole.jobs import estimates, snapshot
 from gridconsole.jobs.budget import within
 from gridconsole.jobs.models import Claim, Job, TaskRange
 from gridconsole.jobs.parked_advice import explain_parked
+from gridconsole.jobs.rush import Rush
 from gridconsole.jobs.standby import standby_in
 from gridconsole.jobs.standby_advice import with_standby
 from gridconsole.policy import allocations
@@ -33,9 +33,8 @@ _ONE_JOB_S = 0.5
 _ONE_REQUEST_S = 2.0
 _MOST_ANSWERS_KEPT = 500
 _NO_GPU = "It asks for no GPU, so it will see none, although this pool has them."
-_RUSH_JOBS, _RUSH_S = 50, 5.0
 
-submitted_at = deque[float](maxlen=_RUSH_JOBS)  # When this process took its latest submissions.
+rush = Rush()
 
 # A large pool's survey is shared by many requests, and its answers last as long as it does.
 _answers: WeakKeyDictionary[Survey, dict[Hashable, Explanation]] = WeakKeyDictionary()
@@ -111,12 +110,14 @@ def _note_held_projects(survey: Survey) -> None:
 def submission_warnings(row: Job) -> list[str]:
     if row.pool.outside:
         return row.pool.outside.warnings(row)
-    submitted_at.append(now := time.monotonic())
-    # Reading the pool would be two thirds of each submission's cost. An obstacle is still checked afresh.
-    is_rush = len(submitted_at) == _RUSH_JOBS and now - submitted_at[0] < _RUSH_S
-    if is_rush and (found := _warnings(row, snapshot.survey_of.up_to(LONGEST_REST_S, row.pool_id))) in ([], [_NO_GPU]):
-        return found
-    return _warnings(row, snapshot.survey_of(row.pool_id))
+    if not rush.note_submission():
+        return _warnings(row, snapshot.survey_of(row.pool_id))
+    if not rush.has_time:
+        return []
+    with rush.spending():
+        # Reading the pool would be two thirds of each submission's cost. An obstacle is still checked afresh.
+        found = _warnings(row, snapshot.survey_of.up_to(LONGEST_REST_S, row.pool_id))
+        return found if found in ([], [_NO_GPU]) else _warnings(row, snapshot.survey_of(row.pool_id))
 
 
 def _warnings(row: Job, survey: Survey) -> list[str]:

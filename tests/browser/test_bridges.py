@@ -7,6 +7,7 @@ from tests.browser.test_policy import press, save
 from tests.peers import ACCOUNTS, Bridged, Peer
 from tests.rig import Console, until
 
+pytestmark = pytest.mark.takes("peers")
 ACCOUNT = ACCOUNTS[0]
 OUTSIDE = {
     "slurm": (["sbatch", "--mem=10", "--hold", "--job-name=<b>outside</b>"], b"#!/bin/sh\nsleep 300\n"),

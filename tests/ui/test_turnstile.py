@@ -32,7 +32,7 @@ def test_a_rush_goes_in_a_few_at_a_time_however_they_end(monkeypatch, fails):
         await asyncio.sleep(0)
         assert not fails
 
-    monkeypatch.setattr(turnstile, "COUNTS_FOR_S", 3600)
+    monkeypatch.setattr(turnstile, "LOOK_AFTER_S", 3600)
     assert most_at_once(100, answer) == turnstile.AT_ONCE
 
 
