@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import random
+import time
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -17,6 +18,8 @@ from gridconsole import protocol
 
 _FIRST_RETRY_S = 0.2
 _LONGEST_RETRY_S = 5.0
+# When a whole pool dials at once, agents that gave up in the console's queue would only lengthen it by dialling again.
+_FIRST_PATIENCE_S, _MOST_PATIENCE_S = 10.0, 40.0
 _REFUSALS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.UPGRADE_REQUIRED)
 _decoder: msgspec.msgpack.Decoder[protocol.ToAgent] = msgspec.msgpack.Decoder(protocol.ToAgent)
 log = logging.getLogger(__name__)
@@ -27,6 +30,7 @@ class Link:
         self._console = console
         self._on_message = on_message
         self._socket: ClientConnection | None = None
+        self._patience_s = _FIRST_PATIENCE_S
 
     @property
     def connected(self) -> bool:
@@ -46,6 +50,8 @@ class Link:
             except (OSError, WebSocketException, TimeoutError) as error:
                 if isinstance(error, InvalidStatus) and error.response.status_code in _REFUSALS:
                     raise Refused(bytes(error.response.body).decode(errors="replace")) from None
+                if isinstance(error, TimeoutError):
+                    self._patience_s = min(_MOST_PATIENCE_S, 4 * self._patience_s)
                 failures = 1 if self._socket else failures + 1
                 if failures <= len(self._console.addresses.all):
                     log.warning("No link to %s (%s). Tasks go on; still trying.", url, error)
@@ -55,16 +61,21 @@ class Link:
             await asyncio.sleep(pause_s * random.uniform(0.5, 1.0))  # Spreads out a whole pool reconnecting.
 
     async def _converse(self, url: str) -> None:
+        began = time.monotonic()
         async with connect(
             f"ws{url.removeprefix('http')}/{protocol.SOCKET_PATH}",
             additional_headers=self._console.headers,
             ssl=self._console.tls[url],
             compression=None,
             max_size=None,
+            open_timeout=self._patience_s,
             close_timeout=1,
         ) as self._socket:
             log.info("Connected to %s.", url)
             self._on_message(protocol.Resync())
-            self._on_message(protocol.Refresh())
+            self._patience_s = _FIRST_PATIENCE_S
+            # Packages can wait, and a console that was slow to answer has others still to let in.
+            pause_s = random.uniform(2, 6) * (time.monotonic() - began)
+            asyncio.get_running_loop().call_later(pause_s, self._on_message, protocol.Refresh())
             while True:
                 self._on_message(_decoder.decode(await self._socket.recv(decode=False)))

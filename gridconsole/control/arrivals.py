@@ -8,10 +8,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from gridconsole.control.relay import from_database
-from gridconsole.pools.models import Node
-from gridconsole.rows import at_once
+from gridconsole.rows import sql_at_once
 
 _MOST_PER_QUERY = 500
+_GATHER_S = 0.05
+_HOLDERS = "SELECT credential_digest, id, pool_id FROM pools_node WHERE credential_digest IN ({})"
 
 
 class Arrival(NamedTuple):
@@ -21,7 +22,7 @@ class Arrival(NamedTuple):
 
 
 def _holders(digests: list[str]) -> dict[str, Arrival]:
-    rows = at_once(Node.objects.filter(credential_digest__in=digests).values_list(*Arrival._fields))
+    rows = sql_at_once(_HOLDERS.format(", ".join(["%s"] * len(digests))), digests, len(Arrival._fields))
     return {row[0]: Arrival(*row) for row in rows}
 
 
@@ -48,3 +49,4 @@ class Arrivals:
             else:
                 for answer, digest in asked.items():
                     answer.set_result(found.get(digest))
+            await asyncio.sleep(_GATHER_S)

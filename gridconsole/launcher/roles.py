@@ -18,7 +18,8 @@ from gridconsole.launcher.setup import load_django, prepare_database
 
 _MOST_CONTROL_CONNECTIONS = 10_000
 _OPEN_FILES = 65_536
-_COLLECTIONS_BETWEEN_FULL = 200
+_WAITING_CONNECTIONS = 4096  # Linux's usual most.
+_COLLECTIONS_BETWEEN_FULL = 100
 # Longer than httpx (5 s) and nginx (60 s) keep an idle connection, or a request could be sent on one as it closes.
 _KEEP_ALIVE_S = 75
 
@@ -65,6 +66,7 @@ def run_web(address: Address, inherited_fd: int | None) -> None:
         # By default uvicorn believes loopback, where any job could then forge its way round the sign-in throttle.
         proxy_headers="FORWARDED_ALLOW_IPS" in os.environ,
         timeout_graceful_shutdown=3,
+        backlog=_WAITING_CONNECTIONS,
         timeout_keep_alive=_KEEP_ALIVE_S,
         ssl_certfile=address.tls_cert,
         ssl_keyfile=address.tls_key,

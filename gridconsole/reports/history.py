@@ -77,6 +77,7 @@ class Step(NamedTuple):
     tally: Tally
     moments: int
     power_budget_w: int | None
+    waits_s: dict[int, float | None]  # By percentile.
     is_repeat: bool = False  # It stands in for a late sample, so it has the levels of the last and no events.
 
 
@@ -120,8 +121,7 @@ def _read(pool_ids: tuple[int, ...], starts: range, version: tuple[datetime | No
         return series(lambda step: 0 if step.is_repeat else step.tally[column])
 
     def wait(percent: int) -> Values:
-        waits = series(lambda step: None if step.is_repeat else percentile(step.tally.latencies, percent))
-        return [each and float(f"{each:.3g}") for each in waits]
+        return series(lambda step: None if step.is_repeat else step.waits_s[percent])
 
     charts = {
         "cpus": dict(zip(Split._fields, map(level, CPU_COLUMNS), strict=True)),
@@ -172,7 +172,9 @@ def _together(parts: list[Tally]) -> Step | None:
     # A budget for only some of the power would mislead.
     is_budgeted = all(part.power_budget_w or not part["power_w"] for part in parts)
     budget_w = sum(part.power_budget_w or 0 for part in parts) if is_budgeted else 0
-    return Step(total, max(part["moments"] for part in parts), budget_w or None)
+    waits_s = {percent: percentile(total.latencies, percent) for percent in (50, 95)}
+    rounded = {percent: each and float(f"{each:.3g}") for percent, each in waits_s.items()}
+    return Step(total, max(part["moments"] for part in parts), budget_w or None, rounded)
 
 
 def _bridged(steps: list[Step | None], step_s: int) -> list[Step | None]:
