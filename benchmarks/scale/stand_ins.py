@@ -35,6 +35,7 @@ _PACKAGES_SPREAD_S = 0.5
 
 class Tally(NamedTuple):
     connected: int
+    settled: int  # Those that have also done all that follows connecting.
     running: int
     starts: int
     repeats: int  # Starts of a task that had been started before.
@@ -72,6 +73,7 @@ class StandIn:
         gpus = [protocol.Gpu(f"GPU-{name}-{index}", "NVIDIA A100-SXM4-80GB", 81920) for index in range(count)]
         attributes = {"Rack": f'"r{number // 40 + 1}"'}
         self._facts = protocol.Facts(CPUS, 64 * 1024, 10**6, "Linux", "x86_64", "0.1.0", "", gpus, attributes)
+        self.has_asked = False
         self.claims: dict[int, _Claim] = {}
         self._errands: set[asyncio.Task[None]] = set()
 
@@ -112,6 +114,7 @@ class StandIn:
         """A real agent does whenever it connects."""
         await asyncio.sleep(random.uniform(0, _PACKAGES_SPREAD_S))
         await request(f"{self._console.url}/{protocol.PACKAGES_PATH}?held=", "GET", self._console.headers)
+        self.has_asked = True
 
     def _on_message(self, message: protocol.ToAgent) -> None:
         if isinstance(message, protocol.Resync):
@@ -203,7 +206,8 @@ class Crowd:
         async def count() -> Tally:
             running = sum(claim.running is not None for each in self._all for claim in each.claims.values())
             starts, connected = self._books.started.total(), sum(each.link.connected for each in self._all)
-            return Tally(connected, running, starts, starts - len(self._books.started), list(self._books.waits))
+            settled, repeats = sum(each.has_asked for each in self._all), starts - len(self._books.started)
+            return Tally(connected, settled, running, starts, repeats, list(self._books.waits))
 
         return asyncio.run_coroutine_threadsafe(count(), self._loop).result()
 

@@ -35,7 +35,7 @@ class Trials:
     load: traffic.Traffic
 
     def all(self, per_s: float, first_job: int) -> Iterator[Finding]:
-        time.sleep(_WARMING_S)  # The stand-ins have only just connected.
+        _seldom_until(lambda: self.crowd.tally().settled == self.size.nodes)
         self.load.per_s = per_s
         time.sleep(_WARMING_S)
         for trial in (self.steady, self.every_page, self.reconnecting, self.restarting):

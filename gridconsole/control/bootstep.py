@@ -16,7 +16,7 @@ from django.db import DatabaseError, InterfaceError, connection
 from gridconsole.control.controller import TICK_S, Controller
 from gridconsole.control.exchange import Exchange
 from gridconsole.control.failures import Failures
-from gridconsole.control.lease import Deposed, Tenure, end_frozen_transactions
+from gridconsole.control.lease import Deposed, Tenure, end_frozen_transactions, free_leases_of_the_dead
 from gridconsole.control.suspects import OUTAGES
 from gridconsole.pools.models import Lease
 
@@ -45,6 +45,8 @@ class Controllers(bootsteps.StartStopStep):
     terminate = stop
 
     def _stand_by(self) -> None:
+        with contextlib.suppress(DatabaseError, InterfaceError):
+            free_leases_of_the_dead(self._holder.partition(":")[0])
         while not self._stopping.is_set():
             try:
                 self._take_free_pools()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
+import psutil
 from django.db import connection, transaction
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -42,6 +43,13 @@ def end_frozen_transactions() -> int:
     with connection.cursor() as cursor:
         cursor.execute(_END_FROZEN)
         return len(cursor.fetchall())
+
+
+def free_leases_of_the_dead(host: str) -> None:
+    """For a control that starts where one was killed. Were it mistaken, the holder would merely be deposed."""
+    for holder in set(Lease.objects.held().filter(holder__startswith=f"{host}:").values_list("holder", flat=True)):
+        if (pid := holder.split(":")[1]).isdecimal() and not psutil.pid_exists(int(pid)):
+            Lease.objects.filter(holder=holder).update(expires_at=None)
 
 
 class Deposed(Exception):

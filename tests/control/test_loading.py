@@ -1,13 +1,18 @@
 """Taking over a pool with many waiting jobs."""
 
+import os
+from datetime import timedelta
+
 import pytest
 from django.db import connection
+from django.utils import timezone
 
 from gridconsole.control import loading, state
 from gridconsole.control.controller import Controller
-from gridconsole.control.lease import Deposed, Tenure
+from gridconsole.control.lease import Deposed, Tenure, free_leases_of_the_dead
 from gridconsole.jobs import snapshot
 from gridconsole.jobs.models import ROAMING, Job
+from gridconsole.pools.models import Lease
 
 
 def test_a_job_is_read_as_its_model_would_give_it_and_shares_its_request(alice, admin):
@@ -32,6 +37,16 @@ def test_the_lease_is_renewed_while_a_long_queue_is_read(pool, alice, monkeypatc
     monkeypatch.setattr(loading, "live_jobs", read_and_lose_the_lease)
     with pytest.raises(Deposed):
         Controller(tenure, 0.0)
+
+
+@pytest.mark.parametrize(
+    ("holder", "is_freed"), [("here:99999999:a", True), ("here:{alive}:a", False), ("there:99999999:a", False)]
+)
+def test_a_new_control_does_not_wait_for_the_lease_of_one_that_died_on_its_machine(pool, holder, is_freed):
+    Tenure.acquire(pool.id, holder.format(alive=os.getpid()))
+    Lease.objects.update(expires_at=timezone.now() + timedelta(hours=1))
+    free_leases_of_the_dead("here")
+    assert bool(Tenure.acquire(pool.id, "here:1:b")) == is_freed
 
 
 @pytest.mark.parametrize(
