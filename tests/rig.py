@@ -30,14 +30,14 @@ DATABASE_SERVER = "GRIDCONSOLE_TESTS_DATABASE_URL"
 ON_SQLITE = {"GRIDCONSOLE_DATABASE_URL": ""}
 
 
-def until(condition: Callable[[], T | None], timeout_s: float = PATIENCE_S) -> T:
+def until(condition: Callable[[], T | None], timeout_s: float = PATIENCE_S, every_s: float = 0.03) -> T:
     """The condition's first true value. A console that is restarting counts as not yet."""
     give_up_at = time.monotonic() + timeout_s
     while time.monotonic() < give_up_at:
         with contextlib.suppress(Unreachable):
             if value := condition():
                 return value
-        time.sleep(0.03)
+        time.sleep(every_s)
     raise TimeoutError(f"Still not true after {timeout_s:.0f} s.")
 
 

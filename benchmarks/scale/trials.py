@@ -24,7 +24,7 @@ _SLOWEST_PAGES_SHOWN = 6
 
 def _seldom_until(condition: Callable[[], object]) -> None:
     """So that asking takes nothing from what is being timed."""
-    until(lambda: condition() or time.sleep(0.25), _PATIENCE_S)
+    until(condition, _PATIENCE_S, every_s=0.25)
 
 
 @dataclass
