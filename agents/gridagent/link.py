@@ -19,7 +19,8 @@ from gridconsole import protocol
 _FIRST_RETRY_S = 0.2
 _LONGEST_RETRY_S = 5.0
 # When a whole pool dials at once, agents that gave up in the console's queue would only lengthen it by dialling again.
-_FIRST_PATIENCE_S, _MOST_PATIENCE_S = 10.0, 40.0
+# So after one timeout they wait longer, but never so long that going round dead addresses would lose them their tasks.
+_FIRST_PATIENCE_S, _PATIENCE_PER_ROUND_S = 10.0, 40.0
 _REFUSALS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.UPGRADE_REQUIRED)
 _decoder: msgspec.msgpack.Decoder[protocol.ToAgent] = msgspec.msgpack.Decoder(protocol.ToAgent)
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ class Link:
                 if isinstance(error, InvalidStatus) and error.response.status_code in _REFUSALS:
                     raise Refused(bytes(error.response.body).decode(errors="replace")) from None
                 if isinstance(error, TimeoutError):
-                    self._patience_s = min(_MOST_PATIENCE_S, 4 * self._patience_s)
+                    self._patience_s = max(_FIRST_PATIENCE_S, _PATIENCE_PER_ROUND_S / len(self._console.addresses.all))
                 failures = 1 if self._socket else failures + 1
                 if failures <= len(self._console.addresses.all):
                     log.warning("No link to %s (%s). Tasks go on; still trying.", url, error)

@@ -32,6 +32,7 @@ class Traffic:
         self.accepted: set[int] = set()
         self.under_way = 0
         self.dashboards_s: list[float] = []
+        self.failed_dashboards = 0
         self._is_over = False
         self._errands: set[asyncio.Task[None]] = set()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._run()), daemon=True)
@@ -90,6 +91,7 @@ class Traffic:
         nudged.clear()
         answer = await http.get("/dashboard", params={"pool": pool}, headers={"HX-Request": "true"})
         self.dashboards_s.append(took_s := answer.elapsed.total_seconds())
+        self.failed_dashboards += not answer.is_success
         pace = re.search(r'data-pace-ms="(\d+)"', answer.text)
         await asyncio.sleep(rest_s := max(int(pace[1]) / 1000 if pace else 0.25, min(3 * took_s, 3)))
         with contextlib.suppress(TimeoutError):

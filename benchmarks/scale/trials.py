@@ -54,6 +54,7 @@ class Trials:
         time.sleep(STEADY_S)
         share = 100 * (servers_cpu_s(self.console) - cpu_s) / (time.time() - began)
         dashboards_s, memory_mb = self.load.dashboards_s[seen:], servers_memory_mb(self.console)
+        assert not self.load.failed_dashboards
         self._settle()
         waits_ms = [1000 * wait_s for asked_at, wait_s in self.crowd.tally().waits if asked_at >= began]
         yield Finding(f"Submit to start, median of {len(waits_ms):,}", statistics.median(waits_ms), "ms")
@@ -100,6 +101,6 @@ class Trials:
         tally, jobs = self.crowd.tally(), Job.objects.filter(id__gte=first_job)
         completed = set(jobs.filter(name=traffic.NAME, state=Job.State.COMPLETED).values_list("id", flat=True))
         cut_short = Attempt.objects.filter(job__gte=first_job, current=False).count()
-        lost = len(self.load.accepted - completed) + cut_short + tally.repeats + self.size.nodes - tally.running
+        lost = len(self.load.accepted - completed) + cut_short + tally.repeats + abs(self.size.nodes - tally.running)
         yield Finding("Tasks started in all that", tally.starts, "tasks")
         yield Finding("  lost, or started twice", lost, "tasks", at_most=0)

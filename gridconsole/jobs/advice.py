@@ -33,6 +33,7 @@ _ONE_JOB_S = 0.5
 _ONE_REQUEST_S = 2.0
 _MOST_ANSWERS_KEPT = 500
 _NO_GPU = "It asks for no GPU, so it will see none, although this pool has them."
+NOT_CHECKED = "The console is busy, so it has not checked whether a node could run it. Its page will say why it waits."
 
 rush = Rush()
 
@@ -113,7 +114,7 @@ def submission_warnings(row: Job) -> list[str]:
     if not rush.note_submission():
         return _warnings(row, snapshot.survey_of(row.pool_id))
     if not rush.has_time:
-        return []
+        return [NOT_CHECKED]
     with rush.spending():
         # Reading the pool would be two thirds of each submission's cost. An obstacle is still checked afresh.
         found = _warnings(row, snapshot.survey_of.up_to(LONGEST_REST_S, row.pool_id))

@@ -60,8 +60,9 @@ def outlooks(jobs: list[Job]) -> dict[int, Outlook]:
     wanted = defaultdict(set)
     for job in (each for each in jobs if not (each.finished_at or each.account)):
         wanted[job.pool_id].add(job.id)
+    stalest_first = sorted(wanted, key=lambda each: kept.made_at if (kept := reusable.kept(each)) else 0.0)
     has_time = within(_ONE_LIST_S)
-    forecasts = {pool_id: _forecast_for(pool_id, job_ids, has_time) for pool_id, job_ids in wanted.items()}
+    forecasts = {pool_id: _forecast_for(pool_id, wanted[pool_id], has_time) for pool_id in stalest_first}
     return {
         job.id: Outlook() if job.finished_at or job.account else _outlook(job, forecasts[job.pool_id]) for job in jobs
     }
@@ -71,7 +72,8 @@ def _outlook(job: Job, found: Forecast) -> Outlook:
     estimate = found.estimates.get(job.id, Estimate())
     times = estimate.starts_at, estimate.finishes_at
     starts_at, finishes_at = (datetime.fromtimestamp(each, UTC) if each else None for each in times)
-    warning = _deadline_warning(job, estimate, time.time()) if job.id in found.estimates else ""
+    is_overdue = job.deadline and job.deadline.timestamp() < time.time()
+    warning = _deadline_warning(job, estimate, time.time()) if job.id in found.estimates or is_overdue else ""
     return Outlook(estimate.place, found.line_length, starts_at, finishes_at, estimate.run_s, found.is_rough, warning)
 
 
@@ -94,7 +96,7 @@ def _deadline_warning(job: Job, estimate: Estimate, now: float) -> str:
 
 def _forecast_for(pool_id: int, job_ids: set[int], has_time: HasTime) -> Forecast:
     kept = reusable.kept(pool_id)
-    if not has_time():  # A live page soon asks again, and those before this pool will not be due then.
+    if not has_time():  # A live page soon asks again, and this pool's turn will come.
         return kept.result if kept and kept.age_s < _OLDEST_S else _NO_FORECAST
     if kept is None or kept.cost_s <= _CHEAP_S:
         return reusable(pool_id)

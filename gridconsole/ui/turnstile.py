@@ -1,8 +1,8 @@
 """Lets only a few requests at a time begin.
 
 Each runs in a thread. In a rush, hundreds of those would leave the event loop no turn at the GIL, so agents' heartbeats
-would go unread and their nodes be taken for offline. One that lasts while the process has time to spare is only waiting
-for something, and stops counting. So does any after two seconds.
+would go unread and their nodes be taken for offline. A request counts from when its body has come until its answer
+begins, but not once it lasts while the process has time to spare, nor for more than half a second.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from gridconsole.ui.body_limit import Message, Receive, Send
 
 AT_ONCE = 8
 LOOK_AFTER_S = 0.1
-_MOST_LOOKS = 20
+_MOST_LOOKS = 5
 _BUSY = 0.7
 
 
@@ -23,13 +23,30 @@ class Turnstile:
         self._places = asyncio.Semaphore(AT_ONCE)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        await self._places.acquire()
-        place = asyncio.create_task(_while_it_may_be_at_work())
-        place.add_done_callback(lambda _: self._places.release())
+        place: asyncio.Task[None] | None = None
+
+        async def receive_in_turn() -> Message:
+            nonlocal place
+            message = await receive()
+            if message["type"] == "http.request" and not message.get("more_body"):
+                await self._places.acquire()
+                place = asyncio.create_task(_while_it_may_be_at_work())
+                place.add_done_callback(lambda _: self._places.release())
+            return message
+
+        def leave() -> None:
+            if place:
+                place.cancel()
+
+        async def leave_and_send(message: Message) -> None:
+            leave()
+            await send(message)
+
+        is_exempt = scope["path"].endswith("/healthz")  # A balancer would take a busy console for a dead one.
         try:
-            await self._application(scope, receive, send)
+            await self._application(scope, receive if is_exempt else receive_in_turn, leave_and_send)
         finally:
-            place.cancel()
+            leave()
 
 
 async def _while_it_may_be_at_work() -> None:

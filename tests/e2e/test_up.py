@@ -76,6 +76,9 @@ def test_tls_and_the_public_url(need, tmp_path):
             assert refused.status_code == 400 and "GRIDCONSOLE_PUBLIC_URL" in refused.text
         with pytest.raises(Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
             Client(console.url, "token").me()
+        agent = console.agent("wary")
+        until(lambda: "CERTIFICATE_VERIFY_FAILED" in agent.output)
+        assert "wary" not in [node.name for node in console.admin.nodes()]
 
 
 @pytest.fixture

@@ -21,7 +21,8 @@ def test_submissions_share_one_reading_of_the_pool_but_an_obstacle_is_checked(be
     assert warnings(cpus=8) == [advice._NO_GPU] and "Nothing could run it now" in warnings(cpus=9)[0]
 
 
-def test_once_advice_has_had_its_share_of_time_a_job_is_taken_without_any(warnings, monkeypatch):
+def test_once_advice_has_had_its_share_of_time_a_job_is_taken_unchecked(warnings, monkeypatch):
     monkeypatch.setattr(rush, "_SHARE_OF_A_CORE", 0)
     monkeypatch.setattr(rush, "_MOST_SAVED_S", 1e-9)
-    assert warnings(cpus=9) and not warnings(cpus=9)
+    assert "Nothing could run it now" in warnings(cpus=9)[0]
+    assert warnings(cpus=9) == [advice.NOT_CHECKED]
