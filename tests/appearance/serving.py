@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from django.db import connections, transaction
 from django.http import HttpResponse
-from django.test import Client
+from django.test import Client, override_settings
 
 from tests.storage.conftest import content_of
 
@@ -20,6 +20,8 @@ def served(scripts):
     database = connections["default"]
     turns = ThreadPoolExecutor(1, initializer=connections.__setitem__, initargs=("default", database))
     client = Client(raise_request_exception=False, HTTP_HOST="127.0.0.1")
+    with override_settings(SERVESTATIC_USE_FINDERS=True):
+        client.handler.load_middleware()
 
     def answer(method, path, body, headers):
         if path in scripts:
