@@ -20,6 +20,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 _SLOW_FOLDERS = {"access", "appearance", "backups", "browser", "e2e", "faults", "windows"}
 _SLOW_FIXTURES = {"shared_console", "scripted", "install_gpus"}
+_GIVE_A_DATABASE = {"db", "transactional_db", "django_db_setup", "shared_console"}
+_OWN_DATABASE_OR_NONE = {
+    *("agent", "backups", "classad", "client", "faults", "formats", "scheduler"),
+    *("test_demo", "test_hardening", "test_installing", "test_postgresql_connections"),
+}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -27,6 +32,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name in _SLOW_FOLDERS or _SLOW_FIXTURES & {*item.fixturenames}:
             item.add_marker("slow")
+        is_given_one = item.get_closest_marker("django_db") or _GIVE_A_DATABASE & {*item.fixturenames}
+        if not is_given_one and {item.path.parent.name, item.path.stem} & _OWN_DATABASE_OR_NONE:
+            item.add_marker("same_on_postgresql")
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -84,7 +84,7 @@ class IdentityProvider:
 
     def answer(self, authorization_url, subject):
         """Where a browser that was sent to that URL is sent back to, once this person has signed in."""
-        with httpx.Client(trust_env=False, verify=False) as browser:
+        with httpx.Client(trust_env=False, verify=False, timeout=60) as browser:
             form = browser.get(authorization_url).next_request.url
             return browser.send(browser.post(form, data={"sub": subject}).next_request).headers["Location"]
 

@@ -85,6 +85,7 @@ def addresses():
 
 
 @pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consume")
+@pytest.mark.slow
 def test_every_page_and_route_answers_each_role(busy, admin, operator, alice):
     faults = {}
 

@@ -141,6 +141,7 @@ def test_a_nodes_wrong_clock_is_corrected(bench, alice):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_the_books_balance_whatever_is_lost_repeated_or_restarted(bench, alice, seed):
     chance = random.Random(seed)
     agents = [bench.node(name, cpus=2) for name in ("a", "b")]

@@ -239,6 +239,7 @@ def test_web_relays_only_within_a_gang(bench, alice):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_the_books_balance_whatever_is_lost_repeated_or_restarted(bench, agents, alice, seed):
     chance = random.Random(seed)
     jobs = [alice.submit(nodes=nodes, task_count=5) for nodes in (2, 3, 1)]

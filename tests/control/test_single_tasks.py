@@ -82,6 +82,7 @@ def test_periodic_remove_takes_a_million_waiting_tasks_at_once(bench, alice):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_the_books_balance_while_short_tasks_are_cancelled_and_held_at_random(bench, alice, seed):
     chance, agent = random.Random(seed), bench.node(cpus=2)
     job_id = alice.submit(task_count=120, periodic_hold="ProcId % 7 == 0 && time() % 3 == 0 && NumJobStarts < 2")

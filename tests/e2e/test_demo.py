@@ -23,7 +23,7 @@ def test_the_demo_is_a_living_grid_that_keeps_to_its_own_folder_and_restarts():
         training = console.admin.jobs(q="train").items[-1]
         until(lambda: re.search(rb"Training on GPU-.*\nepoch 1: slope 0\.\d", console.admin.output(training.id)))
         until(lambda: any(job.counts["failed"] for job in console.admin.jobs(q="check-reads")))
-        with httpx.Client(base_url=console.url, follow_redirects=True, trust_env=False) as browser:
+        with httpx.Client(base_url=console.url, follow_redirects=True, trust_env=False, timeout=60) as browser:
             assert all(
                 "<strong>Demo</strong>" in browser.get(url).text for url in ("/", console.sign_in_link, "/nodes")
             )

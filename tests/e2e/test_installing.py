@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.rig import Console, until
+from tests.rig import ON_SQLITE, Console, until
 
 ROOT = Path(__file__).parent.parent.parent
 UNPRIVILEGED = 61234
@@ -55,7 +55,7 @@ def test_a_built_wheel_runs_a_job_and_serves_its_pages_as_an_ordinary_account(wo
     wheel = next(workspace.glob("*.whl"))
     subprocess.run(["venv/bin/pip", "install", "--no-compile", "-c", ROOT / "requirements.txt", wheel], **quietly)
 
-    console = Console(bin_folder=workspace / "venv/bin", env={"HOME": str(workspace)})
+    console = Console(bin_folder=workspace / "venv/bin", env={**ON_SQLITE, "HOME": str(workspace)})
     if os.geteuid() == 0:
         os.chown(console.folder, UNPRIVILEGED, UNPRIVILEGED)
         console.popen_options = {"user": UNPRIVILEGED, "group": UNPRIVILEGED, "extra_groups": []}

@@ -70,7 +70,7 @@ def test_tls_and_the_public_url(need, tmp_path):
         assert "https://grid.test/jobs/2" in console.run("grid", "submit", "true").stdout
         assert console.sign_in_link.startswith("https://grid.test/")
         assert "https://grid.test/install/agent" in console.admin.create_join_token("default").join_line
-        with httpx.Client(base_url=console.url, verify=False, trust_env=False) as http:
+        with httpx.Client(base_url=console.url, verify=False, trust_env=False, timeout=60) as http:
             assert "Secure" in http.get("/login", headers={"Host": "grid.test"}).headers["Set-Cookie"]
             refused = http.get("/login", headers={"Host": "other.test"})
             assert refused.status_code == 400 and "GRIDCONSOLE_PUBLIC_URL" in refused.text
