@@ -30,10 +30,11 @@ _OWN_DATABASE_OR_NONE = {
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent.name in _SLOW_FOLDERS or _SLOW_FIXTURES & {*item.fixturenames}:
+        place = {item.path.relative_to(Path(__file__).parent).parts[0], item.path.stem}
+        if place & _SLOW_FOLDERS or _SLOW_FIXTURES & {*item.fixturenames}:
             item.add_marker("slow")
         is_given_one = item.get_closest_marker("django_db") or _GIVE_A_DATABASE & {*item.fixturenames}
-        if not is_given_one and {item.path.parent.name, item.path.stem} & _OWN_DATABASE_OR_NONE:
+        if not is_given_one and place & _OWN_DATABASE_OR_NONE:
             item.add_marker("same_on_postgresql")
 
 
