@@ -247,7 +247,7 @@ def test_the_preview_names_jobs_that_a_queue_or_an_owner_would_move(admin, alice
     assert effects(groups=[{"name": "g", "nodes": "TotalCpus > 1", "owner": "lab"}]) == [([waiting], ["large"], 1)]
 
 
-@pytest.mark.parametrize("page", ["queues.md", "policy-editor.md"])
+@pytest.mark.parametrize("page", ["queues.md", "policy-file.md"])
 def test_the_manuals_examples_are_valid(page):
     examples = re.findall("```toml\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.DOTALL)
     assert examples and all(files.from_file(each) != PolicyDocument() for each in examples)
