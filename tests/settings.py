@@ -17,6 +17,7 @@ from gridconsole.settings import *  # noqa: E402, F403
 
 ALLOWED_HOSTS = ["testserver", "127.0.0.1"]
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-SERVESTATIC_USE_FINDERS = False  # Each test client would spend 30 ms listing the static files.
+# Each test client would spend 30 ms listing the static files.
+SERVESTATIC_USE_FINDERS = SERVESTATIC_USE_STATIC_ROOT = False
 if DATABASES["default"]["ENGINE"] == "gridconsole.sqlite":  # noqa: F405
     DATABASES["default"]["TEST"] = {"NAME": ":memory:"}  # noqa: F405  Or pytest-django names a file for each worker.

@@ -16,7 +16,7 @@ import msgspec
 from gridagent import probes
 from gridagent.cgroups import Cgroups
 from gridagent.claim import Claim
-from gridagent.config import Config
+from gridagent.config import Config, Refused
 from gridagent.console import Console
 from gridagent.files.depot import Depot
 from gridagent.files.shelves import Key
@@ -111,6 +111,9 @@ class Node:
             await self._stop()
         for task in done:
             task.result()
+        if link.done():
+            with contextlib.suppress(Refused):  # It came while the agent was stopping anyway.
+                link.result()
 
     async def _leave_when_idle(self) -> None:
         """A claim may come and go between two looks, so each one that has been closed counts too."""
