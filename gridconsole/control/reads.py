@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from gridconsole import batches
 from gridconsole.jobs.models import Job
 from gridconsole.pools.models import Intent
 
@@ -11,9 +12,7 @@ JOB_AND_OWNER = "FROM jobs_job job JOIN accounts_user owner ON owner.id = job.ow
 
 
 def in_groups(ids: Collection[int]) -> Iterable[tuple[str, list[int]]]:
-    ordered = sorted(ids)
-    for first in range(0, len(ordered), _IDS_PER_QUERY):
-        group = ordered[first : first + _IDS_PER_QUERY]
+    for group in batches.of(sorted(ids), _IDS_PER_QUERY):
         yield ", ".join(["%s"] * len(group)), group
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime
 
+from gridconsole import batches
 from gridconsole.control import loading, scavenging
 from gridconsole.control.aside import Aside
 from gridconsole.control.batch import Batch
@@ -59,9 +60,9 @@ class PoolState:
         unfinished = sorted(
             each for (each,) in at_once(Job.objects.filter(pool=pool_id, finished_at=None).values_list("id"))
         )
-        for first in range(0, len(unfinished), _JOBS_BETWEEN_RENEWALS):
+        for job_ids in batches.of(unfinished, _JOBS_BETWEEN_RENEWALS):
             keep_lease()
-            self.fetch_jobs(unfinished[first : first + _JOBS_BETWEEN_RENEWALS])
+            self.fetch_jobs(job_ids)
         for ran in run_times(pool_id):
             self.scheduler.task_ran(*ran)
         self._load_claims()
