@@ -3,7 +3,11 @@
 import contextlib
 import os
 import subprocess
+import threading
+from collections.abc import Iterator
 from typing import Self
+
+_KEYS_APART_S = 0.2
 
 
 class Terminal(contextlib.ExitStack):
@@ -19,3 +23,19 @@ class Terminal(contextlib.ExitStack):
     def type(self) -> None:
         os.write(self._keyboard, b"\n")
         os.read(self._keyboard, 100)  # Its echo.
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Someone types throughout, however long the block takes."""
+        has_left = threading.Event()
+
+        def keep_typing() -> None:
+            while not has_left.wait(_KEYS_APART_S):
+                self.type()
+
+        (typist := threading.Thread(target=keep_typing)).start()
+        try:
+            yield
+        finally:
+            has_left.set()
+            typist.join()

@@ -1,5 +1,6 @@
 """Real agents on a machine whose owner comes and goes. They see every terminal here, so type in none meanwhile."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -69,12 +70,15 @@ def are_going(processes):
     return not any(each.status() == psutil.STATUS_STOPPED for each in processes)
 
 
-def come_and_go_then_stay(terminal, processes, while_suspended=lambda: None):
+def come_and_go(terminal, processes, while_suspended=lambda: None):
     terminal.type()
     until(lambda: are_stopped(processes))
     while_suspended()
     until(lambda: are_going(processes))
-    until(lambda: terminal.type() or not any(map(is_alive, processes)), 120)
+
+
+def wait_for_eviction(processes):
+    until(lambda: not any(map(is_alive, processes)), 120)
 
 
 def assert_it_finished_elsewhere(client, job_id):
@@ -96,8 +100,10 @@ def test_typing_suspends_a_job_which_goes_on_afterwards_and_is_evicted_if_the_ow
     def everyone_is_told_why():
         assert until(lambda: client.task(job_id).attempts[0].suspension) == "its owner is at the keyboard"
 
-    come_and_go_then_stay(terminal, processes, everyone_is_told_why)
-    assert_it_finished_elsewhere(client, job_id)
+    come_and_go(terminal, processes, everyone_is_told_why)
+    with terminal.in_use():  # To the end, or the desk would be idle again and might rightly take the job back.
+        wait_for_eviction(processes)
+        assert_it_finished_elsewhere(client, job_id)
 
 
 def test_all_that_happens_with_the_console_down_too(console, start, terminal):
@@ -106,11 +112,14 @@ def test_all_that_happens_with_the_console_down_too(console, start, terminal):
     job_id, processes = running(console.admin, checkpoint={"files": ["state"]})
     start("rack")
     console.up.stop()
-    try:
-        come_and_go_then_stay(terminal, processes)
-    finally:
-        console.start()
-    assert_it_finished_elsewhere(console.admin, job_id)
+    with contextlib.ExitStack() as to_the_end:
+        try:
+            come_and_go(terminal, processes)
+            to_the_end.enter_context(terminal.in_use())
+            wait_for_eviction(processes)
+        finally:
+            console.start()
+        assert_it_finished_elsewhere(console.admin, job_id)
 
 
 def test_the_owners_own_work_suspends_a_job_that_can_still_be_cancelled(console, start):
