@@ -135,5 +135,7 @@ def _serve(
             log.warning("This machine is not a node now. To make it one again, delete %s and restart.", data.agent)
         click.echo(this_machine.greeting(data, address))
         data.starting.unlink(missing_ok=True)
+        if is_demo:
+            demo.add_history()  # After the greeting, which it would hold up.
         connection.close()
         supervisor.run_until(lambda: False)

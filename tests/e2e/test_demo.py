@@ -5,7 +5,11 @@ import re
 import httpx
 import pytest
 
-from tests.rig import ON_SQLITE, Console, is_alive, until
+from tests.rig import ON_SQLITE, PATIENCE_S, Console, is_alive, until
+
+
+def faulty_gpus(console):
+    return {(gpu.node, gpu.number): gpu.health for gpu in console.admin.gpus() if gpu.faults}
 
 
 def test_the_demo_is_a_living_grid_that_keeps_to_its_own_folder_and_restarts():
@@ -18,6 +22,9 @@ def test_the_demo_is_a_living_grid_that_keeps_to_its_own_folder_and_restarts():
         assert {node.pool for node in nodes} == {"default", "lab"}
         assert all(node.online and node.labels for node in nodes)
         assert {device.simulated for node in nodes for device in node.devices} == {True}
+        assert faulty_gpus(console) == {("gpu02", 2): "warning", ("gpu02", 3): "sick"}
+        until(lambda: console.admin.report(pool="default").job_count >= 3000, every_s=0.5)
+        search = console.admin.start_search(pool="default")
         until(lambda: len({job.owner for job in console.admin.jobs(state="running")}) >= 4)
         until(lambda: any(job.counts["queued"] and job.counts["running"] for job in console.admin.jobs()))
         training = console.admin.jobs(q="train").items[-1]
@@ -27,6 +34,10 @@ def test_the_demo_is_a_living_grid_that_keeps_to_its_own_folder_and_restarts():
             assert all(
                 "<strong>Demo</strong>" in browser.get(url).text for url in ("/", console.sign_in_link, "/nodes")
             )
+        found = until(lambda: console.admin.search(search.id).result, 2 * PATIENCE_S, every_s=0.5)
+        assert "gpu_reservation" in [each["kind"] for each in found.recommendations] and found.trust == "close"
+        console.admin.return_gpu("gpu02", 3)
+        until(lambda: ("gpu02", 3) not in faulty_gpus(console))
         printed = dict(re.findall(r"(GRID\w+)=(\S+)", console.up.output))
         assert console.run("grid", "retire", "lab02", "--yes", env=printed).returncode == 0
 
@@ -36,6 +47,7 @@ def test_the_demo_is_a_living_grid_that_keeps_to_its_own_folder_and_restarts():
         console.start()
         assert [node.online for node in console.admin.nodes()] == [True] * (len(nodes) - 1)
         assert console.admin.users().count == users and console.admin.job(training.id).name == "train"
+        assert list(faulty_gpus(console)) == [("gpu02", 2)]
         assert "Traceback" not in console.logs and not real_data.exists()
 
 

@@ -16,6 +16,7 @@ from gridconsole.datadir import DataDir
 from gridconsole.launcher import this_machine
 from gridconsole.launcher.address import Address
 from gridconsole.launcher.children import Child
+from gridconsole.launcher.demo import past
 from gridconsole.launcher.demo.workload import LAB_POOL, USERS
 from gridconsole.launcher.setup import FIRST_POOL
 from gridconsole.policy import services as policies
@@ -37,12 +38,13 @@ class Machine(NamedTuple):
 
 MACHINES = {
     "cpu01": Machine(FIRST_POOL, 8, 0, {"Rack": '"a1"'}, (90, 320)),
-    "cpu02": Machine(FIRST_POOL, 8, 0, {"Rack": '"a1"', "FastScratch": "true"}, (90, 320)),
-    "gpu01": Machine(FIRST_POOL, 12, 4, {"Rack": '"b1"', "FastScratch": "true"}, (220, 1400)),
-    "gpu02": Machine(FIRST_POOL, 12, 4, {"Rack": '"b2"', "FastScratch": "true"}, (220, 1400)),
+    "cpu02": Machine(FIRST_POOL, 8, 0, {"Rack": '"b1"', "FastScratch": "true"}, (90, 320)),
+    "gpu01": Machine(FIRST_POOL, 12, 4, {"Rack": '"a1"', "FastScratch": "true"}, (220, 1400)),
+    "gpu02": Machine(FIRST_POOL, 12, 4, {"Rack": '"b1"', "FastScratch": "true"}, (220, 1400)),
     "lab01": Machine(LAB_POOL, 4, 1, {"Room": '"201"'}, (60, 400)),
     "lab02": Machine(LAB_POOL, 4, 0, {"Room": '"202"'}, (40, 150)),
 }
+_WITH_FAULTY_GPUS = "gpu02"
 _MEMORY_MB_PER_CORE = 4096
 _PROJECTS = [
     NewProject(name="simulation", members=["physics", "climate"], field_of_study="Physical sciences"),
@@ -70,7 +72,8 @@ def furnish() -> None:
     for project in _PROJECTS:
         projects.add_project(admin, project)
     add_pool(COMMAND_LINE, NewPool(name=LAB_POOL))
-    policies.change(admin, find_pool(FIRST_POOL), PolicyChange.checked(**_POLICY))
+    policies.change(admin, pool := find_pool(FIRST_POOL), PolicyChange.checked(**_POLICY))
+    past.add_node_with_faulty_gpus(_WITH_FAULTY_GPUS, pool, MACHINES[_WITH_FAULTY_GPUS].gpus)
 
 
 def agents(data: DataDir, address: Address) -> dict[str, Child]:
@@ -99,6 +102,13 @@ def describe_new_nodes() -> None:
         node_actions.act(
             admin, DeclarePower(nodes=node.name, idle_power_w=machine.watts[0], busy_power_w=machine.watts[1])
         )
+
+
+def add_history() -> None:
+    """Once the nodes have joined, since it is played out on them."""
+    founded = User.objects.earliest("created_at").created_at
+    for pool in Pool.objects.filter(name=FIRST_POOL):
+        past.add_history(pool, until=founded.timestamp())
 
 
 def submitter(data: DataDir, address: Address) -> Child:
