@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from datetime import datetime
+from urllib.parse import quote
 
 import msgspec
 from django.conf import settings
@@ -27,11 +28,10 @@ def _meant_to_be_up() -> NodeQuerySet:
     return _members().filter(stopped=False)
 
 
-def _about(name: str, pool_id: int, text: str, part: str = "") -> Trouble:
+def _about(name: str, pool_id: int, text: str, gpu_uuid: str = "") -> Trouble:
     # Not `reverse`, which would be most of the cost of a round with thousands of nodes lost.
-    return Trouble(
-        f"{name}/{part}" if part else name, text.strip(), f"{settings.URL_PREFIX}/nodes/{name}", pool_id, name
-    )
+    path = f"/gpus/{name}/{quote(gpu_uuid)}" if gpu_uuid else f"/nodes/{name}"
+    return Trouble(f"{name}/{gpu_uuid}" if gpu_uuid else name, text.strip(), settings.URL_PREFIX + path, pool_id, name)
 
 
 def nodes_lost(now: datetime, unheard_pools: Collection[int | None]) -> Findings:

@@ -102,6 +102,7 @@ def test_each_gpu_has_its_own_alert(rounds, bench):
         "GPU 0 of n2 is still in service. It is at 88 °C.",
         "GPU 1 of n1 is out of service. It hums.",
     ]
+    assert {alert.path for alert in Alert.objects.all()} == {"/gpus/n1/GPU-n1-1", "/gpus/n2/GPU-a"}
     Intent.objects.create(pool=rounds.pool, action="return_gpu", details={"node_id": agent.id, "uuid": "GPU-n1-1"})
     assert rounds.run(35) == [("gpu_warning", "n2/GPU-a")]
 
