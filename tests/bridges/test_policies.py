@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from gridconsole import bridge_protocol as wire
 from gridconsole import classad
 from gridconsole.policy.models import Booking
-from tests.bridges.scripted import node, ok, refusal
+from tests.bridges.scripted import ScriptedBridge, node, ok, refusal
 
 MAIN, SHORT = wire.Partition("main", is_default=True), wire.Partition("short", max_time_s=1800)
 RULE = {"name": "gpus", "cpus_per_gpu": 2}
@@ -186,3 +186,9 @@ def test_a_booking_that_slurm_cannot_have_is_not_kept(slurm, alice, bob, operato
     ok(book(operator))
     slurm.orders(wire.Outcome(slurm.orders()[0].id, "refused", "Requested nodes are busy."))
     assert not Booking.objects.exists()
+
+
+def test_the_page_claims_agreement_only_once_the_bridge_has_reported(slurm, admin):
+    ScriptedBridge.of_new_pool(admin, "unheard", "slurm")
+    assert ">Not compared yet<" in admin.get("/pools/unheard/bridge/policy").text
+    assert ">They agree<" in admin.get(f"/pools/{slurm.pool}/bridge/policy").text
