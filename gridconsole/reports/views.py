@@ -66,6 +66,6 @@ def jump(request: HttpRequest, user: User) -> HttpResponse:
         return redirect("job", elsewhere[0])
     if node := Node.objects.filter(in_sight(user), name__iexact=text).first():
         return redirect("node", node.name)
-    if route := "join" if text.lower() in ("join", "add nodes") else route_named(text):
+    if route := route_named(text):
         return redirect(route)
     return redirect(reverse("jobs", query={"q": text, "scope": "all", "pool": ALL_POOLS}))

@@ -47,6 +47,8 @@ ITEMS = (
     Item("Access", "Users", "users", "users", "admin", needs="MANAGE_USERS", also="new-password-link"),
     Item("Access", "Audit trail", "audit", "scroll-text", needs="READ_AUDIT"),
 )
+# Pages that the jump box knows, though a button and not the menu leads to them.
+_UNLISTED = (("Add nodes", "join"),)
 
 
 class Menu(NamedTuple):
@@ -68,4 +70,5 @@ def menu_for(role: str, may: Mapping[str, bool], here: str, without: Collection[
 
 def route_named(text: str) -> str | None:
     """By its label or its route, in any case."""
-    return next((item.route for item in ITEMS if text.lower() in (item.label.lower(), item.route)), None)
+    names = (*((item.label, item.route) for item in ITEMS), *_UNLISTED)
+    return next((route for label, route in names if text.lower() in (label.lower(), route)), None)

@@ -30,6 +30,7 @@ def test_the_current_page_comes_out_from_under_more(alice):
 
 def test_the_jump_box_knows_each_page_by_its_name_in_the_menu(admin):
     assert all(admin.get("/jump", {"q": item.label}).url == reverse(item.route) for item in ITEMS)
+    assert {admin.get("/jump", {"q": name}).url for name in ("Add nodes", "join")} == {reverse("join")}
 
 
 def test_a_label_leads_to_the_nodes_that_share_it(operator, pool):
