@@ -55,7 +55,9 @@ def _figures(pool: Pool) -> dict[str, Any]:
     online = Q(online=True)
     return {
         "nodes": pool.nodes.filter(credential_digest__isnull=False).aggregate(
-            all=Count("id"), up=Count("id", filter=online), cores=Sum("cpus", filter=online, default=0)
+            all=Count("id"),
+            up=Count("id", filter=online),
+            cores=Sum("cpus", filter=online & Q(monitor_only=False), default=0),
         ),
         "cores_allocated": Claim.objects.filter(node__pool=pool).aggregate(all=Sum("cpus", default=0))["all"],
         "tasks_waiting": waiting_jobs(pool.id).aggregate(all=Sum("queued", default=0))["all"],

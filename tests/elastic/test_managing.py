@@ -112,3 +112,9 @@ def test_the_budget_form_reaches_the_controller(site, admin, alice):
     admin.post("/pools/default/power", {"budget_w": ""})
     site.scale()
     assert Job.objects.get(id=job).running == 4
+
+
+def test_a_pools_page_leaves_out_the_cores_of_nodes_that_are_only_monitored(alice, pool):
+    for name, is_monitor in (("worker", False), ("server", True)):
+        Node.objects.create(name=name, pool=pool, credential_digest=name, online=True, cpus=8, monitor_only=is_monitor)
+    assert "<small>of 8 online</small>" in alice.get("/pools/default").text
