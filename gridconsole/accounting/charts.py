@@ -110,7 +110,7 @@ class Bars:
             "showlegend": len(data) > 1,
         }
         thickness = 24 if self.stacked else 10 + 14 * len(self.keys)
-        height = 260 if self.upright else 44 + 28 * (len(data) > 1) + thickness * count
+        height = 260 if self.upright else 44 + 28 * (len(data) > 1) + max(60, thickness * count)
         return {"data": data, "layout": layout, "height": height}
 
 

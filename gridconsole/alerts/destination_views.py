@@ -30,7 +30,9 @@ def add(request: HttpRequest, user: User) -> HttpResponse:
         messages.success(request, f"Added {added}. Send it a test to be sure that it works.")
         return redirect("destinations")
 
-    return form.attempt(save) or form.page(request, _FORM, title="Add a destination", verb="Add", section="alerts")
+    return form.attempt(save) or form.page(
+        request, _FORM, title="Add a destination", verb="Add destination", section="alerts"
+    )
 
 
 @page

@@ -86,7 +86,9 @@ def _create(
 
 @page
 def new(request: HttpRequest, user: User) -> HttpResponse:
-    return _create(request, user, TemplateForm.of(request, user=user, job={}, parameters=[]), {}, title="New template")
+    return _create(
+        request, user, TemplateForm.of(request, user=user, job={}, parameters=[]), {}, title="Add a template"
+    )
 
 
 @page

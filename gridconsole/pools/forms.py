@@ -52,7 +52,7 @@ class PoolForm(Form):
 
 class LabelsForm(Form):
     labels = forms.CharField(
-        label="Set in the console",
+        label="Attributes set in the console",
         help_text="One NAME = EXPRESSION on each line, with text in double quotes. Jobs can match on them.",
         required=False,
         widget=forms.Textarea(

@@ -144,7 +144,7 @@ def label_node(request: HttpRequest, user: User, name: str) -> HttpResponse:
     form = LabelsForm.of(request, initial={"labels": format_attribute_lines(found.labels)})
     context = {"node": found, "from_agent": format_attribute_lines(found.agent_attributes)}
     return form.attempt(save) or form.page(
-        request, "pools/labels.html", title=f"Attributes of {name}", verb="Save", **context
+        request, "pools/labels.html", title=f"Labels of {name}", verb="Save", **context
     )
 
 

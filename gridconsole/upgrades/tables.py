@@ -14,7 +14,7 @@ class StepTable(Table):
     from_build = tables.Column("From build")
     started_at = MomentColumn("Began")
     ended_at = tables.Column("Took", orderable=False, attrs=NUMBER)
-    note = tables.Column("Remarks", orderable=False, attrs={"cell": {"class": "prose"}})
+    note = tables.Column("Remark", orderable=False, attrs={"cell": {"class": "prose"}})
 
     def render_state(self, record: Step) -> str:
         return tags.state(record.state)

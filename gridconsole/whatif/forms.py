@@ -44,7 +44,7 @@ class ReplayForm(Form):
 
     history = forms.CharField(label="Jobs of", widget=forms.Select)
     since = text("Submitted from")
-    until = text("Until before")
+    until = text("Up to")
     base = _choice("Start from", _BASES)
     order = _choice("Job order", {"": "As in that policy", **{name: name for name in ORDERS}})
     file = forms.CharField(

@@ -37,7 +37,7 @@ function draw() {
   const count = isEverything ? matching : names.size;
   const elsewhere = !isEverything && count > ticked ? ` (${(count - ticked).toLocaleString()} not on this page)` : "";
   write("selected", count ? `${isEverything ? "All " : ""}${count.toLocaleString()} selected${elsewhere}` : "None selected");
-  write("select-everything", `Select all ${matching.toLocaleString()} that match`, matching && !isEverything);
+  write("select-everything", matching === 1 ? "Select the one that matches" : `Select all ${matching.toLocaleString()} that match`, matching && !isEverything);
   write("select-none", "Clear", count);
   bar.hidden = !matching && !count;
   bar.querySelector("fieldset").disabled = !count;

@@ -31,7 +31,7 @@ def test_a_gpu_is_booked_from_the_calendar_and_an_overlap_is_refused(page, conso
     page.get_by_role("button", name="Book").click()
     expect(page.get_by_role("alert")).to_contain_text(f"overlaps booking {booking.id}")
 
-    page.get_by_role("link", name="Back to the calendar").click()
+    page.get_by_role("link", name="Go back").click()
     page.get_by_role("button", name="Cancel", exact=True).click()
     page.get_by_role("button", name="Cancel 1 booking").click()
     expect(page.get_by_text("Nothing is booked.")).to_be_visible()
