@@ -14,6 +14,8 @@ from gridconsole.jobs.queue_choice import best_first
 from gridconsole.jobs.queue_limits import Breach, as_admitted, breaches, crowding, queue_named, time_limit_in
 from gridconsole.policy.current import policy_of
 from gridconsole.policy.document import Queue
+from gridconsole.pools import inbox
+from gridconsole.pools.models import Intent
 from gridconsole.scheduler.model import Request
 from gridconsole.scheduler.survey import listed
 from gridconsole.ui.refusals import Refusal
@@ -83,10 +85,20 @@ class Admission:
 
     def come_back(self) -> None:
         """For failed tasks. They are held to the limits as they are now, in the queue and with the time they had."""
-        if self.job.queue or self.policy.queues:
+        job = self.job
+        if self.policy.queues and not (job.queue or job.running or job.serves == Job.Serves.WORKERS):
+            self._join_the_queues()
+        elif job.queue or self.policy.queues:
             self.queues = [self._named_queue()]
             self._refuse_if(breaches(self._request, self.queues[0]))
             self.enter()
+
+    def _join_the_queues(self) -> None:
+        """For a job from before the pool had any. That is rare enough for it to match within the transaction."""
+        job = self.job
+        self.find_queues()
+        self.enter()
+        inbox.post(job.pool_id, Intent.Action.EDIT, job.id, queue=job.queue, time_limit_s=job.time_limit_s)
 
     def _breaches(self, queue: Queue) -> list[Breach]:
         return breaches(as_admitted(self._request, queue), queue)

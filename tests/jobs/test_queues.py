@@ -222,6 +222,18 @@ def test_a_job_from_before_the_queues_gets_one_when_it_grows(alice, bench, save)
     assert Job.objects.values_list("queue", "time_limit_s").get() == ("long", 86400)
 
 
+def test_a_job_from_before_the_queues_gets_one_when_it_is_retried(alice, bench, save):
+    agent, job_id = bench.node(), alice.submit()
+    bench.run_to_the_end(Outcome.FAILED, 1)
+    save(LONG)
+    assert "no queue" in problems(alice.rest("POST", f"/jobs/{job_id}/retry"))["cpus"]
+    save(LONG, SHORT)
+    assert alice.rest("POST", f"/jobs/{job_id}/retry").status_code == 200
+    bench.settle()
+    assert Job.objects.values_list("queue", "time_limit_s", "running").get() == ("short", 300, 1)
+    assert list(agent.works.values())[-1].time_limit_s == 300
+
+
 def test_an_operator_extends_a_running_job_but_a_retry_is_within_the_limit_again(alice, operator, bench, save):
     save(SHORT)
     path = f"/jobs/{alice.submit()}"
