@@ -46,7 +46,8 @@ class _Words:
         if not row.units:
             return f"{due}, and no recent usage to count against it."
         verdict = _compared(row.usage_fraction, row.share_fraction, "more than", "about", "less than")
-        had = f"{format_units(row.units)} service units, or {format_percent(row.usage_fraction)}"
+        units = format_units(row.units)
+        had = f"{units} service {'unit' if units == '1' else 'units'}, or {format_percent(row.usage_fraction)}"
         return f"{due}. Recent usage is {had}: {verdict} what is due."
 
     def part(self) -> str:

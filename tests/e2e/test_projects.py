@@ -35,6 +35,7 @@ def test_a_project_is_charged_held_and_topped_up(console, grid, unique):
     [usage] = json.loads(grid("project", "show", name, "--json"))["usage"]["by_user"]
     assert usage["units"] == pytest.approx(36_000 * usage["core_hours"]) and usage["units"] >= 10
     assert "dear" in grid("project", "show", name)
+    assert "1 service unit, from" in grid("project", "set", name, "--units=1")
     assert "no limit" in grid("project", "set", name, "--units=none", "--remove-member=admin")
 
 

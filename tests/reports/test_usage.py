@@ -79,6 +79,12 @@ def test_members_and_admins_are_warned_before_work_is_held(used, admin, alice, o
     ]
 
 
+@pytest.mark.parametrize(("units", "words"), [(1.01, "1 service unit,"), (1.5, "1.5 service units,")])
+def test_usage_that_reads_as_one_unit_is_singular(used, alice, units, words):
+    used(alice, units)
+    assert f"Recent usage is {words}" in standings(alice, "?user=alice")[0]["explanation"][1]
+
+
 def test_a_standing_is_explained_from_faded_usage(used, admin, alice, bob, operator):
     admin.rest("PATCH", "/pools/default/policy", {"shares": [{"name": "climate", "share": 3}]})
     used(alice, 120, days_ago=7)

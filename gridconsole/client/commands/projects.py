@@ -12,6 +12,7 @@ from gridconsole.client.commands.options import pool_or_oldest, together, withou
 from gridconsole.client.paging import every_page
 from gridconsole.client.projects import Project, ProjectUsage, QueueUsage, Standing, UserUsage
 from gridconsole.formats.quantities import format_percent, format_units
+from gridconsole.formats.text import counted
 
 _AMOUNTS = ("UNITS", "CORE-HOURS", "GPU-HOURS")
 
@@ -63,7 +64,7 @@ def _show_project(found: Project, *, as_json: bool) -> None:
     allocation = "no limit"
     if found.allocation_units is not None:
         until = f" through {found.allocation_ends_on}" if found.allocation_ends_on else ""
-        allocation = f"{found.allocation_units:,} service units, from {found.allocation_starts_on}{until}"
+        allocation = f"{counted(found.allocation_units, 'service unit')}, from {found.allocation_starts_on}{until}"
     say(f"Project {found.name}")
     show_facts(
         {
