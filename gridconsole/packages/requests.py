@@ -7,10 +7,9 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, StrictBool, StrictStr
 
 from gridconsole.storage.requests import Digest
-from gridconsole.ui.inputs import DurationS, Line, Name, Request, Text, matching
+from gridconsole.ui.inputs import DurationS, Line, Name, Request, Text, at_least_s, matching
 
 SCHEMES = ("https", "http", "ssh", "git", "file")
-LEAST_INTERVAL_S = 10
 _AS_FOR_SCP = re.compile(r"(\w[\w.-]*@)?\w[\w.-]*:(?![:-]|//)[^@\s]+")
 
 
@@ -40,12 +39,6 @@ def _folder(path: str) -> str:
     if ".." in parts:
         raise ValueError("must be inside the repository")
     return "/".join(parts)
-
-
-def _interval(seconds: int) -> int:
-    if seconds < LEAST_INTERVAL_S:
-        raise ValueError(f"must be at least {LEAST_INTERVAL_S}s")
-    return seconds
 
 
 Label = Annotated[
@@ -80,4 +73,4 @@ class Watch(Request):
         "", description="A branch or a tag. By default, the repository's default branch."
     )
     folder: Annotated[Line, AfterValidator(_folder)] = Field("", description="Publish only this part of it.")
-    every_s: Annotated[DurationS, AfterValidator(_interval)] = 60
+    every_s: Annotated[DurationS, at_least_s(10)] = 60

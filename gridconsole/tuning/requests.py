@@ -1,16 +1,15 @@
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, StrictBool, StrictInt, ValidationInfo, field_validator, model_validator
+from pydantic import Field, StrictBool, StrictInt, ValidationInfo, field_validator, model_validator
 
 from gridconsole.policy.document import Cores, Count
 from gridconsole.tuning import adjustments
 from gridconsole.tuning.adjustments import KINDS, ORDERS, Adjustment, Kind, Order
-from gridconsole.ui.inputs import DurationS, Line, Request
+from gridconsole.ui.inputs import DurationS, Line, Request, at_least_s
 
 LEAST_JOBS = 400
 USUAL_JOBS = 6000
 MAX_JOBS = 50_000
-_LEAST_INTERVAL_S = 60
 
 
 class Studied(Request):
@@ -30,13 +29,7 @@ class NewSearch(Studied):
     )
 
 
-def _a_minute_or_more(seconds: int) -> int:
-    if seconds < _LEAST_INTERVAL_S:
-        raise ValueError("must be at least 1m")
-    return seconds
-
-
-Interval = Annotated[DurationS, AfterValidator(_a_minute_or_more)]
+Interval = Annotated[DurationS, at_least_s(60)]
 
 
 class Bounds(Request):

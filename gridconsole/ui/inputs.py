@@ -53,6 +53,15 @@ def matching(pattern: str, description: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def at_least_s(shortest_s: int) -> AfterValidator:
+    def check(seconds: int) -> int:
+        if seconds < shortest_s:
+            raise ValueError(f"must be at least {exact_duration_s(shortest_s)}")
+        return seconds
+
+    return AfterValidator(check)
+
+
 def _size(value: object) -> object:
     size = parse_size_mb(value) if isinstance(value, str) else value
     if isinstance(size, int) and not 1 <= size <= MAX_SIZE_MB:

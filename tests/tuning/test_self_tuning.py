@@ -149,6 +149,11 @@ def test_it_keeps_within_its_bounds(site, bounds):
     )
 
 
+def test_a_trial_lasts_at_least_a_minute(admin):
+    refused = admin.rest("PATCH", "/pools/default/self-tuning", {"trial_s": "59s", "every_s": "1m"})
+    assert refused.json()["fields"] == {"trial_s": "must be at least 1m"}
+
+
 def test_an_admins_edit_ends_a_trial_and_is_never_overwritten(site):
     site.allow(kinds=["order"])
     site.admin.rest("PATCH", "/pools/default/policy", {"rank": "1"})
