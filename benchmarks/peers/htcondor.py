@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from benchmarks.peers import apart
 from benchmarks.peers.htcondor_jobs import check, description
 from benchmarks.peers.interrupts import entirely
-from benchmarks.peers.timing import CLIENTS, Plan, Row, SlowWay, part_of_array, slow_starts_ms, submissions_per_s
+from benchmarks.peers.timing import Plan, Row, SlowWay, filled_in
 from tests.peers import ACCOUNTS, Peer
 
 
@@ -44,12 +44,8 @@ def _through_bindings(peer: Peer, plan: Plan, system: str) -> Row:
 def rows(plan: Plan, setup: str) -> Iterator[Row]:
     with entirely(Peer("htcondor", f"--{setup}")) as peer:
         system = f"HTCondor {peer.run('condor_version').split()[1]}, {setup}"
-        way, row = CondorSubmit(peer), Row(system, "`condor_submit`", durable="Yes", output="Dropped")
-        row.starts_ms = slow_starts_ms(way, plan, budget_s=10 if setup == "tuned" else 22)
-        row.tasks_per_s, row.array = part_of_array(way, plan)
-        row.alone_per_s = submissions_per_s(way, plan, 1, budget_s=1.5)
-        row.together_per_s = submissions_per_s(way, plan, CLIENTS, budget_s=1.5)
-        yield row
+        row = Row(system, "`condor_submit`", durable="Yes", output="Dropped")
+        yield filled_in(row, CondorSubmit(peer), plan, starts_budget_s=10 if setup == "tuned" else 22)
         yield _through_bindings(peer, plan, system)
         failed = peer.run("condor_history", "-constraint", "JobStatus == 4 && ExitCode =!= 0", "-af", "ClusterId")
         assert not failed, f"These jobs failed: {failed.split()}"

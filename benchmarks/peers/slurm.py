@@ -3,17 +3,7 @@
 from collections.abc import Iterator
 
 from benchmarks.peers.interrupts import entirely
-from benchmarks.peers.timing import (
-    CLIENTS,
-    Plan,
-    Row,
-    SlowWay,
-    part_of_array,
-    poll,
-    quick_starts_ms,
-    slow_starts_ms,
-    submissions_per_s,
-)
+from benchmarks.peers.timing import Plan, Row, SlowWay, filled_in, poll, quick_starts_ms
 from tests.peers import ACCOUNTS, Peer
 
 _UNFINISHED = {"PENDING", "CONFIGURING", "RUNNING", "COMPLETING"}
@@ -53,9 +43,5 @@ def rows(plan: Plan, setup: str) -> Iterator[Row]:
         row.starts_ms = quick_starts_ms(Srun(peer), plan, count=30)
         yield row
 
-        way, row = Sbatch(peer), Row(system, "`sbatch`", durable="No: saved afterwards", output="Dropped")
-        row.starts_ms = slow_starts_ms(way, plan, budget_s=25 if setup == "tuned" else 12)
-        row.tasks_per_s, row.array = part_of_array(way, plan)
-        row.alone_per_s = submissions_per_s(way, plan, 1, budget_s=1.5)
-        row.together_per_s = submissions_per_s(way, plan, CLIENTS, budget_s=1.5)
-        yield row
+        row = Row(system, "`sbatch`", durable="No: saved afterwards", output="Dropped")
+        yield filled_in(row, Sbatch(peer), plan, starts_budget_s=25 if setup == "tuned" else 12)

@@ -185,3 +185,12 @@ def submissions_per_s(way: Way, plan: Plan, clients: int, budget_s: float) -> fl
     rate = count / (time.monotonic() - began)
     way.clear()
     return rate
+
+
+def filled_in(row: Row, way: SlowWay, plan: Plan, starts_budget_s: float) -> Row:
+    """With every measure of a batch scheduler's command."""
+    row.starts_ms = slow_starts_ms(way, plan, starts_budget_s)
+    row.tasks_per_s, row.array = part_of_array(way, plan)
+    row.alone_per_s = submissions_per_s(way, plan, 1, budget_s=1.5)
+    row.together_per_s = submissions_per_s(way, plan, CLIENTS, budget_s=1.5)
+    return row
