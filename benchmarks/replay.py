@@ -4,16 +4,18 @@ Add `--fcfs` for that order too. It exits 1 if a target is missed.
 """
 
 import gzip
+import statistics
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.findings import Finding, report
 from gridconsole.scheduler.model import Job, Node, Request
 from gridconsole.scheduler.policy import Order, Policy
 from gridconsole.scheduler.ranges import Range, WaitingTasks
-from gridconsole.scheduler.replay import Replay, Summary, summarise
+from gridconsole.scheduler.replay import SLOWDOWN_FLOOR_S, Replay, Run
 
 Row = tuple[int, int, int, int, int, int]  # Submitted, number, cores, run time, time limit, user.
 
@@ -30,6 +32,26 @@ def read_trace(path: Path, cpus: int) -> list[Row]:
                         (int(submitted), int(number), int(cores), int(min(run_s, limit_s)), int(limit_s), int(user))
                     )
     return sorted(rows)
+
+
+class Summary(NamedTuple):
+    jobs: int
+    mean_wait_s: float
+    p90_wait_s: float
+    max_wait_s: float
+    mean_bounded_slowdown: float
+
+
+def summarise(runs: Sequence[Run]) -> Summary:
+    if not runs:
+        return Summary(0, 0.0, 0.0, 0.0, 1.0)
+    waits = [each.started_at - each.job.submitted_at for each in runs]
+    p90 = statistics.quantiles(waits, n=10, method="inclusive")[-1] if len(waits) > 1 else waits[0]
+    lengths = [each.ended_at - each.started_at for each in runs]
+    slowdown = statistics.fmean(
+        max(1.0, (wait_s + run_s) / max(run_s, SLOWDOWN_FLOOR_S)) for wait_s, run_s in zip(waits, lengths, strict=True)
+    )
+    return Summary(len(runs), statistics.fmean(waits), p90, max(waits), slowdown)
 
 
 def replay(rows: list[Row], cpus: int, order: Order) -> Summary:

@@ -7,6 +7,7 @@ from django.db import connection, transaction
 from django.db.models import Max, Min, Q
 from django.utils import timezone
 
+from gridconsole import batches
 from gridconsole.alerts import messages, timing, transport
 from gridconsole.alerts.models import Destination, Notice
 
@@ -47,6 +48,6 @@ def deliver(destination_id: int) -> None:
         row.update(claimed_until=None, error=error, failures=destination.failures + 1, retry_at=now + pause)
         return
     with transaction.atomic():
-        for first in range(0, len(notices), _BATCH):
-            Notice.objects.filter(id__in=[each.id for each in notices[first : first + _BATCH]]).delete()
+        for ids in batches.of([each.id for each in notices], _BATCH):
+            Notice.objects.filter(id__in=ids).delete()
         row.update(claimed_until=None, error="", failures=0, retry_at=None, sent_at=now)

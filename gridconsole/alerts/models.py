@@ -122,6 +122,10 @@ class Destination(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @classmethod
+    def failing(cls) -> "models.QuerySet[Destination]":
+        return cls.objects.filter(enabled=True).exclude(error="")
+
     @property
     def state(self) -> str:
         return "paused" if not self.enabled else "failing" if self.error else "working" if self.sent_at else "untried"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from gridconsole import batches
 from gridconsole.alerts import timing
 from gridconsole.alerts.models import Alert, Destination, Notice
 from gridconsole.alerts.troubles import Findings, Trouble
@@ -64,8 +65,7 @@ class Changes:
 
 
 def _batches(ids: list[int]) -> Iterator[Any]:
-    for first in range(0, len(ids), _BATCH):
-        yield Alert.objects.filter(id__in=ids[first : first + _BATCH])
+    return (Alert.objects.filter(id__in=some) for some in batches.of(ids, _BATCH))
 
 
 def follow(all_findings: Iterable[Findings], now: datetime) -> Changes:

@@ -45,7 +45,7 @@ def alerts(request: HttpRequest, user: User) -> HttpResponse:
         "tabs": [(each, label, found.in_state(each).count()) for each, label in _TABS.items()],
         "kinds": [(kind, by_kind[kind]) for kind in Kind if by_kind[kind] or kind == wanted.kind],
         "page": Paginator(services.listed(found, state), ROWS_PER_PAGE).get_page(request.GET.get("page")),
-        "failing": Destination.objects.filter(enabled=True).exclude(error="").values_list("name", flat=True),
+        "failing": Destination.failing().values_list("name", flat=True),
         "is_sent_anywhere": Destination.objects.filter(enabled=True).exists(),
         "kept_days": timing.KEPT_FOR.days,
     }

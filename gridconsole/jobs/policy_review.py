@@ -14,8 +14,8 @@ from gridconsole.jobs.models import Job
 from gridconsole.policy import references
 from gridconsole.policy.document import PolicyDocument, Queue
 from gridconsole.pools.models import Pool
+from gridconsole.scheduler.coverage import reach_of_queues
 from gridconsole.scheduler.findings import Lint, Preview, Reach
-from gridconsole.scheduler.lint import reach_of_queues
 from gridconsole.scheduler.survey import Survey, unhurried
 
 _UNTIL_EDITED = "would wait until edited"

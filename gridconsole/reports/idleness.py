@@ -1,7 +1,7 @@
 """How much the monitor-only servers leave unused, and what scavenging them would give."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from django.db.models import QuerySet, Sum
 
@@ -73,13 +73,17 @@ def save(rows: list[IdleDay]) -> None:
     IdleDay.objects.bulk_create(rows, update_conflicts=True, update_fields=_AMOUNTS, unique_fields=["node", "day"])
 
 
+def _last_old_day(now: datetime) -> date:
+    return now.astimezone(UTC).date() - timedelta(days=DAYS)
+
+
 def remove_old_days(now: datetime) -> None:
-    IdleDay.objects.filter(day__lte=now.astimezone(UTC).date() - timedelta(days=DAYS)).delete()
+    IdleDay.objects.filter(day__lte=_last_old_day(now)).delete()
 
 
 def idleness(pool: Pool, now: datetime) -> Idleness:
     """The most giving first. One that has yet to be sampled is judged by how it is now."""
-    recent = IdleDay.objects.filter(node__pool=pool, day__gt=now.astimezone(UTC).date() - timedelta(days=DAYS))
+    recent = IdleDay.objects.filter(node__pool=pool, day__gt=_last_old_day(now))
     sums = recent.values_list("node_id").annotate(Sum("samples"), Sum("idle_cpus"), Sum("free_cpus"))
     totals = {node_id: amounts for node_id, *amounts in sums}
     servers = []

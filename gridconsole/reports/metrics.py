@@ -61,6 +61,10 @@ class _Console(Collector):
                 yield from details(self._pools)
 
 
+def _counter(name: str, text: str) -> CounterMetricFamily:
+    return CounterMetricFamily(f"gridconsole_{name}", text, labels=["pool"])
+
+
 def _nodes(pools: Sequence[Pool]) -> Iterator[Metric]:
     nodes = gauge("nodes", "Nodes, by state.", "pool", "state")
     rows = Node.objects.with_allocation().with_state()
@@ -96,8 +100,8 @@ def _capacity(pools: Sequence[Pool]) -> Iterator[Metric]:
 
 def _work(pools: Sequence[Pool]) -> Iterator[Metric]:
     tasks = gauge("tasks", "Unfinished tasks, by queue and state.", "pool", "queue", "state")
-    completed = CounterMetricFamily("gridconsole_tasks_completed", "Tasks that have completed.", labels=["pool"])
-    failed = CounterMetricFamily("gridconsole_attempts_failed", "Attempts at tasks that failed.", labels=["pool"])
+    completed = _counter("tasks_completed", "Tasks that have completed.")
+    failed = _counter("attempts_failed", "Attempts at tasks that failed.")
     for pool in pools:
         queues = [each.name for each in policy_of(pool.id).queues] or [""]
         amounts = dict.fromkeys(queues, (0, 0, 0))
@@ -114,9 +118,7 @@ def _work(pools: Sequence[Pool]) -> Iterator[Metric]:
 
 def _controllers(pools: Sequence[Pool]) -> Iterator[Metric]:
     up = gauge("controller_up", "Whether a controller holds the pool's lease.", "pool")
-    starts = CounterMetricFamily(
-        "gridconsole_controller_starts", "Times that one has taken the lease.", labels=["pool"]
-    )
+    starts = _counter("controller_starts", "Times that one has taken the lease.")
     leased = set(Lease.objects.held().values_list("pool_id", flat=True))
     epochs = dict(Lease.objects.values_list("pool_id", "epoch"))
     for pool in pools:
@@ -136,7 +138,7 @@ def _alerts(pools: Sequence[Pool]) -> Iterator[Metric]:
                     labels = [name, kind.value, kind.severity.value, state.value]
                     alerts.add_metric(labels, counts.get((pool_id, kind), 0))
     yield alerts
-    failing = Destination.objects.filter(enabled=True).exclude(error="").count()
+    failing = Destination.failing().count()
     yield GaugeMetricFamily("gridconsole_alert_destinations_failing", "Destinations whose last try failed.", failing)
     if at := Watch.objects.values_list("completed_at", flat=True).first():
         text = "When the console last looked for trouble."

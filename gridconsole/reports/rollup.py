@@ -1,18 +1,17 @@
 """Keeping storage bounded: samples are added into longer spans, and then expire."""
 
 import itertools
-import time
 from collections import defaultdict
 from datetime import datetime
 
 from django.db.models import Max, QuerySet
 
+from gridconsole import batches
 from gridconsole.pools.models import Pool
 from gridconsole.reports.models import PoolSample
 from gridconsole.reports.tally import TIERS, Tally, Tier, floor, moment, tallies
 
 _ROWS_AT_A_TIME = 200
-_PAUSE_S = 0.02  # Lets a controller have SQLite's one write lock.
 
 
 def roll_up_and_expire(pool: Pool, now: datetime) -> None:
@@ -39,10 +38,10 @@ def _roll_up(pool: Pool, samples: QuerySet[PoolSample], finer: Tier, coarser: Ti
     rows = [
         PoolSample(pool=pool, span_s=coarser.span_s, at=moment(at), **tally.as_columns()) for at, tally in spans.items()
     ]
-    for start in range(0, len(rows), _ROWS_AT_A_TIME):
-        if start:
-            time.sleep(_PAUSE_S)
-        PoolSample.objects.bulk_create(rows[start : start + _ROWS_AT_A_TIME], ignore_conflicts=True)
+    for number, some in enumerate(batches.of(rows, _ROWS_AT_A_TIME)):
+        if number:
+            batches.give_way()
+        PoolSample.objects.bulk_create(some, ignore_conflicts=True)
 
 
 def _expire(samples: QuerySet[PoolSample], tier: Tier, before: float) -> None:

@@ -30,8 +30,12 @@ def project(request: HttpRequest, user: User, name: str) -> HttpResponse:
         "has_gpus": any(each.gpu_hours for each in usage.by_queue),
     }
     if allocation:
-        standing = allocation.state(today), allocation.notice(today), allocation.holds_work(today)
-        context |= {"allocation": allocation, **dict(zip(("state", "notice", "is_held"), standing, strict=True))}
+        context |= {
+            "allocation": allocation,
+            "state": allocation.state(today),
+            "notice": allocation.notice(today),
+            "is_held": allocation.holds_work(today),
+        }
     return render(request, "reports/project.html", context)
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from gridconsole.scheduler.coverage import Coverage, coverage
 from gridconsole.scheduler.findings import JobEffect, Places, Preview, Reach
-from gridconsole.scheduler.lint import Coverage, coverage, lint
+from gridconsole.scheduler.lint import lint
 from gridconsole.scheduler.model import Job, Slot
 from gridconsole.scheduler.shapes import Shape
 from gridconsole.scheduler.survey import HasTime, OutOfTime, Survey, by_node, places_of, unhurried

@@ -2,8 +2,7 @@
 
 import heapq
 import math
-import statistics
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from typing import NamedTuple
 
@@ -25,15 +24,6 @@ class Run(NamedTuple):
     job: Job
     started_at: float
     ended_at: float
-
-    @property
-    def wait_s(self) -> float:
-        return self.started_at - self.job.submitted_at
-
-    @property
-    def bounded_slowdown(self) -> float:
-        run_s = self.ended_at - self.started_at
-        return max(1.0, (self.wait_s + run_s) / max(run_s, SLOWDOWN_FLOOR_S))
 
 
 class Replay:
@@ -121,20 +111,3 @@ class Replay:
             self._ends[0][0] if self._ends else math.inf,
             self._edges[-1] if self._edges else math.inf,
         )
-
-
-class Summary(NamedTuple):
-    jobs: int
-    mean_wait_s: float
-    p90_wait_s: float
-    max_wait_s: float
-    mean_bounded_slowdown: float
-
-
-def summarise(runs: Sequence[Run]) -> Summary:
-    if not runs:
-        return Summary(0, 0.0, 0.0, 0.0, 1.0)
-    waits = [each.wait_s for each in runs]
-    p90 = statistics.quantiles(waits, n=10, method="inclusive")[-1] if len(waits) > 1 else waits[0]
-    slowdown = statistics.fmean(each.bounded_slowdown for each in runs)
-    return Summary(len(runs), statistics.fmean(waits), p90, max(waits), slowdown)

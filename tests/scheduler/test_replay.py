@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.replay import read_trace, replay
-from gridconsole.scheduler.replay import Replay, summarise
+from benchmarks.replay import read_trace, replay, summarise
+from gridconsole.scheduler.replay import Replay
 from tests.scheduler.floor import group, job, node, policy
 
 TRACE = Path(__file__).parents[3] / "shared/traces/KTH-SP2-1996-2.1-cln.swf.gz"
