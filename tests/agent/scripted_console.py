@@ -6,6 +6,7 @@ import os
 import queue
 import signal
 import threading
+from http import HTTPStatus
 
 import msgspec
 from websockets.exceptions import ConnectionClosed
@@ -52,9 +53,16 @@ class ScriptedConsole(contextlib.ExitStack):
         super().__init__()
         folder.chmod(0o755)
         self._folder, self._arrivals, self._started = folder, queue.Queue(), 0
-        server = self.enter_context(serve(self._listen, "127.0.0.1", 0))
+        self.is_refusing, self.refusals = False, 0
+        server = self.enter_context(serve(self._listen, "127.0.0.1", 0, process_request=self._admit))
         self.url = f"http://127.0.0.1:{server.socket.getsockname()[1]}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
+
+    def _admit(self, connection, _):
+        if not self.is_refusing:
+            return None
+        self.refusals += 1
+        return connection.respond(HTTPStatus.UNAUTHORIZED, "This node was retired.")
 
     def _listen(self, socket):
         messages = []
@@ -80,5 +88,5 @@ class ScriptedConsole(contextlib.ExitStack):
 
 def assign(claim, script, gpus, **env):
     """One task, whose attempt has the claim's number."""
-    work = protocol.Work(1, protocol.Account(1, "ada"), [], script, env, "", False, 1, 256, 60, 10_000, gpus=gpus)
+    work = protocol.Work(1, protocol.Account(1, "ada"), [], script, env, "", False, 1, 256, 3600, 10_000, gpus=gpus)
     return protocol.Assign(claim, [protocol.Task(claim, 0, 1)], work)
