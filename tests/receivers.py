@@ -30,6 +30,10 @@ class Webhook(_Running, ThreadingHTTPServer):
         self.answering.set()
         self.url = f"json://127.0.0.1:{self.server_port}/{SECRET}"
 
+    def __exit__(self, *_):
+        self.answering.set()
+        super().__exit__()
+
     @property
     def titles(self):
         return [each["title"] for each in self.messages]
@@ -39,7 +43,7 @@ class _Posted(BaseHTTPRequestHandler):
     def do_POST(self):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.calls += 1
-        self.server.answering.wait(60)
+        self.server.answering.wait()
         if self.server.status == 200:
             self.server.messages.append(message)
         self.send_response(self.server.status)

@@ -20,12 +20,14 @@ import psutil
 
 from gridagent.platforms.posix import remove_tree
 from gridconsole.client import Client, Unreachable
+from gridconsole.client.records import Job
 from gridconsole.client.settings import LOCAL_LOGIN_FILE, Login
 from tests import schemas
 
 T = TypeVar("T")
 BIN = Path(sys.executable).parent
 PATIENCE_S = 60.0
+STALL_S = 10  # How long a busy machine may take over a moment's work. No shorter clock may run against a test.
 DATABASE_SERVER = "GRIDCONSOLE_TESTS_DATABASE_URL"
 ON_SQLITE = {"GRIDCONSOLE_DATABASE_URL": ""}
 
@@ -39,6 +41,25 @@ def until(condition: Callable[[], T | None], timeout_s: float = PATIENCE_S, ever
                 return value
         time.sleep(every_s)
     raise TimeoutError(f"Still not true after {timeout_s:.0f} s.")
+
+
+def finished(client: Client, job_id: int) -> Job:
+    """However long a large array takes, so long as its tasks keep ending."""
+
+    def ended(job: Job) -> int:
+        return job.counts["completed"] + job.counts["failed"]
+
+    def further_than(before: Job) -> Job:
+        def look() -> Job | None:
+            job = client.job(job_id)
+            return job if job.is_finished or ended(job) > ended(before) else None
+
+        return until(look, 2 * PATIENCE_S)
+
+    job = until(lambda: client.job(job_id))
+    while not job.is_finished:
+        job = further_than(job)
+    return job
 
 
 def is_alive(process: psutil.Process | int) -> bool:

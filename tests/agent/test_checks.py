@@ -5,7 +5,7 @@ import pytest
 
 from gridagent.checks import Checks
 from gridconsole.protocol import MAX_CHECKS, MAX_TEXT_LENGTH
-from tests.rig import is_alive, until
+from tests.rig import STALL_S, is_alive, until
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only a root agent minds who can write")
 
@@ -61,8 +61,8 @@ def test_the_exit_code_decides_and_the_first_line_explains(folder, monkeypatch):
 
 def test_a_script_that_overruns_is_killed_with_its_children(folder):
     write(folder / "stuck", "sleep 600 & echo $!; wait")
-    passed, text = run(folder, time_limit_s=2)["stuck"]
-    assert not passed and text.startswith("It did not finish within 2 s. ")
+    passed, text = run(folder, time_limit_s=STALL_S)["stuck"]
+    assert not passed and text.startswith(f"It did not finish within {STALL_S} s. ")
     until(lambda: not is_alive(int(text.split()[-1])))
 
 

@@ -1,4 +1,4 @@
-"""What a script finds around it on one node. tests/e2e/test_dialects.py has those with two."""
+"""What a script finds around it on one node. tests/e2e/test_shims.py has those with two."""
 
 import contextlib
 import os

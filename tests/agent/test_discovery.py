@@ -6,6 +6,7 @@ import pytest
 
 from gridagent.gpus.discovery import Found, discover, visible
 from gridconsole.protocol import Gpu
+from tests.rig import STALL_S
 
 
 def uuids(found):
@@ -35,7 +36,7 @@ def test_a_fault_in_one_field_or_card_hides_nothing_else(install_gpus, caplog):
 def test_a_card_that_hangs_is_given_up_on(install_gpus, caplog):
     install_gpus({"uuid": "GPU-a", "fault": "hang"}, {"uuid": "GPU-b"})
     before = psutil.Process().children()
-    assert uuids(discover(patience_s=5)) == ["GPU-b"]
+    assert uuids(discover(patience_s=STALL_S)) == ["GPU-b"]
     assert "did not finish" in caplog.text and psutil.Process().children() == before
 
 

@@ -23,12 +23,12 @@ A, B = "GPU-a", "GPU-b"
 class Watched:
     def __init__(self, uuids, interval_s):
         self.own = OwnWork(set(), set(), set())
-        self.changes = 0
+        self.changes = []  # The poll at which each came.
         self.monitor = GpuMonitor(list(uuids), lambda: self.own, self._count_change, interval_s)
         self.loop = asyncio.new_event_loop()
 
     def _count_change(self):
-        self.changes += 1
+        self.changes.append(self.monitor._request)
 
     def __getitem__(self, uuid):
         return next((each for each in self.monitor.readings() if each.uuid == uuid), GpuReading("unread"))
@@ -40,16 +40,13 @@ class Watched:
         self.call(self.monitor.refresh([uuid]))
         return self[uuid]
 
-    def polls_pass(self, count):
-        goal = self.monitor._request + count
-        until(lambda: self.monitor._request >= goal)
-
 
 @pytest.fixture
 def watch():
     with contextlib.ExitStack() as stack:
 
-        def start(*uuids, interval_s=0.2, wait=True):
+        def start(*uuids, interval_s=1, wait=True):
+            """A card is lost after twelve polls, so only a test that loses one anyway may poll much faster."""
             watched = Watched(uuids, interval_s)
             task = watched.loop.create_task(watched.monitor.run())
             thread = threading.Thread(target=watched.loop.run_until_complete, args=[asyncio.wait([task])])
@@ -94,12 +91,12 @@ def test_every_field_is_read_and_one_that_fails_is_unknown(install_gpus, watch):
 def test_only_what_bears_on_health_is_news(install_gpus, watch):
     driver = install_gpus({"uuid": A})
     watched = watch(A)
-    before = watched.changes
+    before = len(watched.changes)
     driver.set(A, utilisation=50, temperature_c=60, power_w=200)
     until(lambda: watched[A].power_w == 200)
-    assert watched.changes == before
+    assert len(watched.changes) == before
     driver.set(A, ecc_uncorrected=1)
-    until(lambda: watched.changes == before + 1)
+    until(lambda: len(watched.changes) == before + 1)
 
 
 def test_mig_instances_share_their_cards_health_and_power_but_not_their_own_faults(install_gpus, watch):
@@ -152,9 +149,7 @@ def test_a_driver_that_is_slow_to_start_loses_no_card_but_one_that_never_does_lo
     driver = install_gpus({"uuid": A})
     driver.set("driver", hangs=True)
     watched = watch(A, interval_s=0.05, wait=False)
-    watched.polls_pass(14)
-    assert watched.monitor.readings() == []
-    until(lambda: watched[A].is_lost)
+    assert until(lambda: watched.changes)[0] > 15 and watched[A].is_lost
 
 
 def test_a_fresh_reading_is_not_waited_for_without_end(install_gpus, watch):

@@ -11,8 +11,12 @@ SHOW = 'printf %s "$CUDA_VISIBLE_DEVICES"'
 
 
 def until_told(folder):
-    """A script that outlasts SIGTERM, and ends when the test makes the file `go`."""
-    return f"trap '' TERM; cd {folder}; touch held; until [ -e go ]; do sleep 0.02; done; rm held"
+    """A script that outlasts SIGTERM, and ends when the test makes the file `go`, or of SIGKILL if that is slow."""
+    return f"trap '' TERM; cd {folder}; echo $$ >pid; touch held; until [ -e go ]; do sleep 0.02; done"
+
+
+def once_it_has_ended(folder):
+    return f"cd {folder}; ! kill -0 $(cat pid)"
 
 
 def test_an_agent_reports_its_flags_zone_and_stable_gpus(scripted):
@@ -65,7 +69,7 @@ def test_a_gpu_is_not_handed_on_until_the_earlier_claims_processes_have_ended(sc
     if restart:
         agent.program.stop(signal.SIGKILL)
         agent = scripted.agent("a", "--simulate-gpus=2")
-    alone = f"cd {workspace}; [ ! -e held ] && mkdir mine && sleep 0.1 && rmdir mine"
+    alone = f"{once_it_has_ended(workspace)} && mkdir mine && sleep 0.1 && rmdir mine"
     agent.order(*(assign(claim, alone, [contested]) for claim in (2, 3, 4, 5)), assign(6, "true", [other]))
     agent.order(Close(1, []), Close(2, []), Recall(3, [3]), Close(3, []))
     assert [agent.result(attempt).outcome for attempt in (2, 3, 6)] == ["returned", "returned", "completed"]
@@ -80,7 +84,7 @@ def test_nor_is_a_core(scripted, workspace):
     agent = scripted.agent("a", "--cpus=1")
     agent.order(assign(1, until_told(workspace), []))
     until((workspace / "held").exists)
-    agent.order(Close(1, []), assign(2, f"[ ! -e {workspace}/held ]", []), assign(3, "true", []), Recall(3, [3]))
+    agent.order(Close(1, []), assign(2, once_it_has_ended(workspace), []), assign(3, "true", []), Recall(3, [3]))
     assert agent.result(3).outcome is Outcome.RETURNED
     (workspace / "go").touch()
     assert agent.result(2).outcome is Outcome.COMPLETED and agent.result(2).started_at >= agent.result(1).ended_at

@@ -6,9 +6,9 @@ import signal
 import sqlite3
 
 from tests.receivers import SECRET, Webhook
-from tests.rig import Console, until
+from tests.rig import STALL_S, Console, until
 
-BRISK = {"GRIDCONSOLE_ALERT_AFTER_S": "2", "GRIDCONSOLE_NODE_LOST_S": "8"}
+BRISK = {"GRIDCONSOLE_ALERT_AFTER_S": "5", "GRIDCONSOLE_NODE_LOST_S": str(2 * STALL_S)}
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from gridagent.config import EXIT_REFUSED
 from gridconsole.launcher.backups import archive
 from tests.backups.sites import await_reader, command, refusal, rows_in, site
 from tests.e2e.test_up import outside_services  # noqa: F401
-from tests.rig import is_alive, until
+from tests.rig import finished, is_alive, until
 
 ARRAY = 3000
 
@@ -92,7 +92,7 @@ def test_agents_find_their_way_back_to_a_console_restored_into_postgresql(outsid
         until(lambda: not lives("unknown"))
         assert lives("survivor")
         (workspace / "go").touch()
-        ended = [client.wait(each, 120).state for each in (survivor, ends_later, once, array)]
+        ended = [finished(client, each).state for each in (survivor, ends_later, once, array)]
         assert ended == ["completed", "completed", "failed", "completed"]
         assert "outcome unknown" in client.task(once).attempts[0].reason and client.job(once_waiting).state == "held"
         assert run("new") > last_lost and client.jobs().count == 7

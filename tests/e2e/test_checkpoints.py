@@ -145,7 +145,16 @@ def test_a_time_limit_checkpoints_too_but_a_cancel_does_not(outpost):
     outpost.start()
     script = "cat marks; trap 'echo mark >>marks; exit' USR1; echo ready; while :; do sleep 1; done"
     checkpoint = {"files": ["marks"], "signal": "USR1", "grace_s": 600}
-    job = outpost.submit(script, checkpoint=checkpoint, time_limit_s=1, retries=1)
+    client, job = outpost.client, outpost.submit(script, checkpoint=checkpoint, retries=1)
+    # Each attempt is given its limit only once it has set its trap.
+    until(lambda: outpost.said(job))
+    client.hold(job)
+    client.edit(job, time_limit_s=1)
+    until(lambda: client.task(job).attempts[0].ended_at)
+    client.edit(job, time_limit_s="1h")
+    client.release(job)
+    until(lambda: len(client.task(job).attempts) == 2 and "ready" in outpost.said(job, attempt=2))
+    client.edit(job, time_limit_s=1)
     assert "time limit" in outpost.finish(job).reason
     assert outpost.said(job) == "mark\nready\n" and saved(outpost, job) == {"marks": b"mark\nmark\n"}
 
@@ -207,7 +216,7 @@ def test_a_grace_period_outlasts_a_restart_of_the_agent(outpost, workspace):
         trap 'echo saving; until [ -e {workspace}/go ]; do sleep 0.05; done; echo kept >state; exit' TERM
         echo ready; while :; do sleep 1; done
     """
-    job = outpost.submit(script, checkpoint={"files": ["state"]})
+    job = outpost.submit(script, checkpoint={"files": ["state"], "grace_s": 600})
     until(lambda: outpost.said(job))
     evict(outpost)
     until(lambda: "saving" in outpost.said(job))

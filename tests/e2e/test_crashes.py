@@ -7,7 +7,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from tests.rig import Console, is_alive, until
+from tests.rig import STALL_S, Console, finished, is_alive, until
 
 NOTE_RUN = "echo $GRID_TASK_INDEX >>runs"
 UNTIL_GO = "until [ -e go ]; do sleep 0.1; done"
@@ -22,10 +22,6 @@ def kill(processes):
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
     until(lambda: not any(map(is_alive, processes)))
-
-
-def finished(client, job_id):
-    return until(lambda: (job := client.job(job_id)).is_finished and job, 120)
 
 
 def test_killing_each_process_in_turn_loses_nothing_and_repeats_nothing(workspace):
@@ -80,7 +76,7 @@ def test_killing_everything_leaves_one_result_for_each_task(workspace):
 
 @pytest.mark.parametrize("rerunnable", [True, False])
 def test_a_dead_nodes_task_moves_unless_it_must_not_run_twice(rerunnable):
-    with Console("--no-agent", env={"GRIDCONSOLE_NODE_LOST_S": "1"}) as console:
+    with Console("--no-agent", env={"GRIDCONSOLE_NODE_LOST_S": str(STALL_S)}) as console:
         doomed = console.node("doomed")
         job = console.admin.submit(
             script="echo on $GRID_NODE; [ $GRID_NODE = spare ] || sleep 300", rerunnable=rerunnable

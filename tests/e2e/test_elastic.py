@@ -52,7 +52,8 @@ def test_work_starts_real_agents_from_zero_and_idleness_stops_them(console, mach
     job = admin.submit(script=script, pool=own_pool, task_count=5, requirements='Site == "cloud"')
     assert job.warnings == []
     until(lambda: admin.job(job.id).counts["running"] == 2)
-    assert counts() == {"busy": 2, "stopped": 1} and len(agents_under(machines)) == 2
+    until(lambda: counts() == {"busy": 2, "stopped": 1})
+    assert len(agents_under(machines)) == 2
 
     grid("elastic", "change", "g", "--least=1")
     (workspace / "go").touch()

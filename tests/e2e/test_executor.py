@@ -20,9 +20,9 @@ from pathlib import Path
 import pytest
 
 from gridconsole.client import BrokenGrid, Client, GridError, GridExecutor, WorkerLost
-from gridconsole.client.executor import futures, mapping
+from gridconsole.client.executor import crew, futures, mapping
 from tests.relay import Relay
-from tests.rig import PATIENCE_S, Console, is_alive, until
+from tests.rig import PATIENCE_S, STALL_S, Console, is_alive, until
 
 MIB = 1024**2
 
@@ -35,8 +35,9 @@ def shared_console():
 
 
 @pytest.fixture
-def executor(console, worker_python, workspace):
+def executor(console, worker_python, workspace, monkeypatch):
     """Its executors are shut down before the workspace is removed, which their calls may be watching."""
+    monkeypatch.setattr(crew, "_LEAVE_WITHIN_S", PATIENCE_S)  # Or a job whose workers are slow to go is cancelled.
     with contextlib.ExitStack() as made:
 
         def make(*arguments, **options):
@@ -80,7 +81,7 @@ def output_of(program):
 
 
 @pytest.mark.parametrize("kind", ["grid", "standard"])
-def test_it_behaves_as_the_standard_librarys_pool(executor, kind):
+def test_it_behaves_as_the_standard_librarys_pool(executor, kind, workspace):
     with executor(2) if kind == "grid" else ProcessPoolExecutor(2) as pool:
         assert pool.submit(int, "ff", base=16).result() == 255
         assert list(pool.map(pow, range(500), itertools.repeat(2))) == [each**2 for each in range(500)]
@@ -94,7 +95,8 @@ def test_it_behaves_as_the_standard_librarys_pool(executor, kind):
         assert isinstance(pool.submit(abs, threading.Lock()).exception(), TypeError)
         assert isinstance(pool.submit(threading.Lock).exception(), TypeError)
         with pytest.raises(TimeoutError):
-            list(pool.map(time.sleep, [0.5], timeout=0.01))
+            list(pool.map(os.system, [f"until [ -e {workspace}/go ]; do sleep 0.05; done"], timeout=0.01))
+        (workspace / "go").touch()
         unread = pool.map(abs, range(-3, 0))
         done, _ = concurrent.futures.wait([pool.submit(abs, -1), pool.submit(abs, -2)])
         assert {each.result() for each in done} == {1, 2}
@@ -215,7 +217,7 @@ def test_waiting_calls_can_be_cancelled_and_running_ones_finish(executor, gate):
 
 
 def test_workers_grow_with_the_backlog_leave_when_idle_and_come_back_in_the_same_job(console, executor, gate):
-    pool = executor(3, idle_s=1)
+    pool = executor(3, idle_s=STALL_S)
     assert pool.job_id is None
     calls = [pool.submit(gate) for _ in range(10)]
     until(lambda: len(gate.pids()) == 3)
@@ -224,7 +226,7 @@ def test_workers_grow_with_the_backlog_leave_when_idle_and_come_back_in_the_same
     gate.open()
     assert {each.result() for each in calls} == {0, 1, 2}
     assert console.admin.wait(pool.job_id, PATIENCE_S).state == "completed"
-    assert console.admin.task(pool.job_id).reason == "Left after 1s without a call."
+    assert console.admin.task(pool.job_id).reason == f"Left after {STALL_S}s without a call."
     assert pool.submit(gate).result() == 3
     pool.shutdown()
     job = console.admin.job(pool.job_id)

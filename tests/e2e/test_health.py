@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.rig import until
+from gridconsole.control.streaks import FAILURES_IN_A_ROW
+from tests.rig import finished, until
 
 
 @pytest.fixture
@@ -41,11 +42,15 @@ def test_a_gpu_in_use_outside_is_named_and_waited_for(console, own_pool, node_wi
     assert admin.wait(job.id, timeout_s=60).state == "completed"
 
 
-def test_a_node_that_fails_every_task_is_quarantined_and_can_be_moved(console, own_pool, unique):
+def test_a_node_that_fails_every_task_is_quarantined_and_can_be_moved(console, own_pool, unique, workspace):
     admin, bad, good = console.admin, unique("bad"), unique("good")
     agents = [console.node(name, "--cpus", "1", pool=own_pool) for name in (bad, good)]
-    script = f"[ $GRID_NODE != {bad} ] && sleep 0.02"
-    job = admin.wait(admin.submit(script=script, task_count=100, pool=own_pool).id, timeout_s=60)
+    # The good node waits, or it might finish the array before the bad one has failed often enough.
+    script = f"""
+        [ $GRID_NODE != {bad} ] || {{ touch {workspace}/$GRID_TASK_INDEX; exit 1; }}
+        until sleep 0.02; [ $(ls {workspace} | wc -l) -ge {FAILURES_IN_A_ROW} ]; do :; done
+    """
+    job = finished(admin, admin.submit(script=script, task_count=100, pool=own_pool).id)
     assert (job.state, admin.node(bad).state, admin.node(good).state) == ("completed", "quarantined", "online")
 
     repairs = admin.add_pool(unique("repairs")).name

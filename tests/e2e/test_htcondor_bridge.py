@@ -208,8 +208,7 @@ def test_a_schedd_that_is_down_hides_nothing_else(site):
         job = site.alice.submit(["true"], pool=site.pool, hold=True)
         once(site, job, lambda job: job.outside_id)
         until(lambda: "by" in site.alice.why(job.id).summary or "request" in site.alice.why(job.id).summary)
-        troubles = until(lambda: site.client.bridge(site.pool).troubles)
-        assert len(troubles) == 1 and "second@localhost" in troubles[0]
+        until(lambda: ["second@localhost" in each for each in site.client.bridge(site.pool).troubles] == [True])
         assert site.client.job(other.id).state == "held"
     finally:
         second.send_signal(signal.SIGCONT)

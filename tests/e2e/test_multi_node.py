@@ -10,9 +10,10 @@ import subprocess
 import psutil
 import pytest
 
-from tests.rig import Console, is_alive, until
+from tests.rig import PATIENCE_S, STALL_S, Console, is_alive, until
 
 NAMES = ("west.rack-01", "7east_b")
+NODE_LOST_S = 3 * STALL_S  # An agent is started again within it.
 OTHER = "other=${GRID_NODE_NAMES#* }; "
 UNTIL_GO = "until [ -e go ]; do sleep 0.1; done"
 
@@ -45,7 +46,7 @@ def join(console, name):
 
 @pytest.fixture(scope="module")
 def site():
-    with Console("--no-agent", env={"GRIDCONSOLE_NODE_LOST_S": "15"}) as console:
+    with Console("--no-agent", env={"GRIDCONSOLE_NODE_LOST_S": str(NODE_LOST_S)}) as console:
         console.agents = {name: join(console, name) for name in NAMES}
         yield console
 
@@ -98,7 +99,8 @@ def test_losing_a_node_under_mpirun_ends_it_everywhere_and_runs_it_again(site, r
     for process in [psutil.Process(agent.process.pid), *agent.descendants()]:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
-    first = until(lambda: (attempt := site.admin.task(job_id).attempts[0]).state != "running" and attempt)
+    until(lambda: site.admin.task(job_id).attempts[0].state != "running", NODE_LOST_S + PATIENCE_S)
+    first = site.admin.task(job_id).attempts[0]
     assert first.state == "lost" and f"Node {victim} was silent" in first.reason
     assert not any(map(is_alive, pids))
     (workspace / "go").touch()
@@ -164,8 +166,11 @@ def test_a_member_is_held_to_its_memory(submit, finish, system_python):
     assert task.state == "failed" and f"On node {member}: Ended at its memory limit" in task.attempts[0].reason
 
 
-def test_the_time_limit_ends_every_node(submit, finish):
-    task, output, _ = finish(submit(f"{OTHER} $GRID_RSH $other 'echo $$; exec sleep 600'", time_limit_s=2))
+def test_the_time_limit_ends_every_node(site, submit, finish):
+    job_id = submit(f"{OTHER} $GRID_RSH $other 'echo $$; exec sleep 600'")
+    lines_once_there_are(1, site, job_id)
+    site.admin.edit(job_id, time_limit_s=1)
+    task, output, _ = finish(job_id)
     assert "time limit" in task.attempts[0].reason and not is_alive(int(output))
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gridagent.config import CREDENTIAL_FILE
-from tests.rig import is_alive, until
+from tests.rig import STALL_S, is_alive, until
 
 
 def printed_pid(client, job_id):
@@ -58,8 +58,8 @@ def test_a_command_that_cannot_start_says_why(console, command, options, cause):
 
 
 def test_the_time_limit_ends_the_whole_tree(run):
-    task, output = run("(setsid sleep 300 & echo $!); sleep 300", time_limit_s=1)
-    assert task.state == "failed" and "time limit of 1s" in task.reason
+    task, output = run("(setsid sleep 300 & echo $!); sleep 300", time_limit_s=STALL_S)
+    assert task.state == "failed" and f"time limit of {STALL_S}s" in task.reason
     assert not is_alive(int(output))
 
 

@@ -179,7 +179,7 @@ def test_a_bad_build_leaves_the_old_agent_and_its_task_running(machine, tmp_path
         agent = Program([machine.home / "bin/grid-agent", "run", *options], machine.env, tmp_path / "log")
         server.callback(agent.stop, signal.SIGTERM)
         old = until(lambda: server.state).facts.agent_build
-        order = assign(1, "sleep 600", [])
+        order = assign(1, "sleep 6000", [])
         order.work.time_limit_s = None
         server.send(protocol.Orders(1, server.state.incarnation, [order]))
         task = until(lambda: next((each for each in agent.descendants() if each.name() == "sleep"), None))

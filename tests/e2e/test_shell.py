@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import termios
@@ -8,7 +9,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.e2e.shells import Typist
 from tests.e2e.test_sockets import dial, session_of
-from tests.rig import PATIENCE_S, Console, is_alive, until
+from tests.rig import PATIENCE_S, STALL_S, Console, is_alive, until
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +24,11 @@ def running(console, workspace):
     job = console.admin.submit(["sleep", "600"], task_count=2, cwd=str(workspace), env={"SHELL": "/bin/sh"})
     until(lambda: console.admin.job(job.id).counts["running"] == 2)
     return job.id
+
+
+def once_started(said):
+    """Without the word on why it waits, which comes if it takes a second to start."""
+    return re.sub(r"(?m)^Job \d+ is waiting\. .*\n", "", said)
 
 
 def job_of(shell):
@@ -50,13 +56,18 @@ def test_a_shell_says_why_it_waits_and_is_then_a_real_terminal_on_a_gpu(console)
             assert shell.ask("echo $?") == code
         shell.type("kill -9 %1; fg; exit 42\r")
         assert shell.exit_code() == 42
+    console.admin.wait(job, PATIENCE_S)
     assert console.admin.task(job).exit_code == 42 and console.admin.output(job) == b""
 
 
 def test_without_a_terminal_bytes_pass_exactly_and_signals_are_passed_on(console):
     data = os.urandom(3_000_000)
     done = console.run("grid", "shell", "--", "sh", "-c", "cat; echo aside >&2; exit 3", input=data, text=False)
-    assert done.returncode == 3 and done.stderr.endswith(b"has them.\naside\n") and done.stdout == data
+    assert (
+        done.returncode == 3
+        and once_started(done.stderr.decode()).endswith("has them.\naside\n")
+        and done.stdout == data
+    )
     assert console.run("grid", "shell", input="echo $GRID_NODE").stdout == "gpu1\n"
     script = "trap 'echo caught; exit 5' INT; echo begun; while :; do sleep 0.1; done"
     program = console.spawn([console.bin / "grid", "shell", "--", "sh", "-c", script])
@@ -84,14 +95,16 @@ def test_a_shell_offers_no_option_for_several_attempts(console):
 
 
 def test_an_idle_shell_is_warned_and_ended_but_not_one_that_works_in_silence(console):
-    with Typist(console, "shell", "--idle", "3s") as shell:
+    with Typist(console, "shell", "--idle", f"{STALL_S}s") as shell:
         job = job_of(shell)
-        shell.type("timeout --foreground 5 sh -c 'while :; do :; done'; echo sur''vived\r")
+        # Several, so that even on a crowded machine they get enough of a core to count as work.
+        spin = f"timeout {STALL_S + 2} sh -c 'while :; do :; done'"
+        shell.type(f"(for each in 1 2 3 4; do {spin} & done; wait); echo sur''vived\r")
         shell.see("survived")
         shell.see("This shell is idle, and ends in")
-        shell.see("Ended after being idle for 3s.")
+        shell.see(f"Ended after being idle for {STALL_S}s.")
         assert shell.exit_code() == 129
-    assert console.admin.job(job).state == "completed"
+    assert console.admin.wait(job, PATIENCE_S).state == "completed"
 
 
 @pytest.mark.parametrize("how", ["escape", "terminate", "kill", "cancel"])
@@ -115,7 +128,7 @@ def test_ctrl_c_while_it_waits_withdraws_the_request(console):
         job = int(shell.see(r"Job (\d+) is waiting")[1])
         shell.type("\x03")
         assert shell.exit_code() == 130
-    assert console.admin.wait(job, 5).state == "cancelled"
+    assert console.admin.wait(job, PATIENCE_S).state == "cancelled"
 
 
 def test_entering_a_job_has_its_account_folder_and_variables_and_leaves_it_running(console, running, workspace):
@@ -183,12 +196,13 @@ def test_the_output_of_a_command_that_ends_while_its_agent_is_away_still_arrives
     agent = console.node("away", pool=own_pool)
     script = f"echo $$; until [ -e {workspace}/go ]; do sleep 0.02; done; echo last"
     shell = console.spawn([console.bin / "grid", "shell", "--pool", own_pool, "--", "sh", "-c", script])
-    pid = int(until(lambda: shell.output))
+    pid = int(until(lambda: once_started(shell.output)))
     agent.stop(signal.SIGKILL)
     (workspace / "go").touch()
     until(lambda: not is_alive(pid))
     console.agent("away", pool=own_pool)
-    assert (shell.process.wait(PATIENCE_S), shell.output) == (0, f"{pid}\nlast\n")
+    assert shell.process.wait(PATIENCE_S) == 0
+    assert once_started(shell.output) == f"{pid}\nlast\n"
 
 
 def test_a_task_that_has_ended_cannot_be_entered(console, running):

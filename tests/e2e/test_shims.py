@@ -11,7 +11,7 @@ import pytest
 
 from gridconsole.client import shims
 from tests.e2e.test_multi_node import RANKS
-from tests.rig import Console, until
+from tests.rig import STALL_S, Console, until
 
 NAMES = ["east", "west"]
 UNTIL_GO = "until [ -e go ]; do sleep 0.1; done"
@@ -133,7 +133,7 @@ def test_waiting_says_why_a_job_could_not_start(call):
 
 def test_the_warning_of_the_time_limit_reaches_the_script(batch):
     script = "trap 'echo warned; kill $!' USR1; sleep 600 & wait"
-    assert batch("--time=1 --signal=B:USR1@58", script) == ["warned"]
+    assert batch(f"--time=1 --signal=B:USR1@{60 - STALL_S}", script) == ["warned"]
 
 
 def test_output_that_a_node_cannot_write_is_fetched_by_waiting(call, workspace, as_root):

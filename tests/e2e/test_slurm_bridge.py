@@ -4,6 +4,7 @@ import io
 import os
 import pwd
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -11,15 +12,23 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gridconsole.client import GridError
+from gridconsole.client import Client, GridError
 from gridconsole.pools.installers import WHEEL_NAME
 from tests.peers import ACCOUNTS, Bridged, Peer
-from tests.rig import Console, until
+from tests.rig import PATIENCE_S, Console, until
 
 pytestmark = pytest.mark.takes("peers")
 
 ALICE, BOB = ACCOUNTS
 NASTY = "a|b; $(touch pwned) `id` 'q' \"d\" %j \N{GRINNING FACE}"
+
+PATIENT_WEB = f"""
+from gridconsole.launcher import cli, setup
+setup.load_django()
+from gridconsole.bridges import orders
+orders.CONFIRM_WITHIN_S = {PATIENCE_S}
+cli.main()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +44,18 @@ def site(need_peer):
         yield bridged
         bridged.stop()
         assert "Traceback" not in console.logs
+
+
+@pytest.fixture(scope="module")
+def patient_alice(site):
+    """Her web process waits for Slurm's refusal however long that takes. Any other answers in 3 s, refused or not."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [sys.executable, "-c", PATIENT_WEB, "web", f"--fd={listener.fileno()}"]
+        site.console.spawn(command, pass_fds=[listener.fileno()])
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    with Client(url, site.alice.login.token) as client:
+        until(client.me, 2 * PATIENCE_S)
+        yield client
 
 
 @pytest.fixture(autouse=True)
@@ -90,7 +111,7 @@ def test_an_array_is_one_job_and_a_wide_job_counts_its_gpus_on_every_node(site):
     until(lambda: "own limit" in site.client.why(array.id).summary)
     wide = seen(site, sbatch(site, "-N2", "--gres=gpu:2"), lambda job: job.state == "running")
     assert (wide.nodes, wide.gpus, site.client.task(wide.id).attempts[0].nodes) == (2, 2, ["node1", "node2"])
-    assert sum(each.allocated_gpus for each in site.client.nodes(pool=site.pool)) == 4
+    until(lambda: sum(each.allocated_gpus for each in site.client.nodes(pool=site.pool)) == 4)
     site.alice.cancel_tasks(array.id, "1,4000-5000")
     seen(site, array.outside_id, lambda job: job.counts["cancelled"] == 1002)
     site.peer.run("scancel", f"{array.outside_id}_[3000-3099]")
@@ -171,20 +192,20 @@ def test_an_output_file_that_cannot_be_opened_is_named_as_the_cause(site):
     assert "could not open its input or output file" in site.alice.task(job.id).reason
 
 
-def test_refusals_name_their_cause(site):
+def test_refusals_name_their_cause(site, patient_alice):
     with pytest.raises(GridError, match="no Unix account"):
         site.client.submit(["true"], pool=site.pool)
     with pytest.raises(GridError, match="system account"):
         site.user("daemon", "daemon").submit(["true"], pool=site.pool)
     with pytest.raises(GridError, match=r"[Ii]nvalid partition"):
-        site.alice.submit(["true"], pool=site.pool, queue="none")
+        patient_alice.submit(["true"], pool=site.pool, queue="none")
     failed = site.alice.jobs(mine=True).items[0]
     assert failed.state == "failed" and "nvalid partition" in site.alice.task(failed.id).reason
     with pytest.raises(GridError, match="requirements: Slurm has no equivalent"):
         site.alice.submit(["true"], pool=site.pool, requirements="Memory > 1")
 
 
-def test_hold_release_and_cancel_take_effect(site):
+def test_hold_release_and_cancel_take_effect(site, patient_alice):
     later = datetime.now(UTC) + timedelta(hours=1)
     job = site.alice.submit(["sleep", "300"], pool=site.pool, start_after=later)
     site.alice.hold(job.id)
@@ -195,7 +216,7 @@ def test_hold_release_and_cancel_take_effect(site):
     site.peer.run("scontrol", "hold", job.outside_id)
     seen(site, job.outside_id, lambda job: job.state == "held")
     with pytest.raises(GridError, match="denied"):
-        site.alice.release(job.id)
+        patient_alice.release(job.id)
     site.client.cancel(job.id)
     seen(site, job.outside_id, lambda job: job.state == "cancelled" and not job.pending_action)
     assert state_in_slurm(site, job).startswith("CANCELLED")

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from gridconsole.client import GridError
-from tests.rig import PATIENCE_S, Console, until
+from tests.rig import PATIENCE_S, STALL_S, Console, until
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "option-pricing"
 WORKER = r"""
@@ -65,26 +65,28 @@ def test_callers_at_once_each_get_a_worker(console, job, workspace):
 
 
 def test_a_call_starts_a_worker_after_all_have_left(console):
-    job = console.admin.submit(script=WORKER, workers={"idle_s": 1})
+    job = console.admin.submit(script=WORKER, workers={"idle_s": STALL_S})
     assert console.admin.wait(job.id, PATIENCE_S).state == "completed"
     assert console.admin.call(job.id, ["again"])[0].task == 1
 
 
 def test_a_worker_leaves_between_calls_when_its_time_limit_is_near(console):
-    job = console.admin.submit(script=WORKER, workers={}, time_limit_s=3)
-    until(lambda: console.admin.call(job.id, ["run:sleep 0.1"], reruns=0)[0].task == 1)
+    job = console.admin.submit(script=WORKER, workers={}, time_limit_s=16)
+    # It leaves twice its longest call ahead of the limit, so a long call gives it time to go.
+    until(lambda: console.admin.call(job.id, ["run:sleep 3"], reruns=0)[0].task == 1)
     assert console.admin.task(job.id).reason == "Left, since its time limit was near."
 
 
 def test_a_worker_that_never_had_a_call_is_not_taken_for_one_that_cannot_start(console):
-    job = console.admin.submit(script=WORKER, workers={}, time_limit_s=4)
+    job = console.admin.submit(script=WORKER, workers={}, time_limit_s=STALL_S)
     console.admin.wait(job.id, PATIENCE_S)
     assert console.admin.task(job.id).reason == "Left, since its time limit was near."
 
 
-def test_a_worker_that_hangs_is_ended_once_nobody_awaits_its_call(console):
+def test_a_worker_that_hangs_is_ended_once_nobody_awaits_its_call(console, workspace):
     job = console.admin.submit(script=WORKER, workers={"idle_s": 2})
-    until(lambda: "No worker" not in console.admin.call(job.id, ["run:sleep 600"], timeout_s=2)[0].data)
+    hang = f"run:touch {workspace}/begun; sleep 600"
+    until(lambda: console.admin.call(job.id, [hang], timeout_s=2) and (workspace / "begun").exists())
     until(lambda: any("nobody had awaited for 2s" in each.reason for each in console.admin.tasks(job.id)))
 
 

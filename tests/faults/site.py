@@ -22,13 +22,13 @@ import psycopg
 from gridconsole.client import Client
 from tests import postgresql
 from tests.relay import Relay
-from tests.rig import BIN, until
+from tests.rig import BIN, STALL_S, until
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SEARCHED = os.pathsep.join([postgresql.SEARCHED, "/usr/sbin"])
 TOOLS = ("initdb", "redis-server", "nginx", "faketime", "openssl", "flock")
 NODE_CPUS, NODE_GPUS = 3, 1
-NODE_LOST_S = 20
+NODE_LOST_S = 4 * STALL_S  # Longer than a round of brief faults, and an agent's start after it.
 _NOBODY = {"user": 65534, "group": 65534}
 _RESTART_EVERY_S = 0.3
 

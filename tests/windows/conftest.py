@@ -17,7 +17,8 @@ def installed(need):
 
 @pytest.fixture(scope="module")
 def machine(installed):
-    with Console("--no-agent") as console:
+    """Its tasks are not lost, however long an agent takes to start again."""
+    with Console("--no-agent", env={"GRIDCONSOLE_NODE_LOST_S": "3600"}) as console:
         machine = Machine(console)
         try:
             machine.boot()
