@@ -25,7 +25,8 @@ app.autodiscover_tasks(["gridconsole.control"], related_name="rollouts")
 app.autodiscover_tasks(["gridconsole.control"], related_name="refreshing")
 app.autodiscover_tasks(["gridconsole.control"], related_name="tethers")
 app.conf.beat_schedule = {
-    "sample pools": _every(SAMPLE_EVERY_S, "gridconsole.reports.tasks.sample_pools", CONTROL_QUEUE),
+    # Not in control, where a tenth of a second at the GIL would hold up every controller.
+    "sample pools": _every(SAMPLE_EVERY_S, "gridconsole.reports.tasks.sample_pools", BACKGROUND_QUEUE),
     "move jobs between pools": _every(2, "gridconsole.control.tasks.move_jobs", CONTROL_QUEUE),
     "cancel abandoned jobs": _every(2, "gridconsole.control.tethers.cancel_abandoned_jobs", CONTROL_QUEUE),
     "advance rollouts": _every(2, "gridconsole.control.rollouts.advance_rollouts", CONTROL_QUEUE),

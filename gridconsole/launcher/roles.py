@@ -1,10 +1,8 @@
 """The three kinds of server process."""
 
-import gc
 import os
 import resource
 import socket
-import sys
 import threading
 import warnings
 
@@ -14,12 +12,12 @@ from django.conf import settings
 from gridconsole import protocol
 from gridconsole.datadir import DataDir
 from gridconsole.launcher.address import Address
+from gridconsole.launcher.pauses import shorten_pauses
 from gridconsole.launcher.setup import load_django, prepare_database
 
 _MOST_CONTROL_CONNECTIONS = 10_000
 _OPEN_FILES = 65_536
 _WAITING_CONNECTIONS = 4096  # Linux's usual most.
-_COLLECTIONS_BETWEEN_FULL = 100
 # Longer than httpx (5 s) and nginx (60 s) keep an idle connection, or a request could be sent on one as it closes.
 _KEEP_ALIVE_S = 75
 
@@ -31,15 +29,6 @@ def _get_ready() -> None:
     if settings.PRIVATE_REDIS and not DataDir().redis_socket.exists():
         raise ClickException("Set GRIDCONSOLE_REDIS_URL. Only `gridconsole up` starts a Redis of its own.")
     prepare_database()
-
-
-def _shorten_pauses() -> None:
-    """Call it once all is imported. Starting a job takes a few milliseconds, in threads that share a process."""
-    # A full collection goes through every socket or waiting job, for tenths of a second in a large grid.
-    gc.freeze()
-    gc.set_threshold(*gc.get_threshold()[:2], _COLLECTIONS_BETWEEN_FULL)
-    # After each query a thread waits this long for a busy one, perhaps while it holds SQLite's lock. Python's is 5 ms.
-    sys.setswitchinterval(0.0005)
 
 
 def run_web(address: Address, inherited_fd: int | None) -> None:
@@ -73,7 +62,7 @@ def run_web(address: Address, inherited_fd: int | None) -> None:
     )
     config.load()
     get_resolver().reverse_dict  # noqa: B018  Imports every view now, rather than in the first request.
-    _shorten_pauses()
+    shorten_pauses()
     uvicorn.Server(config).run([listener])
 
 
@@ -99,8 +88,8 @@ def run_worker() -> None:
     _get_ready()
     from gridconsole.celery import BACKGROUND_QUEUE
 
-    # Two may be on imports or replays, and one may wait for minutes on a git server.
-    _run_celery(BACKGROUND_QUEUE, "--pool=prefork", "--concurrency=4")
+    # Two may be on imports or replays, one may wait for minutes on a git server, and one may be expiring files.
+    _run_celery(BACKGROUND_QUEUE, "--pool=prefork", "--concurrency=5")
 
 
 def _run_celery(queue: str, *options: str) -> None:
@@ -112,6 +101,6 @@ def _run_celery(queue: str, *options: str) -> None:
     warnings.simplefilter("ignore", SecurityWarning)  # `up` runs as root in order to give each job its own account.
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Keeps Django's logging.
     os.environ["CELERY_SKIP_CHECKS"] = "1"
-    _shorten_pauses()
+    shorten_pauses()
     quiet = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     app.start(["--quiet", "worker", f"--queues={queue}", f"--hostname={queue}-{os.getpid()}@%h", *quiet, *options])
