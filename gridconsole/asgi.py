@@ -7,6 +7,7 @@ from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
 
 from gridconsole.ui.body_limit import BodyLimit
+from gridconsole.ui.threads import ReusedThreads
 from gridconsole.ui.turnstile import Turnstile
 
 
@@ -26,7 +27,7 @@ class _OneHopHandler(ASGIHandler):
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "gridconsole.settings")
 django.setup(set_prefix=False)
-_http = BodyLimit(Turnstile(_OneHopHandler()), settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+_http = BodyLimit(Turnstile(ReusedThreads(_OneHopHandler())), settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
 
 from gridconsole.control import health, sockets  # noqa: E402  They import models, so Django must be set up first.
 

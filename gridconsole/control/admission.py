@@ -14,6 +14,7 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from django import db
 
 from gridconsole.control.relay import from_database
+from gridconsole.ui.body_limit import Message, Receive, Send
 
 RECHECK_EVERY_S = 5.0
 Pass = TypeVar("Pass", bound=Hashable)
@@ -59,14 +60,20 @@ class AdmittedSocket(AsyncWebsocketConsumer):
     _is_closed = False
     _watch: asyncio.Task[None] | None = None
 
-    async def __call__(self, *arguments: Any) -> None:
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        async def receive_all_but_data() -> Message:
+            """Channels would make a task for each message, which costs more than a heartbeat's own work."""
+            while (message := await receive())["type"] == "websocket.receive":
+                await self.dispatch(message)
+            return message
+
         try:
-            await super().__call__(*arguments)
+            await super().__call__(scope, receive_all_but_data, send)
         finally:
             if self._watch:
                 self._watch.cancel()
 
-    async def dispatch(self, message: dict[str, Any]) -> None:
+    async def dispatch(self, message: Message) -> None:
         # Channels would first queue on the one thread that all sockets share, to tidy connections that we do not use.
         if not self._is_closed or message["type"] == "websocket.disconnect":
             await getattr(self, get_handler_name(message))(message)

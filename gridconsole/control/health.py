@@ -12,6 +12,7 @@ from redis import RedisError
 
 from gridconsole import bus
 from gridconsole.alerts.watcher import Watcher
+from gridconsole.control import nudges
 from gridconsole.control.wire import WEB_ALIVE_KEY, WEB_ALIVE_TTL_S
 from gridconsole.pools.models import Pool
 from gridconsole.ui.body_limit import Message, Receive, Send
@@ -38,12 +39,13 @@ def _trouble() -> str | None:
 
 async def lifespan(scope: Message, receive: Receive, send: Send) -> None:
     await receive()
-    beacon = asyncio.create_task(_say_alive())
+    duties = [asyncio.create_task(each) for each in (_say_alive(), nudges.spread())]
     watcher = Watcher()
     watcher.start()
     await send({"type": "lifespan.startup.complete"})
     await receive()
-    beacon.cancel()
+    for duty in duties:
+        duty.cancel()
     watcher.stop()
     await send({"type": "lifespan.shutdown.complete"})
 

@@ -11,9 +11,11 @@ from django.utils import timezone
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed, allowed_somewhere
 from gridconsole.control.admission import AdmittedSocket, Doorkeeper
+from gridconsole.control.nudges import Follower
 from gridconsole.jobs.models import Job
 from gridconsole.pools.visibility import hidden_from, hidden_from_each
 from gridconsole.ui import live
+from gridconsole.ui.body_limit import Message, Receive, Send
 
 
 class _Standing(NamedTuple):
@@ -64,11 +66,22 @@ class PageSocket(AdmittedSocket):
     """Follows one job and its output, or with no job named, everything that a queue row shows."""
 
     job_id: int | None = None
+    _follower: Follower | None = None
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            if self._follower:
+                self._follower.leave()
 
     async def connect(self) -> None:
         user, self.job_id = self.scope["user"], self.scope["url_route"]["kwargs"].get("job_id")
         if admission := await database_sync_to_async(self._admission)(user):
-            await self.admit(admission[0], _doorkeeper, admission[1])
+            groups, sign_in = admission
+            await self.admit([each for each in groups if each != live.PAGES_GROUP], _doorkeeper, sign_in)
+            if groups:
+                self._follower = Follower(self.job_id, lambda: self.pass_on(text_data="changed"))
         else:
             await self.close()
 
@@ -83,5 +96,5 @@ class PageSocket(AdmittedSocket):
         await self.shut("A page has nothing to say.")
 
     async def changed(self, event: dict[str, Any]) -> None:
-        if self.job_id is None or self.job_id in event["jobs"]:
-            await self.pass_on(text_data="changed")
+        if self._follower:
+            self._follower.hear(event["jobs"])

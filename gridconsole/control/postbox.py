@@ -1,7 +1,7 @@
 """Agents' messages on their way from a web process to their pools' controllers.
 
-Heartbeats that follow closely go together, which spares both ends most of what each would cost. Any other message goes
-at once, behind those that were waiting, so a node's are never reordered.
+Heartbeats and news of starts that follow closely go together, which spares both ends most of what each would cost. Any
+other message goes at once, behind those that were waiting, so a node's are never reordered.
 """
 
 import asyncio
@@ -13,10 +13,16 @@ from redis import RedisError
 from gridconsole import bus
 from gridconsole.control.wire import Envelope
 from gridconsole.pools import inbox
-from gridconsole.protocol import State
+from gridconsole.protocol import Report, State
 
 GATHER_S = 0.1
 _MOST_BYTES = 128 * 1024
+
+
+def _can_wait(envelope: Envelope) -> bool:
+    """A result cannot, since it frees room."""
+    message = envelope.message
+    return isinstance(message, State) or (isinstance(message, Report) and not message.results)
 
 
 class Postbox:
@@ -32,7 +38,7 @@ class Postbox:
     async def post(self, envelope: Envelope) -> None:
         self._waiting.append(encoded := msgspec.Raw(msgspec.msgpack.encode(envelope)))
         self._size += len(encoded)
-        if self._gathering and isinstance(envelope.message, State) and self._size < _MOST_BYTES:
+        if self._gathering and _can_wait(envelope) and self._size < _MOST_BYTES:
             return
         self._gathering = self._gathering or asyncio.create_task(self._gather())
         await self._empty()

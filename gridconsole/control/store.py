@@ -109,9 +109,11 @@ def write(batch: Batch, heard_from: set[LiveNode], *, row_by_row: bool = False) 
     for job_id, changes in batch.job_edits.items():
         Job.objects.filter(id=job_id).update(**changes)
 
-    run(_update, Node, (_presence(node) for node in batch.nodes if not node.is_mirrored))
-    run(_update, Node, (_readings(node) for node in heard_from if not node.is_mirrored))
-    run(_update, Node, (_vitals(node) for node in batch.nodes | heard_from if not node.is_mirrored))
+    changed = {node for node in batch.nodes if not node.is_mirrored}
+    run(_update, Node, map(_presence, changed))
+    run(_update, Node, map(_facts, changed & heard_from))
+    run(_update, Node, map(_vitals, changed - heard_from))
+    run(_update, Node, (_readings(node) | _vitals(node) for node in heard_from if not node.is_mirrored))
     run(_update, Node, (_monitoring(node) for node in heard_from if node.is_mirrored and node.connection))
     for other_write in batch.writes:
         other_write()
@@ -237,13 +239,18 @@ def _presence(node: LiveNode) -> Row:
     return {**link, **scavenging, "kept_for_job_id": node.kept_for, "id": node.id}
 
 
+def _facts(node: LiveNode) -> Row:
+    assert node.facts
+    facts = msgspec.structs.asdict(node.facts)
+    devices, attributes = _json(facts.pop("gpus")), _json(facts.pop("attributes"))
+    return {**facts, "gpus": len(node.facts.gpus), "devices": devices, "agent_attributes": attributes, "id": node.id}
+
+
 def _readings(node: LiveNode) -> Row:
-    assert node.facts and node.usage
-    readings = msgspec.structs.asdict(node.facts) | msgspec.structs.asdict(node.usage)
-    devices, attributes = _json(readings.pop("gpus")), _json(readings.pop("attributes"))
-    readings |= {"gpus": len(node.facts.gpus), "devices": devices, "agent_attributes": attributes}
-    readings["cached"] = ",".join(node.cached)
-    return {**readings, "last_seen_at": _moment(node.heard_at), "id": node.id}
+    """They are written with its vitals, which bring the key."""
+    assert node.usage
+    usage = msgspec.structs.asdict(node.usage)
+    return {**usage, "cached": ",".join(node.cached), "last_seen_at": _moment(node.heard_at)}
 
 
 def _vitals(node: LiveNode) -> Row:
@@ -264,7 +271,7 @@ def _vitals(node: LiveNode) -> Row:
 
 def _monitoring(node: LiveNode) -> Row:
     """What an agent adds to a node that another scheduler runs."""
-    known = _readings(node) | _vitals(node)
+    known = _facts(node) | _readings(node) | _vitals(node)
     return {name: known[name] for name in (*_MONITORED, "id")}
 
 

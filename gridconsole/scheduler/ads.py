@@ -56,8 +56,7 @@ def slot_ad(
         "totalcpus": node.cpus,
         "totalmemory": node.whole_memory_mb or node.memory_mb,
         "totalgpus": len(node.gpus),
-        "disk": node.disk_free_mb * 1024,
-        "loadavg": round(float(node.load_average), 2),
+        **readings_of(node),
         **local_clock(node.utc_offset_s),
         "isownersjob": parse(f"TARGET.Owner =?= {literal(node.only_for)}") if node.only_for else None,
     }
@@ -69,6 +68,10 @@ def slot_ad(
     }
     # IsOwnersJob is there for what it reads, which keeps different users' jobs from sharing a shape.
     return _without_gaps({**defaults, **as_ad((*node.attributes.items(), *own)), **ours})
+
+
+def readings_of(node: Node) -> dict[str, Value]:
+    return {"disk": node.disk_free_mb * 1024, "loadavg": round(float(node.load_average), 2)}
 
 
 def node_ad(node: Node) -> Ad:
@@ -85,10 +88,6 @@ def as_text(ad: Ad, custom_names: Iterable[str], now: float) -> dict[str, str]:
         elif value is not None:
             shown[name] = literal(value)
     return shown
-
-
-def is_expression(value: object) -> bool:
-    return isinstance(value, Expression)
 
 
 def leaves(expression: Expression) -> Iterator[Expression]:

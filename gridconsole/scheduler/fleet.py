@@ -27,6 +27,7 @@ class Fleet:
         self.marks = marks_of(policy.asked_of_jobs)
         self.cpus = 0  # Of the slots that take work.
         self._stale = dict.fromkeys(self._nodes.values())
+        self._remeasured: dict[Node, None] = {}
         self._booking_changes_at = self._laid_out_at = -math.inf
         selectors = [each.nodes for kind in (policy.groups, policy.rules, policy.scavenging) for each in kind]
         self._selector_reads = ads.reads_of(selectors)
@@ -55,7 +56,15 @@ class Fleet:
             self.matches.loosen(node)
         if (node.load_average, node.disk_free_mb) != (load_average, disk_free_mb):
             node.load_average, node.disk_free_mb = load_average, disk_free_mb
-            self.node_changed(node)
+            if self._keeps_its_layout(node):
+                self._remeasured[node] = None
+            else:
+                self.node_changed(node)
+
+    def _keeps_its_layout(self, node: Node) -> bool:
+        """Whatever it measures. That is so for most, and a large pool has hundreds of heartbeats a second."""
+        is_whole = len(node.slots) == 1 and not node.slots[0].number
+        return is_whole and ads.reachable(self._selector_reads, node.slots[0].ad).isdisjoint(ads.MEASURED)
 
     def refresh(self, now: float) -> list[tuple[Claim, Booking]]:
         """Returns the claims that are in the way of a booking."""
@@ -67,6 +76,9 @@ class Fleet:
         if self._selects_by_clock and abs(now - self._laid_out_at) >= self._sweep_every_s:
             self._laid_out_at = now
             self._stale.update(dict.fromkeys(self._nodes.values()))
+        for slot in [slot for node in self._remeasured if node not in self._stale for slot in node.slots]:
+            self.matches.change_ad(slot, {**slot.ad, **ads.readings_of(slot.node)})
+        self._remeasured.clear()
         if not self._stale:
             return []
         stale, self._stale = self._stale, {}

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from gridconsole.classad import Expression
 from gridconsole.scheduler import ads
 from gridconsole.scheduler.alike import Alike, Partition
 from gridconsole.scheduler.findings import Places
@@ -39,7 +40,7 @@ class Survey:
         self.has_fixed_slots = any(slot.number for slot in self.slots)
         self.has_gpus = any(node.gpus for node in self.nodes)
         self.kept_for = {node.kept_for for node in self.nodes}
-        own_expressions = {each for slot in self.slots for each in slot.ad.values() if ads.is_expression(each)}
+        own_expressions = {each for slot in self.slots for each in slot.ad.values() if type(each) is Expression}
         self.shapes = Shapes(ads.reads_of([*policy.asked_of_jobs, *own_expressions]), policy)
         # For whoever knows what is running, and whose allocation is spent and why, to fill in.
         self.held_projects: dict[str, str] = {}

@@ -5,10 +5,11 @@ from gridconsole import bus, protocol
 from gridconsole.control import postbox, wire
 
 STATE = protocol.State("boot", protocol.Facts(1, 1, 1, "Linux", "x86_64", "1", ""), protocol.Usage(0, 0, 0), {})
-REPORT = protocol.Report(0, [], [])
+START = protocol.Report(0, [protocol.Started(1, 1, 0, "")], [])
+RESULT = protocol.Report(0, [], [protocol.Result(1, 1, protocol.Outcome.COMPLETED)])
 
 
-def test_heartbeats_gather_and_a_report_takes_them_along_in_order(monkeypatch):
+def test_heartbeats_and_starts_gather_and_a_result_takes_them_along_in_order(monkeypatch):
     published = []
 
     async def publish(_, data):
@@ -16,7 +17,7 @@ def test_heartbeats_gather_and_a_report_takes_them_along_in_order(monkeypatch):
 
     async def post_all():
         box = postbox.Postbox(1)
-        for node_id, message in enumerate([STATE, STATE, STATE, REPORT, STATE, STATE]):
+        for node_id, message in enumerate([STATE, STATE, START, RESULT, STATE, STATE]):
             await box.post(wire.Envelope(node_id, "", "", 0, message))
         assert published == [[0], [1, 2, 3]]
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
