@@ -49,7 +49,7 @@ def evaluate(now: datetime) -> bool:
             return False
         changes.save(now)
         if changes.are_news and not redis.troubles:
-            live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+            live.nudge_pages()
     return True
 
 

@@ -66,7 +66,7 @@ def _change(actor: User, request: ChosenAlerts, state: Alert.State, action: str,
         for alert_id, kind, subject in rows
     ]
     AuditEvent.objects.bulk_create(entries)
-    live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+    live.nudge_pages()
     return len(rows)
 
 

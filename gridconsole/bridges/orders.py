@@ -130,7 +130,7 @@ def settle(bridge: Bridge, outcomes: Sequence[wire.Outcome]) -> None:
         for outcome in outcomes:
             if order := waiting.pop(outcome.order, None):
                 _end(bridge, order, outcome, timezone.now())
-        live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+        live.nudge_pages()
 
 
 def _end(bridge: Bridge, order: Order, outcome: wire.Outcome, now: datetime) -> None:
@@ -158,7 +158,7 @@ def _end(bridge: Bridge, order: Order, outcome: wire.Outcome, now: datetime) -> 
     elif order.booking_id and state == "refused" and Booking.objects.filter(id=order.booking_id).delete()[0]:
         audit.record(ACTOR, "called off", "booking", order.booking_id, outcome.text)
     if order.job_id:
-        live.send_on_commit(live.PAGES_GROUP, live.changed([order.job_id]))
+        live.nudge_pages([order.job_id])
 
 
 def give_up_on_lost_submissions(bridge: Bridge, now: datetime) -> None:

@@ -48,7 +48,7 @@ def welcome(bridge: Bridge, hello: wire.Hello) -> wire.Welcome:
     for source, key in Diagnosis.objects.filter(pool=pool).values_list("source", "key"):
         diagnoses[source].append(key)
     nodes = pool.nodes.filter(retired_at=None).values_list("outside_name", flat=True)
-    live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+    live.nudge_pages()
     return wire.Welcome(session, unfinished, history, diagnoses, list(nodes))
 
 
@@ -74,7 +74,7 @@ def take(bridge: Bridge, report: wire.Report) -> None:
             raise Refusal({"jobs": str(error)}) from None
         is_news = _take_the_rest(bridge, report, now)
         if changed or is_news:
-            live.send_on_commit(live.PAGES_GROUP, live.changed(changed))
+            live.nudge_pages(changed)
     if report.standing and report.source == wire.NODES and not report.standing.problem:
         configuring.follow(bridge)
     if len(report.jobs) + len(report.nodes) > 20:

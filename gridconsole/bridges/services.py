@@ -83,7 +83,7 @@ def change(actor: User, pool_name: str, request: BridgeChange) -> Bridge:
     if bridge.control != request.control:
         Bridge.objects.filter(pk=bridge.pk).update(control=request.control)
         audit.record(actor, f"switched {'on' if request.control else 'off'} control of", "pool", bridge.pool)
-        live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+        live.nudge_pages()
     return find_bridge(pool_name)
 
 

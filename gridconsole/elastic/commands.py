@@ -88,7 +88,7 @@ def perform(run: Run, provisioner: Provisioner | Pilots) -> None:
     else:
         failure, output = pilots.stop(run)
     Run.objects.filter(id=run.id, ended_at=None).update(ended_at=timezone.now(), failure=failure, output=output)
-    live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+    live.nudge_pages()
 
 
 def _run_command(run: Run, provisioner: Provisioner) -> tuple[str, str]:

@@ -41,7 +41,7 @@ def _changing(actor: User, action: Action, pool_name: str, name: str) -> Iterato
     with transaction.atomic():
         Group.objects.filter(pool=pool, name=name).update(version=F("version") + 1)
         yield find_group(pool_name, name)
-        live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+        live.nudge_pages()
 
 
 def add_group(actor: User, pool_name: str, request: NewGroup) -> Group:

@@ -89,7 +89,7 @@ class Step:
                 membership.let_go(ACTOR, self.groups[group_id], node_ids)
             if self._let_go:
                 self.pool.elastic_groups.filter(removing=True, members=None).delete()
-            live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+            live.nudge_pages()
         return True
 
     def _write_members(self) -> None:

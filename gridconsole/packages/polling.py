@@ -88,7 +88,7 @@ def _check(repository: Repository, turn: _Turn) -> None:
             Repository.objects.filter(pk=repository.pk, due_at=repository.due_at, due_at__lt=rested).update(
                 due_at=rested
             )
-        live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+        live.nudge_pages()
 
 
 def _publish_if_changed(repository: Repository, turn: _Turn) -> None:

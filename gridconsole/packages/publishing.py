@@ -109,7 +109,7 @@ def add_version(package: Package, content: Content, publisher: User | str, label
         version.save()
         Package.objects.filter(id=package.id).update(newest=version, needs_refresh=True)
         audit.record(publisher, "published", "package", package, f"version {version.label}, {digest[:12]}")
-        live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+        live.nudge_pages()
     return Published(version, is_new)
 
 

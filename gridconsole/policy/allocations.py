@@ -101,4 +101,4 @@ def _recount(project: Project, **_: Any) -> None:
     project.save(update_fields=["used_units"])
     for pool_id in Pool.objects.values_list("id", flat=True):
         inbox.post(pool_id, Intent.Action.REREAD_PROJECTS)
-    live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+    live.nudge_pages()

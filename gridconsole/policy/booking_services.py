@@ -102,7 +102,7 @@ def _announce(actor: User, action: str, booking: Booking) -> None:
     detail = f"{extent_of(booking)}, for {holder_of(booking)}, {period_of(booking)}"
     audit.record(actor, action, "booking", booking.id, detail)
     inbox.post(booking.pool_id, Intent.Action.REREAD_POLICY)
-    live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+    live.nudge_pages()
 
 
 def _holder(request: NewBooking) -> tuple[User | None, Project | None]:

@@ -216,7 +216,7 @@ def _ask_for_name(node: Node, digest: str, address: str) -> None:
     if node.join_requests.filter(denied=False).count() >= _MOST_REQUESTS_PER_NODE:
         raise Conflict(f"Too many machines are waiting for the name {node}. Choose another with --name.")
     JoinRequest.objects.create(node=node, credential_digest=digest, address=address)
-    live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+    live.nudge_pages()
 
 
 def as_new() -> dict[str, Any]:

@@ -271,7 +271,7 @@ def act(actor: User, request: requests.OnNodes, *, dry_run: bool = False) -> Pla
         events = [audit.entry(actor, change.done, "node", planned.name_by_id[each], change.detail) for each in batch]
         _apply(change, batch, events)
     if ids:
-        live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+        live.nudge_pages()
     for outside, order_id in set(asked.values()):
         outside.confirm(order_id)
     return planned

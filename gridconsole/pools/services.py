@@ -119,7 +119,7 @@ def set_visibility(actor: User, name: str, request: Visibility) -> Visibility:
     if (after := visibility_of(pool)) != before:
         named = {"restricted": after.restricted, "users": " ".join(after.users), "projects": " ".join(after.projects)}
         audit.record(actor, "changed who sees", "pool", pool, audit.describe(named))
-        live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+        live.nudge_pages()
     return after
 
 

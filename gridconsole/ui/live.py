@@ -26,3 +26,8 @@ async def send(group: str, event: dict[str, Any]) -> None:
 
 def send_on_commit(group: str, event: dict[str, Any]) -> None:
     transaction.on_commit(lambda: async_to_sync(send)(group, event))
+
+
+def nudge_pages(job_ids: list[int] | None = None) -> None:
+    """Once the transaction commits. A job's own page is nudged only if the job is named."""
+    send_on_commit(PAGES_GROUP, changed(job_ids or []))

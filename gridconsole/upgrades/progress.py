@@ -42,7 +42,7 @@ def advance(rollout_id: int, now: datetime) -> dict[int, Upgrade]:
             tally = ", ".join(f"{count:,} {state}" for state, count in rollout.counts.items() if count)
             services.change(_ACTOR, "completed", rollout, Rollout.State.COMPLETED, f"{tally}.")
     if has_news:
-        live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+        live.nudge_pages()
     if not rollout.is_open:
         return {}
     # An agent that has not said that it can upgrade may not know the message, and would crash on it.

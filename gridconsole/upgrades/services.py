@@ -157,4 +157,4 @@ def change(actor: User | str, action: str, rollout: Rollout, state: Rollout.Stat
 
 def announce(actor: User | str, action: str, rollout: Rollout, detail: str) -> None:
     audit.record(actor, action, "rollout", rollout, detail)
-    live.send_on_commit(live.PAGES_GROUP, live.changed([]))
+    live.nudge_pages()
