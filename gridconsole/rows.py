@@ -1,15 +1,19 @@
 """Ways round the ORM, for where its cost would show: reading thousands of rows, and writing a submission's."""
 
 import functools
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from django.core.exceptions import EmptyResultSet
 from django.db import DEFAULT_DB_ALIAS, connection, connections
-from django.db.models import Field, Model, QuerySet
+from django.db.models import BooleanField, DateTimeField, Field, JSONField, Model, QuerySet, TextField
+from django.db.models.base import ModelState
+from django.db.models.functions import Cast
 
+M = TypeVar("M", bound=Model)
 _GATHER = {"sqlite": "json_group_array(json_array({}))", "postgresql": "json_agg(json_build_array({}))"}
 
 
@@ -39,6 +43,25 @@ def parsed_time(text: str) -> datetime:
     """Of a column that was read in that way."""
     at = datetime.fromisoformat(text)
     return at if at.tzinfo else at.replace(tzinfo=UTC)
+
+
+def only(rows: QuerySet[M], *names: str) -> list[M]:
+    """As `rows.only(*names)` in order of id, in a quarter of the time. Change none: rows share JSON that is equal."""
+    model, parsed_json = rows.model, functools.cache(json.loads)
+    fields = [model._meta.get_field(name) for name in ("id", *names)]
+    as_text: dict[type, Callable[[Any], Any]] = {JSONField: parsed_json, DateTimeField: parsed_time}
+    columns = [Cast(each.name, TextField()) if type(each) in as_text else each.name for each in fields]
+    parsers = {**as_text, BooleanField: bool}
+    to_parse = [(place, parse) for place, each in enumerate(fields) if (parse := parsers.get(type(each)))]
+    attributes, found = [each.attname for each in fields], []  # type: ignore[union-attr]
+    for values in sorted(at_once(rows.values_list(*columns))):
+        for place, parse in to_parse:
+            if values[place] is not None:
+                values[place] = parse(values[place])
+        found.append(row := model.__new__(model))
+        row.__dict__.update(zip(attributes, values, strict=True), _state=ModelState())
+        row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+    return found
 
 
 @functools.cache

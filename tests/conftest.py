@@ -137,6 +137,7 @@ def pool(db):
 
     estimates.reusable.forget()  # Each test's database numbers its pools afresh.
     snapshot.survey_of.forget()
+    snapshot.sample_of.forget()
     advice.rush = Rush()
     history._settled_steps.cache_clear()
     return services.add_pool("test", requests.NewPool(name="default"))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from datetime import datetime
 
-from django.db.models import Exists, F, Min, OuterRef
+from django.db.models import Exists, F, Min, OuterRef, Q
 from django.urls import reverse
 
 from gridconsole.alerts import timing
@@ -52,9 +52,8 @@ def _in_pool(pool: Pool, since: datetime) -> Iterator[Trouble]:
 
 def _waiting_in_still_queues(pool: Pool, since: datetime) -> list[Job]:
     """The oldest of each kind, so that one user's many jobs cannot hide everyone else's."""
-    holds_a_claim = Exists(Claim.objects.filter(job=OuterRef("id")))
-    waiting = pool.jobs.filter(~holds_a_claim, finished_at=None, state=Job.State.QUEUED, submitted_at__lt=since)
-    if not (waiting := waiting.filter(queued__gt=F("parked"))).exists():
+    in_line = Q(state=Job.State.QUEUED, queued__gt=F("parked"))
+    if not (queues := set(pool.jobs.to_tally().filter(in_line).order_by().values_list("queue", flat=True).distinct())):
         return []
     claims = Claim.objects.filter(node__pool=pool).values("id")
     started = Attempt.objects.filter(claim_id__isnull=False, claim_id__in=claims, started_at__gte=since)
@@ -63,7 +62,9 @@ def _waiting_in_still_queues(pool: Pool, since: datetime) -> list[Job]:
         *started.values_list("job__queue", flat=True).distinct(),
         *came_and_went.order_by().values_list("queue", flat=True).distinct(),
     }
-    firsts = waiting.exclude(queue__in=moving).values(*_ALIKE).annotate(first=Min("id")).order_by("first")
+    holds_a_claim = Exists(Claim.objects.filter(job=OuterRef("id")))
+    waiting = pool.jobs.filter(in_line, ~holds_a_claim, finished_at=None, submitted_at__lt=since)
+    firsts = waiting.filter(queue__in=queues - moving).values(*_ALIKE).annotate(first=Min("id")).order_by("first")
     ids = list(firsts.values_list("first", flat=True)[:_MOST_JOBS_EXPLAINED])
     return list(Job.objects.for_matching().filter(id__in=ids).order_by("id"))
 

@@ -1,7 +1,7 @@
 """Puts people's questions to the scheduler: why a job waits, and what a policy would do."""
 
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -32,6 +32,7 @@ from gridconsole.scheduler.survey import HasTime, OutOfTime, Survey
 _ONE_JOB_S = 0.5
 _ONE_REQUEST_S = 2.0
 _MOST_ANSWERS_KEPT = 500
+_SAMPLE_KEPT_S = 0.5
 _NO_GPU = "It asks for no GPU, so it will see none, although this pool has them."
 NOT_CHECKED = "The console is busy, so it has not checked whether a node could run it. Its page will say why it waits."
 
@@ -112,13 +113,19 @@ def submission_warnings(row: Job) -> list[str]:
     if row.pool.outside:
         return row.pool.outside.warnings(row)
     if not rush.note_submission():
-        return _warnings(row, snapshot.survey_of(row.pool_id))
+        return _checked_warnings(row, _SAMPLE_KEPT_S, snapshot.sample_of.up_to)
     if not rush.has_time:
         return [NOT_CHECKED]
     with rush.spending():
-        # Reading the pool would be two thirds of each submission's cost. An obstacle is still checked afresh.
-        found = _warnings(row, snapshot.survey_of.up_to(LONGEST_REST_S, row.pool_id))
-        return found if found in ([], [_NO_GPU]) else _warnings(row, snapshot.survey_of(row.pool_id))
+        return _checked_warnings(row, LONGEST_REST_S, snapshot.sample_of.up_to, snapshot.survey_of.up_to)
+
+
+def _checked_warnings(row: Job, age_s: float, *shortcuts: Callable[[float, int], Survey | None]) -> list[str]:
+    """Reading the pool would be most of a submission's cost, so that is done only if the shortcuts find an obstacle."""
+    for shortcut in shortcuts:
+        if (survey := shortcut(age_s, row.pool_id)) and (found := _warnings(row, survey)) in ([], [_NO_GPU]):
+            return found
+    return _warnings(row, snapshot.survey_of(row.pool_id))
 
 
 def _warnings(row: Job, survey: Survey) -> list[str]:

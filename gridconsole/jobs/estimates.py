@@ -109,7 +109,7 @@ def _replayed(pool_id: int) -> Forecast:
     if unfinished.count() > MOST_JOBS or claims.count() > MOST_CLAIMS:
         return _NO_FORECAST
     now = time.time()
-    nodes = {row.id: row.for_scheduler() for row in snapshot.nodes_of(pool_id)}
+    nodes = snapshot.nodes_of(pool_id).for_scheduler()
     jobs = _jobs(pool_id)
     running = _running(list(claims.order_by("position")), jobs, nodes, now)
     policy = policy_in_force(pool_id, now)
@@ -129,7 +129,7 @@ def _jobs(pool_id: int) -> dict[int, scheduling.Job]:
     ranges = TaskRange.objects.in_line().filter(job__pool=pool_id, job__finished_at=None).values_list("job")
     unsent = dict(ranges.annotate(tasks=Sum(F("stop") - F("first"))))
     jobs = {}
-    for row in Job.objects.for_matching().filter(pool=pool_id, finished_at=None).order_by("id"):
+    for row in snapshot.to_match(Job.objects.filter(pool=pool_id, finished_at=None), "max_running", "state"):
         job = jobs[row.id] = snapshot.for_scheduler(row)
         job.tasks = WaitingTasks([Range(0, unsent[row.id])] if row.id in unsent else [])
         job.max_running, job.waiting_since = row.max_running, job.submitted_at

@@ -27,6 +27,10 @@ IN_LINE = Case(When(state="held", then=0), default=F("queued") - F("parked"))
 SET_ASIDE = F("queued") - IN_LINE
 _LARGE = ("command", "script", "env", "cwd", "staging", "indices")
 _UNASKED = (Intent.Action.SUBMIT, Intent.Action.RESIZE)  # Nobody is waiting to see these applied.
+# All that is read of each unfinished job in order to add them up, which then takes a fifth of the time.
+_TALLIED = ["pool", "queue", "owner", "account", "state", "running", "queued", "parked", "started_at", "finished_at"]
+# Its second half is always true. It keeps SQLite from choosing that index for a query that needs more columns.
+_TO_TALLY = Q(finished_at__isnull=True, running__gte=0)
 OWNER_NAME = Coalesce("owner__username", "account")
 ROAMING = Q(pools__isnull=False) | Q(moved_at__isnull=False)
 
@@ -44,6 +48,10 @@ class JobQuerySet(models.QuerySet["Job"]):
         pending = Intent.objects.filter(job_id=OuterRef("id")).exclude(action__in=_UNASKED).order_by("-id")
         action = Coalesce(Subquery(pending.values("action")[:1]), NullIf("outside_action", Value("")))
         return self.select_related("owner", "pool").annotate(pending_action=action)
+
+    def to_tally(self) -> "JobQuerySet":
+        """The unfinished ones, for a query that reads only `_TALLIED`."""
+        return self.filter(_TO_TALLY)
 
     def as_rows(self) -> "JobQuerySet":
         return self.for_display().select_related("project").defer(*_LARGE)
@@ -153,6 +161,7 @@ class Job(models.Model):
         ordering = ["-id"]
         indexes = [
             models.Index(fields=["pool"], condition=Q(finished_at__isnull=True), name="unfinished_jobs"),
+            models.Index(fields=_TALLIED, condition=_TO_TALLY, name="unfinished_tallies"),
             models.Index(fields=["pool", "finished_at"], condition=Q(state="failed"), name="failed_jobs"),
             models.Index(fields=["finished_at"], condition=Q(finished_at__isnull=False), name="finished_jobs"),
             models.Index(

@@ -39,7 +39,7 @@ def queue(request: HttpRequest, user: User) -> HttpResponse:
     hidden["tick"] = bool(navigation.pool and Ability.ACT.name in navigation.pool.cannot)
     jobs = search_jobs(user, wanted).as_rows()
     table = JobTable.paged(request, jobs, viewer=user, exclude=[name for name in hidden if hidden[name]])
-    table.explain_waiting()
+    table.explain_waiting(request)
     if not any(row.record.queue for row in table.paginated_rows):
         table.columns.hide("queue")
     context = {"table": table, "wanted": wanted, "states": ["unfinished", *Job.State.values]}

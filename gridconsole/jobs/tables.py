@@ -4,6 +4,7 @@ from typing import Any
 
 import django_tables2 as tables
 from django.db.models import Count
+from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
 
@@ -13,7 +14,7 @@ from gridconsole.formats.text import counted, one_line
 from gridconsole.jobs.estimates import Outlook, outlooks
 from gridconsole.jobs.models import Attempt, Job
 from gridconsole.jobs.queries import summary_for
-from gridconsole.jobs.waiting import explain_each_to
+from gridconsole.jobs.waiting import explain_each_to, explains_later, is_waiting
 from gridconsole.scheduler.findings import Explanation
 from gridconsole.ui.tables import NOT_ON_PHONES, NUMBER, WIDE, MomentColumn, Table
 from gridconsole.ui.tags import duration, progress, size, state
@@ -47,10 +48,12 @@ class JobTable(Table):
         self._explanations: dict[int, Explanation] = {}
         self._outlooks: dict[int, Outlook] = {}
 
-    def explain_waiting(self) -> None:
+    def explain_waiting(self, request: HttpRequest) -> None:
         jobs = [row.record for row in self.paginated_rows]
         if any(job.outside_id for job in jobs):
             self.columns.show("outside_id")
+        if explains_later(request, {job.pool_id for job in jobs if is_waiting(job)}):
+            return
         self._explanations = explain_each_to(self.viewer, jobs)
         in_line = {job_id for job_id, why in self._explanations.items() if not why.needs_action}
         self._outlooks = outlooks([job for job in jobs if job.id in in_line or job.deadline])

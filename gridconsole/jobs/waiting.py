@@ -1,12 +1,22 @@
 """Why jobs wait, as far as the person asking may know."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+
+from django.http import HttpRequest
 
 from gridconsole.accounts.models import User
 from gridconsole.accounts.permissions import Action, allowed
 from gridconsole.jobs.advice import explain_jobs
 from gridconsole.jobs.models import Job
+from gridconsole.pools.models import Node
 from gridconsole.scheduler.findings import Explanation
+
+MANY_NODES = 500
+
+
+def explains_later(request: HttpRequest, pool_ids: Collection[int]) -> bool:
+    """A page about so many nodes is sent without waiting to read them. Its first live update follows at once."""
+    return "HX-Request" not in request.headers and Node.objects.filter(pool__in=pool_ids).count() > MANY_NODES
 
 
 def is_waiting(job: Job) -> bool:

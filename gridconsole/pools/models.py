@@ -7,6 +7,7 @@ from django.db.models import Case, F, Q, Sum, Value, When
 from django.db.models.functions import Coalesce, Greatest, Now
 from django.utils import timezone
 
+from gridconsole import rows
 from gridconsole.accounts.models import Project, User
 from gridconsole.formats.attributes import overlaid
 from gridconsole.pools.gpu_status import GpuStatus
@@ -133,7 +134,25 @@ BENCHMARK_IS_PENDING = Q(benchmark_request__gt=F("benchmark_answered"))
 _BENCHMARKING = Q(can_benchmark=True) & BENCHMARK_IS_PENDING
 
 
+_FOR_SCHEDULER = (
+    *("name", "cpus", "memory_mb", "whole_memory_mb", "devices", "system", "architecture", "containers"),
+    *("scores", "agent_attributes", "labels", "utc_offset_s", "multi_node", "can_stage", "can_stream", "only_for"),
+    *("load_average", "disk_free_mb", "scratch_used_mb", "keyboard_idle_s", "owner_load", "kept_for_job_id"),
+    *("is_console_host", "shared_account", "open_to_all", "gpus_sick", "gpus_withheld", "credential_digest"),
+    *("retired_at", "stopped", "starting", "online", "monitor_only", "quarantined", "failing_check", "moving_to"),
+    *("can_benchmark", "benchmark_request", "benchmark_answered", "draining", "unavailable", "owner_refusal"),
+)
+
+
 class NodeQuerySet(models.QuerySet["Node"]):
+    def for_scheduler(self) -> dict[int, scheduling.Node]:
+        """By id, in order of name. GPUs' statuses are bulky, and matter only where one is withheld."""
+        troubled = self.filter(Q(gpus_sick__gt=0) | Q(gpus_withheld__gt=0))
+        found = {row.id: row for row in rows.only(self, *_FOR_SCHEDULER)}
+        if any(row.gpus_sick or row.gpus_withheld for row in found.values()):
+            found |= {row.id: row for row in rows.only(troubled, *_FOR_SCHEDULER, "gpu_status")}
+        return {row.id: row.for_scheduler() for row in sorted(found.values(), key=lambda row: row.name)}
+
     def with_allocation(self) -> "NodeQuerySet":
         return self.select_related("pool").annotate(
             allocated_cpus=Greatest(Coalesce(Sum("claims__cpus"), 0), "outside_cpus"),
@@ -318,23 +337,26 @@ class Node(models.Model):
 
     @property
     def _idle_state(self) -> "Node.State":
+        """The states are named by text, since a large pool asks this of every node and an enum is slow to hash."""
         conditions = {
-            self.State.RETIRED: self.retired_at is not None,
-            self.State.REVOKED: self.revoked,
-            self.State.STARTING: self.stopped and self.starting,
-            self.State.STOPPED: self.stopped and not self.online,
-            self.State.OFFLINE: not self.online,
-            self.State.MONITORING: self.monitor_only,
-            self.State.STOPPING: self.stopped,
-            self.State.QUARANTINED: self.quarantined,
-            self.State.UNHEALTHY: bool(self.failing_check),
-            self.State.MOVING: self.moving_to_id is not None,
-            self.State.BENCHMARKING: self.can_benchmark and self.benchmark_request > self.benchmark_answered,
-            self.State.DRAINED: self.draining,
-            self.State.UNAVAILABLE: bool(self.unavailable),
-            self.State.RECLAIMED: bool(self.owner_refusal),
+            "retired": self.retired_at is not None,
+            "revoked": self.revoked,
+            "starting": self.stopped and self.starting,
+            "stopped": self.stopped and not self.online,
+            "offline": not self.online,
+            "monitoring": self.monitor_only,
+            "stopping": self.stopped,
+            "quarantined": self.quarantined,
+            "unhealthy": bool(self.failing_check),
+            "moving": self.moving_to_id is not None,
+            "benchmarking": self.can_benchmark and self.benchmark_request > self.benchmark_answered,
+            "drained": self.draining,
+            "unavailable": bool(self.unavailable),
+            "reclaimed": bool(self.owner_refusal),
         }
-        return next((state for state, holds in conditions.items() if holds), self.State.ONLINE)
+        if not any(conditions.values()):
+            return self.State.ONLINE
+        return self.State(next(state for state, holds in conditions.items() if holds))
 
     @cached_property
     def gpu_statuses(self) -> list[GpuStatus]:

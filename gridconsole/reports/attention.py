@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, timedelta
 from typing import NamedTuple
 
-from django.db.models import Exists, OuterRef, Prefetch
+from django.db.models import Count, Exists, OuterRef, Prefetch
 from django.urls import reverse
 from django.utils import timezone
 
@@ -21,7 +21,7 @@ from gridconsole.policy.maintenance import announcement, windows_ahead
 from gridconsole.policy.models import BookedPart
 from gridconsole.pools.models import JoinRequest, Lease, Node, Pool
 
-_OLDEST_JOBS_EXPLAINED = 10
+OLDEST_JOBS_EXPLAINED = 10
 _RECENT = timedelta(days=1)
 _NOTICE = timedelta(days=14)
 _MOST_OF_A_KIND = 5
@@ -34,12 +34,12 @@ class Concern(NamedTuple):
     is_urgent: bool
 
 
-def concerns(user: User, pool: Pool, pools_shown: int = 1) -> list[Concern]:
+def concerns(user: User, pool: Pool, explained: int = OLDEST_JOBS_EXPLAINED) -> list[Concern]:
     """What an alert says is not said again, nor at all once someone has acknowledged it."""
     return [
         *_about_alerts(pool),
         *_about_the_pool(user, pool),
-        *_about_jobs(user, pool, pools_shown),
+        *_about_jobs(user, pool, explained),
         *_about_maintenance(pool),
     ]
 
@@ -97,20 +97,22 @@ def _about_the_pool(user: User, pool: Pool) -> Iterator[Concern]:
         text = "No controller is running for this pool, so nothing new starts. Jobs can still be submitted."
         yield Concern(text, reverse("pools"), True)
     nodes = pool.nodes.filter(credential_digest__isnull=False)
-    if not nodes.exists():
+    by_state = {tuple(state): count for *state, count in nodes.values_list("online", "draining").annotate(Count("id"))}
+    if not by_state:
         yield Concern("This pool has no nodes yet.", nodes_url, True)
-    lost = alerts.filter(kind=Kind.NODE_LOST).values("node")
-    if offline := nodes.filter(online=False, stopped=False).exclude(name__in=lost).count():
-        yield Concern(f"{counted(offline, 'node')} offline", f"{nodes_url}&state={Node.State.OFFLINE}", True)
+    if not all(online for online, _ in by_state):
+        lost = alerts.filter(kind=Kind.NODE_LOST).values("node")
+        if offline := nodes.filter(online=False, stopped=False).exclude(name__in=lost).count():
+            yield Concern(f"{counted(offline, 'node')} offline", f"{nodes_url}&state={Node.State.OFFLINE}", True)
     if not allowed(user, Action.MANAGE_NODES, pool_id=pool.id):
         return
     if asking := JoinRequest.objects.filter(node__pool=pool, denied=False).count():
         yield Concern(f"{counted(asking, 'machine')} asking to take over a node's name", nodes_url, True)
-    if drained := nodes.filter(online=True, draining=True).count():
+    if drained := by_state.get((True, True)):
         yield Concern(f"{counted(drained, 'node')} taking no new work until resumed", nodes_url, False)
 
 
-def _about_jobs(user: User, pool: Pool, pools_shown: int) -> Iterator[Concern]:
+def _about_jobs(user: User, pool: Pool, explained: int) -> Iterator[Concern]:
     jobs = pool.jobs.filter(permitted(user, Action.MANAGE_JOB, pool_field="pool"))
     jobs_url = reverse(
         "jobs",
@@ -118,13 +120,17 @@ def _about_jobs(user: User, pool: Pool, pools_shown: int) -> Iterator[Concern]:
     )
     unfinished = jobs.filter(finished_at=None)  # They have an index, and the pool's history is long.
     oldest = unfinished.filter(state=Job.State.QUEUED).order_by("id").values_list("id", flat=True)
-    ids = list(oldest[: max(2, _OLDEST_JOBS_EXPLAINED // pools_shown)])
-    waiting = list(Job.objects.for_matching().filter(id__in=ids).order_by("id"))
-    stalls = list(Alert.objects.uncleared().filter(pool=pool, kind=Kind.QUEUE_STALLED)) if waiting else []
-    for job_id, why in explain_jobs(waiting).items():
-        if why.needs_action and why.node_count and not any(why.public_summary in each.text for each in stalls):
-            yield Concern(f"Job {job_id} cannot start. {why.summary}", reverse("job", args=[job_id]), True)
+    ids = list(oldest[:explained])
+    if ids:
+        yield from _about_stuck_jobs(pool, ids)
     if failed := jobs.filter(state=Job.State.FAILED, finished_at__gt=timezone.now() - _RECENT).count():
         yield Concern(f"{counted(failed, 'job')} failed in the last day", f"{jobs_url}&state=failed", False)
-    if held := unfinished.filter(state=Job.State.HELD).count():
+    if held := jobs.to_tally().filter(state=Job.State.HELD).count():
         yield Concern(f"{counted(held, 'job')} held until released", f"{jobs_url}&state=held", False)
+
+
+def _about_stuck_jobs(pool: Pool, ids: list[int]) -> Iterator[Concern]:
+    stalls = list(Alert.objects.uncleared().filter(pool=pool, kind=Kind.QUEUE_STALLED))
+    for job_id, why in explain_jobs(list(Job.objects.for_matching().filter(id__in=ids).order_by("id"))).items():
+        if why.needs_action and why.node_count and not any(why.public_summary in each.text for each in stalls):
+            yield Concern(f"Job {job_id} cannot start. {why.summary}", reverse("job", args=[job_id]), True)

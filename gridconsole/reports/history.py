@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import Min
-
 from gridconsole.celery import SAMPLE_EVERY_S
 from gridconsole.jobs.requests import NO_QUEUE
 from gridconsole.pools.models import Pool
@@ -32,11 +30,12 @@ from gridconsole.reports.tally import (
     moment,
     tallies,
 )
+from gridconsole.rows import parsed_time, sql_at_once
 
 OTHERS = "(others)"  # No user or queue can be so named.
 NAMES_SHOWN = 6
 _MOST_STEPS = 370
-_STEPS_PER_BLOCK = 30
+_STEPS_BEHIND = 30  # A period whose end is no further than this from the last sample follows the present.
 _VIEWS_KEPT = 24
 _SHORTEST_S = 5 * MINUTE
 _STEPS_S = (
@@ -55,6 +54,9 @@ _STEPS_S = (
     DAY,
 )
 _LATE_S = 2 * SAMPLE_EVERY_S  # A beat this late is not an outage.
+# Written out, since every open dashboard asks at each update.
+_FIRST_SAMPLE = "CAST((SELECT MIN(at) FROM reports_poolsample WHERE pool_id = pool.id AND span_s = {}) AS TEXT)"
+_FIRST_SAMPLES = f"SELECT id, {', '.join(_FIRST_SAMPLE.format(tier.span_s) for tier in TIERS)} FROM pools_pool pool"
 
 Values = list[float | None]
 
@@ -97,12 +99,12 @@ def history(pools: Sequence[Pool], since: float, until: float, now: float) -> Hi
 
 def _first_sampled(pools: Sequence[Pool], now: float) -> float | None:
     """A long span may begin well before its first sample, so shorter ones are asked for as long as none has expired."""
-    first = None
-    for tier in reversed(TIERS):
+    first, pool_ids = None, {pool.id for pool in pools}
+    by_pool = [each for pool_id, *each in sql_at_once(_FIRST_SAMPLES, (), 1 + len(TIERS)) if pool_id in pool_ids]
+    for place, tier in reversed(list(enumerate(TIERS))):
         if first and first < now - tier.kept_s:
             break
-        if at := PoolSample.objects.filter(pool__in=pools, span_s=tier.span_s).aggregate(at=Min("at"))["at"]:
-            first = at.timestamp()
+        first = min((parsed_time(each[place]).timestamp() for each in by_pool if each[place]), default=first)
     return first
 
 
@@ -135,13 +137,16 @@ def _read(pool_ids: tuple[int, ...], starts: range, version: tuple[datetime | No
 
 
 def _steps(pool_ids: tuple[int, ...], starts: range, sampled_at: datetime | None) -> list[Step | None]:
-    """Those that are over stay as they are, so a page that follows the present reads only the last few again."""
-    block_s = _STEPS_PER_BLOCK * starts.step
-    if sampled_at is None or not starts.stop - block_s <= sampled_at.timestamp() < starts.stop:
+    """Those that are over stay as they are, so a page that follows the present reads only the last again."""
+    if sampled_at is None or not starts.stop - _STEPS_BEHIND * starts.step <= sampled_at.timestamp() < starts.stop:
         return _read_steps(pool_ids, starts)
-    first, edge = floor(starts.start, block_s), max(starts.start, floor(sampled_at.timestamp(), block_s))
-    settled = _settled_steps(pool_ids, range(first, edge, starts.step))[(starts.start - first) // starts.step :]
-    return settled + _read_steps(pool_ids, range(edge, starts.stop, starts.step))
+    kept = _settled_steps(pool_ids, starts.step)
+    known = kept[0]
+    steps = [known[at] for at in itertools.takewhile(known.__contains__, starts)]
+    steps += _read_steps(pool_ids, starts[len(steps) :])
+    settled = range(starts.start, floor(sampled_at.timestamp(), starts.step), starts.step)
+    kept[0] = dict(zip(settled, steps, strict=False))
+    return steps
 
 
 def _read_steps(pool_ids: tuple[int, ...], starts: range) -> list[Step | None]:
@@ -149,7 +154,10 @@ def _read_steps(pool_ids: tuple[int, ...], starts: range) -> list[Step | None]:
     return [_together([each[at] for each in by_pool if at in each]) for at in starts]
 
 
-_settled_steps = functools.lru_cache(maxsize=_VIEWS_KEPT)(_read_steps)
+@functools.lru_cache(maxsize=_VIEWS_KEPT)
+def _settled_steps(pool_ids: tuple[int, ...], step_s: int) -> list[dict[int, Step | None]]:
+    """A box for them, by their starts. What it holds is replaced and never changed, so threads may share it."""
+    return [{}]
 
 
 def _by_step(pool_id: int, starts: range) -> dict[int, Tally]:

@@ -105,7 +105,7 @@ def _work(pools: Sequence[Pool]) -> Iterator[Metric]:
     for pool in pools:
         queues = [each.name for each in policy_of(pool.id).queues] or [""]
         amounts = dict.fromkeys(queues, (0, 0, 0))
-        rows = pool.jobs.filter(finished_at=None).values_list("queue")
+        rows = pool.jobs.to_tally().values_list("queue")
         waiting, held = Sum(IN_LINE, default=0), Sum(SET_ASIDE, default=0)
         amounts |= {row[0]: row[1:] for row in rows.annotate(busy=Sum("running"), waits=waiting, holds=held)}
         for queue, counts in amounts.items():

@@ -14,6 +14,7 @@ from django.db.models import Count, Exists, F, Func, IntegerField, OuterRef, Q, 
 from django.db.models.functions import Cast
 
 from gridconsole.jobs.models import Attempt, Claim, Job
+from gridconsole.pools.models import Pool
 from gridconsole.reports.latency import bin_of
 from gridconsole.reports.models import CountedJob
 from gridconsole.rows import at_once, parsed_time
@@ -98,7 +99,8 @@ def _changes(horizon: datetime) -> list[Change]:
         | Q(failures__gt=F("counted__failed"))
     )
     # One that holds a claim gets its row at once, since news of its start may be delayed past the horizon.
-    is_under_way = Q(started_at__isnull=False) | Exists(Claim.objects.filter(job=OuterRef("id")))
+    started = Job.objects.to_tally().filter(pool__in=Pool.objects.all(), started_at__isnull=False).order_by()
+    under_way = Job.objects.filter(id__in=started.values("id").union(Claim.objects.values("job_id")))
     times = Cast("submitted_at", TextField()), Cast("started_at", TextField())
     counted = "counted__has_started", "counted__completed", "counted__failed"
 
@@ -107,7 +109,7 @@ def _changes(horizon: datetime) -> list[Change]:
         return at_once(changed.values_list("id", "pool_id", *times, "completed", "failures", *counted)[:JOBS_PER_PASS])
 
     # A job that finishes between the two queries is in both, and the later row stands.
-    rows = among(Job.objects.filter(is_under_way, finished_at=None))
+    rows = among(under_way)
     rows += among(Job.objects.filter(finished_at__gte=horizon))
     return list({row[0]: Change.read(*row) for row in rows}.values())
 

@@ -1,76 +1,44 @@
 """A pool's figures now, and their recent past."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import chain
 
 from django.db import transaction
 from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
+from gridconsole.accounts.models import User
 from gridconsole.celery import SAMPLE_EVERY_S
-from gridconsole.jobs.models import IN_LINE, OWNER_NAME, SET_ASIDE
+from gridconsole.jobs.models import IN_LINE
 from gridconsole.pools.models import Pool
 from gridconsole.pools.removal import unless_removed
 from gridconsole.reports import idleness
-from gridconsole.reports.census import Split, census
+from gridconsole.reports.census import Counted, Split, census
 from gridconsole.reports.models import PoolSample, Sampling
 from gridconsole.reports.outcomes import SETTLING, Outcomes, news_since
 from gridconsole.reports.rollup import roll_up_and_expire
 from gridconsole.reports.tally import BREAKDOWNS, CPU_COLUMNS, GPU_COLUMNS, floor, largest_of, moment
+from gridconsole.reports.totals import Totals, totals
 from gridconsole.rows import at_once
 
 SPAN = timedelta(hours=1)
 
 
-@dataclass(frozen=True)
-class Figures:
-    """`cpus`, `memory_mb`, `gpus` and their allocation count only the nodes that are online and can run jobs."""
-
-    nodes: int
-    nodes_online: int
-    cpus: int
-    allocated_cpus: int
-    memory_mb: int
-    allocated_memory_mb: int
-    gpus: int
-    allocated_gpus: int
-    running_tasks: int
-    queued_tasks: int
-    held_tasks: int
+@dataclass(frozen=True, kw_only=True)
+class Figures(Totals):
     cpu_split: Split
     gpu_split: Split
-    power_w: float | None  # None if no node that is online gives its power.
-    power_budget_w: int | None
 
 
 def figures(pool: Pool) -> Figures:
-    tasks = {"running_tasks": "running", "queued_tasks": IN_LINE, "held_tasks": SET_ASIDE}
-    sums = {name: Sum(each, default=0) for name, each in tasks.items()}
-    return replace(_of_nodes(pool), **pool.jobs.filter(finished_at=None).aggregate(**sums))
+    cpu_split, gpu_split = _splits(census(pool))
+    return Figures(**vars(totals([pool])[pool]), cpu_split=cpu_split, gpu_split=gpu_split)
 
 
-def _of_nodes(pool: Pool) -> Figures:
-    nodes = census(pool)
-    working = [node for node in nodes if node.online and not node.monitor_only]
-    powers = [node.power_w for node in nodes if node.power_w is not None]
-    return Figures(
-        nodes=len(nodes),
-        nodes_online=sum(node.online for node in nodes),
-        cpus=sum(node.cpus for node in working),
-        allocated_cpus=sum(node.held.cpus for node in working),
-        memory_mb=sum(node.memory_mb for node in working),
-        allocated_memory_mb=sum(node.held.memory_mb for node in working),
-        gpus=sum(node.gpus for node in working),
-        allocated_gpus=sum(node.held.gpus for node in working),
-        cpu_split=Split.total(node.cpu_split for node in nodes),
-        gpu_split=Split.total(node.gpu_split for node in nodes),
-        power_w=sum(powers) if powers else None,
-        power_budget_w=pool.power_budget_w,
-        running_tasks=0,
-        queued_tasks=0,
-        held_tasks=0,
-    )
+def _splits(nodes: list[Counted]) -> tuple[Split, Split]:
+    return Split.total(node.cpu_split for node in nodes), Split.total(node.gpu_split for node in nodes)
 
 
 def take_samples(now: datetime) -> None:
@@ -92,26 +60,28 @@ def take_samples(now: datetime) -> None:
 
 
 def _sample(pool: Pool, at: datetime, outcomes: Outcomes) -> PoolSample:
-    now, work = _of_nodes(pool), _work(pool)
+    nodes, work = census(pool), _work(pool)
     return PoolSample(
         pool=pool,
         at=at,
-        cpus=now.cpus,
-        **dict(zip((*CPU_COLUMNS, *GPU_COLUMNS), (*now.cpu_split, *now.gpu_split), strict=True)),
+        cpus=sum(node.cpus for node in nodes if node.online and not node.monitor_only),
+        **dict(zip((*CPU_COLUMNS, *GPU_COLUMNS), chain(*_splits(nodes)), strict=True)),
         running_tasks=work["running_by_user"].total(),
         queued_tasks=work["waiting_by_user"].total(),
         largest={breakdown: largest_of(amounts) for breakdown, amounts in work.items() if amounts.total()},
-        power_w=round(now.power_w or 0),
-        power_budget_w=now.power_budget_w,
+        power_w=round(sum(node.power_w or 0 for node in nodes)),
+        power_budget_w=pool.power_budget_w,
         **vars(outcomes),
     )
 
 
 def _work(pool: Pool) -> dict[str, Counter[str]]:
-    groups = pool.jobs.filter(finished_at=None).values_list("queue", OWNER_NAME)
-    amounts = groups.annotate(Sum("running"), waiting=Sum(IN_LINE, default=0))
+    groups = pool.jobs.to_tally().values_list("queue", "owner_id", "account")  # As an index has them.
+    amounts = at_once(groups.annotate(Sum("running"), waiting=Sum(IN_LINE, default=0)))
+    names = dict(User.objects.filter(id__in={each[1] for each in amounts}).values_list("id", "username"))
     work = {breakdown: Counter[str]() for breakdown in BREAKDOWNS}
-    for queue, user, running, waiting in at_once(amounts):
+    for queue, owner_id, account, running, waiting in amounts:
+        user = names.get(owner_id, account)
         work["running_by_queue"][queue] += running
         work["waiting_by_queue"][queue] += waiting
         work["running_by_user"][user] += running

@@ -8,18 +8,20 @@ from gridconsole.accounts.pages import page
 from gridconsole.jobs.models import Job
 from gridconsole.jobs.queries import visible_jobs
 from gridconsole.jobs.tables import JobTable
+from gridconsole.jobs.waiting import explains_later
 from gridconsole.policy.booking_queries import booked_now
 from gridconsole.pools.models import Node, Pool
 from gridconsole.pools.navigation import ALL_POOLS, choose_pool
 from gridconsole.pools.tables import NodeTable
 from gridconsole.pools.visibility import in_sight
-from gridconsole.reports.attention import across_pools, concerns
+from gridconsole.reports.attention import OLDEST_JOBS_EXPLAINED, across_pools, concerns
 from gridconsole.reports.charts import CHARTS, charts_context
 from gridconsole.reports.requests import Period
-from gridconsole.reports.samples import figures
+from gridconsole.reports.totals import totals
 from gridconsole.ui.menu import route_named
 
 _ROWS = 8
+_FEWEST_EXPLAINED = 2  # Of each pool's jobs.
 _NODE_DETAILS = ("tick", "memory_used_mb", "disk_free_mb", "labels")
 _CHARTS = [chart for chart in CHARTS if chart.key in ("cpus", "waiting_by_user")]
 
@@ -41,12 +43,15 @@ def overview(request: HttpRequest, user: User) -> HttpResponse:
     latest = [each for pool in pools for each in pool.jobs.values_list("id", flat=True)[:_ROWS]]
     jobs = Job.objects.filter(id__in=sorted(latest)[-_ROWS:]).as_rows()  # One query for all would sort every job.
     nodes = _notable_nodes(pools)
-    found = [(pool.name, concern) for pool in pools for concern in concerns(user, pool, len(pools))]
+    is_checking = explains_later(request, [pool.id for pool in pools])
+    explained = 0 if is_checking else max(_FEWEST_EXPLAINED, OLDEST_JOBS_EXPLAINED // max(1, len(pools)))
+    found = [(pool.name, concern) for pool in pools for concern in concerns(user, pool, explained)]
     found += [("", concern) for concern in across_pools(user)]
     without_gpus = [] if any(node.gpus for node in nodes) else ["allocated_gpus"]
     context = {
         "concerns": sorted(found, key=lambda pair: not pair[1].is_urgent),
-        "pools": [(pool, figures(pool)) for pool in pools],
+        "is_checking": is_checking,
+        "pools": totals(pools).items(),
         **charts_context(pools, navigation.pool_name, Period(), _CHARTS),
         "jobs": JobTable(list(jobs), user, exclude=["tick", *hidden], orderable=False),
         "nodes": NodeTable(nodes, booked_now(pools), exclude=[*_NODE_DETAILS, *hidden, *without_gpus], orderable=False),

@@ -10,6 +10,7 @@ from django.db import transaction
 from django.db.models import Exists, F, Max, OuterRef, Q
 from django.utils import timezone
 
+from gridconsole import batches
 from gridconsole.jobs.models import Attempt, Checkpoint, Job
 from gridconsole.results import listing, removal, schedule
 from gridconsole.storage import collection, quotas
@@ -17,6 +18,7 @@ from gridconsole.storage.models import TAKES_ROOM, JobFiles, Upload
 from gridconsole.ui.refusals import Conflict
 
 _BATCH = 200
+_WRITTEN_AT_ONCE = 25  # The ORM composes them while it holds SQLite's write lock.
 _MOST_JOBS_EXPIRED = 5000  # Of each kind, in one round.
 _LATEST_COMMIT = timedelta(minutes=15)  # How long after the time that it records a job's end may appear.
 
@@ -61,9 +63,10 @@ def measure_finished_jobs() -> None:
             JobFiles(job_id=job_id, owner_id=owner_id, finished_at=finished_at, output=removal.output_size(job_id))
             for job_id, owner_id, finished_at in jobs
         ]
-        JobFiles.objects.bulk_create(
-            rows, update_conflicts=True, unique_fields=["job"], update_fields=["finished_at", "output"]
-        )
+        for some in batches.of(rows, _WRITTEN_AT_ONCE):
+            JobFiles.objects.bulk_create(
+                some, update_conflicts=True, unique_fields=["job"], update_fields=["finished_at", "output"]
+            )
         if len(jobs) < _BATCH:
             return
 

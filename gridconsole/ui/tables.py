@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from typing import Any, Self
 
 import django_tables2 as tables
@@ -16,6 +17,12 @@ class Table(tables.Table):
         # With an id, a row keeps its tick and focus when a live update moves it.
         row_id = {"id": lambda record: f"{record._meta.model_name}-{record.pk}"}
         super().__init__(rows, default="", row_attrs=row_id, **options)
+
+    def body(self) -> Iterator[tuple[str, list[tuple[str, Any]]]]:
+        """Each row's attributes, and its cells with theirs. The library would work those out again for every cell."""
+        columns = [(column.name, column.attrs["td"].as_html()) for column in self.columns]
+        for row in self.paginated_rows:
+            yield row.attrs.as_html(), [(attributes, row.get_cell(name)) for name, attributes in columns]
 
     @classmethod
     def paged(cls, request: HttpRequest, rows: Any, **options: Any) -> Self:

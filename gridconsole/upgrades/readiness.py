@@ -6,6 +6,7 @@ from typing import NamedTuple
 from django.db.models import QuerySet
 
 from gridagent import __version__
+from gridconsole import rows
 from gridconsole.accounts.models import User
 from gridconsole.formats.text import one_line
 from gridconsole.pools.installers import current_build
@@ -82,7 +83,7 @@ def obstacle(node: Node, build: str) -> str:
 def by_obstacle(nodes: QuerySet[Node]) -> tuple[Group, list[Group]]:
     """Those that are ready, and the others by what is in their way."""
     names = defaultdict(list)
-    for node in nodes.only(*NODE_FIELDS):
+    for node in rows.only(nodes, *NODE_FIELDS):
         names[obstacle(node, current_build())].append(node.name)
     groups = {reason: Group(reason, len(named), fold(named)) for reason, named in names.items()}
     return groups.pop("", Group("", 0, "")), sorted(groups.values(), key=lambda each: -each.nodes)

@@ -17,7 +17,7 @@ _MOST_CORES_A_NODE = 65_536
 
 def of_pool(pool_id: int) -> Hardware | None:
     """With every node up and well."""
-    nodes = (row.for_scheduler() for row in nodes_of(pool_id).order_by("id"))
+    nodes = (node for _, node in sorted(nodes_of(pool_id).for_scheduler().items()))
     well = tuple(
         replace(
             node,

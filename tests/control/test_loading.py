@@ -55,6 +55,8 @@ def test_a_new_control_does_not_wait_for_the_lease_of_one_that_died_on_its_machi
         ("unfinished_jobs", lambda pool: pool.jobs.filter(finished_at=None).order_by()),
         ("unfinished_jobs", lambda pool: pool.jobs.filter(finished_at=None, state="queued").order_by("id")),
         ("unfinished_jobs", lambda pool: pool.jobs.filter(finished_at=None, state="held").order_by()),
+        ("unfinished_jobs", lambda pool: pool.jobs.filter(finished_at=None, queued__gt=0).order_by("queue")),
+        ("COVERING INDEX unfinished_tallies", lambda pool: pool.jobs.to_tally().order_by().values("queue", "parked")),
         ("failed_jobs", lambda pool: pool.jobs.filter(state="failed", finished_at__gt=pool.created_at).order_by()),
         ("roaming_jobs", lambda _: Job.objects.filter(ROAMING, finished_at=None).order_by().values("pool").distinct()),
     ],
