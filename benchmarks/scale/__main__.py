@@ -17,7 +17,7 @@ from pathlib import Path
 import django
 
 from benchmarks.findings import Finding, report
-from benchmarks.scale import million
+from benchmarks.scale import million, servers
 from benchmarks.scale.stand_ins import Host
 from gridconsole.client import Client
 from tests.rig import ON_SQLITE, Console, until
@@ -56,6 +56,7 @@ def findings(share: float, history: Path | None) -> Iterator[Finding]:
                 _keep(console.data / "db.sqlite3", history)
 
         bank.add_samples(size)
+        servers.lower_the_workers_priority(console)
         crowd.dial()
         long_jobs = [users[1].submit(["sleep", "86400"], pool=pool, task_count=n) for pool, n in size.pools.items()]
         until(lambda: crowd.tally().running == size.nodes, 300)

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 
 import httpx
@@ -31,8 +32,12 @@ def paths() -> list[str]:
     return [*sorted(set(_plain())), *named]
 
 
-def times_s(http: httpx.Client) -> dict[str, float]:
-    """By path, the median of a few whole loads. All are loaded in turn, so that none finds its last answer kept."""
+def times_s(http: httpx.Client) -> tuple[dict[str, float], dict[str, float]]:
+    """By path, the medians of a few whole loads, and of the update that a live page then asks for.
+
+    All are loaded in turn, so that none finds its last answer kept.
+    """
+    updates = defaultdict(list)
     taken: dict[str, list[float]] = {path: [] for path in paths()}
     for _ in range(_ROUNDS):
         for path in list(taken):
@@ -41,5 +46,11 @@ def times_s(http: httpx.Client) -> dict[str, float]:
             taken[path].append(answer.elapsed.total_seconds())
             if not (answer.is_success and answer.headers["Content-Type"].startswith("text/html")):
                 del taken[path]
+            elif "data-socket" in answer.text:
+                updates[path].append(http.get(path, headers={"HX-Request": "true"}).elapsed.total_seconds())
             time.sleep(_PAUSE_S)
+    return _medians(taken), _medians(updates)
+
+
+def _medians(taken: dict[str, list[float]]) -> dict[str, float]:
     return {path: statistics.median(each) for path, each in taken.items()}

@@ -7,6 +7,8 @@ import psutil
 
 from tests.rig import Console
 
+_WORKERS_NICE = 10
+
 
 def _processes(console: Console) -> Iterator[psutil.Process]:
     yield psutil.Process(console.up.process.pid)
@@ -24,6 +26,13 @@ def memory_mb(*processes: psutil.Process) -> float:
 
 def servers_memory_mb(console: Console) -> float:
     return memory_mb(*_processes(console))
+
+
+def lower_the_workers_priority(console: Console) -> None:
+    """As its unit in `deploy` does."""
+    worker = psutil.Process(console.child(" worker").pid)
+    for process in (worker, *worker.children()):
+        process.nice(_WORKERS_NICE)
 
 
 def servers_cpu_s(console: Console) -> float:

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -25,6 +26,13 @@ _SLOWEST_PAGES_SHOWN = 6
 def _seldom_until(condition: Callable[[], object]) -> None:
     """So that asking takes nothing from what is being timed."""
     until(condition, _PATIENCE_S, every_s=0.25)
+
+
+def _of_pages(what: str, times_s: dict[str, float]) -> Iterator[Finding]:
+    yield Finding(f"{what}, median of {len(times_s)}", 1000 * statistics.median(times_s.values()), "ms")
+    yield Finding("  those over 300 ms", sum(each > 0.3 for each in times_s.values()), "pages")
+    for path, each in Counter(times_s).most_common(_SLOWEST_PAGES_SHOWN):
+        yield Finding(f"  {path}", 1000 * each, "ms", at_most=300)
 
 
 @dataclass
@@ -67,11 +75,9 @@ class Trials:
         with httpx.Client(
             base_url=self.console.url, cookies=bank.admins_cookies(), timeout=60, trust_env=False
         ) as http:
-            timed = sorted((each, path) for path, each in pages.times_s(http).items())
-        yield Finding(f"A page of all pools, median of {len(timed)}", 1000 * timed[len(timed) // 2][0], "ms")
-        yield Finding("  those over 300 ms", sum(each > 0.3 for each, _ in timed), "pages")
-        for each, path in reversed(timed[-_SLOWEST_PAGES_SHOWN:]):
-            yield Finding(f"  {path}", 1000 * each, "ms", at_most=300)
+            loads, updates = pages.times_s(http)
+        yield from _of_pages("A page of all pools", loads)
+        yield from _of_pages("Its first live update", updates)
         yield Finding("The servers' memory after that", servers_memory_mb(self.console), "MB", at_most=2000)
         self._settle()
 
