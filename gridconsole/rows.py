@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from django.core.exceptions import EmptyResultSet
 from django.db import DEFAULT_DB_ALIAS, connection, connections
-from django.db.models import BooleanField, DateTimeField, Field, JSONField, Model, QuerySet, TextField
+from django.db.models import BooleanField, DateTimeField, Field, FloatField, JSONField, Model, QuerySet, TextField
 from django.db.models.base import ModelState
 from django.db.models.functions import Cast
 
@@ -51,7 +51,7 @@ def only(rows: QuerySet[M], *names: str) -> list[M]:
     fields = [model._meta.get_field(name) for name in ("id", *names)]
     as_text: dict[type, Callable[[Any], Any]] = {JSONField: parsed_json, DateTimeField: parsed_time}
     columns = [Cast(each.name, TextField()) if type(each) in as_text else each.name for each in fields]
-    parsers = {**as_text, BooleanField: bool}
+    parsers = {**as_text, BooleanField: bool, FloatField: float}  # PostgreSQL writes 1.0 as 1.
     to_parse = [(place, parse) for place, each in enumerate(fields) if (parse := parsers.get(type(each)))]
     attributes, found = [each.attname for each in fields], []  # type: ignore[union-attr]
     for values in sorted(at_once(rows.values_list(*columns))):

@@ -12,11 +12,12 @@ from gridconsole.pools.models import Node
 
 
 def test_only_gives_each_kind_of_field_and_reads_the_rest_on_demand(pool):
-    fields = {"labels": {"Rack": '"é"'}, "retired_at": timezone.now(), "draining": True, "load_average": 0.25}
+    fields = {"labels": {"Rack": '"é"'}, "retired_at": timezone.now(), "draining": True, "load_average": 2.0}
     Node.objects.create(name="b", pool=pool, cpus=3, moving_to=pool, **fields)
     Node.objects.create(name="a", pool=pool)
     first, second = rows.only(Node.objects.all(), "moving_to", "scores", *fields)
-    assert {name: getattr(first, name) for name in fields} == fields and first.draining is True
+    assert {name: getattr(first, name) for name in fields} == fields
+    assert (type(first.draining), type(first.load_average)) == (bool, float)
     assert (first.moving_to, first.cpus, second.name, second.retired_at, second.scores) == (pool, 3, "a", None, None)
     assert rows.only(Node.objects.none(), "name") == []
 

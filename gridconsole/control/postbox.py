@@ -1,11 +1,13 @@
 """Agents' messages on their way from a web process to their pools' controllers.
 
-Heartbeats and news of starts that follow closely go together, which spares both ends most of what each would cost. Any
-other message goes at once, behind those that were waiting, so a node's are never reordered.
+Heartbeats that follow closely go together, which spares both ends most of what each would cost. While results keep
+coming, news of a start goes with the next. Any other message goes at once, behind those that were waiting, so a node's
+are never reordered.
 """
 
 import asyncio
 import contextlib
+import math
 
 import msgspec
 from redis import RedisError
@@ -19,29 +21,30 @@ GATHER_S = 0.1
 _MOST_BYTES = 128 * 1024
 
 
-def _can_wait(envelope: Envelope) -> bool:
-    """A result cannot, since it frees room."""
-    message = envelope.message
-    return isinstance(message, State) or (isinstance(message, Report) and not message.results)
-
-
 class Postbox:
     """One pool's."""
 
     def __init__(self, pool_id: int) -> None:
         self._channel = inbox.channel(pool_id)
         self._waiting: list[msgspec.Raw] = []
-        self._size = 0
+        self._size, self._result_at = 0, -math.inf
         self._turn = asyncio.Lock()
         self._gathering: asyncio.Task[None] | None = None
 
     async def post(self, envelope: Envelope) -> None:
         self._waiting.append(encoded := msgspec.Raw(msgspec.msgpack.encode(envelope)))
         self._size += len(encoded)
-        if self._gathering and _can_wait(envelope) and self._size < _MOST_BYTES:
+        if self._can_wait(envelope) and self._gathering and self._size < _MOST_BYTES:
             return
         self._gathering = self._gathering or asyncio.create_task(self._gather())
         await self._empty()
+
+    def _can_wait(self, envelope: Envelope) -> bool:
+        if not isinstance(report := envelope.message, Report):
+            return isinstance(report, State)
+        if report.results:
+            self._result_at = envelope.received_at
+        return not report.results and 0 <= envelope.received_at - self._result_at < GATHER_S
 
     async def _gather(self) -> None:
         try:

@@ -20,7 +20,7 @@ from gridconsole.formats.variables import format_variables
 from gridconsole.jobs import services
 from gridconsole.jobs.advice import submission_warnings
 from gridconsole.jobs.attribute_lines import format_attribute_lines
-from gridconsole.jobs.estimates import outlooks
+from gridconsole.jobs.estimates import Outlook, outlooks
 from gridconsole.jobs.forms import JobForm
 from gridconsole.jobs.models import Attempt, Job, TaskState
 from gridconsole.jobs.output import output_of
@@ -67,6 +67,7 @@ def _number_in_url(request: HttpRequest, name: str) -> int | None:
 def job(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
     found = find_job(user, job_id)
     why = explain_to(user, found) if is_waiting(found) else None
+    is_stuck = why and why.needs_action and not (found.running or found.deadline)  # No forecast would mention it.
     suspensions = found.suspensions()
     is_suspended = found.state == Job.State.RUNNING and 0 < found.running <= sum(count for _, count in suspensions)
     context = {
@@ -75,7 +76,7 @@ def job(request: HttpRequest, user: User, job_id: int) -> HttpResponse:
         "unfinished": found.queued + found.running,
         "why": why,
         "panel": why and why_panel(why),
-        "outlook": outlooks([found])[found.id],
+        "outlook": Outlook() if is_stuck else outlooks([found])[found.id],
         "may_manage": allowed(user, Action.MANAGE_JOB, found.owner_id, found.pool_id),
         "fresh": found.pool.outside and not found.finished_at and found.pool.outside.freshness(found),
         "suspensions": suspensions,
