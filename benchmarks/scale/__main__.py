@@ -1,17 +1,18 @@
 """A bank's ten grids on one real console: `.venv/bin/python -m benchmarks.scale`.
 
-It runs at a tenth of the size and then at the whole, which takes about 20 minutes. It exits 1 if a target is missed.
+It runs at a tenth of the size and then at the whole, which takes about 25 minutes. It exits 1 if a target is missed.
 """
 
 import argparse
 import contextlib
+import itertools
 import multiprocessing
 import os
 import shutil
 import sqlite3
-import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import django
@@ -23,6 +24,7 @@ from gridconsole.client import Client
 from tests.rig import ON_SQLITE, Console, until
 
 FINISHED, STUCK, PER_S, DASHBOARDS = 1_000_000, 100_000, 50, 20
+_COSTS = ("The servers'", "A page", "A dashboard", "From killing")
 
 
 def _keep(database: Path, copy: Path) -> None:
@@ -68,6 +70,19 @@ def findings(share: float, history: Path | None) -> Iterator[Finding]:
         assert "Traceback" not in console.logs, console.logs
 
 
+def _printed(share: float, history: Path | None) -> list[Finding]:
+    print(f"At {share:.0%} of the size:", flush=True)
+    to_print, to_keep = itertools.tee(findings(share, history))
+    report(to_print)
+    return list(to_keep)
+
+
+def _growth(tenth: list[Finding], whole: list[Finding]) -> Iterator[Finding]:
+    for small, large in itertools.product(tenth, whole):
+        if small.what == large.what and small.what.startswith(_COSTS):
+            yield Finding(small.what, large.value / small.value, "times", at_most=10)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--share", type=float, help="of the whole size, to run only that")
@@ -76,10 +91,12 @@ def main() -> int:
     )
     given = parser.parse_args()
     if given.share:
-        print(f"At {given.share:.0%} of the size:", flush=True)
-        return report(findings(given.share, given.history))
+        return int(any(each.is_missed for each in _printed(given.share, given.history)))
     # A process each, since Django is set up for one database.
-    return max(subprocess.call([sys.executable, "-m", __package__, f"--share={share}"]) for share in (0.1, 1))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as processes:
+        tenth, whole = (processes.submit(_printed, share, None).result() for share in (0.1, 1))
+    print("For ten times the work:")
+    return max(report(_growth(tenth, whole)), any(each.is_missed for each in tenth + whole))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import httpx
 from django.urls import NoReverseMatch, get_resolver, reverse
 
 from benchmarks.scale import bank, million
+from gridconsole.accounting import report
 from gridconsole.jobs.models import Job
 
 _ROUNDS = 3
@@ -29,6 +30,8 @@ def paths() -> list[str]:
     named = [reverse("job", args=[stuck]), reverse("job", args=[array])]
     named += [reverse("node", args=[name]) for name in (million.NODE, "default-0000")]
     named += [f"{reverse('jobs')}?scope=all&{query}" for query in ("state=queued", "state=completed", "q=price")]
+    named += [reverse("gpu", args=["default-0000", "0"]), reverse("user", args=["user1"])]
+    named += [reverse("reports", query={"topic": topic}) for topic in report.SUBJECTS if topic != "jobs"]
     return [*sorted(set(_plain())), *named]
 
 

@@ -20,7 +20,7 @@ from tests.rig import Console, until
 STEADY_S = 60
 _WARMING_S = 10
 _PATIENCE_S = 300
-_SLOWEST_PAGES_SHOWN = 6
+_SLOWEST_PAGES_SHOWN = 16
 
 
 def _seldom_until(condition: Callable[[], object]) -> None:
@@ -68,6 +68,7 @@ class Trials:
         yield Finding(f"Submit to start, median of {len(waits_ms):,}", statistics.median(waits_ms), "ms")
         yield Finding("  99th percentile", statistics.quantiles(waits_ms, n=100)[-1], "ms", at_most=100)
         yield Finding("A dashboard's update, median", 1000 * statistics.median(dashboards_s), "ms", at_most=300)
+        yield Finding("  99th percentile", 1000 * statistics.quantiles(dashboards_s, n=100)[-1], "ms", at_most=300)
         yield Finding("The servers' share of a core", share, "%")
         yield Finding("The servers' memory", memory_mb, "MB", at_most=2000)
 
