@@ -1,4 +1,4 @@
-"""The viewer's time zone, which booking.js leaves in a cookie. Days and typed times need it on the server."""
+"""The viewer's time zone, which page.js leaves in a cookie. Days and typed times need it on the server."""
 
 import contextlib
 import re

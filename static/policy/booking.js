@@ -1,13 +1,10 @@
-// The calendar and its form: telling the server the viewer's zone, booking by clicking a day, and narrowing the nodes.
+// The calendar and its form: showing them in the viewer's zone, booking by clicking a day, and narrowing the nodes.
 
-function shareZone() {
-  const name = Intl.DateTimeFormat().resolvedOptions().timeZone ?? "";
-  const cookie = `zone=${name}|${-new Date().getTimezoneOffset()}`;
-  const isKept = () => document.cookie.split("; ").includes(cookie);
-  if (isKept()) return;
-  document.cookie = `${cookie}; path=/; max-age=31536000; samesite=lax`;
+function redrawInViewersZone() {
+  const hasTyped = [...document.querySelectorAll("input, textarea")].some((box) => box.defaultValue !== box.value && !/checkbox|radio/.test(box.type));
   // A form that came back with a refusal would be sent again.
-  if (isKept() && !document.querySelector("form .error, form [role=alert]")) location.reload();
+  const isRefusal = document.querySelector("form .error, form [role=alert]");
+  if ("zoneIsNew" in document.documentElement.dataset && !hasTyped && !isRefusal) location.reload();
 }
 
 function bookAt(lane, x) {
@@ -23,7 +20,7 @@ function narrow(text) {
   }
 }
 
-shareZone();
+redrawInViewersZone();
 
 document.addEventListener("click", ({ target, clientX }) => {
   if (target.matches("[data-book] .lane")) bookAt(target, clientX);

@@ -51,3 +51,14 @@ document.addEventListener("change", ({ target }) => {
     for (const box of target.form.querySelectorAll("[name=ids]")) box.checked = target.checked;
   }
 });
+
+// Every page tells the server the viewer's zone, so that a form that needs it seldom has to be drawn again.
+function shareZone() {
+  const cookie = `zone=${Intl.DateTimeFormat().resolvedOptions().timeZone ?? ""}|${-new Date().getTimezoneOffset()}`;
+  const isKept = () => document.cookie.split("; ").includes(cookie);
+  if (isKept()) return;
+  document.cookie = `${cookie}; path=/; max-age=31536000; samesite=lax`;
+  if (isKept()) document.documentElement.dataset.zoneIsNew = "";
+}
+
+shareZone();

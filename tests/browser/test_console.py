@@ -168,3 +168,16 @@ def test_no_page_overflows_a_phone(page, console, path):
     page.set_viewport_size({"width": 375, "height": 700})
     page.goto(path.format(console.admin.submit(["echo", "x" * 300], name="y" * 200, task_count=3).id))
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_the_submit_form_is_drawn_again_for_the_viewers_zone_only_if_it_is_the_first_page_seen(page):
+    drawn = []
+    page.on("request", lambda request: request.url.endswith("/submit") and drawn.append(request))
+    page.context.clear_cookies(name="zone")
+    page.goto("/submit", wait_until="commit")
+    expect(page.get_by_text("In Asia/Tokyo.", exact=True)).to_be_attached()
+    assert len(drawn) == 2
+
+    page.context.clear_cookies(name="zone")
+    page.goto("/jobs")
+    assert "In Asia/Tokyo." in page.goto("/submit").text()
