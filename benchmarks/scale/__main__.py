@@ -4,77 +4,17 @@ It runs at a tenth of the size and then at the whole, which takes about 25 minut
 """
 
 import argparse
-import contextlib
 import itertools
 import multiprocessing
-import os
-import shutil
-import sqlite3
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import django
-
 from benchmarks.findings import Finding, report
-from benchmarks.scale import million, servers
-from benchmarks.scale.stand_ins import Host
-from gridconsole.client import Client
-from tests.rig import ON_SQLITE, Console, until
+from benchmarks.scale.one_size import printed
 
-FINISHED, STUCK, PER_S, DASHBOARDS = 1_000_000, 100_000, 50, 20
 _COSTS = ("The servers'", "A page", "A dashboard", "From killing")
-
-
-def _keep(database: Path, copy: Path) -> None:
-    with contextlib.closing(sqlite3.connect(database)) as source:
-        source.execute("VACUUM INTO ?", [str(copy)])
-
-
-def findings(share: float, history: Path | None) -> Iterator[Finding]:
-    console = Console("--no-agent", env=ON_SQLITE)
-    if has_history := bool(history and history.exists()):
-        console.data.mkdir(mode=0o700)
-        shutil.copy(str(history), console.data / "db.sqlite3")
-    with console, Host(ctx=multiprocessing.get_context("spawn")) as host:
-        os.environ |= {**ON_SQLITE, "GRIDCONSOLE_DATA_DIR": str(console.data)}
-        os.environ["DJANGO_SETTINGS_MODULE"] = "gridconsole.settings"
-        django.setup()
-        from benchmarks.scale import bank, traffic, trials
-
-        size, admin, tokens = bank.Size(share), console.admin, bank.tokens_of_users()
-        users = [Client(console.url, token) for token in tokens]
-        bank.add_pools(admin)
-        crowd = host.Crowd(console.url)
-        if not has_history:
-            yield from million.in_a_row(console, users[0], size.of(FINISHED))
-        for pool, count in size.pools.items():
-            crowd.add(pool, count, None if has_history else admin.create_join_token(pool).token)
-        if not has_history:
-            bank.add_stuck_jobs(users, size.of(STUCK))
-            console.child(" control").kill()
-            if history:
-                _keep(console.data / "db.sqlite3", history)
-
-        bank.add_samples(size)
-        servers.lower_the_workers_priority(console)
-        crowd.dial()
-        long_jobs = [users[1].submit(["sleep", "86400"], pool=pool, task_count=n) for pool, n in size.pools.items()]
-        until(lambda: crowd.tally().running == size.nodes, 300)
-
-        sign_ins = [bank.admins_cookies() for _ in range(size.of(DASHBOARDS))]
-        with traffic.Traffic(console.url, tokens, bank.pool_by_size(300), sign_ins) as load:
-            at_work = trials.Trials(console, size, crowd, load)
-            yield from at_work.all(size.of(PER_S), long_jobs[0].id)
-        assert "Traceback" not in console.logs, console.logs
-
-
-def _printed(share: float, history: Path | None) -> list[Finding]:
-    print(f"At {share:.0%} of the size:", flush=True)
-    to_print, to_keep = itertools.tee(findings(share, history))
-    report(to_print)
-    return list(to_keep)
 
 
 def _growth(tenth: list[Finding], whole: list[Finding]) -> Iterator[Finding]:
@@ -87,14 +27,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--share", type=float, help="of the whole size, to run only that")
     parser.add_argument(
-        "--history", type=Path, help="with --share: a file that keeps the jobs and nodes for the next run"
+        "--history", type=Path, help="a file that keeps the largest size's jobs and nodes for the next run"
     )
     given = parser.parse_args()
     if given.share:
-        return int(any(each.is_missed for each in _printed(given.share, given.history)))
+        return int(any(each.is_missed for each in printed(given.share, given.history)))
     # A process each, since Django is set up for one database.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as processes:
-        tenth, whole = (processes.submit(_printed, share, None).result() for share in (0.1, 1))
+        tenth, whole = (processes.submit(printed, *each).result() for each in ((0.1, None), (1, given.history)))
     print("For ten times the work:")
     return max(report(_growth(tenth, whole)), any(each.is_missed for each in tenth + whole))
 
