@@ -55,7 +55,9 @@ def reports(request: HttpRequest, user: User) -> HttpResponse:
             found = report.SUBJECTS[topic].section(chosen)
             links = (reverse("report-table", query=given | {"table": each.name}) for each in found.figures)
             context.update(report=found, figures=list(zip(found.figures, links, strict=True)))
-        return render(request, "accounting/reports.html", context | {"form": form, "scope": scope})
+        # Not the scope itself: a template's context outlives the request, and would keep the whole history in memory.
+        shown = {"name": str(scope), "zone": scope.zone.key, "span": scope.span}
+        return render(request, "accounting/reports.html", context | {"form": form, "scope": shown})
 
     return form.attempt(show) or form.page(request, "accounting/reports.html", **context)
 

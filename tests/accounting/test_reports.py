@@ -1,9 +1,11 @@
 """Figures that were worked out by hand, for a few made-up jobs."""
 
 import csv
+import gc
 import io
 import json
 import re
+import weakref
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -216,3 +218,16 @@ def test_jobs_whose_log_named_no_cluster_are_reported_with_the_first_cluster(ope
 def test_clocks_that_disagree_make_no_wait_negative(operator):
     load(operator, [job(1, waited=-30)])
     assert report(operator)["wait_s"][0] == 0
+
+
+def test_a_page_keeps_no_history_in_memory_once_it_is_drawn(operator, monkeypatch):
+    def read_and_watch(*arguments):
+        columns.append(weakref.ref((history := read(*arguments)).attempts.submitted))
+        return history
+
+    load(operator)
+    read, columns = store.read, []
+    monkeypatch.setattr(store, "read", read_and_watch)
+    page = operator.get("/reports?dataset=site&topic=usage")  # It holds its template's context.
+    gc.collect()
+    assert "of site" in page.text and columns and all(each() is None for each in columns)
