@@ -1,6 +1,8 @@
 """The three kinds of server process."""
 
+import ctypes
 import os
+import platform
 import resource
 import socket
 import threading
@@ -16,6 +18,7 @@ from gridconsole.launcher.pauses import shorten_pauses
 from gridconsole.launcher.setup import load_django, prepare_database
 
 _MOST_CONTROL_CONNECTIONS = 10_000
+_M_ARENA_MAX = -8  # From malloc.h.
 _OPEN_FILES = 65_536
 _WAITING_CONNECTIONS = 4096  # Linux's usual most.
 # Longer than httpx (5 s) and nginx (60 s) keep an idle connection, or a request could be sent on one as it closes.
@@ -31,10 +34,17 @@ def _get_ready() -> None:
     prepare_database()
 
 
+def _share_one_heap() -> None:
+    """glibc would give each thread its own, which would stay as large as the largest report that it had served."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 def run_web(address: Address, inherited_fd: int | None) -> None:
     import uvicorn
     from django.urls import get_resolver
 
+    _share_one_heap()
     if inherited_fd is None:
         listener = address.listen()
         address.export()

@@ -230,4 +230,4 @@ def test_a_page_keeps_no_history_in_memory_once_it_is_drawn(operator, monkeypatc
     monkeypatch.setattr(store, "read", read_and_watch)
     page = operator.get("/reports?dataset=site&topic=usage")  # It holds its template's context.
     gc.collect()
-    assert "of site" in page.text and columns and all(each() is None for each in columns)
+    assert "of dataset site" in page.text and columns and all(each() is None for each in columns)
