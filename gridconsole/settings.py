@@ -205,6 +205,7 @@ CSRF_FAILURE_VIEW = "gridconsole.ui.problems.forgery_suspected"
 _cookie_id = CONSOLE_ID + URL_PREFIX.replace("/", "-")  # Or one from before a change of prefix would hide the new one.
 SESSION_COOKIE_NAME = f"session-{_cookie_id}"
 CSRF_COOKIE_NAME = f"csrf-{_cookie_id}"
+ZONE_COOKIE_NAME = f"zone-{_cookie_id}"
 SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = f"{URL_PREFIX}/"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 if _public.scheme == "https":

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from django import template
+from django.conf import settings
 from django.template.defaulttags import querystring
 from django.utils.html import format_html, format_html_join
 
@@ -73,6 +74,14 @@ def progress(counts: Mapping[str, int]) -> str:
     segments = [Segment(counts[name], name, f"{counts[name]:,} {name}") for name in _PROGRESS_ORDER]
     label = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     return bar(segments, sum(counts.values()), label)
+
+
+@register.simple_tag
+def zone_cookie() -> str:
+    """Attributes that tell page.js where to leave the viewer's time zone."""
+    return format_html(
+        'data-zone-cookie="{}" data-cookie-path="{}"', settings.ZONE_COOKIE_NAME, settings.CSRF_COOKIE_PATH
+    )
 
 
 @register.simple_tag(takes_context=True)

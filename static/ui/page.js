@@ -54,11 +54,12 @@ document.addEventListener("change", ({ target }) => {
 
 // Every page tells the server the viewer's zone, so that a form that needs it seldom has to be drawn again.
 function shareZone() {
-  const cookie = `zone=${Intl.DateTimeFormat().resolvedOptions().timeZone ?? ""}|${-new Date().getTimezoneOffset()}`;
+  const page = document.documentElement.dataset;
+  const cookie = `${page.zoneCookie}=${Intl.DateTimeFormat().resolvedOptions().timeZone ?? ""}|${-new Date().getTimezoneOffset()}`;
   const isKept = () => document.cookie.split("; ").includes(cookie);
   if (isKept()) return;
-  document.cookie = `${cookie}; path=/; max-age=31536000; samesite=lax`;
-  if (isKept()) document.documentElement.dataset.zoneIsNew = "";
+  document.cookie = `${cookie}; path=${page.cookiePath}; max-age=31536000; samesite=lax`;
+  if (isKept()) page.zoneIsNew = "";
 }
 
 shareZone();

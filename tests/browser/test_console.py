@@ -173,11 +173,11 @@ def test_no_page_overflows_a_phone(page, console, path):
 def test_the_submit_form_is_drawn_again_for_the_viewers_zone_only_if_it_is_the_first_page_seen(page):
     drawn = []
     page.on("request", lambda request: request.url.endswith("/submit") and drawn.append(request))
-    page.context.clear_cookies(name="zone")
+    page.context.clear_cookies(name=re.compile("^zone-"))
     page.goto("/submit", wait_until="commit")
     expect(page.get_by_text("In Asia/Tokyo.", exact=True)).to_be_attached()
     assert len(drawn) == 2
 
-    page.context.clear_cookies(name="zone")
+    page.context.clear_cookies(name=re.compile("^zone-"))
     page.goto("/jobs")
     assert "In Asia/Tokyo." in page.goto("/submit").text()

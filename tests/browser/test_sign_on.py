@@ -63,7 +63,7 @@ def test_a_password_can_be_used_from_the_page_that_reports_a_failure(site, visit
     page.get_by_label("Username").fill("admin")
     page.get_by_label("Password").fill("a long enough phrase")
     page.get_by_role("button", name="Sign in").click()
-    expect(page.locator(".me")).to_contain_text("admin admin")
+    expect(page.locator(".me strong")).to_have_text("admin")
 
 
 def test_the_api_docs_work_under_the_content_policy_and_an_injected_script_does_not(browser, site, visitor):

@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.conf import settings
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -48,7 +49,7 @@ def test_the_new_fields_come_back_and_survive_the_form(alice, save):
     save(LONG, resources=[{"name": "MATLAB", "count": 4}])
     deadline = (datetime.now(UTC) + timedelta(days=1)).replace(microsecond=0)
     job_id = alice.submit(queue="LONG", nodes=2, same="Rack", resources={"Matlab": 2}, deadline=deadline.isoformat())
-    alice.cookies["zone"] = "Asia/Tokyo|540"
+    alice.cookies[settings.ZONE_COOKIE_NAME] = "Asia/Tokyo|540"
     again = alice.post(f"/submit?like={job_id}", as_sent(alice.get(f"/submit?like={job_id}")))
     for each in (f"/jobs/{job_id}", again.url):
         job = alice.rest("GET", each).json()
@@ -58,7 +59,7 @@ def test_the_new_fields_come_back_and_survive_the_form(alice, save):
 
 
 def test_a_typed_deadline_is_in_the_viewers_zone_and_can_be_edited(alice, bench):
-    alice.cookies["zone"] = "Asia/Tokyo|540"
+    alice.cookies[settings.ZONE_COOKIE_NAME] = "Asia/Tokyo|540"
     alice.post("/submit", {"command": "true", "deadline": "2100-01-01T09:00"})
     job = Job.objects.get()
     assert job.deadline == datetime(2100, 1, 1, tzinfo=UTC)

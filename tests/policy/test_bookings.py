@@ -2,6 +2,7 @@ from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from django.conf import settings
 from django.utils import timezone
 
 from gridconsole.accounts.models import AuditEvent, Project
@@ -155,7 +156,7 @@ def test_the_calendar_joins_neighbouring_gpus_and_survives_one_that_is_gone(book
 )
 def test_times_are_in_the_viewers_zone(book, alice, cookie, shown):
     book(nodes=["g1"])
-    alice.cookies["zone"] = cookie
+    alice.cookies[settings.ZONE_COOKIE_NAME] = cookie
     assert f"{DAY:%b} {shown}</td>" in alice.get("/bookings", {"from": "0001-01-01"}).text
 
 
@@ -167,7 +168,7 @@ def test_a_week_in_which_the_clocks_change_has_a_short_day():
 
 @pytest.mark.parametrize(("start", "words"), [("2030-03-31T01:30", "skip that time"), ("soon", "Must be a date")])
 def test_the_form_keeps_what_was_typed(operator, start, words):
-    operator.cookies["zone"] = "Europe/London|0"
+    operator.cookies[settings.ZONE_COOKIE_NAME] = "Europe/London|0"
     typed = {"holder": "user:olga", "starts_at": start, "ends_at": "2030-04-01T00:00", "gpus": "g1:GPU-g1-1"}
     answer = operator.post("/book", typed)
     assert answer.status_code == 422 and words in answer.text and f'value="{start}"' in answer.text
