@@ -1,5 +1,6 @@
 """Every change to pools and to nodes that have joined."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,6 +30,8 @@ RESUMED = {
     "moving_to": None,
     "benchmark_request": F("benchmark_answered"),
 }
+
+_REMOVAL_RETRIES = 3
 
 # Written out, since every submission asks.
 _NAMED_POOL, _OLDEST_POOL = "SELECT * FROM pools_pool WHERE name = %s", "SELECT * FROM pools_pool ORDER BY id LIMIT 1"
@@ -79,8 +82,16 @@ def add_pool(actor: User | str, request: NewPool) -> Pool:
     return pool
 
 
-@transaction.atomic
 def remove_pool(actor: User, name: str) -> None:
+    """On PostgreSQL, a sample or the like may be stored for the pool meanwhile, which makes the commit fail."""
+    for _ in range(_REMOVAL_RETRIES):
+        with contextlib.suppress(IntegrityError):
+            return _remove_pool(actor, name)
+    return _remove_pool(actor, name)
+
+
+@transaction.atomic
+def _remove_pool(actor: User, name: str) -> None:
     require(actor, Action.ADD_POOLS)
     pool = find_pool(name)
     if (heir := Pool.objects.exclude(id=pool.id).first()) is None:
