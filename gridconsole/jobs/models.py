@@ -31,7 +31,6 @@ _UNASKED = (Intent.Action.SUBMIT, Intent.Action.RESIZE)  # Nobody is waiting to 
 _TALLIED = ["pool", "queue", "owner", "account", "state", "running", "queued", "parked", "started_at", "finished_at"]
 # Its second half is always true. It keeps SQLite from choosing that index for a query that needs more columns.
 _TO_TALLY = Q(finished_at__isnull=True, running__gte=0)
-OWNER_NAME = Coalesce("owner__username", "account")
 ROAMING = Q(pools__isnull=False) | Q(moved_at__isnull=False)
 
 
