@@ -1,8 +1,9 @@
+import itertools
 import os
+import random
 import shutil
 import sys
 import tempfile
-import uuid
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,8 @@ _OWN_DATABASE_OR_NONE = {
     *("agent", "backups", "classad", "client", "faults", "formats", "scheduler"),
     *("test_demo", "test_hardening", "test_installing", "test_postgresql_connections"),
 }
+_NAME_NUMBERS = itertools.count(random.randrange(8**6 // 2))  # Runs that share a machine begin far apart.
+_AS_LETTERS = str.maketrans("01234567", "jkqvwxyz")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -93,7 +96,8 @@ def workspace():
 
 @pytest.fixture
 def unique():
-    return lambda stem: f"{stem}-{uuid.uuid4().hex[:6]}"
+    """Names that never repeat, and hold no word or number. Numbered nodes would be folded, as `node-[1-2]`."""
+    return lambda stem: f"{stem}-{f'{next(_NAME_NUMBERS):06o}'.translate(_AS_LETTERS)}"
 
 
 @pytest.fixture
