@@ -33,10 +33,15 @@ class Use(NamedTuple):
         return shares
 
     @property
+    def is_measured(self) -> Numbers:
+        """Whether each step's capacity is known."""
+        return self.capacity * self.known_hours > 0
+
+    @property
     def overall(self) -> float:
-        """Over the steps whose capacity is known."""
-        is_known = self.capacity * self.known_hours > 0
-        return float(ratio(total(self.hours[is_known]), (self.capacity * self.known_hours)[is_known].sum()))
+        """Over the measured steps."""
+        measured = self.is_measured
+        return float(ratio(total(self.hours[measured]), (self.capacity * self.known_hours)[measured].sum()))
 
 
 class Selection:

@@ -5,6 +5,7 @@ import gc
 import io
 import json
 import re
+import time
 import weakref
 from datetime import UTC, datetime, timedelta
 
@@ -19,6 +20,8 @@ from gridconsole.formats.accounting.records import Outcome, Record
 from gridconsole.formats.accounting.writing import csv_lines
 from gridconsole.ledger import copying, sources, store
 from gridconsole.policy.models import PolicyVersion
+from gridconsole.reports.models import PoolSample
+from gridconsole.reports.tally import floor, moment
 from tests.ledger.logs import write_sacct
 from tests.ledger.test_importing import imported
 from tests.ledger.test_native import QUEUE, run_for
@@ -129,6 +132,21 @@ def test_a_job_that_ran_here_is_reported_to_any_user(bench, alice):
     run_for(bench, 9)
     copying.catch_up()
     assert cells(report(alice, "")["usage-by-user"], "user", "core_hours") == [("alice", pytest.approx(0.005))]
+
+
+def test_utilisation_says_so_if_the_pools_size_is_known_for_only_some_days(pool, alice):
+    first = floor(time.time(), DAY) - 4 * DAY
+    store.add(sources.of_pool(pool), [job(1, first - T0, 3 * DAY, 2, None)])
+    hour = {"pool": pool, "span_s": H, "cpus": 8, "allocated_cpus": 2, "running_tasks": 1, "queued_tasks": 0}
+    PoolSample.objects.bulk_create(PoolSample(at=moment(first + 2 * DAY + n * H), **hour) for n in range(24))
+    share = "on average, 25% of the cores that there were"
+
+    def summary(since):
+        period = f"since={moment(since):%Y-%m-%d}&until={moment(first + 3 * DAY):%Y-%m-%d}"
+        return report(alice, f"{period}&step=day")["usage summary"]
+
+    assert summary(first) == f"Jobs held 144 core-hours: {share}, in the 1 of 3 days for which that is known."
+    assert summary(first + 2 * DAY) == f"Jobs held 48 core-hours: {share}."
 
 
 def test_names_stay_text_in_pages_charts_and_downloads(operator):

@@ -9,6 +9,7 @@ from gridconsole.accounting.figures import Figure
 from gridconsole.accounting.sections import JOBS, NO_GPUS, Section, headline, named, resting_on, said, tabulate
 from gridconsole.accounting.selection import Selection, Use
 from gridconsole.client.accounting import Column
+from gridconsole.formats.text import counted
 from gridconsole.ledger.table import Labels
 
 AMOUNTS = (
@@ -26,7 +27,7 @@ def section(chosen: Selection) -> Section:
         for each in AMOUNTS
         for values in [getattr(runs, each.key)]
     ]
-    whole = "the most cores ever held at once" if cores.is_inferred else "the cores that there were"
+    whole = _measured_against(cores)
     detail = "the machine's size is unknown" if np.isnan(cores.overall) else f"of {whole}"
     headlines.append(headline("utilisation", "Utilisation", cores.overall, "share", detail))
     figures = [_over_time(chosen, cores, "usage-over-time", "core"), _over_time(chosen, gpus, "usage-gpus", "GPU")]
@@ -37,6 +38,14 @@ def section(chosen: Selection) -> Section:
         summary = f"Jobs held {said(core_hours)} core-hours"
         summary += "." if np.isnan(cores.overall) else f": on average, {said(cores.overall, 'share')} of {whole}."
     return Section(summary, headlines, figures)
+
+
+def _measured_against(cores: Use) -> str:
+    whole = "the most cores ever held at once" if cores.is_inferred else "the cores that there were"
+    if not (cores.hours[~cores.is_measured] > 0).any():
+        return whole
+    steps = counted(int((cores.known_hours > 0).sum()), cores.steps.step)
+    return f"{whole}, in the {cores.is_measured.sum():,} of {steps} for which that is known"
 
 
 def _over_time(chosen: Selection, use: Use, name: str, noun: str) -> Figure:
