@@ -52,14 +52,19 @@ def _still_signed_in(sign_ins: Collection[_SignIn]) -> set[_SignIn]:
 _doorkeeper = Doorkeeper(_still_signed_in)
 
 
-def _groups_for(user: User, job_id: int | None, hidden_pool_ids: frozenset[int]) -> list[str]:
+class _Hearing(NamedTuple):
+    is_nudged: bool = True
+    output_group: str | None = None
+
+
+def _hearing_for(user: User, job_id: int | None, hidden_pool_ids: frozenset[int]) -> _Hearing:
     if job_id is not None:
         for owner_id, pool_id in Job.objects.filter(id=job_id).values_list("owner_id", "pool_id"):
             if allowed(user, Action.INSPECT_JOB, owner_id, pool_id):
-                return [live.PAGES_GROUP, live.output_group(job_id)]
+                return _Hearing(output_group=live.output_group(job_id))
             if pool_id in hidden_pool_ids:
-                return []  # As silent as for a job that does not exist.
-    return [live.PAGES_GROUP]
+                return _Hearing(is_nudged=False)  # As silent as for a job that does not exist.
+    return _Hearing()
 
 
 class PageSocket(AdmittedSocket):
@@ -78,19 +83,19 @@ class PageSocket(AdmittedSocket):
     async def connect(self) -> None:
         user, self.job_id = self.scope["user"], self.scope["url_route"]["kwargs"].get("job_id")
         if admission := await database_sync_to_async(self._admission)(user):
-            groups, sign_in = admission
-            await self.admit([each for each in groups if each != live.PAGES_GROUP], _doorkeeper, sign_in)
-            if groups:
+            hearing, sign_in = admission
+            await self.admit([hearing.output_group] if hearing.output_group else [], _doorkeeper, sign_in)
+            if hearing.is_nudged:
                 self._follower = Follower(self.job_id, lambda: self.pass_on(text_data="changed"))
         else:
             await self.close()
 
-    def _admission(self, user: User) -> tuple[list[str], _SignIn] | None:
+    def _admission(self, user: User) -> tuple[_Hearing, _SignIn] | None:
         if not allowed(user, Action.SEE_QUEUE):
             return None
         hidden = hidden_from(user)
         sign_in = _SignIn(self.scope["session"].session_key, user.id, _standing_of(user, hidden))
-        return _groups_for(user, self.job_id, hidden), sign_in
+        return _hearing_for(user, self.job_id, hidden), sign_in
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         await self.shut("A page has nothing to say.")
