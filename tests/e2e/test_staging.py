@@ -1,5 +1,6 @@
 """A task's inputs, outputs and scratch space, on real agents."""
 
+import glob
 import gzip
 import io
 import os
@@ -11,6 +12,11 @@ import pytest
 from tests.rig import until
 
 MIB = 1024**2
+
+
+def found_in(folder, pattern):
+    """Unlike `Path.glob`, it does not mind a folder that is being removed."""
+    return glob.glob(pattern, root_dir=folder, include_hidden=True)
 
 
 def archive(*members, mode="w"):
@@ -121,7 +127,7 @@ def test_a_task_that_is_cancelled_while_its_inputs_are_unpacked_never_starts(con
     (folder := tarfile.TarInfo(outpost.pool)).type = tarfile.DIRTYPE
     slow = gzip.compress(folder.tobuf() * 1000) * 499 + gzip.compress(bytes(1024))
     job = outpost.submit("true", inputs=[outpost.input(f"copy-{n}", slow, unpack=True) for n in range(20)])
-    until(lambda: list(console.folder.glob(f"gridagent-*/*/*/copy-0/{outpost.pool}")))
+    until(lambda: found_in(console.folder, f"gridagent-*/*/*/copy-0/{outpost.pool}"))
     if is_agent_killed:
         outpost.stop()
     outpost.client.cancel(job)
@@ -129,7 +135,7 @@ def test_a_task_that_is_cancelled_while_its_inputs_are_unpacked_never_starts(con
         outpost.start()
     task = outpost.finish(job)
     assert task.state == "cancelled" and not any(each.started_at for each in task.attempts)
-    until(lambda: not list(console.folder.glob("gridagent-*/*/*/copy-0")))
+    until(lambda: not found_in(console.folder, "gridagent-*/*/*/copy-0"))
 
 
 def test_each_node_of_a_task_gets_its_inputs(outpost):
@@ -171,13 +177,15 @@ def test_outputs_past_the_quota_fail_the_task_and_do_not_pile_up_on_the_node(out
     job = outpost.submit(script, user, outputs=["big"], task_count=10, cpus=4)
     until(lambda: outpost.client.job(job).counts["failed"] == 9)
     assert "outputs were not stored" in (reason := outpost.client.task(job).reason) and "quota" in reason
-    until(lambda: not list(outpost.cache().glob("claims/*/out/*")))
+    until(lambda: not found_in(outpost.cache(), "claims/*/out/*"))
 
 
-def test_scratch_space_is_set_aside_and_enforced(outpost):
+def test_scratch_space_is_set_aside_and_enforced(outpost, workspace):
     outpost.start()
     assert outpost.run("head -c 3M /dev/zero >fits; echo fits", disk_mb=8) == "fits\n"
-    task = outpost.finish(outpost.submit("head -c 20M /dev/urandom >$TMPDIR/big; sleep 600", disk_mb=8))
+    # It is moved in whole, or the agent might measure it half written.
+    script = f"head -c 20M /dev/urandom >{workspace}/big; mv {workspace}/big $TMPDIR; sleep 600"
+    task = outpost.finish(outpost.submit(script, disk_mb=8))
     assert task.state == "failed" and task.reason.startswith("Ended at its disk limit of 8 MiB; it was using 2")
 
     bomb = outpost.input("tree", archive(("zeros", bytes(9 * MIB)), mode="w:gz"), unpack=True)
