@@ -104,7 +104,8 @@ def test_a_job_submitted_here_runs_as_its_account_and_exit_code_3_is_a_failure(s
     assert site.alice.output(job.id, 1).decode() == f"{ALICE}\n1 {NASTY}\nqueue 9\n"
     assert site.alice.output(job.id, 1, "stderr") == b"bad\n"
     key = site.alice.job(job.id).outside_id
-    assert site.peer.run("condor_history", f"{key}.0", "-af", "Owner", "JobBatchName") == f"{ALICE} {NASTY}"
+    recorded = until(lambda: site.peer.run("condor_history", f"{key}.0", "-af", "Owner", "JobBatchName"))
+    assert recorded == f"{ALICE} {NASTY}"
     until(lambda: site.client.report(pool=site.pool, user="alice").by_state.get("failed") == 2)
 
 

@@ -123,7 +123,8 @@ def test_a_job_submitted_here_runs_as_its_account_and_exit_code_3_is_a_failure(s
     job = site.alice.submit(
         script=script, pool=site.pool, name=f"--uid=0 {NASTY}", env={"NOTE": f"{NASTY}\n#SBATCH -H"}
     )
-    assert site.alice.wait(job.id, timeout_s=60).state == "failed"
+    job = site.alice.wait(job.id, timeout_s=60)  # The submission's answer has Slurm's id only if Slurm was quick.
+    assert job.state == "failed"
     task = site.alice.task(job.id)
     assert (task.exit_code, task.attempts[0].account) == (3, ALICE)
     home = pwd.getpwnam(ALICE).pw_dir
@@ -289,7 +290,8 @@ def test_a_booking_becomes_a_reservation(site):
     shown = until(lambda: "Users" in (text := site.peer.run("scontrol", "-o", "show", "reservation")) and text)
     assert f"ReservationName=gridconsole_{booking.id} " in shown and f"Users={BOB}" in shown
     until(lambda: site.client.node("node2").state == "unavailable")
-    assert not [each for each in site.client.compare_policy(site.pool).differences if each.setting == "Reservation"]
+    # The bridge reports its reservations after its nodes.
+    until(lambda: all(each.setting != "Reservation" for each in site.client.compare_policy(site.pool).differences))
     job = seen(site, sbatch(site, "-t", "5", "-w", "node2", account=BOB), lambda job: job.state == "running")
     site.bob.cancel(job.id)
     until(lambda: site.bob.job(job.id).finished_at)
