@@ -18,7 +18,8 @@ class _Connection(socketserver.BaseRequestHandler):
             contextlib.suppress(ConnectionRefusedError),
             socket.create_connection(("127.0.0.1", self.server.target_port)) as console,
         ):
-            self.server.ends.update([self.request, console])
+            if not self.server.takes_on(self.request, console):
+                return
             back = threading.Thread(target=self._carry, args=(console, self.request, "down"))
             back.start()
             self._carry(self.request, console, "up")
@@ -58,7 +59,7 @@ class Relay(socketserver.ThreadingTCPServer):
         self.is_passing = threading.Event()
         self.is_passing.set()
         self._is_cut = self.is_refusing = False
-        self.ends = weakref.WeakSet[socket.socket]()
+        self._ends, self._severing = weakref.WeakSet[socket.socket](), threading.Lock()
         self.is_whole = threading.Event()
         self.is_whole.set()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -69,8 +70,9 @@ class Relay(socketserver.ThreadingTCPServer):
         if silently:
             self.is_whole.clear()
         else:
-            self.is_refusing = True
-            for end in list(self.ends):
+            with self._severing:
+                self.is_refusing, ends = True, list(self._ends)
+            for end in ends:
                 with contextlib.suppress(OSError):
                     end.shutdown(socket.SHUT_RDWR)
         try:
@@ -78,6 +80,12 @@ class Relay(socketserver.ThreadingTCPServer):
         finally:
             self.is_refusing = False
             self.is_whole.set()
+
+    def takes_on(self, *ends: socket.socket) -> bool:
+        """Not a connection that was still being made when the rest were cut."""
+        with self._severing:
+            self._ends.update(ends)
+            return not self.is_refusing
 
     def lets_pass(self) -> bool:
         return self.is_passing.wait() and not self._is_cut

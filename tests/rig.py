@@ -197,5 +197,5 @@ class Console:
 
     def node(self, name: str, *options: str, pool: str = "default") -> Program:
         agent = self.agent(name, *options, pool=pool)
-        until(lambda: any(node.name == name and node.online for node in self.admin.nodes()))
+        until(lambda: any(node.name == name and node.online for node in self.admin.nodes(q=name)))
         return agent
