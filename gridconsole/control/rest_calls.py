@@ -15,7 +15,7 @@ from gridconsole.client.streams.lanes import Call, Lane
 from gridconsole.client.streams.master import Master
 from gridconsole.control.junction import Junction
 from gridconsole.formats.quantities import format_bytes
-from gridconsole.stream_protocol import Answer, ToCaller
+from gridconsole.stream_protocol import Answer, FromCaller, Load, ToCaller
 from gridconsole.ui.refusals import Conflict, Refusal
 
 MAX_ANSWER_BYTES = 32 * 1024**2
@@ -70,11 +70,19 @@ async def _see_through(user: User, master: Master, batch: _Batch, timeout_s: flo
     async def deliver(message: ToCaller) -> None:
         master.hear(message)
 
+    async def transmit(message: FromCaller) -> None:
+        if isinstance(message, Load):  # Its counts would be lost if it were cut short by the last answer.
+            reports[:] = [asyncio.create_task(junction.accept(message))]
+            await asyncio.shield(reports[0])
+        else:
+            await junction.accept(message)
+
+    reports: list[asyncio.Task[None]] = []
     junction = Junction(user, master.job_id, uuid.uuid4().hex, deliver, failures_since=timezone.now())
     await junction.accept(master.take_load())  # So that its first roster says how many others are calling.
     try:
         async with junction.opened() as duties, asyncio.timeout(timeout_s):
-            own = asyncio.create_task(master.speak(junction.accept)), asyncio.create_task(batch.is_over.wait())
+            own = asyncio.create_task(master.speak(transmit)), asyncio.create_task(batch.is_over.wait())
             try:
                 done, _ = await asyncio.wait([*own, *duties], return_when="FIRST_COMPLETED")
             finally:
@@ -82,6 +90,7 @@ async def _see_through(user: User, master: Master, batch: _Batch, timeout_s: flo
                     task.cancel()
             done.pop().result()
     finally:
+        await asyncio.gather(*reports, return_exceptions=True)
         with contextlib.suppress(RedisError):
             await junction.say_gone(0)
             await junction.accept(master.take_load(is_last=True))

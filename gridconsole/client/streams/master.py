@@ -224,6 +224,8 @@ class Master(Caller):
         return math.inf
 
     def take_load(self, *, is_last: bool = False) -> Load:
+        for unsent in self._outbox if is_last else ():
+            self._answered.update(unsent.answered if isinstance(unsent, Load) else {})
         answered, self._answered = dict(self._answered), Counter()
         wanted, self._most_wanted = max(self._most_wanted, self._demand), 0
         if is_last or self.is_closing:
