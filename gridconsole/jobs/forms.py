@@ -188,7 +188,7 @@ class JobForm(StagingFields):
 
     def _read(self, name: str, typed: str) -> object:
         if self._like and name not in staging_form.READERS and self._is_untouched(name):
-            return getattr(self._like, name)
+            return self._like.env_for(self._owner) if name == "env" else getattr(self._like, name)
         try:
             return _READERS[name](typed)
         except ValueError as error:

@@ -59,6 +59,15 @@ def test_a_pilots_token_is_shown_only_to_its_owner(spill, slurm, alice, operator
     assert operator.rest("POST", "/templates", copy).status_code == 422
 
 
+def test_running_anothers_pilot_again_does_not_copy_its_token(spill, slurm, alice, operator):
+    alice.submit(pool="default")
+    spill.scale()
+    again = f"/submit?like={(pilot := slurm.accept(1).job).id}"
+    shown = {name: value for name, value in operator.get(again).context["form"].initial.items() if value}
+    assert operator.post(again, shown | {"pool": "default", "queue": ""}).status_code == 302
+    assert pilot.env.keys() - Job.objects.latest("id").env.keys() == {"GRID_JOIN_TOKEN"}
+
+
 def test_no_pilot_is_started_for_a_user_from_whom_its_pool_is_hidden(spill, slurm, alice, bob, admin):
     User.objects.filter(username="bob").update(unix_account="rob")
     ok(admin.rest("PUT", "/pools/cluster/visibility", {"restricted": True, "users": ["bob"]}))
