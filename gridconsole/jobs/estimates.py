@@ -30,6 +30,7 @@ _REST_FOR_A_NEW_JOB = 2
 _JOBS_OF_HISTORY = 2000
 _ONE_LIST_S = 0.15  # After that, a list's other pools do with a forecast up to this old:
 _OLDEST_S = 60.0
+_HORIZON = datetime(2200, 1, 1, tzinfo=UTC).timestamp()  # A huge array's end may be past any date that can be written.
 _NO_FORECAST = Forecast({}, 0, False)
 
 
@@ -71,7 +72,7 @@ def outlooks(jobs: list[Job]) -> dict[int, Outlook]:
 def _outlook(job: Job, found: Forecast) -> Outlook:
     estimate = found.estimates.get(job.id, Estimate())
     times = estimate.starts_at, estimate.finishes_at
-    starts_at, finishes_at = (datetime.fromtimestamp(each, UTC) if each else None for each in times)
+    starts_at, finishes_at = (datetime.fromtimestamp(each, UTC) if each and each < _HORIZON else None for each in times)
     is_overdue = job.deadline and job.deadline.timestamp() < time.time()
     warning = _deadline_warning(job, estimate, time.time()) if job.id in found.estimates or is_overdue else ""
     return Outlook(estimate.place, found.line_length, starts_at, finishes_at, estimate.run_s, found.is_rough, warning)

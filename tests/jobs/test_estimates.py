@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from gridconsole.jobs import estimates
 from gridconsole.jobs.estimates import outlooks
 from gridconsole.jobs.models import Attempt, Job
 
@@ -93,3 +94,16 @@ def test_rest_the_page_and_the_list_show_it(bench, busy, alice, bob):
     page, listed = alice.get(f"/jobs/{job_id}").text, alice.get("/jobs").text
     assert "1st of 1" in page and "1st in line, likely to start in " in listed
     assert all("likely to miss its deadline" in each for each in (page, listed))
+
+
+def test_an_array_that_would_take_millennia_has_no_date_for_its_end(bench, alice, bob, monkeypatch):
+    def for_ever(*arguments):
+        (found := forecast(*arguments)).estimates[job_id].finishes_at = time.time() + 1_000_000 * 72 * HOUR
+        return found
+
+    bench.node()
+    job_id, forecast = alice.submit(task_count=9, time_limit_s=72 * HOUR, deadline=deadline(9)), estimates.forecast
+    bench.settle()
+    monkeypatch.setattr(estimates, "forecast", for_ever)  # How far a real replay gets depends on the machine.
+    assert outlook(job_id).finishes_at is None and "likely to miss" in outlook(job_id).deadline_warning
+    assert alice.get(f"/jobs/{job_id}").status_code == bob.get("/jobs?scope=all").status_code == 200
