@@ -94,3 +94,16 @@ def test_a_hold_outlasts_the_last_worker_and_a_resting_job_can_be_cancelled(benc
     alice.rest("POST", f"/jobs/{job_id}/cancel")
     bench.settle()
     assert resize(services.grow, job_id, 1) == (2, 0, 0) and Job.objects.get().state == "cancelled"
+
+
+def test_a_job_that_has_had_more_workers_than_its_limit_can_be_run_again(bench, alice):
+    bench.node(cpus=2, says=STREAMS)
+    job_id = alice.submit(workers={}, max_running=2)
+    bench.run_to_the_end()
+    services.grow(job_id, 2)
+    bench.run_to_the_end()
+    shown = {
+        name: value for name, value in alice.get(f"/submit?like={job_id}").context["form"].initial.items() if value
+    }
+    assert alice.post(f"/submit?like={job_id}", shown).status_code == 302
+    assert [counts(each.id)[0] for each in Job.objects.order_by("id")] == [3, 2]
