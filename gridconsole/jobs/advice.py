@@ -62,7 +62,7 @@ class _Adviser:
     def __init__(self, jobs: Sequence[Job]) -> None:
         self._has_time = within(_ONE_REQUEST_S)
         self._surveys: dict[int, Survey] = {}
-        self._claims = dict(Claim.objects.filter(job__in=jobs).values_list("job_id").annotate(Count("id")))
+        self._claims = dict(Claim.objects.filter(job__in=jobs, position=0).values_list("job_id").annotate(Count("id")))
         self._with_tasks_to_send = set(
             TaskRange.objects.in_line().filter(job__in=self._claims).values_list("job_id", flat=True).distinct()
         )

@@ -29,11 +29,9 @@ _NOTHING_ASKED = scheduling.Request()
 
 _AMOUNTS = ("cpus", "memory_mb", "disk_mb", "exclusive", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb")
 _ASKED = (*_AMOUNTS, "requirements", "rank", "is_staged", "os", "image", "serves")
-ALIKE = (*_ASKED, "attributes", "time_limit_s", "rerunnable", "owner_id", "project__name", "queue", "nodes", "same")
-_FOR_SCHEDULER = (
-    *(*_ASKED, "attributes", "time_limit_s", "rerunnable", "owner", "account", "project", "queue", "nodes", "same"),
-    *("resources", "avoids", "priority", "submitted_at"),
-)
+_TERMS = ("attributes", "time_limit_s", "rerunnable", "queue", "nodes", "same", "resources")
+ALIKE = (*_ASKED, *_TERMS, "owner_id", "project_id")
+_FOR_SCHEDULER = (*_ASKED, *_TERMS, "owner", "account", "project", "avoids", "priority", "submitted_at")
 _ADDED_UP = ("cpus", "memory_mb", "job__disk_mb")
 _HELD = ("node_id", "cpus", "memory_mb", "since", "gpu_uuids", "slot", "borrowed", "borrowed_gpus", "eviction")
 _OF_A_CLAIM = (*_HELD, "job__rerunnable", "job__owner__username", "job__project__name", "job__disk_mb")

@@ -265,3 +265,9 @@ def test_the_books_balance_whatever_is_lost_repeated_or_restarted(bench, agents,
     assert not Job.objects.filter(finished_at=None).exists()
     assert not any(agent.running or agent.results for agent in agents)
     assert all(sum(agent.started[once_only, index] for agent in agents) <= 1 for index in range(4))
+
+
+def test_why_counts_a_task_once_however_many_nodes_it_has(bench, agents, alice):
+    job_id = alice.submit(nodes=2, cpus=2, task_count=5, max_running=2)
+    bench.settle()
+    assert alice.rest("GET", f"/jobs/{job_id}/why").json()["summary"].startswith("It has room for 1 task at once.")
