@@ -60,7 +60,8 @@ def end(state: PoolState, attempt: LiveAttempt, result: Result) -> None:
         result.ended_at = max(result.ended_at or state.now, attempt.started_at or attempt.sent_at)
         result.reason = one_line(result.reason)
         attempt.note = one_line(result.note) or attempt.note  # It may have grown since the start.
-        verdict, next_history = _judge_parked(job, attempt, result, parked) if parked else _judge(job, attempt, result)
+        cause = parked or (attempt.released_from if result.outcome is Outcome.CANCELLED else None)
+        verdict, next_history = _judge_parked(job, attempt, result, cause) if cause else _judge(job, attempt, result)
         if next_history is not None:
             _put_back(job, attempt.index, next_history, parked)
         else:

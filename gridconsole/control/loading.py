@@ -24,7 +24,7 @@ from gridconsole.scheduler.ranges import History, Range, WaitingTasks
 _OWN = (
     *("id", "state", "completed", "failed", "submitted_at", "started_at", "finished_at", "task_count", "max_running"),
     *("retries", "priority", "checkpoints", "cache_keys", "start_after", "after_any", "cancel_if_stranded"),
-    *("is_stranded", "periodic_hold", "periodic_release", "periodic_remove"),
+    *("is_stranded", "is_held", "periodic_hold", "periodic_release", "periodic_remove"),
 )
 _ASKED = (
     *("cpus", "memory_mb", "time_limit_s", "rerunnable", "gpus", "gpus_optional", "gpu_model", "gpu_memory_mb"),
@@ -97,7 +97,9 @@ def _live_job(
 ) -> LiveJob:
     tasks, parking = _tasks(ranges)
     periodic = {"hold": row.periodic_hold, "release": row.periodic_release, "remove": row.periodic_remove}
-    is_held = row.state == _HELD and bool(tasks.count or parking.counts[_BLOCKED] or not parking.counts[_TASKS_HELD])
+    # Only a controller writes `is_held`. A submission or a restore holds a job by its state alone.
+    are_all_held = parking.counts[_TASKS_HELD] and not (tasks.count or parking.counts[_BLOCKED])
+    is_held = row.state == _HELD and bool(row.is_held or not are_all_held)
     submitted_at = parsed_time(row.submitted_at).timestamp()
     return LiveJob(
         id=row.id,

@@ -209,6 +209,7 @@ class LiveAttempt:
     account: str = ""
     note: str = ""
     suspension: str = ""
+    released_from: Span | None = None  # A hold that was lifted while the attempt was being ended for it.
 
     @property
     def number(self) -> int:

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from gridconsole.accounts import audit
 from gridconsole.classad import Ad, Expression, is_true
@@ -57,7 +58,9 @@ class Sweep:
             ads.job_ad(job, job.request),
             defaultdict[tuple[str, tuple[object, object]], list[range]](list),
         )
-        for tasks, own in self._subjects(job, whole_ad):
+        waiting, running = self._waiting(job), list(self._running(job))
+        reads = ads.reachable(ads.reads_of(job.periodic.values()), whole_ad)
+        for tasks, own in chain(_one_by_one(waiting) if {"procid", ads.ANYTHING} & reads else waiting, running):
             ad = {**whole_ad, **own, "servertime": int(self._state.now)}
             other = "release" if own["jobstatus"] == _HELD else "hold"
             for action in ("remove", other):
@@ -67,14 +70,14 @@ class Sweep:
             yield
         if found and self._state.jobs.get(job.id) is job and not job.is_cancelled:
             still = defaultdict[tuple[object, object], list[range]](list)
-            for tasks, own in self._subjects(job, whole_ad):
+            for tasks, own in chain(self._waiting(job), self._running(job)):
                 still[own["jobstatus"], own["numjobstarts"]].append(tasks)
             for (action, status), runs in found.items():
                 self._act(job, action, common(merged(runs), merged(still[status])))
 
-    def _subjects(self, job: LiveJob, whole_ad: Ad) -> list[Subject]:
+    def _waiting(self, job: LiveJob) -> list[Subject]:
         as_held = {"jobstatus": _HELD, "holdreasoncode": _BY_A_PERSON} if job.is_held else {}
-        alike = []
+        alike: list[Subject] = []
         waiting = [(range(each.first, each.stop), each.history) for each in job.tasks.ranges()]
         waiting += [(range(each.first, each.stop), each.history) for each in job.parking.spans(Standing.BLOCKED)]
         for tasks, history in waiting:
@@ -83,9 +86,7 @@ class Sweep:
         for span in job.parking.spans(Standing.HELD):
             own = {**_status(_HELD, job.held_at, span.history.attempts), "holdreasoncode": _BY_POLICY}
             alike.append((range(span.first, span.stop), own))
-        if not ads.reachable(ads.reads_of(job.periodic.values()), whole_ad).isdisjoint({"procid", ads.ANYTHING}):
-            alike = [(range(at, at + 1), {**own, "procid": at}) for run, own in alike for at in run[:_TOLD_APART]]
-        return [*alike, *self._running(job)]
+        return alike
 
     def _running(self, job: LiveJob) -> Iterator[Subject]:
         for claim in job.open_claims:
@@ -106,8 +107,11 @@ class Sweep:
             # As in HTCondor, a person's hold is not for an expression to undo.
             if runs := common(runs, job.parking.runs(Standing.HELD)):
                 single_tasks.release(state, job, runs)
-        elif runs:
-            _park(state, job, runs, action, test)
+        else:
+            if action == "hold":  # A release would otherwise let it past what it waits for.
+                runs = without(runs, job.parking.runs(Standing.BLOCKED))
+            if runs:
+                _park(state, job, runs, action, test)
         if runs:
             verb = {"hold": "held", "release": "released", "remove": "cancelled"}[action]
             tasks = "" if job.task_count == 1 else f"tasks {format_indices(runs)[:100]}, "
@@ -116,11 +120,14 @@ class Sweep:
             )
 
 
+def _one_by_one(alike: list[Subject]) -> Iterator[Subject]:
+    """Lazily, since making them all at once would overrun a tick's budget."""
+    return ((range(at, at + 1), {**own, "procid": at}) for run, own in alike for at in run[:_TOLD_APART])
+
+
 def _park(state: PoolState, job: LiveJob, runs: list[range], action: str, test: Expression) -> None:
     if action == "hold":
         job.held_at = state.now
-        # A release would otherwise let it past what it waits for.
-        runs[:] = without(runs, job.parking.runs(Standing.BLOCKED))
     standing, verb = (Standing.HELD, "Held") if action == "hold" else (Standing.CANCELLED, "Removed")
     single_tasks.park(state, job, runs, standing, f"{verb} because periodic_{action} became true: {quoted(test)}.")
 

@@ -29,13 +29,17 @@ def park(state: PoolState, job: LiveJob, runs: list[range], standing: Standing, 
 
 def release(state: PoolState, job: LiveJob, runs: list[range]) -> None:
     """They are all blocked or held. One that is still being ended gets back in line when it has."""
-    on_nodes = sorted(each.index for claim in job.open_claims for each in claim.attempts.values())
+    on_nodes = {
+        each.index: each for claim in job.open_claims if not claim.is_member for each in claim.attempts.values()
+    }
+    indices = sorted(on_nodes)
     if not job.tasks.count:
         job.waiting_since = state.now
     for run in runs:
         for span in job.parking.take(run):
             first = span.first
-            for index in (each for each in on_nodes if span.first <= each < span.stop) if span.reason else ():
+            for index in (each for each in indices if span.first <= each < span.stop) if span.reason else ():
+                on_nodes[index].released_from = span
                 job.tasks.extend(Range(first, index, span.history))
                 first = index + 1
             job.tasks.extend(Range(first, span.stop, span.history))

@@ -222,6 +222,7 @@ def _progress(job: LiveJob) -> Row:
         "queued": job.remaining - cancelled,
         "parked": 0 if job.is_cancelled else job.parked,
         "is_stranded": job.is_stranded and not job.is_cancelled and bool(job.parking.counts[Standing.BLOCKED]),
+        "is_held": job.is_held,
         "needs_notice": job.finished_at is not None,
         "running": job.running,
         "completed": job.completed,

@@ -83,6 +83,7 @@ class Job(models.Model):
     cancelled = models.IntegerField(default=0)
     parked = models.IntegerField(default=0)  # Of the queued tasks, those that wait for something other than room.
     is_stranded = models.BooleanField(default=False)  # As things stand, what some tasks wait for will never happen.
+    is_held = models.BooleanField(null=True)  # As a whole. Its state is also held if `periodic_hold` has every task.
     needs_notice = models.BooleanField(default=False)  # Set as it finishes, and cleared once its owner is told.
     submitted_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from gridconsole.jobs.models import Job
+from gridconsole.jobs.models import Attempt, Job
 from tests.control.test_dependencies import state, why
 
 
@@ -70,6 +70,42 @@ def test_periodic_release_and_remove_count_starts(bench, alice):
         bench.settle()
         bench.pass_time(1, [agent])
     assert state(job_id) == ("cancelled", {"cancelled": 1}) and agent.started[job_id, 0] == 2
+
+
+def test_a_task_that_is_released_while_it_is_still_exiting_is_not_lost(bench, alice):
+    agent, job_id = bench.node(), alice.submit(periodic_hold="JobStatus == 2 && NumJobStarts < 2")
+    bench.settle()
+    bench.now += 3
+    bench.step()
+    bench.deliver()
+    assert agent.asked_to_checkpoint
+    exit_report, bench.uplink = bench.uplink, []
+    alice.rest("POST", f"/jobs/{job_id}/release")
+    bench.step()
+    bench.uplink += exit_report
+    bench.run_to_the_end()
+    first, second = Attempt.objects.order_by("number")
+    assert (first.state, second.state, second.earlier_losses) == ("evicted", "completed", 0)
+    assert first.reason.startswith("Held because periodic_hold")
+
+
+def test_a_persons_hold_on_top_of_a_periodic_one_outlasts_the_controller(bench, alice):
+    agent = bench.node()
+    job_id = alice.submit(periodic_hold="JobStatus == 2", periodic_release="time() - EnteredCurrentStatus > 8")
+    bench.settle()
+    bench.pass_time(4, [agent])
+    alice.rest("POST", f"/jobs/{job_id}/hold")
+    bench.settle()
+    bench.restart()
+    bench.pass_time(14, [agent])
+    assert state(job_id) == ("held", {"queued": 1}) and Attempt.objects.count() == 1
+
+
+def test_periodic_hold_leaves_a_blocked_job_untouched(bench, alice):
+    alice.submit(after=[alice.submit()], periodic_hold="true")
+    bench.settle()
+    bench.pass_time(1)
+    assert [bench.controller.step(bench.now + 0.5 * tick) for tick in range(1, 10)] == [[]] * 9
 
 
 def test_periodic_remove_takes_a_million_waiting_tasks_at_once(bench, alice):
