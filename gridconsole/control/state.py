@@ -55,8 +55,7 @@ class PoolState:
         # In a bridged pool it only hears from agents that monitor, each of which it reads when that first speaks.
         if not Pool.objects.filter(id=pool_id, kind=Pool.Kind.NATIVE).exists():
             return
-        for row in Node.objects.filter(pool=pool_id):
-            self.take_node(row)
+        self._load_nodes()
         unfinished = sorted(
             each for (each,) in at_once(Job.objects.filter(pool=pool_id, finished_at=None).values_list("id"))
         )
@@ -131,7 +130,7 @@ class PoolState:
             self.pardoned.add(node)
         node.quarantined, node.benchmark_request = row.quarantined, row.benchmark_request
         node.power = node.power._replace(idle_w=row.idle_power_w, busy_w=row.busy_power_w)
-        node.moving_to = row.moving_to_id
+        node.moving_to, node.epoch_offset = row.moving_to_id, row.epoch_offset
         (self.moving.add if node.moving_to else self.moving.discard)(node)
         node.is_console_host = row.is_console_host
         node.admins_only_if_shared = row.is_console_host and not row.open_to_all
@@ -165,6 +164,15 @@ class PoolState:
             if job.periodic:
                 self.with_periodic.add(job.id)
             self.scheduler.job_changed(job)
+
+    def _load_nodes(self) -> None:
+        """Time without a controller is no node's silence, but one that fell silent before the rest still did so."""
+        rows = list(Node.objects.filter(pool=self.pool_id))
+        latest = max((_seconds(row.last_seen_at) or 0.0 for row in rows), default=0.0)
+        for row in rows:
+            node = self.take_node(row)
+            if not row.online:
+                node.heard_at -= latest - (_seconds(row.last_seen_at) or 0.0)
 
     def _load_claims(self) -> None:
         rows = Claim.objects.filter(node__pool=self.pool_id)
@@ -210,7 +218,6 @@ def _live_node(row: Node, now: float) -> LiveNode:
         heard_at=now,
         incarnation=row.incarnation,
         is_mirrored=bool(row.outside_name),
-        epoch_offset=row.epoch_offset,
         busy_at=_seconds(row.busy_at),
         gpu_statuses=row.gpu_statuses,
         checks=row.check_results,

@@ -81,6 +81,23 @@ def test_nodes_that_fall_silent_together_are_lost_in_the_end(bench, alice, setti
     assert [state for state, _ in attempts()] == ["failed", "failed"]
 
 
+def test_nodes_that_fell_silent_together_keep_their_tasks_under_a_new_controller(bench, alice, settings):
+    fall_silent_together(bench, alice, settings)
+    bench.restart()
+    bench.pass_time(2 * settings.NODE_LOST_S)
+    assert [state for state, _ in attempts()] == ["running", "running"]
+
+
+def test_a_node_that_has_long_been_offline_does_not_make_anothers_silence_an_outage(bench, alice, settings):
+    _, last = bench.node("old"), bench.node("last")
+    bench.pass_time(settings.NODE_LOST_S, [last])
+    alice.submit()
+    bench.settle()
+    bench.restart()
+    bench.pass_time(settings.NODE_LOST_S + 2)
+    assert attempts() == [("lost", "last")]
+
+
 def test_no_node_is_lost_while_the_console_cannot_listen(bench, alice, settings):
     bench.node()
     alice.submit()
