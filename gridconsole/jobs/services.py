@@ -11,7 +11,7 @@ from typing import Any
 from django.db import IntegrityError, transaction
 from django.db.models import Q
 
-from gridconsole import rows
+from gridconsole import batches, rows
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import AuditEvent, User
 from gridconsole.accounts.permissions import Action, allowed, permitted, require
@@ -60,7 +60,6 @@ _APPLIES_TO = {
     "retry": Q(failed__gt=0) & _NOT_CANCELLED,
 }
 _BULK_BATCH = 500
-_BULK_PAUSE_S = 0.02  # Leaves SQLite's one writer's seat free for the controller.
 _RETRIES_BETWEEN_PAUSES = 10
 _EDIT_WAIT_S = 2.0
 
@@ -261,10 +260,10 @@ def act_on_many(user: User, request: BulkAction) -> int:
         or bulk_targets(user, request).filter(files__inputs_gone_at__isnull=False).exists()
     ):
         return _retry_each(user, [job_id for job_id, _ in targets])
-    for start in range(0, len(targets), _BULK_BATCH):
-        if start:
-            time.sleep(_BULK_PAUSE_S)
-        _post(user, request.action, targets[start : start + _BULK_BATCH])
+    for number, some in enumerate(batches.of(targets, _BULK_BATCH)):
+        if number:
+            batches.give_way()
+        _post(user, request.action, some)
     return len(targets)
 
 
@@ -276,7 +275,7 @@ def _retry_each(user: User, job_ids: list[int]) -> int:
             act(user, job_id, "retry")
             retried += 1
         if position % _RETRIES_BETWEEN_PAUSES == 0:
-            time.sleep(_BULK_PAUSE_S)
+            batches.give_way()
     return retried
 
 

@@ -17,7 +17,7 @@ from gridconsole.accounts.permissions import Action, allowed, permitted, require
 from gridconsole.accounts.secrets import bearer, digest_of, new_secret
 from gridconsole.pools import inbox
 from gridconsole.pools.join_inputs import SCALER, JoinAnswers, NewJoinLines
-from gridconsole.pools.models import Intent, JoinRequest, JoinToken, Node, Pool
+from gridconsole.pools.models import Intent, JoinRequest, JoinToken, Lease, Node, Pool
 from gridconsole.pools.requests import Join, NewJoinToken
 from gridconsole.pools.selection import in_brief
 from gridconsole.pools.services import managed_pool, update_node
@@ -131,6 +131,8 @@ def join(request: Join, credential: str, address: str) -> bool:
         request = Join(name=_mirrored_name(token.pool, request.name), token=request.token)
     # Locked first, so that an approval cannot fall between the questions below.
     node = Node.objects.select_for_update().filter(name=request.name).first()
+    if token and token.node_name:  # It is for one use, which another machine may have made while this one waited.
+        token = live_token(request.token)
     if known := Node.objects.filter(credential_digest=digest).first():
         if known.name != request.name and not known.outside_name:
             raise Conflict(f"This agent has already joined as {known}. Start it with --name {known}.")
@@ -231,6 +233,8 @@ def _admit(token: JoinToken, name: str, node: Node | None, digest: str, address:
         node = node or Node.objects.create(name=name, pool_id=token.pool_id)
     except IntegrityError:
         raise Conflict(f"Another machine has just joined as {name}. Choose another name with --name.") from None
+    if node.pool_id != token.pool_id:  # Its old controller has to forget it.
+        inbox.post(node.pool_id, Intent.Action.REREAD_NODE, node_id=node.id)
     node.pool_id = token.pool_id
     fields = {**_handed_to(digest), "is_console_host": token.for_console_host}
     fields |= {"pool": token.pool_id, "joined_through": token.pool_id}
@@ -262,6 +266,7 @@ def answer_join_requests(actor: User, request: JoinAnswers, *, approve: bool) ->
 @transaction.atomic
 def _answer(actor: User, request_ids: list[int], approve: bool) -> list[str]:
     requests = join_requests(actor).filter(id__in=request_ids)
+    Lease.objects.filter(pool__in=requests.values("node__pool")).lock()
     if not (asking := list(requests.select_for_update())):
         return []
     action = "approved a takeover of" if approve else "refused a takeover of"

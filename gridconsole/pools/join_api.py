@@ -48,8 +48,8 @@ class AnsweredOut(Schema):
 @router.post("/pools/{name}/join-tokens", response={201: NewJoinTokenOut})
 def create_join_token(request: HttpRequest, name: str, body: NewJoinLines = NewJoinLines()) -> dict[str, Any]:
     token, secret = enrolment.create_join_token(signed_in(request), name, body)
-    body = body.model_copy(update={"allow_scavenging": False}) if token.pool.is_bridged else body
-    return {"id": token.id, "token": secret, "expires_at": token.expires_at, **join_lines(secret, body)._asdict()}
+    lines = join_lines(secret, body.as_allowed_in(token.pool))
+    return {"id": token.id, "token": secret, "expires_at": token.expires_at, **lines._asdict()}
 
 
 @router.get("/join-tokens", response=Page[JoinTokenOut])

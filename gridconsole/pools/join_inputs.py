@@ -1,9 +1,10 @@
 """What is valid in asking for join lines, and in answering machines that wait."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import Field, StrictBool, StrictInt
 
+from gridconsole.pools.models import Pool
 from gridconsole.pools.requests import NewJoinToken
 from gridconsole.ui.inputs import Request
 
@@ -18,6 +19,10 @@ class NewJoinLines(NewJoinToken):
     allow_scavenging: StrictBool = Field(
         False, description="With `monitor_only`, in a native pool: it takes jobs once a scavenging rule names it."
     )
+
+    def as_allowed_in(self, pool: Pool) -> Self:
+        """An agent can only monitor a node that another scheduler runs."""
+        return self.model_copy(update={"monitor_only": True, "allow_scavenging": False}) if pool.is_bridged else self
 
 
 class JoinAnswers(Request):

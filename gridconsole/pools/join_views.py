@@ -36,10 +36,8 @@ def join(request: HttpRequest, user: User) -> HttpResponse:
     def make_line(values: Values) -> HttpResponse:
         wanted = NewJoinLines.checked(**{name: value for name, value in values.items() if value and name != "pool"})
         pool = services.pool_for(values["pool"] or next((each.name for each in own), None), user)
-        wanted.monitor_only |= pool.is_bridged
-        wanted.allow_scavenging &= not pool.is_bridged
         token, secret = enrolment.create_join_token(user, pool.name, wanted)
-        return show(token=token, lines=join_lines(secret, wanted))
+        return show(token=token, lines=join_lines(secret, wanted.as_allowed_in(pool)))
 
     require_somewhere(user, Action.MANAGE_NODES)
     navigation = choose_pool(request)

@@ -71,6 +71,10 @@ class LeaseQuerySet(models.QuerySet["Lease"]):
         """Those whose pools have a controller now."""
         return self.filter(expires_at__gt=Now())
 
+    def lock(self) -> None:
+        """Before writing many nodes' rows, as a controller does, which rules out a deadlock on PostgreSQL."""
+        list(self.order_by("pool").select_for_update())
+
 
 class Lease(models.Model):
     """The right to be the pool's controller. Times here are the database's."""
@@ -212,7 +216,7 @@ class Node(models.Model):
         REVOKED = "revoked"
         RETIRED = "retired"
 
-    # Written by services.
+    # Written by services. The controller finishes a move, and may drain a node or ask it for a benchmark.
     name = models.CharField(max_length=100, unique=True)
     pool = models.ForeignKey(Pool, models.PROTECT, related_name="nodes")
     credential_digest = models.CharField(max_length=64, unique=True, null=True)  # noqa: DJ001  Null once revoked.

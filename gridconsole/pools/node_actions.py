@@ -1,6 +1,5 @@
 """Acting on many nodes at once: first a plan that says what would be touched, then the change."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from django.db.models.functions import Coalesce
 from django.dispatch import Signal
 from django.utils import timezone
 
+from gridconsole import batches
 from gridconsole.accounts import audit
 from gridconsole.accounts.models import AuditEvent, User
 from gridconsole.accounts.permissions import Action, narrowed, require, require_somewhere
@@ -20,13 +20,11 @@ from gridconsole.formats.text import counted
 from gridconsole.pools import inbox, requests, selection
 from gridconsole.pools.models import BENCHMARK_IS_PENDING, Intent, Lease, Node, NodeQuerySet, Pool
 from gridconsole.pools.outside import Ability, Outside
-from gridconsole.pools.services import RESUMED, pool_for
+from gridconsole.pools.services import RESUMED, drained_for, pool_for
 from gridconsole.ui import live
 from gridconsole.ui.refusals import Refusal
 
-# SQLite has one writer at a time, so the controllers get a turn between batches.
 _NODES_PER_TRANSACTION = 500
-_PAUSE_S = 0.02
 _MOST_BOOKINGS_NAMED = 5
 
 nodes_moving = Signal()  # Sent with `node_ids` and the `pool` that they are to move to.
@@ -212,19 +210,14 @@ def _write_labels(node_ids: Sequence[int], request: requests.LabelNodes) -> None
         cursor.executemany(f"UPDATE {Node._meta.db_table} SET labels = %s WHERE id = %s", rows)
 
 
-def _drained(reason: str) -> dict[str, Any]:
-    """Without a new reason, a node that was drained already keeps the one that it has."""
-    return {"draining": True, "drain_reason": reason or F("drain_reason")}
-
-
 def _change_for(actor: User, request: requests.OnNodes) -> _Change:
     match request:
         case requests.DrainNodes(reason=reason):
-            return _Change("drained", reason, _drained(reason))
+            return _Change("drained", reason, drained_for(reason))
         case requests.ResumeNodes():
             return _Change("resumed", fields=RESUMED)
         case requests.EvictNodes(reason=reason, drain=drain):
-            drained = _drained(reason) if drain else {}
+            drained = drained_for(reason) if drain else {}
             why = f"Evicted by {actor}{f': {reason}' if reason else ''}".removesuffix(".") + "."
             return _Change("drained and evicted" if drain else "evicted", reason, drained, why)
         case requests.LabelNodes() as labelling:
@@ -265,9 +258,9 @@ def act(actor: User, request: requests.OnNodes, *, dry_run: bool = False) -> Pla
     change, ids = _change_for(actor, request), [] if dry_run else list(planned.name_by_id)
     asked = _ask_outside(actor, planned, change, request) if ids else {}
     ids = [each for each in ids if each not in asked]
-    for start in range(0, len(ids), _NODES_PER_TRANSACTION):
-        time.sleep(_PAUSE_S if start else 0)
-        batch = ids[start : start + _NODES_PER_TRANSACTION]
+    for number, batch in enumerate(batches.of(ids, _NODES_PER_TRANSACTION)):
+        if number:
+            batches.give_way()
         events = [audit.entry(actor, change.done, "node", planned.name_by_id[each], change.detail) for each in batch]
         _apply(change, batch, events)
     if ids:
@@ -295,8 +288,7 @@ def _ask_outside(
 @transaction.atomic
 def _apply(change: _Change, node_ids: Sequence[int], events: Sequence[AuditEvent]) -> None:
     rows = Node.objects.filter(id__in=node_ids)
-    # A controller takes its lease before it writes these rows. Doing the same rules out a deadlock on PostgreSQL.
-    list(Lease.objects.filter(pool__in=rows.values("pool")).order_by("pool").select_for_update())
+    Lease.objects.filter(pool__in=rows.values("pool")).lock()
     if change.fields:
         rows.update(**change.fields)
     if change.also:

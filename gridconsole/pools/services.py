@@ -1,4 +1,4 @@
-"""Every change to pools and to nodes that have joined."""
+"""Changes to pools, and to one node at a time."""
 
 import contextlib
 from collections.abc import Mapping
@@ -154,11 +154,16 @@ def managed_node(actor: User, name: str, action: Action = Action.MANAGE_NODES) -
     return node
 
 
+def drained_for(reason: str) -> dict[str, Any]:
+    """Without a new reason, a node that was drained already keeps the one that it has."""
+    return {"draining": True, "drain_reason": reason or F("drain_reason")}
+
+
 def drain(actor: User, name: str, request: Drain) -> Node:
     """Running tasks finish; nothing new starts."""
     if (node := managed_node(actor, name)).pool.outside:
         return _ask_outside(actor, node, request.reason)
-    return update_node(actor, node, "drained", request.reason, draining=True, drain_reason=request.reason)
+    return update_node(actor, node, "drained", request.reason, **drained_for(request.reason))
 
 
 def resume(actor: User, name: str) -> Node:

@@ -119,3 +119,8 @@ def test_a_bridge_cannot_answer_for_another_pool(slurm, htcondor, alice):
     htcondor.orders(wire.Outcome(order.id, "refused", "No."))
     htcondor.lists(news(5, queued(), account="ali", tag=order.tag))
     assert Job.objects.values_list("state", "outside_id").get(id=job_id) == ("queued", "")
+
+
+def test_the_join_line_of_a_bridged_pool_only_monitors(slurm, admin):
+    line = admin.rest("POST", "/pools/cluster/join-tokens", {"allow_scavenging": True}).json()["join_line"]
+    assert "--monitor-only" in line and "--allow-scavenging" not in line

@@ -2,7 +2,7 @@ import pytest
 
 from gridconsole.control.wire import node_group
 from gridconsole.jobs.models import Attempt
-from gridconsole.pools import inbox, requests, services
+from gridconsole.pools import enrolment, inbox, requests, services
 from gridconsole.pools.models import Intent, Node
 from tests.bench import Bench
 
@@ -82,3 +82,20 @@ def test_a_move_that_is_called_off_at_the_last_moment_leaves_the_node_working(be
     job_id = alice.submit()
     bench.settle()
     assert (agent.jobs_running, Node.objects.get().pool) == ([job_id], bench.pool)
+
+
+def test_a_node_that_joins_another_pool_afresh_is_forgotten_by_its_old_controller(bench, other, admin):
+    agent = bench.node()
+    admin.rest("POST", "/nodes/n1/revoke")
+    bench.settle()
+    token = admin.rest("POST", "/pools/other/join-tokens", {"node_name": "n1"}).json()["token"]
+    assert enrolment.join(requests.Join(name="n1", token=token), "x" * 40, "10.0.0.1")
+    bench.step()
+    other.step()
+    assert [agent.id in each.controller._state.nodes for each in (bench, other)] == [False, True]
+
+
+def test_draining_one_node_with_no_reason_keeps_an_earlier_one(bench, operator):
+    bench.node()
+    operator.rest("POST", "/nodes/n1/drain", {"reason": "bad disk"})
+    assert operator.rest("POST", "/nodes/n1/drain", {}).json()["drain_reason"] == "bad disk"
