@@ -1,5 +1,7 @@
 """Putting values where a template's job says `{{name}}`. A value is never split, read again, or put in a script."""
 
+import functools
+import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,6 +9,7 @@ from typing import Any
 
 from gridconsole.classad.printing import quoted
 from gridconsole.formats.placeholders import escaped
+from gridconsole.jobs.requests import JobRequest
 from gridconsole.jobtemplates.parameters import NAME_PATTERN, Parameter
 from gridconsole.ui.refusals import Refusal
 
@@ -15,13 +18,16 @@ MARK = re.compile(rf"\{{\{{ ?({NAME_PATTERN}) ?\}}\}}")
 MAX_FILLED_LENGTH = 4 * 1024**2
 _CLASSAD_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?)""", re.DOTALL)
 _EXPRESSIONS = {"requirements", "rank", "attributes", "periodic_hold", "periodic_release", "periodic_remove"}
-_PATHS = {"stdin", "stdout", "stderr", "outputs", "results_to"}
+_PATHS = {"stdin", "stdout", "stderr", "takes", "outputs", "results_to", "checkpoint"}
 _WITH_PLACEHOLDERS = {"command", "arguments", "env", "cwd"}
-_NOT_TEXT = {
-    *("task_count", "max_running", "nodes", "cpus", "gpus", "memory_mb", "disk_mb", "gpu_memory_mb", "time_limit_s"),
-    *("retries", "priority", "resources", "after", "part_of", "count", "grace_s", "before_s", "exit_code", "optional"),
-    *("exclusive", "gpus_optional", "hold", "rerunnable", "append", "keep_changed", "cwd_fallback", "after_any"),
-}
+
+
+@functools.cache
+def _not_text() -> set[str]:
+    """The names of a job's numbers and switches, at any depth. `after` takes bare ids."""
+    schema = JobRequest.model_json_schema()
+    fields = (field for model in (schema, *schema["$defs"].values()) for field in model.get("properties", {}).items())
+    return {"after", *(name for name, takes in fields if re.search('"type": "(integer|boolean)"', json.dumps(takes)))}
 
 
 def texts(value: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
@@ -55,7 +61,9 @@ class _Filler:
     def __init__(self, job: Mapping[str, Any], parameters: Sequence[Parameter], values: Mapping[str, str]) -> None:
         self._job, self._values, self._length = job, values, 0
         self._parameters = {each.name.lower(): each for each in parameters}
-        self._filled_on_node = _PATHS | (_WITH_PLACEHOLDERS if job.get("placeholders") else set())
+        self._filled_on_node = set(_PATHS)
+        if self._fill(job.get("placeholders"), ("placeholders",)):
+            self._filled_on_node |= _WITH_PLACEHOLDERS
 
     def job(self) -> dict[str, Any]:
         job = {field: self._fill(value, (field,)) for field, value in self._job.items()}
@@ -73,7 +81,7 @@ class _Filler:
         if field in _EXPRESSIONS:
             parts = _CLASSAD_QUOTED.split(value)
             return "".join(self._marks(part, field, part[0] if n % 2 else "") for n, part in enumerate(parts))
-        is_typed = field != "env" and not _NOT_TEXT.isdisjoint(place)
+        is_typed = field != "env" and not _not_text().isdisjoint(place)
         if is_typed and (whole := MARK.fullmatch(value)) and (parameter := self._parameters.get(whole[1].lower())):
             return parameter.native(self._values[parameter.name])
         return self._marks(value, field)

@@ -45,6 +45,39 @@ def test_typed_values_fill_numbers_sizes_and_switches(alice):
     assert made["env"] == {"PARAM_RATE": "1e-3", "PARAM_N": "4", "PARAM_WAIT": "true"}
 
 
+@pytest.mark.parametrize(
+    ("field", "written", "wanted"),
+    [
+        ("umask", "{{n}}", 7),
+        ("workers", {"idle_s": "{{n}}"}, {"idle_s": 7}),
+        (
+            "takes",
+            [{"source": "{{n}}", "path": "a", "executable": "{{on}}"}],
+            [{"source": "7", "path": "a", "executable": True}],
+        ),
+        ("after", ["{{n}}"], [{"job": 7}]),
+        *((field, "{{on}}", True) for field in ("keep_stdout", "cancel_if_stranded", "tethered", "placeholders")),
+    ],
+)
+def test_any_number_or_switch_can_be_a_parameter(alice, field, written, wanted):
+    parameters = [{"name": "n", "type": "integer"}, {"name": "on", "type": "boolean"}]
+    assert save(alice, {"command": ["run"], field: written}, *parameters).status_code == 201
+    assert preview(alice, n=7, on="yes")[field] == wanted
+
+
+def test_no_path_that_a_node_fills_in_reads_a_value_again():
+    job = {"takes": [{"source": "{{v}}", "path": "{{v}}"}], "checkpoint": {"files": ["{{v}}"]}}
+    made = filled(job, [Parameter(name="v")], {"v": "%{task}"})
+    paths = [*made["takes"][0].values(), *made["checkpoint"]["files"]]
+    assert {placeholders.fill(each, {"task": 7}) for each in paths} == {"%{task}"}
+
+
+def test_a_value_is_not_shielded_from_placeholders_that_a_parameter_turns_off():
+    parameters = [Parameter(name="v"), Parameter(name="on", type="boolean")]
+    made = filled({"command": ["run", "{{v}}"], "placeholders": "{{on}}"}, parameters, {"v": "%{task}", "on": "false"})
+    assert made["command"] == ["run", "%{task}"]
+
+
 def test_every_wrong_value_is_named_at_once(alice):
     parameters = [{"name": "rate", "type": "number"}, {"name": "size", "choices": ["s", "l"], "default": "s"}, "data"]
     save(alice, {"command": ["run"]}, *parameters)
