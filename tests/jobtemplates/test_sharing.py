@@ -101,6 +101,18 @@ def test_a_job_gives_its_request_without_its_environment(alice, bob):
     assert versions_of(alice, run(alice).json()["id"]) == ["solver@2"]
 
 
+def test_a_job_that_asked_for_no_mail_gives_a_template_that_does(alice):
+    save(alice, from_job=alice.submit(notify=[]))
+    assert Job.objects.get(id=run(alice).json()["id"]).notify == []
+
+
+def test_a_job_that_has_been_through_many_workers_gives_a_template_that_runs(alice):
+    job_id = alice.submit(workers={}, max_running=4)
+    Job.objects.filter(id=job_id).update(task_count=50)
+    save(alice, from_job=job_id)
+    assert run(alice).status_code == 201
+
+
 def test_a_job_files_own_variables_stay_and_are_no_secret(alice, physics):
     env = {"SLURM_ARRAY_TASK_ID": "%{task}", "SLURM_NNODES": "1"}
     job_id = alice.submit(script="true", dialect="slurm", placeholders=True, env=env | {"SLURM_JWT": "secret"})
