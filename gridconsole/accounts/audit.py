@@ -8,9 +8,15 @@ from gridconsole import rows
 from gridconsole.accounts.models import AuditEvent, User
 from gridconsole.accounts.permissions import Action, require
 
+_LONGEST_TARGET = 200  # Its column's, beyond which PostgreSQL refuses the row.
+
+
+def _named(target: object) -> str:
+    return str(target)[:_LONGEST_TARGET]
+
 
 def entry(actor: User | str, action: str, kind: str, target: object, detail: str = "") -> AuditEvent:
-    return AuditEvent(actor=str(actor), action=action, kind=kind, target=str(target), detail=detail)
+    return AuditEvent(actor=str(actor), action=action, kind=kind, target=_named(target), detail=detail)
 
 
 def record(actor: User | str, action: str, kind: str, target: object, detail: str = "") -> None:
@@ -22,7 +28,7 @@ def describe(changes: Mapping[str, object]) -> str:
 
 
 def about(kind: str, target: object) -> QuerySet[AuditEvent]:
-    return AuditEvent.objects.filter(kind=kind, target=str(target))
+    return AuditEvent.objects.filter(kind=kind, target=_named(target))
 
 
 def search(user: User, text: str) -> QuerySet[AuditEvent]:

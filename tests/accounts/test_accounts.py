@@ -1,7 +1,7 @@
 from django.core import serializers
 from django.test import Client
 
-from gridconsole.accounts import links
+from gridconsole.accounts import audit, links
 from gridconsole.accounts.models import ApiToken, AuditEvent
 
 PASSWORD = "a long enough phrase"
@@ -67,3 +67,9 @@ def test_the_trail_says_who_changed_what(admin, alice, operator):
         ("olga", "held", str(job_id), ""),
         ("alice", "submitted", str(job_id), ""),
     ]
+
+
+def test_the_longest_name_of_a_template_fits_in_the_audit_trail(db):
+    target = f"{'o' * 100}/{'t' * 100}"
+    audit.record("alice", "saved", "template", target)
+    audit.about("template", target).get().full_clean()
