@@ -97,6 +97,9 @@ def delete_files(user: User, job_id: int) -> None:
     """All of them, and the uploads that only this job used."""
     job, now = find_job(user, job_id, Action.MANAGE_FILES), timezone.now()
     with _at_rest(job) as files:
+        for column in ("output_gone_at", "results_gone_at", "inputs_gone_at"):
+            if files.deleted_at and getattr(files, column) == files.deleted_at:  # Or it would pass for expired.
+                setattr(files, column, now)
         files.deleted_at = now
         audit.record(user, "deleted the files of", "job", job.id)
     remove_results(job, now)

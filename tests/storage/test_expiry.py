@@ -110,6 +110,12 @@ def test_an_abandoned_upload_expires(client, alice):
     assert not Upload.objects.exists() and not Piece.objects.exists()
 
 
+def test_files_that_are_deleted_twice_have_not_expired(client, job):
+    for _ in range(2):
+        client.delete_job_files(job)
+        assert [fate.split()[1] for fate in client.job_files(job).gone.values()] == ["deleted"] * 3
+
+
 def test_the_page_shows_and_deletes_a_jobs_files(client, job, alice, bob, admin, started):
     assert f"Delete the files of job {job}?" in alice.get("/storage").content.decode()
     assert b"in use" in alice.get("/storage?show=uploads").content
