@@ -1,4 +1,5 @@
 from django.db import models
+from django.db.models import Q
 from django.db.models.functions import Lower
 from django.db.models.signals import pre_delete
 from django.dispatch import receiver
@@ -71,6 +72,11 @@ class Version(models.Model):
 
     def __str__(self) -> str:
         return f"{self.package.name}@{self.label}"
+
+    @staticmethod
+    def charged_to(users: models.QuerySet[User]) -> Q:
+        """Storage asks this. A version counts against its publisher's quota, and one from git against the owner's."""
+        return Q(commit="", publisher__in=users.values("username")) | Q(commit__gt="", package__owner__in=users)
 
     @property
     def for_nodes(self) -> protocol.Package:

@@ -102,8 +102,10 @@ def add_version(package: Package, content: Content, publisher: User | str, label
         version = package.versions.filter(label=label).first()
     is_new = version is None or version.blob_id is None
     if version is None:
-        version = Version(package=package, label=label or _next_label(package), digest=digest, commit=commit)
-        version.size, version.files, version.publisher = content.blob.size, content.files, str(publisher)
+        version = Version(package=package, label=label or _next_label(package), digest=digest)
+        version.size, version.files = content.blob.size, content.files
+    if is_new:  # These say whose quota it counts against.
+        version.publisher, version.commit = str(publisher), commit
     if is_new or version.id != package.newest_id:
         version.blob, version.published_at = content.blob, timezone.now()
         version.save()

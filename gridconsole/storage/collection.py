@@ -13,6 +13,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import Exists, OuterRef, ProtectedError, Q, QuerySet
 
 from gridconsole import batches
+from gridconsole.accounts.models import User
 from gridconsole.storage.models import Blob, Holding, Piece, Upload
 
 GRACE = timedelta(hours=1)
@@ -45,13 +46,16 @@ def kept_apart_from_jobs() -> Q:
 
 
 def holding_is_in_use() -> Q:
-    """Another user's job does not keep a holding, and so cannot be detected by it."""
-    of_jobs = [
-        model.objects.filter(**{field: OuterRef("blob")}, job__owner=OuterRef("owner"))
-        for model, field in _keepers()
-        if _belongs_to_a_job(model)
-    ]
-    return _any(of_jobs) | kept_apart_from_jobs()
+    """Another user's job or package does not keep a holding, and so cannot be detected by it."""
+    keepers = [(model, field) for model, field in _keepers() if model is not Holding]
+    return _any([model.objects.filter(_of_the_holder(model), **{field: OuterRef("blob")}) for model, field in keepers])
+
+
+def _of_the_holder(model: Any) -> Q:
+    if _belongs_to_a_job(model):
+        return Q(job__owner=OuterRef("owner"))
+    holder = User.objects.filter(id=OuterRef(OuterRef("owner")))
+    return model.charged_to(holder) if hasattr(model, "charged_to") else Q()
 
 
 def drop_uploads(uploads: QuerySet[Upload]) -> int:

@@ -75,6 +75,27 @@ def test_a_removed_name_stays_its_owners(alice, bob):
     assert publish(alice, files={"run": b"two"}).json()["version"] == "2"
 
 
+def used_by(person):
+    return person.rest("GET", "/storage").json()["used"]
+
+
+def test_a_removed_package_frees_its_room_whoever_else_has_the_same_files(bob, solver):
+    publish(bob, "copy")
+    bob.rest("DELETE", "/packages/copy")
+    assert bob.rest("DELETE", f"/storage/uploads/{solver['digest']}").status_code == 404
+
+
+def test_a_version_that_is_brought_back_counts_against_whoever_did_that(alice, bob, physics, solver):
+    share(alice, project="physics", used_by="project", published_by="project")
+    publish(alice, files={"run": b"two"})
+    alice.rest("DELETE", "/packages/solver/versions/1")
+    assert publish(bob).json()["publisher"] == "bob"
+    assert bob.rest("DELETE", f"/storage/uploads/{solver['digest']}").status_code == 409
+    before = used_by(bob)
+    alice.rest("DELETE", "/packages/solver")
+    assert used_by(bob) == before - solver["size"]
+
+
 def test_the_settings_page_shares_it_and_its_description_stays_text(alice, bob, physics):
     form = {"description": "<b>fast</b>", "project": "physics", "used_by": "project", "published_by": "owner"}
     assert alice.post("/packages/solver/settings", form).status_code == 302
