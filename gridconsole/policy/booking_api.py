@@ -78,7 +78,8 @@ def list_bookings(request: HttpRequest, query: Query[BookingQuery]) -> dict[str,
     if query.pool:
         found = found.filter(pool=pool_for(query.pool, signed_in(request)))
     if query.node:
-        found = found.filter(parts__node=find_node(query.node, signed_in(request))).distinct()
+        parts = BookedPart.objects.held().filter(node=find_node(query.node, signed_in(request)))
+        found = found.filter(id__in=parts.values("booking"))
     return query.of(found)
 
 

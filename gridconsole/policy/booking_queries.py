@@ -19,7 +19,7 @@ from gridconsole.ui.refusals import NotFound
 
 def all_bookings(actor: User) -> QuerySet[Booking]:
     require(actor, Action.SEE_POLICY)
-    parts = Prefetch("parts", BookedPart.objects.select_related("node").order_by("id"))
+    parts = Prefetch("parts", BookedPart.objects.held().select_related("node").order_by("id"))
     return Booking.objects.filter(in_sight(actor)).select_related("pool", "user", "project").prefetch_related(parts)
 
 

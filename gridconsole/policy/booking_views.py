@@ -48,9 +48,11 @@ def calendar(request: HttpRequest, user: User) -> HttpResponse:
     nodes = _bookable([pool] if pool else choose_pool(request).pools)
     if text := _searched(request):
         nodes = nodes.filter(name__icontains=text)
-        bookings = bookings.filter(parts__node__name__icontains=text).distinct()
+        bookings = bookings.filter(
+            id__in=BookedPart.objects.held().filter(node__name__icontains=text).values("booking")
+        )
     this_week = bookings.filter(starts_at__lt=week.end, ends_at__gt=week.start)
-    is_booked = Exists(BookedPart.objects.filter(node=OuterRef("id"), booking__in=this_week))
+    is_booked = Exists(BookedPart.objects.held().filter(node=OuterRef("id"), booking__in=this_week))
     nodes = _in_order(nodes, first=_HAS_GPUS | Q(is_booked))
     shown = Paginator(nodes, _NODES_PER_PAGE).get_page(request.GET.get("page"))
     entries = entries_for(list(this_week), zone)

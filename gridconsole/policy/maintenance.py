@@ -51,7 +51,8 @@ def crossings(bookings: Sequence[Booking]) -> dict[int, list[Booking]]:
     if not meanwhile.filter(user=None, project=None).exists():
         return {}
     nodes = defaultdict(set)
-    for booking_id, node_id in BookedPart.objects.filter(booking__in=meanwhile).values_list("booking_id", "node_id"):
+    parts = BookedPart.objects.held().filter(booking__in=meanwhile)
+    for booking_id, node_id in parts.values_list("booking_id", "node_id"):
         nodes[booking_id].add(node_id)
     by_kind = defaultdict(list)
     for each in meanwhile.select_related("user", "project"):

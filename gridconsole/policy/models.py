@@ -48,10 +48,18 @@ class Booking(models.Model):
         return self.user_id is None and self.project_id is None
 
 
+class BookedPartQuerySet(models.QuerySet["BookedPart"]):
+    def held(self) -> "BookedPartQuerySet":
+        """A window for a whole pool has parts for nodes that have since left it, or have yet to arrive."""
+        return self.filter(Q(booking__whole_pool=False) | Q(node__pool=F("booking__pool")))
+
+
 class BookedPart(models.Model):
     booking = models.ForeignKey(Booking, models.CASCADE, related_name="parts")
     node = models.ForeignKey(Node, models.CASCADE, related_name="booked_parts")
     gpu_uuid = models.CharField(max_length=100, blank=True)  # Empty for the whole node.
+
+    objects = BookedPartQuerySet.as_manager()
 
 
 class UsageQuerySet(models.QuerySet["Usage"]):

@@ -8,7 +8,7 @@ from gridconsole.jobs.models import Attempt
 from gridconsole.policy.current import policy_in_force
 from gridconsole.policy.models import Booking
 from gridconsole.pools import enrolment
-from gridconsole.pools.models import Node
+from gridconsole.pools.models import Node, Pool
 from gridconsole.pools.requests import Join
 
 HOUR = 3600
@@ -89,6 +89,19 @@ def test_one_for_the_whole_pool_takes_in_nodes_that_join_later(book, operator, p
     [window] = policy_in_force(pool.id, 0).bookings
     assert window.is_maintenance and window.parts == {node.id: None for node in Node.objects.all()}
     assert len(window.parts) == 2
+
+
+def test_one_for_the_whole_pool_lets_go_of_a_node_that_leaves(book, operator, alice):
+    book(HOUR, HOUR, whole_pool="default")
+    Node.objects.update(pool=Pool.objects.create(name="other"))
+    booking = book(HOUR, HOUR, user="alice").json()
+    window, listed = operator.rest("GET", "/bookings").json()["items"]
+    assert (window["parts"], window["warnings"], listed["warnings"]) == ([], [], [])
+    assert [each["id"] for each in operator.rest("GET", "/bookings?node=n1").json()["items"]] == [booking["id"]]
+    for query in ("pool=*", "pool=*&q=n1"):
+        context = operator.get(f"/bookings?{query}").context
+        assert [block.entry.booking.id for row in context["rows"] for block in row.blocks] == [booking["id"]]
+    assert [each.booking.id for each in context["entries"]] == [booking["id"]]
 
 
 @pytest.mark.parametrize(
