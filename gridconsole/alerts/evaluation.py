@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
 
 from django.db import transaction
 
@@ -59,13 +59,13 @@ def _checks(
     pools = set(Pool.objects.values_list("id", flat=True))
     unheard = pools if redis.troubles else {each.pool_id for each in controllers.troubles}
     yield partial(console_checks.workers_stalled, now, is_explained=unheard == pools)
-    stale, drifted = bridge_checks.of_bridged_pools()
-    yield from (lambda: stale, lambda: drifted, partial(node_checks.nodes_lost, now, unheard))
+    bridged = cache(bridge_checks.of_bridged_pools)
+    yield from (lambda: bridged()[0], lambda: bridged()[1], partial(node_checks.nodes_lost, now, unheard))
     yield from (node_checks.gpus_sick, node_checks.nodes_quarantined, node_checks.checks_failing, _disks_full)
     yield from (fleet_checks.elastic_failing, fleet_checks.upgrades_halted, partial(aside_checks.rows_set_aside, now))
     if is_slow_round:
         yield from (
-            partial(stalls.queues_stalled, now, unheard | {each.pool_id for each in stale.troubles}),
+            lambda: stalls.queues_stalled(now, unheard | {each.pool_id for each in bridged()[0].troubles}),
             node_checks.gpu_warnings,
             node_checks.nodes_slow,
         )

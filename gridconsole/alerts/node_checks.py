@@ -36,7 +36,7 @@ def _about(name: str, pool_id: int, text: str, gpu_uuid: str = "") -> Trouble:
 
 def nodes_lost(now: datetime, unheard_pools: Collection[int | None]) -> Findings:
     """Where the console cannot listen, a node's silence says nothing about the node."""
-    in_maintenance = BookedPart.objects.filter(
+    in_maintenance = BookedPart.objects.held().filter(
         booking__user=None, booking__project=None, booking__starts_at__lte=now, booking__ends_at__gt=now
     )
     silent = _meant_to_be_up().filter(online=False).exclude(id__in=in_maintenance.values("node_id"))

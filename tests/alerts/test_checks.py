@@ -41,6 +41,22 @@ def test_nodes_that_are_meant_to_be_off_are_not_lost(rounds, operator):
     assert rounds.run(50) == [("node_lost", "in-repair")]
 
 
+def test_a_window_does_not_excuse_a_node_that_has_left_its_pool(rounds, operator):
+    node = rounds.rows("n1", online=False, pool=Pool.objects.create(name="other"))
+    window = {"maintenance": True, "whole_pool": "other", "duration_s": 3600}
+    assert operator.rest("POST", "/bookings", window).status_code == 201
+    node.update(pool=rounds.pool)
+    assert LOST[0] in rounds.run(65)
+
+
+def test_a_fault_in_reading_bridged_pools_does_not_end_the_round(rounds, monkeypatch, caplog):
+    rounds.rows("n1", quarantined=True)
+    monkeypatch.setattr(Pool, "bridged", lambda: 1 / 0)
+    assert rounds.run(5) == [("node_quarantined", "n1")]
+    assert "ZeroDivisionError" in caplog.text
+    caplog.clear()
+
+
 def test_time_for_which_the_console_was_away_does_not_count(rounds):
     node = rounds.rows("n1", online=False)
     rounds.run(50)
