@@ -1,5 +1,6 @@
 """Every change to where alerts are sent. A URL goes into its row, and nowhere else."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.db import IntegrityError, transaction
@@ -48,7 +49,8 @@ def change(actor: User, name: str, request: DestinationChange) -> Destination:
     given = request.model_dump(mode="json", exclude_unset=True)
     # A URL counts as a change even if it is the same, or this would be a way to guess it.
     fields = _checked(
-        {key: value for key, value in given.items() if key == "url" or value != getattr(destination, key)}
+        {key: value for key, value in given.items() if key == "url" or value != getattr(destination, key)},
+        destination.pools,
     )
     if fields:
         afresh = {"error": "", "failures": 0, "retry_at": None, "sent_at": None} if "url" in fields else {}
@@ -77,9 +79,10 @@ def send_test(actor: User, name: str) -> str:
     return error
 
 
-def _checked(fields: dict[str, Any]) -> dict[str, Any]:
+def _checked(fields: dict[str, Any], own_pools: Sequence[str] = ()) -> dict[str, Any]:
+    """A destination may keep a pool that has been removed since it was chosen."""
     lists = {name: list(dict.fromkeys(fields[name])) for name in ("kinds", "pools") if name in fields}
-    if unknown := {*lists.get("pools", ())} - {*Pool.objects.values_list("name", flat=True)}:
+    if unknown := {*lists.get("pools", ())} - {*own_pools, *Pool.objects.values_list("name", flat=True)}:
         raise Refusal({"pools": f"there is no pool named {min(unknown)!r}"})
     try:
         service = {"service": transport.service_of(fields["url"])} if "url" in fields else {}

@@ -179,6 +179,15 @@ def test_an_admin_adds_tests_changes_and_removes_one_in_the_browser(admin, opera
     assert not Destination.objects.exists()
 
 
+def test_one_that_names_a_removed_pool_can_still_be_changed(admin, pool, webhook):
+    gone = Pool.objects.create(name="gone")
+    add(admin, webhook.url, pools=["gone", "default"])
+    gone.delete()
+    admin.post("/alerts/destinations/ops", {"severity": "warning", "pools": ["default", "gone"], "paused": "on"})
+    assert Destination.objects.values_list("enabled", "pools").get() == (False, ["default", "gone"])
+    assert admin.rest("PATCH", "/alert-destinations/ops", {"pools": ["gone", "never"]}).status_code == 422
+
+
 def test_web_starts_without_apprise():
     code = "import sys, gridconsole.asgi, gridconsole.urls; print('apprise' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
