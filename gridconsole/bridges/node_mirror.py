@@ -14,6 +14,7 @@ from gridconsole.bridges.models import NodeDetail
 from gridconsole.formats.attributes import KEPT_FROM_NODES, checked_attributes
 from gridconsole.formats.text import one_line
 from gridconsole.pools.models import Node, Pool
+from gridconsole.pools.node_actions import nodes_moving
 from gridconsole.pools.services import unheld_credential
 
 # A collector that has just restarted lists only the machines that have reported since, which may take 15 minutes.
@@ -80,10 +81,12 @@ def _columns(facts: NodeFacts) -> rows.Row:
 def take_nodes(pool: Pool, listed: Sequence[NodeFacts], now: datetime) -> None:
     ids = node_ids(pool, {each.name for each in listed}, now)
     by_id = {ids[each.name]: each for each in listed}
-    newcomers = Node.objects.filter(id__in=by_id, credential_digest=None).values_list("id", flat=True)
+    newcomers = list(Node.objects.filter(id__in=by_id, credential_digest=None).values_list("id", flat=True))
     rows.update(
         Node, [(each, {"credential_digest": unheld_credential(), "joined_through_id": None}) for each in newcomers]
     )
+    if newcomers:  # Like any that arrive in the pool, they come under its maintenance windows.
+        nodes_moving.send(Node, node_ids=newcomers, pool=pool)
     rows.update(Node, ((node_id, _columns(each)) for node_id, each in by_id.items()))
     NodeDetail.objects.filter(node__in=by_id).delete()
     details = [

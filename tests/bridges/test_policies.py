@@ -161,6 +161,22 @@ def test_what_htcondor_has_no_equivalent_of_is_said_and_not_sent(htcondor, admin
     assert (status, detail) == (409, "HTCondor runs pool flock, so the console cannot book nodes there.")
 
 
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"groups": [{"name": f"g{at}", "nodes": f"Rack == {at}", "start": "RequestCpus > 1"} for at in range(100)]},
+        {"scavenging": [{"name": "Servers", "servers": [f"server{at:04}" for at in range(3000)]}]},
+        {"start": "||".join(f'Owner=="user{at:04}"' for at in range(1600))},
+    ],
+    ids=["groups", "servers", "start"],
+)
+def test_a_policy_that_is_too_large_for_htcondor_is_said_to_be(htcondor, admin, parts):
+    save(htcondor, **parts)
+    htcondor.has()
+    assert any("left out" in each for each in htcondor.shown("/policy")["unsupported"])
+    assert admin.get("/pools/flock/bridge/policy").status_code == 200
+
+
 def book(person, **fields):
     return person.rest("POST", "/bookings", {"user": "alice", "nodes": ["n2"], "duration_s": 3600, **fields})
 
@@ -178,6 +194,13 @@ def test_a_booking_becomes_a_reservation_and_ends_with_it(slurm, alice, operator
     assert [each.reservation for each in apply(slurm)] == [made]
     ok(operator.rest("DELETE", f"/bookings/{booking_id}"))
     assert [(type(each), each.name) for each in slurm.agree()] == [(wire.Unreserve, made.name)]
+
+
+def test_a_window_for_the_whole_pool_takes_in_nodes_that_slurm_lists_later(slurm, operator):
+    ok(operator.rest("POST", "/bookings", {"maintenance": True, "whole_pool": "cluster", "duration_s": 3600}))
+    (order,) = slurm.agree()
+    slurm.has(node("n3"), settings=settings(reservations=(order.reservation,)))
+    assert [each.reservation.nodes for each in apply(slurm)] == [("n1", "n2", "n3")]
 
 
 def test_a_booking_that_slurm_cannot_have_is_not_kept(slurm, alice, bob, operator):

@@ -117,7 +117,7 @@ def _clauses(document: PolicyDocument) -> Iterator[tuple[str, str]]:
     if document.scavenging:
         scavenged = _by_rule(document, "start", "true")
         start = scavenged if start == "true" else f"({start}) && {scavenged}"
-    if not classad.parse(start).reads.isdisjoint({"keyboardidle", "consoleidle"}):
+    if not _unwritable(start) and not classad.parse(start).reads.isdisjoint({"keyboardidle", "consoleidle"}):
         # A dynamic slot is asked again as it is carved out, before HTCondor has measured these for it.
         start = f"MY.DynamicSlot =?= true && MY.KeyboardIdle =?= -1 || ({start})"
     if start != "true":

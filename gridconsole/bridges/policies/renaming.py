@@ -19,7 +19,11 @@ _REFERENCE = re.compile(r"(?:\w+\s*\.\s*)?(\w+)")
 
 
 def for_start(text: str, of: Of) -> str:
-    for reference in sorted(classad.parse(text).references, key=lambda each: -each.column):
+    try:
+        references = classad.parse(text).references
+    except classad.ExpressionError:  # It has outgrown the limits in being written out, so no START can hold it.
+        return text
+    for reference in sorted(references, key=lambda each: -each.column):
         found = _REFERENCE.match(text, reference.column - 1)
         if found and found[1] == reference.name:
             text = text[: found.start()] + _renamed(reference, of) + text[found.end() :]
