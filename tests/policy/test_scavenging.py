@@ -61,7 +61,8 @@ def test_likely_mistakes_are_warnings(bench, admin):
 
 
 def test_a_rule_comes_back_unchanged_from_a_file_and_from_the_form():
-    document = PolicyDocument(scavenging=[ScavengingRule(name="Usual"), FOR_SERVERS, UNUSUAL])
+    exact = ScavengingRule(name="Exact", owner_cpus=1024 + 1 / 3)
+    document = PolicyDocument(scavenging=[ScavengingRule(name="Usual"), FOR_SERVERS, UNUSUAL, exact])
     assert files.from_file(files.as_file(document, "default", 1)) == document
     assert Draft.of(document, 1).document(Reading(Vocabulary())) == document
 

@@ -39,7 +39,7 @@ class ScavengingDraft(BaseModel):
         given = dict(rule)
         typed = {
             **{name: exact_duration_s(given[name]) for name in (*_OPTIONAL_TIMES, *_TIMES) if given[name]},
-            **{name: f"{given[name]:g}" for name in ("owner_cpus", "owner_percent") if given[name]},
+            **{name: str(given[name]).removesuffix(".0") for name in ("owner_cpus", "owner_percent") if given[name]},
             **{name: given[name] for name in ("name", "office_hours", *form.Expressions._fields)},
             **conditions_of(rule, "scavenging.0.", "nodes"),
         }
