@@ -50,10 +50,8 @@ def outdated() -> QuerySet[Node]:
 def builds(viewer: User | None = None) -> list[Build]:
     """The console's own first, even if no node has it; then the commonest."""
     nodes = defaultdict(list)
-    for name, build, version, online, can_upgrade in (
-        fleet().filter(in_sight(viewer)).values_list("name", "agent_build", "agent_version", "online", "can_upgrade")
-    ):
-        nodes[build, version].append((name, online and can_upgrade and build != current_build()))
+    for node in rows.only(fleet().filter(in_sight(viewer)), *NODE_FIELDS, "agent_version"):
+        nodes[node.agent_build, node.agent_version].append((node.name, not obstacle(node, current_build())))
     found = []
     for (build, version), having in nodes.items():
         names, are_ready = zip(*having, strict=True)

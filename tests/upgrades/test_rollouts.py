@@ -115,6 +115,13 @@ def test_a_node_that_its_elastic_group_stops_is_skipped_and_halts_nothing(fleet)
     assert fleet.steps["n1"] == fleet.steps["n2"] == ("skipped", "Its elastic group has stopped it.")
 
 
+def test_the_list_of_builds_counts_as_ready_what_a_rollout_would_take(fleet):
+    fleet.report("n1", stopped=True)
+    builds = fleet.operator.rest("GET", "/builds").json()["items"]
+    plan = fleet.operator.rest("POST", "/rollouts/plan", {}).json()
+    assert sum(each["ready"] for each in builds) == plan["ready"]["nodes"] == 3
+
+
 def test_nodes_that_cannot_be_upgraded_are_skipped_with_the_reason_and_never_told(fleet):
     fleet.add("away", online=False)
     fleet.add("ancient", agent_build="", can_upgrade=False)
