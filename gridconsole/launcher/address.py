@@ -44,10 +44,14 @@ class Address:
                     f"--tls-cert and --tls-key must be a PEM certificate and its key, with no passphrase ({error})."
                 ) from None
 
+    @property
+    def _family(self) -> socket.AddressFamily:
+        """It listens on this one alone."""
+        return socket.AF_INET6 if ":" in self.host else socket.AF_INET
+
     def listen(self) -> socket.socket:
-        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         try:
-            listener = socket.create_server((self.host, self.port), family=family, backlog=_BACKLOG)
+            listener = socket.create_server((self.host, self.port), family=self._family, backlog=_BACKLOG)
         except OSError as error:
             if error.errno == errno.EADDRINUSE:
                 raise ClickException(f"Port {self.port} is already in use. Choose another with --port.") from None
@@ -70,7 +74,7 @@ class Address:
         """Hands the public URL and this machine's names to Django's settings. Returns the former."""
         names = [self.host]
         if self.host in _WILDCARDS:
-            names = [*_own_addresses(), socket.gethostname()]
+            names = [*_own_addresses(self._family), socket.gethostname()]
         public_url = os.environ["GRIDCONSOLE_PUBLIC_URL"] = self.public_url or self._url(names[0])
         allowed = [os.environ.get("GRIDCONSOLE_ALLOWED_HOSTS", ""), *map(_bracketed, names)]
         os.environ["GRIDCONSOLE_ALLOWED_HOSTS"] = ",".join(filter(None, allowed))
@@ -84,7 +88,12 @@ def _bracketed(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
-def _own_addresses() -> list[str]:
+def _own_addresses(family: socket.AddressFamily) -> list[str]:
+    """Those that another machine can put in a URL."""
     up = {name for name, status in psutil.net_if_stats().items() if status.isup}
     found = [each for name, addresses in psutil.net_if_addrs().items() if name in up for each in addresses]
-    return [each.address for each in found if each.family == socket.AF_INET and not each.address.startswith("127.")]
+    return [
+        each.address
+        for each in found
+        if each.family == family and not each.address.startswith(("127.", "::1", "fe80:"))
+    ]

@@ -1,12 +1,16 @@
 """Starting, stopping and configuring a console."""
 
+import socket
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
+import psutil
 import pytest
 
 from gridconsole.client import Client, Unreachable
+from gridconsole.launcher.address import Address
 from tests import postgresql
 from tests.rig import Console, is_alive, until
 
@@ -58,6 +62,17 @@ def test_accounts_are_made_from_the_command_line_and_manage_py_works(console, un
     assert Client(console.url, token).me().role == "operator"
     assert console.run("gridconsole", "token", "nobody").stderr == "Error: There is no user named 'nobody'.\n"
     assert "no issues" in console.run("python", str(ROOT / "manage.py"), "check").stdout
+
+
+@pytest.mark.parametrize(("host", "url"), [("0.0.0.0", "http://192.0.2.7:8000"), ("::", "http://[2001:db8::7]:8000")])
+def test_the_public_url_is_of_the_family_that_is_listened_on(monkeypatch, host, url):
+    own = {socket.AF_INET: ["127.0.0.1", "192.0.2.7"], socket.AF_INET6: ["::1", "fe80::7%eth0", "2001:db8::7"]}
+    addresses = [SimpleNamespace(family=family, address=each) for family in own for each in own[family]]
+    monkeypatch.setattr(psutil, "net_if_stats", lambda: {"eth0": SimpleNamespace(isup=True)})
+    monkeypatch.setattr(psutil, "net_if_addrs", lambda: {"eth0": addresses})
+    for name in ("GRIDCONSOLE_PUBLIC_URL", "GRIDCONSOLE_ALLOWED_HOSTS"):
+        monkeypatch.setenv(name, "")
+    assert Address(host, 8000, None, None, None).export() == url
 
 
 def test_tls_and_the_public_url(need, tmp_path):
