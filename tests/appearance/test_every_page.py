@@ -68,7 +68,7 @@ def open_page(page, visit):
     if visit.form is not None:
         headers = {"Content-Type": FORM}
         page.route(
-            "**",
+            lambda url: urlsplit(url).path == urlsplit(visit.address).path,  # The last page may still be polling.
             lambda route: route.continue_(method="POST", post_data=urlencode(visit.form), headers=headers),
             times=1,
         )

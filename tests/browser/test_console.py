@@ -176,6 +176,7 @@ def test_the_submit_form_is_drawn_again_for_the_viewers_zone_only_if_it_is_the_f
     page.context.clear_cookies(name=re.compile("^zone-"))
     page.goto("/submit", wait_until="commit")
     expect(page.get_by_text("In Asia/Tokyo.", exact=True)).to_be_attached()
+    page.wait_for_load_state()  # Until its scripts have run, it would notice the cookie go, and reload again.
     assert len(drawn) == 2
 
     page.context.clear_cookies(name=re.compile("^zone-"))

@@ -12,6 +12,7 @@ def test_logs_are_uploaded_imported_exported_and_deleted(page, unique, tmp_path)
     large.write_text(large.read_text() + "31|cut short\n")
     page.goto("/datasets")
     page.get_by_role("link", name="Import logs").click()
+    page.wait_for_load_state()  # A click does not wait for the next page's scripts.
     page.get_by_label("Logs").set_input_files([small, large])
     page.get_by_label("Dataset").fill(name)
     page.get_by_label("Time zone").fill("Berlin time")

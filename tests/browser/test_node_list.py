@@ -26,6 +26,7 @@ def test_a_selection_outlasts_live_updates_and_paging_and_reaches_its_action(pag
     expect(selected).to_have_text("4 selected (1 not on this page)")
     expect(page.locator("[data-node]:checked")).to_have_count(3)
     page.get_by_role("link", name="Next").click()
+    page.wait_for_load_state()  # A click does not wait for the next page's scripts.
     page.get_by_label(f"Select {pool}-59").click()
     page.get_by_role("button", name="Drain").click()
     expect(page.get_by_text(f"Left out {pool}-03: retired.")).to_be_visible()

@@ -21,6 +21,7 @@ def zip_of(data):
 
 
 def send(page, data):
+    page.wait_for_load_state()  # A click does not wait for the next page's scripts.
     page.get_by_label("Archive").set_input_files({"name": "solver.zip", "mimeType": "application/zip", "buffer": data})
     page.get_by_role("button", name="Publish").click()
 

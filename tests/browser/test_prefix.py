@@ -12,6 +12,12 @@ from tests.rig import Console, until
 
 PREFIX = "/Desk/grid"
 ADDRESSES = re.compile(r'[\w-]+="(/[^"]*)"')
+NOTE_OPENING = """window.WebSocket = class extends WebSocket {
+    constructor(url) {
+        super(url);
+        this.addEventListener("open", () => (window.hasOpened = true));
+    }
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -43,12 +49,14 @@ def page(browser, console, signed_in):
 
 def test_a_job_is_submitted_and_followed_live(page, console, signed_in):
     assert {(each["path"], each["name"][-10:]) for each in signed_in["cookies"]} == {(f"{PREFIX}/", "-Desk-grid")}
+    page.add_init_script(NOTE_OPENING)
     page.goto(f"{console.url}/submit")
     page.locator("[name=command]").fill("sleep 600")
     with page.expect_websocket() as dialled:
         page.get_by_role("button", name="Submit").last.click()
     (job,) = console.admin.jobs(state="unfinished").items
     assert page.url == job.url == f"{console.url}/jobs/{job.id}"
+    until(lambda: page.evaluate("window.hasOpened"))  # What changes before then goes unannounced.
     with dialled.value.expect_event("framereceived"):
         console.admin.cancel(job.id)
     expect(page.locator("main")).to_contain_text(re.compile("cancelled", re.IGNORECASE))

@@ -47,6 +47,7 @@ def test_a_recommendation_opens_as_a_draft_which_is_replayed(page, dataset):
         page.get_by_role("button", name="What if").click()
     form = opened.value
     expect(form.get_by_label("Policy file")).to_contain_text('name = "short"')
+    form.wait_for_load_state()  # Its script must be there to see the choice.
     form.get_by_label("Jobs of").select_option(f"dataset={dataset}")
     expect(form.locator("#now")).to_contain_text(dataset)
     form.get_by_label("Let jobs change queue").check()

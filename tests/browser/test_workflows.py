@@ -26,6 +26,7 @@ def test_a_failed_step_among_many_is_found_and_rerun_while_the_page_follows(page
     expect(page.locator("#workflow-state")).to_have_text("stalled")
     expect(page.locator("#stranded")).to_contain_text("it waits for part-5 to succeed, but that job has failed")
     expect(page.locator(".graph a:has(> .patch.failed) title")).to_have_text("part-5: failed")
+    page.wait_for_load_state()  # Its script must be there to see the pointer arrive.
     page.get_by_role("link", name="merge: stranded").hover()
     expect(page.locator(".graph .arrow.broken.traced")).to_have_count(1)
 
