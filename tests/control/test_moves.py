@@ -12,7 +12,10 @@ from gridconsole.pools import requests, services
 from gridconsole.pools.models import Intent, Lease
 from gridconsole.protocol import Outcome
 from tests.bench import Bench
+from tests.control.leases import lasting_leases  # noqa: F401
 from tests.jobs.test_pages import as_sent
+
+pytestmark = pytest.mark.usefixtures("lasting_leases")
 
 
 @pytest.fixture(autouse=True)
@@ -169,7 +172,8 @@ def test_only_as_many_move_as_there_is_room_for_and_users_take_turns(bench, spar
     assert any("no working node" in text for text in told(bob, his))
 
 
-def test_a_new_job_overflows_at_once_but_a_burst_does_not_all_follow(bench, spare, alice, save):
+def test_a_new_job_overflows_at_once_but_a_burst_does_not_all_follow(bench, spare, alice, save, monkeypatch):
+    monkeypatch.setattr("gridconsole.jobs.vacancy._JUST_ARRIVED", timedelta(hours=1))  # However slow the burst.
     save(bench, overflow_pool="spare")
     bench.node("home")
     spare.node("away", cpus=2)

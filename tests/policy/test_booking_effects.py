@@ -22,6 +22,7 @@ def book(agent, bench, operator, alice):
         holder = {} if "project" in fields else {"user": "alice"}
         made = operator.rest("POST", "/bookings", {**holder, "starts_at": start, "duration_s": 60, **fields}).json()
         bench.now = max(bench.now, datetime.now(UTC).timestamp())
+        agent.heartbeat()  # Or a long enough leap would take it offline.
         bench.settle()
         return made["id"]
 

@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -15,6 +16,7 @@ from gridconsole.protocol import Outcome
 from gridconsole.upgrades.models import Rollout, Step
 from tests.bridges.scripted import ok
 from tests.conftest import Person
+from tests.control.leases import lasting_leases  # noqa: F401
 from tests.control.test_moves import new_bench, pool_of, sweep
 from tests.flows import post, step, submit
 
@@ -77,6 +79,7 @@ def test_owners_keep_their_jobs_there_but_add_no_work(admin, alice, bob, bench):
     assert ok(alice.rest("POST", "/jobs/bulk", {"action": "retry", "ids": [failed]})) == {"count": 0}
 
 
+@pytest.mark.usefixtures("lasting_leases")
 def test_only_the_jobs_of_those_who_see_it_overflow_into_it(admin, alice, bob, bench):
     spare = new_bench("spare")
     ok(admin.rest("PATCH", "/pools/default/policy", {"overflow_pool": "spare"}))

@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+import pytest
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
@@ -12,6 +13,7 @@ from gridconsole.protocol import GpuReading, Health, Outcome
 from gridconsole.reports.models import PoolSample
 from gridconsole.reports.samples import take_samples
 from gridconsole.reports.task_totals import add_up_tasks
+from tests.control.leases import lasting_leases  # noqa: F401
 
 
 def scrape(person, series=""):
@@ -34,6 +36,7 @@ def test_it_needs_a_token_and_a_known_choice_of_series(client, alice):
     assert alice.get("/metrics?series=jobs").text == "series: must be some of pools, nodes, gpus\n"
 
 
+@pytest.mark.usefixtures("lasting_leases")
 def test_a_pools_figures(bench, alice, operator):
     Pool.objects.update(power_budget_w=900)
     bench.node(cpus=4, gpus=2, idle_power_w=100, busy_power_w=100)

@@ -1,10 +1,12 @@
 from datetime import timedelta
 
+import pytest
 from django.utils import timezone
 
 from gridconsole.control.tasks import remove_expired
 from gridconsole.reports.models import PoolSample
 from gridconsole.reports.samples import take_samples
+from tests.control.leases import lasting_leases  # noqa: F401
 
 
 def concerns(person):
@@ -15,6 +17,7 @@ def test_an_empty_pool_says_what_it_lacks(alice):
     assert [text.split()[:2] for text in concerns(alice)] == [["No", "controller"], ["This", "pool"]]
 
 
+@pytest.mark.usefixtures("lasting_leases")
 def test_a_job_that_can_never_start_concerns_its_owner_and_operators(bench, alice, bob, operator):
     bench.node(cpus=2)
     job_id = alice.submit(cpus=3)
