@@ -232,6 +232,11 @@ class Job(models.Model):
         return min(self.max_running or MAX_WORKERS, MAX_WORKERS) if self.serves == self.Serves.WORKERS else 0
 
     @property
+    def tasks_in_a_copy(self) -> int:
+        """Each worker that it has ever had is a task, which may be more than it could ask for."""
+        return min(self.task_count, self.most_workers or self.task_count)
+
+    @property
     def as_typed(self) -> str:
         return self.script or shlex.join(self.command)
 

@@ -86,7 +86,7 @@ def as_typed(job: Job, asked: Mapping[str, Any], zone: tzinfo) -> Values:
     """`asked` is the job's request, as `repeating.staged_request` gives it."""
     checkpoint, is_to_come = asked.get("checkpoint") or {}, job.start_after and job.start_after > timezone.now()
     return {name: asked.get(name, "") for name in ("stdin", "stdout", "stderr")} | {
-        "task_count": None if job.indices else min(job.task_count, job.most_workers or job.task_count),
+        "task_count": None if job.indices else job.tasks_in_a_copy,
         "after": format_waits(asked["after"]),
         "start_after": f"{job.start_after.astimezone(zone):%Y-%m-%dT%H:%M}" if job.start_after and is_to_come else "",
         "notify": "" if job.notify is None else " ".join(job.notify) or "none",

@@ -28,8 +28,7 @@ def request_of(job: Job, keep_env: Collection[str] = ()) -> dict[str, Any]:
     fields = {name: getattr(job, name) for name in _COLUMNS}
     fields |= {name: exact_size_mb(size) for name in _SIZES if (size := getattr(job, name))}
     fields |= {name: value for name, value in job.staging.items() if name not in ("inputs", "has_groups")}
-    task_count = min(job.task_count, job.most_workers or job.task_count)  # Each worker that it ever had is a task.
-    fields |= {"indices": job.indices} if job.indices else {"task_count": task_count}
+    fields |= {"indices": job.indices} if job.indices else {"task_count": job.tasks_in_a_copy}
     fields |= {
         "gpus": job.gpus or None,
         "time_limit_s": job.time_limit_s and exact_duration_s(job.time_limit_s),
