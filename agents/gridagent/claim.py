@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from gridagent import cgroups, journal, processes
 from gridagent.attempt import Attempt, Stream
@@ -38,6 +39,7 @@ class Claim:
         self.id = claim_id
         self.setup = setup
         self.time_limit_s = setup.work.time_limit_s
+        self.time_limit_known_at = time.monotonic()
         self.runner: Ready | None = None
         self.running: Attempt | None = None
         self.uncommitted: dict[int, Attempt] = {}
@@ -58,6 +60,7 @@ class Claim:
         self._writer: asyncio.StreamWriter | None = None
         self._verdict = Outcome.LOST, "The process that was running it died."
         self._attending: asyncio.Task[None]
+        self._was_runner_found = False  # If not, its pid may be a stranger's by now.
         self.suspension = Suspension.read(folder)
         self.ended_cpu_s = 0.0  # Of all its attempts that have ended.
         self._has_had_hog = False  # The kernel's count of kills is the claim's, not the attempt's.
@@ -180,8 +183,14 @@ class Claim:
             self._outbox.forget(set(committed))
 
     def set_time_limit(self, limit_s: int | None) -> None:
-        self.time_limit_s = limit_s
+        self.time_limit_s, self.time_limit_known_at = limit_s, time.monotonic()
         self._tell(SetTimeLimit(self.id, limit_s))
+        # The next agent holds the task to the limit that it finds there, even before it has reached the console.
+        setup = replace(self.setup, work=replace(self.setup.work, time_limit_s=limit_s))
+        draft = self._folder / f"{journal.SETUP_FILE}.new"
+        with contextlib.suppress(OSError):
+            draft.write_bytes(msgspec.msgpack.encode(setup))
+            draft.replace(self._folder / journal.SETUP_FILE)
 
     def deliver(self, packet: Relay | protocol.Stream) -> None:
         has_room = self._writer and self._writer.transport.get_write_buffer_size() < journal.MOST_UNSENT_BYTES
@@ -209,7 +218,7 @@ class Claim:
     def kill_runner(self, verdict: tuple[Outcome, str] | None = None) -> None:
         """For a runner that has stopped obeying, which its job can bring about."""
         self._verdict = verdict or self._verdict
-        if self.runner and self.alive:
+        if self.runner and self.alive and self._was_runner_found:
             processes.kill_tree(self.runner.pid)
 
     def _tell(self, instruction: journal.Instruction) -> None:
@@ -219,7 +228,9 @@ class Claim:
             self._writer.write(journal.frame(instruction))
 
     def _connect(self) -> None:
-        self._attending = asyncio.create_task(self._attend(host.connect(self._folder / journal.SOCKET_FILE)))
+        connection = host.connect(self._folder / journal.SOCKET_FILE)
+        self._was_runner_found = connection is not None
+        self._attending = asyncio.create_task(self._attend(connection))
 
     async def _attend(self, connection: socket.socket | None) -> None:
         if connection:

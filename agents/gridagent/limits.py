@@ -51,8 +51,11 @@ def _check_runner(claim: Claim) -> None:
     ran_s = attempt.age_s - claim.suspension.seconds_between(attempt.started_at, time.time()) if attempt else 0.0
     if claim.closed_at is not None and _has_lost_patience(claim, time.monotonic() - claim.closed_at - claim.grace_s):
         claim.kill_runner()
-    elif attempt and limit_s and _has_lost_patience(claim, ran_s - limit_s - claim.checkpoint_grace_s):
-        claim.kill_runner((Outcome.FAILED, time_limit_reason(limit_s, ran_s)))
+    elif attempt and limit_s:
+        # A limit may be cut to far less than the task has had, and its runner can act only from then on.
+        overdue_s = min(ran_s - limit_s, time.monotonic() - claim.time_limit_known_at)
+        if _has_lost_patience(claim, overdue_s - claim.checkpoint_grace_s):
+            claim.kill_runner((Outcome.FAILED, time_limit_reason(limit_s, ran_s)))
 
 
 def _has_lost_patience(claim: Claim, overdue_s: float) -> bool:

@@ -1,6 +1,14 @@
+import asyncio
 import signal
+import time
 
-from gridconsole.protocol import Checkpointing, Staging
+import msgspec
+import pytest
+
+from gridagent import journal, limits, processes
+from gridagent.claim import Claim
+from gridagent.platforms import host
+from gridconsole.protocol import Checkpointing, Outcome, Staging
 from tests.agent.scripted_console import assign
 from tests.rig import PATIENCE_S, until
 
@@ -17,3 +25,67 @@ def test_an_agent_that_is_refused_while_it_stops_leaves_quietly(scripted, worksp
     (workspace / "go").touch()
     assert agent.program.process.wait(PATIENCE_S) == 0
     assert "Traceback" not in agent.program.output
+
+
+class Spooled:
+    """A claim that an earlier agent left. Its task has run for a day, and has ten minutes to checkpoint."""
+
+    def __init__(self, folder):
+        self.folder, self.killed = folder, []
+        work = assign(1, "true", []).work
+        work.time_limit_s, work.staging = 2 * 86_400, Staging(checkpoint=Checkpointing(["state"], "TERM", 600))
+        setup = journal.Setup(work, "a", [0], str(folder / "scratch"), (0, 0), "an earlier boot")
+        (folder / journal.SETUP_FILE).write_bytes(msgspec.msgpack.encode(setup))
+        records = journal.Ready(4242, 1000, "ada"), journal.Begun(1, time.time() - 86_400, "")
+        (folder / journal.JOURNAL_FILE).write_bytes(b"".join(map(journal.frame, records)))
+
+    def runner(self):
+        return host.listen(self.folder / journal.SOCKET_FILE)
+
+    def adopt(self, then):
+        """Returns what `then` makes of the claim."""
+
+        async def run():
+            claim = Claim.adopt(1, self.folder, lambda claim: None, None, None)
+            await asyncio.sleep(0)
+            try:
+                return then(claim)
+            finally:
+                await claim.dismiss_runner()
+
+        return asyncio.run(run())
+
+
+@pytest.fixture
+def spooled(tmp_path, monkeypatch):
+    spooled = Spooled(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(processes, "kill_tree", spooled.killed.append)
+    return spooled
+
+
+@pytest.mark.parametrize("limit_s", [7 * 86_400, None])
+def test_a_new_time_limit_outlasts_the_agent(spooled, limit_s):
+    with spooled.runner():
+        spooled.adopt(lambda claim: claim.set_time_limit(limit_s))
+        assert spooled.adopt(lambda claim: claim.time_limit_s) == limit_s
+
+
+def test_a_time_limit_that_is_cut_leaves_the_task_its_grace(spooled, monkeypatch):
+    def cut(claim):
+        claim.set_time_limit(60)
+        limits._check_runner(claim)
+        assert spooled.killed == []
+        monkeypatch.setattr(limits, "_RUNNER_PATIENCE_S", -601)
+        limits._check_runner(claim)
+        assert spooled.killed == [4242]
+
+    with spooled.runner():
+        spooled.adopt(cut)
+
+
+def test_a_journal_torn_by_a_power_cut_does_not_end_whatever_has_its_runners_pid_now(spooled):
+    with (spooled.folder / journal.JOURNAL_FILE).open("ab") as file:
+        file.write(bytes(4096))
+    assert spooled.adopt(lambda claim: claim.uncommitted[1].ended.outcome) is Outcome.LOST
+    assert spooled.killed == []
