@@ -19,6 +19,7 @@ from gridagent.files.download import CannotFetch
 from gridagent.files.outbox import Outbox
 from gridagent.files.shelves import Key, Shelves
 from gridagent.journal import Ended
+from gridagent.platforms import host
 from gridconsole.protocol import Outcome
 
 
@@ -96,6 +97,35 @@ def test_what_a_crash_left_half_made_is_cleared_away(shelves):
     shelves.path(unlabelled := Key("files", "0" * 64)).touch()
     assert shelves.load() == {key: label}
     assert list(shelves.packages.iterdir()) == [shelves.path(key)] and not shelves.path(unlabelled).exists()
+
+
+def test_a_package_whose_label_could_not_be_written_can_be_shelved_again(shelves, monkeypatch):
+    def fail(key, label):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(shelves, "label", fail)
+        shelve(shelves, member("data"))
+    assert shelves.is_intact(*shelve(shelves, member("data")))
+
+
+def test_scratch_is_removed_however_deep_and_read_only_and_no_link_is_followed(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    (outside := tmp_path / "outside").mkdir(0o750)
+    (outside / "kept").touch()
+    before, here = outside.stat(), os.open(scratch, os.O_RDONLY)
+    for _ in range(sys.getrecursionlimit() + 100):
+        os.symlink(outside, "link", dir_fd=here)
+        os.mkdir("inner", dir_fd=here)
+        os.fchmod(here, 0o500)
+        here, outer = os.open("inner", os.O_RDONLY, dir_fd=here), here
+        os.close(outer)
+    os.close(here)
+    try:
+        host.remove_tree(str(scratch))
+        assert not scratch.exists() and outside.stat() == before and (outside / "kept").exists()
+    finally:
+        subprocess.run(["rm", "-rf", scratch], check=False)  # It would be too deep for pytest.
 
 
 class SmallDisk:

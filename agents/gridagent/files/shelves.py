@@ -92,6 +92,7 @@ class Shelves:
         draft = self._spare(key)
         try:
             _unpack(part, draft)
+            remove(self.path(key))  # An earlier try may have failed after this, as when the disk was full.
             draft.rename(self.path(key))
         finally:
             part.unlink()

@@ -22,6 +22,7 @@ DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 CAN_JOIN_GANGS = CAN_STREAM = True
 UPGRADE_OBSTACLE = ""
 _OPEN_FILES = 16_384
+_DEEPEST = 100
 
 read_at = os.pread
 link_folder = os.symlink
@@ -84,15 +85,32 @@ def open_plain(path: str) -> int:
 
 def remove_tree(folder: str) -> None:
     """Removes a scratch folder, including what the job made read-only. Follows no link."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if os.geteuid() != 0 and os.path.lexists(folder) and not os.path.islink(folder):
-        with contextlib.suppress(OSError):
-            os.chmod(folder, 0o700)
-            for parent, children, _ in os.walk(folder):
-                for child in (os.path.join(parent, name) for name in children):
-                    if not os.path.islink(child):
-                        os.chmod(child, 0o700)
+    with contextlib.suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
+    if os.path.lexists(folder) and not os.path.islink(folder):
+        with contextlib.suppress(OSError):
+            _make_removable(folder)
+        with contextlib.suppress(RecursionError):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _make_removable(folder: str) -> None:
+    """Unlocks its folders, and moves to its top those that lie deeper than `rmtree` can go."""
+    is_root = os.geteuid() == 0
+    if not is_root:
+        os.chmod(folder, 0o700)
+    top, waiting = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW), ["."]
+    try:
+        while waiting:
+            for path, children, _, here in os.fwalk(waiting.pop(), dir_fd=top):
+                for child in children:
+                    if not is_root and stat.S_ISDIR(os.lstat(child, dir_fd=here).st_mode):
+                        os.chmod(child, 0o700, dir_fd=here)
+                while children and path.count("/") >= _DEEPEST:
+                    waiting.append(os.urandom(8).hex())
+                    os.rename(children.pop(), waiting[-1], src_dir_fd=here, dst_dir_fd=top)
+    finally:
+        os.close(top)
 
 
 remove_scratch = remove_claim = remove_tree
