@@ -1,6 +1,7 @@
 """What the bridge makes of the output of squeue, sinfo and sacct."""
 
 import os
+import subprocess
 
 import pytest
 from hypothesis import given
@@ -10,11 +11,13 @@ from gridagent.bridges.programs import Failed
 from gridagent.bridges.slurm import jobs, nodes
 from gridagent.bridges.slurm.commands import rows_in
 from gridagent.bridges.slurm.gres import gpus_in
+from gridagent.bridges.wrapper import wrapper
 from gridconsole import bridge_protocol as wire
 from gridconsole.formats.accounting.records import Outcome
 from gridconsole.formats.hostlists import parse_hosts
 from gridconsole.formats.indices import count_of, parse_indices
-from tests.bridges.front_end import as_received
+from gridconsole.protocol import Staging
+from tests.bridges.front_end import Folder, as_received, submission
 
 MARK = "~0123456789~"
 JOB = {"jobid": "12345", "arrayjobid": "12345", "state": "PENDING", "reason": "Priority", "username": "ali"}
@@ -200,3 +203,10 @@ def test_host_lists_are_expanded(text, names):
 def test_a_bad_or_huge_host_list_is_refused(text):
     with pytest.raises(ValueError):
         parse_hosts(text)
+
+
+@pytest.mark.parametrize(("placeholders", "passed"), [(True, "008 %{job}"), (False, "%{task:3} %{%}{job}")])
+def test_a_scripts_arguments_have_their_placeholders_filled_as_on_a_node(placeholders, passed):
+    staging = Staging(placeholders=placeholders, arguments=["%{task:3}", "%{%}{job}"])
+    script = wrapper(submission(command=[], script='printf %s "$*"', staging=staging), Folder(), "8", "1")
+    assert subprocess.run(["/bin/bash", "-c", script], capture_output=True, text=True).stdout == passed

@@ -4,7 +4,7 @@ Whatever a user typed is inside a quoted word that fits on one line, so it is ne
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from gridagent.bridges.job_folder import JobFolder
 from gridconsole.bridge_protocol import Submission
@@ -54,7 +54,7 @@ def wrapper(job: Submission, folder: JobFolder, index: str, attempt: str) -> byt
         own = [":", *exports(group.env or {}), *([start(group.command)] if group.command else [])]
         lines += [f"{'elif' if position else 'if'} ((GRID_TASK_INDEX >= {first})); then", *own]
     lines += ["fi"] * bool(job.groups)
-    lines.append(start(job.command) if job.command else _script(job))
+    lines.append(start(job.command) if job.command else _script(job, word))
     return "\n".join([*lines, ""]).encode()
 
 
@@ -63,11 +63,11 @@ def _expansion(name: str, width: int) -> str:
     return f'"$(printf %0{width}d {variable})"' if width and name != "node" else variable
 
 
-def _script(job: Submission) -> str:
+def _script(job: Submission, word: Callable[[str], str]) -> str:
     """From a file that has no name left to clean up. It is not a pipe, since a script may read itself."""
     first_line = job.script.partition("\n")[0]
     interpreter = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
-    words = [*map(_quoted, interpreter or ["/bin/bash"]), "/proc/$$/fd/$_held", *map(_quoted, job.staging.arguments)]
+    words = [*map(_quoted, interpreter or ["/bin/bash"]), "/proc/$$/fd/$_held", *map(word, job.staging.arguments)]
     return (
         '_file=$(command -p mktemp 2>&- || TMPDIR=/tmp command -p mktemp) && exec {_held}<"$_file" || exit\n'
         f'printf %s {_quoted(job.script)} >"$_file" && command -p rm "$_file" && exec -- {" ".join(words)}'
