@@ -8,7 +8,9 @@ import pytest
 from gridagent import journal, limits, processes
 from gridagent.claim import Claim
 from gridagent.platforms import host
-from gridconsole.protocol import Checkpointing, Outcome, Staging
+from gridconsole.line_protocol import Line
+from gridconsole.protocol import Checkpointing, Close, Outcome, Staging, Stream
+from gridconsole.stream_protocol import Closed, Hello, OpenShell
 from tests.agent.scripted_console import assign
 from tests.rig import PATIENCE_S, until
 
@@ -25,6 +27,31 @@ def test_an_agent_that_is_refused_while_it_stops_leaves_quietly(scripted, worksp
     (workspace / "go").touch()
     assert agent.program.process.wait(PATIENCE_S) == 0
     assert "Traceback" not in agent.program.output
+
+
+def test_a_task_takes_callers_again_once_it_has_exited_to_checkpoint(scripted, workspace):
+    agent = scripted.agent("a")
+    first_run = f"touch state {workspace}/begun; sleep 600 & until [ -e {workspace}/go ]; do sleep 0.05; done; exit 85"
+    order = assign(1, f'[ "$GRID_RESUMED" ] || {{ {first_run}; }}; touch {workspace}/resumed; sleep 600', [])
+    order.work.staging = Staging(checkpoint=Checkpointing(["state"], "TERM", 1, exit_code=85))
+    line = Line(lambda packet: agent.send(Stream(1, 1, "0" * 32, packet=packet)))
+
+    def hear(kind):
+        line.flush(time.monotonic())
+        heard = [line.receive(each.packet) for each in agent.messages if isinstance(each, Stream)]
+        return next((each for each in heard if isinstance(each, kind)), None)
+
+    agent.order(order)
+    until((workspace / "begun").exists)
+    line.speak_up()
+    until(lambda: hear(Hello))
+    (workspace / "go").touch()
+    until((workspace / "resumed").exists)
+    line.send(OpenShell(1, ["true"], None, ""))
+    closed = until(lambda: hear(Closed))
+    agent.order(Close(1, [1]))  # Or the agent would wait to upload the checkpoint before it stops.
+    agent.result(1)
+    assert closed == Closed(1, 0)
 
 
 class Spooled:

@@ -140,6 +140,10 @@ class Lobby:
             self._has_ended = True
             self._shells.hang_up_all()
 
+    def reopen(self) -> None:
+        """Its command had only exited to checkpoint, and is running again."""
+        self._has_ended = False
+
     def conclude(self, ended: Ended) -> Ended:
         """Says its last to each caller. Returns how the attempt is to be recorded."""
         self._has_ended = True

@@ -149,6 +149,8 @@ class StagedRunner(Runner):
         except CannotStart as refusal:
             return replace(ended, reason=str(refusal))
         self._current = execution
+        if self._lobby:
+            self._lobby.reopen()
         return None
 
     def _conclude(self, ended: Ended) -> None:
