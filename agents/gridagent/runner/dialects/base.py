@@ -6,7 +6,7 @@ from gridconsole.protocol import Task
 
 class Dialect:
     def __init__(self, setup: Setup) -> None:
-        self._setup = setup
+        pass
 
     def environment(self, task: Task, given: dict[str, str]) -> dict[str, str]:
         """`given` is all that the task would otherwise have, with PATH, PWD and GRID_SCRATCH, placeholders filled."""

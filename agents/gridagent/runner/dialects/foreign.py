@@ -39,7 +39,6 @@ class Foreign(Dialect):
     programs: Mapping[str, str] = {}
 
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
         work = self._work = setup.work
         self._hosts = work.gang.hosts if work.gang else [Host(setup.node_name, work.cpus)]
         self._position = work.gang.position if work.gang else 0
