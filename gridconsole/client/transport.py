@@ -26,6 +26,8 @@ class _Problem(msgspec.Struct):
 
 
 def segment(name: str) -> str:
+    if name in (".", ".."):  # A URL would resolve it, and the request would go to what holds the thing meant.
+        raise GridError(f"Nothing can be named {name!r}.", HTTPStatus.NOT_FOUND)
     return quote(name, safe="")
 
 
@@ -99,7 +101,7 @@ class Transport:
         """The next address is tried at once if that can do nothing twice. Otherwise the next call goes there."""
         params = {name: value for name, value in query.items() if value is not None}
         timeout = httpx.Timeout(patience_s, connect=_CONNECT_S if self.login.other_urls else patience_s)
-        may_repeat = method == "GET" or "Idempotency-Key" in options["headers"]
+        may_repeat = method == "GET" or options["headers"].get("Idempotency-Key")
         if not (may_repeat or self._has_tried_addresses):  # Or each command would fail at the same dead address.
             with contextlib.suppress(GridError):
                 self._send("GET", "/me")
@@ -118,6 +120,8 @@ class Transport:
                     is_last = True  # Its reader has begun.
                     yield response
                     return
+            except httpx.InvalidURL:
+                raise GridError("That is too long for one request. Name fewer things at once.") from None
             except httpx.TransportError as error:
                 self._addresses.turn_from(url)
                 if is_last or not (may_repeat or isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)):

@@ -4,12 +4,15 @@ import inspect
 import re
 import typing
 
+import httpx
 import msgspec
 import pytest
 
 from gridconsole.api import api
 from gridconsole.client import (
     Client,
+    GridError,
+    Unreachable,
     accounting,
     alerts,
     bookings,
@@ -120,3 +123,37 @@ def test_a_saved_token_goes_only_to_its_own_console(tmp_path, monkeypatch):
     assert find_login().token == "secret"
     monkeypatch.setenv("GRID_URL", "https://two.example")
     assert find_login() == Login("https://two.example", "")
+
+
+@pytest.fixture
+def sent(monkeypatch):
+    """The requests that reach a console which is too slow to answer any change."""
+    requests = []
+
+    def answer(request):
+        if request.method == "GET":
+            return httpx.Response(200, json={})
+        requests.append(request)
+        raise httpx.ReadTimeout("")
+
+    monkeypatch.setattr(httpx.Client, "_transport_for_url", lambda *_: httpx.MockTransport(answer))
+    return requests
+
+
+@pytest.mark.parametrize(("key", "times"), [("", 1), ("once", 2)])
+def test_a_submission_is_repeated_at_another_address_only_under_a_key(sent, key, times):
+    with Client("http://127.0.0.1:1,http://127.0.0.1:2", "token") as client, pytest.raises(Unreachable):
+        client.run_template("train", idempotency_key=key)
+    assert len(sent) == times
+
+
+@pytest.mark.parametrize("name", [".", ".."])
+def test_a_name_of_dots_does_not_stand_for_what_holds_it(sent, name):
+    with Client("http://127.0.0.1:1", "token") as client, pytest.raises(GridError) as refusal:
+        client.remove_package_version("tools", name)
+    assert ([each.url.path for each in sent], refusal.value.status) == ([], 404)
+
+
+def test_a_query_that_fits_in_no_address_is_refused(sent):
+    with Client("http://127.0.0.1:1", "token") as client, pytest.raises(GridError, match="too long"):
+        client.nodes(q=",".join(f"node{number}" for number in range(10_000)))
