@@ -21,11 +21,14 @@ _EXPLAIN_AFTER_S = 1.0
 _ENDED = ("completed", "failed", "cancelled")
 
 
-def patiently(request: Callable[[], T]) -> T:
+def patiently(request: Callable[[], T], give_up_at: float | None = None) -> T:
+    """Raises `Unreachable` only after `give_up_at`."""
     for tries, _ in enumerate(pauses()):
         try:
             return request()
         except Unreachable as error:
+            if give_up_at is not None and time.monotonic() > give_up_at:
+                raise
             if not tries:
                 say(f"{error} Still trying; the job is not affected.", aside=True)
     raise AssertionError
@@ -43,12 +46,13 @@ def first_index(job: Job) -> int:
 
 
 class Echo:
-    """Copies a stream to ours of the same name: exactly into a file or pipe, but to a terminal as plain text."""
+    """Copies a stream to one of ours: exactly into a file or pipe, but to a terminal as plain text."""
 
-    def __init__(self, stream: StreamName) -> None:
+    def __init__(self, stream: StreamName, *, is_alone: bool = False) -> None:
+        """It goes to ours of the same name, or to standard output if it is the only one wanted."""
         self.stream = stream
         self.offset = 0
-        self._target = getattr(sys, stream)
+        self._target = getattr(sys, "stdout" if is_alone else stream)
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def write(self, data: bytes) -> None:
@@ -68,11 +72,11 @@ class WaitExplainer:
         self._ask_at = time.monotonic() + _EXPLAIN_AFTER_S
         self._last = ""
 
-    def still_waiting(self) -> bool:
+    def still_waiting(self, give_up_at: float | None = None) -> bool:
         """Returns whether it asked."""
         if is_time := time.monotonic() >= self._ask_at:
             self._ask_at = time.monotonic() + 5 * _EXPLAIN_AFTER_S
-            summary = patiently(lambda: self._client.why(self._job_id)).summary
+            summary = patiently(lambda: self._client.why(self._job_id), give_up_at).summary
             if summary != self._last:
                 self._tell(f"Job {self._job_id} is waiting. {summary}")
             self._last = summary
@@ -96,7 +100,7 @@ def follow_output(client: Client, job_id: int, index: int, streams: tuple[Stream
 def _follow_attempt(
     client: Client, job_id: int, index: int, number: int, streams: tuple[StreamName, ...], explainer: WaitExplainer
 ) -> tuple[Task, Attempt | None]:
-    echoes, has_begun = [Echo(stream) for stream in streams], False
+    echoes, has_begun = [Echo(stream, is_alone=len(streams) == 1) for stream in streams], False
 
     def copy_news() -> None:
         for echo in echoes:
@@ -125,15 +129,15 @@ def wait_quietly(client: Client, job_id: int) -> Job:
 
 def wait_with_progress(client: Client, job_id: int, give_up_at: float | None = None) -> Job:
     job = client.job(job_id)
-    with _progress_bar(job) as (update, print_above):
+    with _progress_bar(job) as (update, print_above), contextlib.suppress(Unreachable):
         explainer = WaitExplainer(client, job_id, print_above)
         for _ in pauses():
             update(job)
             if job.is_finished or is_stuck(job) or (give_up_at is not None and time.monotonic() > give_up_at):
                 break
             if job.state == "held" or job.started_at is None or job.parked == job.counts["queued"] > 0:
-                explainer.still_waiting()
-            job = patiently(lambda: client.job(job_id))
+                explainer.still_waiting(give_up_at)
+            job = patiently(lambda: client.job(job_id), give_up_at)
     return job
 
 

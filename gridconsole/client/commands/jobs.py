@@ -241,7 +241,7 @@ def logs(
         show_json({stream: data.decode(errors="replace") for stream, data in output.items()})
         return
     for stream, data in output.items():
-        following.Echo("stdout" if only else stream).write(data)
+        following.Echo(stream, is_alone=bool(only)).write(data)
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """`grid workflow`."""
 
+import contextlib
 import functools
 import sys
 import time
@@ -10,6 +11,7 @@ import msgspec
 from gridconsole.client.api import Client, pauses
 from gridconsole.client.commands.display import as_json_option, elapsed, local_time, say, show_json, show_table, tally
 from gridconsole.client.commands.following import TIMED_OUT, patiently
+from gridconsole.client.errors import Unreachable
 from gridconsole.client.paging import every_page
 from gridconsole.client.workflows import Workflow, WorkflowAction, WorkflowStep
 from gridconsole.formats.quantities import parse_duration_s
@@ -79,16 +81,20 @@ def show(workflow_id: int, state: str | None, as_json: bool) -> None:
 
 def follow(client: Client, workflow_id: int, *, quiet: bool = False, timeout_s: float | None = None) -> Workflow:
     """Until it is at rest or the time is up, telling now and then how it is getting on."""
-    began = told_at = time.monotonic()
-    told = ""
-    for _ in pauses():
-        found, now = patiently(lambda: client.workflow(workflow_id)), time.monotonic()
-        if found.is_at_rest or (timeout_s is not None and now - began > timeout_s):
-            break
-        if not quiet and now - told_at > _TELL_EVERY_S:
-            if (news := patiently(functools.partial(_news, client, found))) != told:
-                say(news, aside=True)
-            told, told_at = news, now
+    told, told_at = "", time.monotonic()
+    give_up_at = None if timeout_s is None else told_at + timeout_s
+    fetch = functools.partial(patiently, lambda: client.workflow(workflow_id), give_up_at)
+    found = fetch()
+    with contextlib.suppress(Unreachable):
+        for _ in pauses():
+            now = time.monotonic()
+            if found.is_at_rest or (give_up_at is not None and now > give_up_at):
+                break
+            if not quiet and now - told_at > _TELL_EVERY_S:
+                if (news := patiently(functools.partial(_news, client, found), give_up_at)) != told:
+                    say(news, aside=True)
+                told, told_at = news, now
+            found = fetch()
     return found
 
 
