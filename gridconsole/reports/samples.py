@@ -20,6 +20,7 @@ from gridconsole.reports.models import PoolSample, Sampling
 from gridconsole.reports.outcomes import SETTLING, Outcomes, news_since
 from gridconsole.reports.rollup import roll_up_and_expire
 from gridconsole.reports.tally import BREAKDOWNS, CPU_COLUMNS, GPU_COLUMNS, floor, largest_of, moment
+from gridconsole.reports.task_totals import add_up_tasks
 from gridconsole.reports.totals import Totals, totals
 from gridconsole.rows import at_once
 
@@ -95,6 +96,7 @@ def recent_samples(pool: Pool) -> QuerySet[PoolSample]:
 
 def remove_old_samples(now: datetime) -> None:
     idleness.remove_old_days(now)
+    add_up_tasks()  # Or the totals would lose the samples that expire while control is down.
     for pool in Pool.objects.all():
         with unless_removed(pool):
             roll_up_and_expire(pool, now)

@@ -6,7 +6,7 @@ import pytest
 from django.db.models import Sum
 
 from gridconsole.protocol import Outcome
-from gridconsole.reports import outcomes, samples
+from gridconsole.reports import outcomes, samples, task_totals
 from gridconsole.reports.latency import percentile
 from gridconsole.reports.models import CountedJob, PoolSample
 from gridconsole.reports.samples import take_samples
@@ -145,3 +145,15 @@ def test_only_the_largest_users_are_kept_by_name_and_held_work_is_not_waiting(be
     taken = sample(bench)
     assert sorted(taken.largest["waiting_by_user"].values()) == list(range(4, NAMES_KEPT + 4))
     assert taken.largest["waiting_by_queue"] == {"": taken.queued_tasks} == {"": sum(range(NAMES_KEPT + 4))}
+
+
+def test_the_count_of_tasks_outlasts_samples_that_were_never_added_up(bench, pool, alice):
+    bench.node()
+    sample(bench)
+    alice.submit(task_count=3)
+    bench.run_to_the_end()
+    sample(bench)
+    sample(bench, after_s=2 * 3600)  # Control, which adds them up, has been down.
+    assert task_totals.totals(pool) == (3, 0)
+    samples.remove_old_samples(moment(bench.now))
+    assert task_totals.totals(pool) == (3, 0)
