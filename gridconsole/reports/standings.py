@@ -66,7 +66,7 @@ def standings(pool: Pool, also: User, now: float) -> tuple[Policy, list[UserStan
 
     own = {(also.id, name) for name in also.projects.values_list("name", flat=True) or [None]}
     names = dict(User.objects.values_list("id", "username"))
-    pool_cpus = pool.nodes.filter(online=True, draining=False).aggregate(total=Sum("cpus", default=0))["total"]
+    pool_cpus = pool.nodes.accepting().aggregate(total=Sum("cpus", default=0))["total"]
     held, users_in = holding(now), Counter(project or owner for owner, project in used)
 
     def standing_of(owner: int, project: str | None) -> UserStanding:

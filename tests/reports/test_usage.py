@@ -8,6 +8,7 @@ import pytest
 from gridconsole.accounts.allocation import day_of
 from gridconsole.policy import allocations
 from gridconsole.policy.allocations import Account, Charge
+from gridconsole.pools.models import Node
 
 WEEK_S = 7 * 86400
 
@@ -121,3 +122,11 @@ def test_jobs_start_in_the_order_shown(used, bench, admin, alice, bob, operator)
         agent.finish_all()
         bench.settle()
     assert started == shown == ["bob", "alice", "olga"]
+
+
+@pytest.mark.parametrize("held_back", [{"monitor_only": True}, {"quarantined": True}])
+def test_usage_is_measured_against_the_cores_that_take_work(used, bench, alice, held_back):
+    bench.node("works", cpus=4), bench.node("stands-by", cpus=60)
+    Node.objects.filter(name="stands-by").update(**held_back)
+    used(alice, 2)
+    assert standings(alice)[0]["usage_fraction"] == pytest.approx(0.5, rel=1e-2)
