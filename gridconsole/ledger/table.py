@@ -16,11 +16,11 @@ Numbers = NDArray[Any]
 Rows = NDArray[Any] | slice
 
 TIMES = ("submitted", "eligible", "started", "ended")
-COUNTS = ("cpus", "requested_cpus", "nodes", "exit_code")
+COUNTS = ("cpus", "requested_cpus", "nodes")
 AMOUNTS = ("run_s", "time_limit_s", "gpus", "memory_mb", "cpu_s", "peak_memory_mb", "gpu_busy", "units")
 # In these NaN is unknown.
 MEASURES: dict[str, type] = {
-    **dict.fromkeys((*TIMES, "task", "run_s"), np.float64),
+    **dict.fromkeys((*TIMES, "task", "exit_code", "run_s"), np.float64),
     **dict.fromkeys((*COUNTS, *AMOUNTS[1:], "took_default"), np.float32),
 }
 NUMBERS: dict[str, type] = {"key": np.int64, "outcome": np.int8, "ran": np.bool_, "attempts": np.int32, **MEASURES}
@@ -162,7 +162,7 @@ class Table:
         columns |= {"ran": self.ran.tolist(), "attempts": self.attempts.tolist()}
         columns["outcome"] = list(map(Outcome, self.outcome.tolist()))
         for name in MEASURES:
-            kind = int if name in (*COUNTS, "task") else bool if name == "took_default" else float
+            kind = int if name in (*COUNTS, "task", "exit_code") else bool if name == "took_default" else float
             columns[name] = [kind(value) if value == value else None for value in _as_written(getattr(self, name))]
         return map(Record, *(columns[name] for name in Record.__struct_fields__))
 

@@ -127,3 +127,9 @@ def test_walking_neither_repeats_nor_skips_what_is_rewritten_meanwhile(source):
     first = next(walk).submitted.tolist()
     store.add(source, records)
     assert [at for table in walk for at in table.submitted] == list(range(int(first[-1]) + 1, 120))
+
+
+def test_a_windows_exit_code_keeps_all_its_digits(source):
+    crashed = replace(DONE, outcome=Outcome.FAILED, exit_code=0x40010004)  # It was ended at a sign-out.
+    store.add(source, [crashed])
+    assert list(store.read([source], details=True).jobs.records()) == [crashed]
