@@ -86,9 +86,9 @@ def form_with_draft(
     request: HttpRequest, user: User, chosen: Source | None, document: PolicyDocument, note: str, **context: Any
 ) -> HttpResponse:
     initial: Values = {"base": "file", "file": as_text(document), "note": note}
-    if chosen:
-        now = setups.current(chosen).policy
-        initial["reroute"] = bool({it.name.lower() for it in document.queues} - {it.name.lower() for it in now.queues})
+    if chosen and (now := _current(chosen).get("now")):
+        present = {it.name.lower() for it in now.policy.queues}
+        initial["reroute"] = any(it.name.lower() not in present for it in document.queues)
     return _blank_form(request, user, services.with_history(user), chosen, initial, **context)
 
 
@@ -98,10 +98,18 @@ def _blank_form(
     if chosen:
         since = periods.start_of_latest(chosen, _JOBS_OFFERED)
         is_sooner = since is not None and since > periods.usual(chosen).since
-        context["now"] = now = setups.current(chosen)
-        offered = {"history": key_of(chosen), "file": as_text(now.policy)}
+        context |= _current(chosen)
+        offered = {"history": key_of(chosen), "file": as_text(context["now"].policy) if "now" in context else ""}
         initial = offered | ({"since": _day(since, chosen)} if since and is_sooner else {}) | initial
     return _form_page(request, user, ReplayForm(sources=sources, initial=initial), chosen, **context)
+
+
+def _current(source: Source) -> dict[str, Any]:
+    """Its setup, or why it has none. The form is shown either way, since that is where another is chosen."""
+    try:
+        return {"now": setups.current(source)}
+    except Refusal as refusal:
+        return {"obstacle": str(refusal)}
 
 
 def _day(at: float, source: Source, days_later: int = 0) -> str:
@@ -116,12 +124,8 @@ def _form_page(
         form.fields["since"].widget.attrs["placeholder"] = _day(max(span[0], periods.usual(chosen).since), chosen)
         form.fields["until"].widget.attrs["placeholder"] = _day(span[1], chosen, days_later=1)
         zone = chosen.time_zone
-        context |= {
-            "chosen": chosen,
-            "now": context.get("now") or setups.current(chosen),
-            "span": in_words(Period(*span), zone),
-            "zone": zone,
-        }
+        context |= {} if context.keys() & {"now", "obstacle"} else _current(chosen)
+        context |= {"chosen": chosen, "span": in_words(Period(*span), zone), "zone": zone}
     return form.page(request, "whatif/new.html", orders=ORDERS, **context | _SECTION)
 
 

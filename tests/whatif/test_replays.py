@@ -161,3 +161,9 @@ def test_a_real_trace_gives_an_independent_simulators_figures(operator):
 def test_a_policy_file_that_is_not_utf8_is_refused_with_its_line():
     done = CliRunner().invoke(replay_command, ["--dataset", "site", "--policy", "-"], input=b"\n# caf\xe9")
     assert done.exit_code == 1 and "line 2 is not UTF-8" in done.stderr
+
+
+def test_a_machine_too_large_to_replay_leaves_the_form_for_the_other_histories(operator):
+    load(operator, PAIR, cpus=50_000, gpus=5000)
+    for page in (operator.get("/what-if"), operator.post("/what-if", {"history": "dataset=site", "hardware": "cpus"})):
+        assert "Jobs of" in page.text and "at most 4,096 GPUs" in page.text
