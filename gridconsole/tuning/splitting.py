@@ -1,5 +1,6 @@
 """A source's latest jobs, cut into the part that is searched and the part that checks what is found."""
 
+from functools import partial
 from typing import NamedTuple
 
 from gridconsole.ledger import store
@@ -28,10 +29,9 @@ def split(source: Source, most_jobs: int) -> Split:
     version = version_in_force(source.pool).number if source.pool else None
     setup = setups.current_from(source, history)
 
-    def between(first: float | None, last: float | None) -> Workload:
-        return Workload.of(history.jobs, first, last, current=setup.policy, is_native=bool(source.pool))
+    between = partial(Workload.of, history.jobs, current=setup.policy, is_native=bool(source.pool))
 
-    everything = between(since, None)
+    everything = between(since, None, is_limited=False)  # Only the halves are replayed.
     times = everything.jobs.submitted[-most_jobs:].tolist() or [0.0]
     # The moment at the edge is passed over if it is crowded: it may be that of a million tasks.
     is_crowded = int((everything.jobs.submitted >= times[0]).sum()) > 1.1 * most_jobs

@@ -36,6 +36,7 @@ class Workload:
         *,
         current: PolicyDocument | None = None,
         is_native: bool = False,
+        is_limited: bool = True,
     ) -> Self:
         """`current` tells who took the default time where the log does not. Read `jobs` with details, to order ties."""
         arrived, first, last = np.fmax(jobs.submitted, jobs.eligible), since or -math.inf, until or math.inf
@@ -47,7 +48,8 @@ class Workload:
             is_usable &= ~lacks
         run_s = np.where(jobs.time_limit_s > 0, np.fmin(jobs.run_s, jobs.time_limit_s), jobs.run_s)
         is_earlier = is_usable & (arrived < first) & (jobs.started + run_s > first)
-        check_count(int(np.count_nonzero(is_usable & is_inside | is_earlier)))
+        if is_limited:
+            check_count(int(np.count_nonzero(is_usable & is_inside | is_earlier)))
         jobs = replace(jobs, submitted=arrived, run_s=run_s, queue=jobs.queue if is_native else queues_of(jobs))
         inside, earlier = (_in_order(jobs.take(rows)) for rows in (is_usable & is_inside, is_earlier))
         began, ended = (float(inside.submitted[0]), float(inside.submitted[-1])) if len(inside) else (0.0, 0.0)

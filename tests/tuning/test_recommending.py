@@ -5,6 +5,7 @@ from gridconsole.policy import files
 from gridconsole.policy.models import PolicyVersion
 from gridconsole.tuning import judging
 from gridconsole.tuning.findings import Effect
+from gridconsole.whatif import workload
 from tests.accounting.test_reports import load
 from tests.tuning import sites
 from tests.tuning.sites import crowd, searched, set_up
@@ -124,3 +125,11 @@ def test_operators_search_and_only_admins_draft(admin, operator, alice, bench):
     answers += [alice.rest("POST", "/searches", {}), alice.rest("GET", f"/searches/{number}")]
     answers += [operator.rest("PATCH", "/pools/default/self-tuning", {"enabled": True}), alice.get("/self-tuning")]
     assert {each.status_code for each in answers} == {403}
+
+
+def test_an_array_too_large_to_replay_does_not_stop_a_search_of_the_jobs_after_it(admin, monkeypatch):
+    monkeypatch.setattr(workload, "MAX_JOBS", 500)
+    array = [job(0, at=-1000, task=index) for index in range(600)]
+    load(admin, array + [job(number, at=200 * number) for number in range(1, 401)], cpus=8)
+    found = searched(admin, dataset="site", jobs=450)
+    assert (found["earlier"]["jobs"], found["later"]["jobs"]) == (200, 200)
