@@ -19,6 +19,7 @@ _CONTROLLERS = ("cpu", "memory", "pids")
 _OWN_LEAF = "agent"
 _RUNNER_MB = 32  # The runner is in the group too.
 _PIDS_PER_CORE = 4096
+_MOST_PIDS = 2**22  # The kernel refuses more.
 _PERIOD_US = 100_000
 _USUAL_WEIGHT = 100
 _SCAVENGING_WEIGHT = 5  # Not the least, since the agent shares it and has to notice the owner.
@@ -95,7 +96,7 @@ class Cgroups:
             "cpu.max": f"{work.cpus * _PERIOD_US} {_PERIOD_US}",
             "cpu.weight": 1 if setup.is_scavenged else _USUAL_WEIGHT,
             "memory.max": (work.memory_mb + _RUNNER_MB) * 1024**2,
-            "pids.max": work.cpus * _PIDS_PER_CORE,
+            "pids.max": min(work.cpus * _PIDS_PER_CORE, _MOST_PIDS),
         }
         for name, value in settings.items():
             if name.partition(".")[0] in self._controllers and (group / name).exists():
