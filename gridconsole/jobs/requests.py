@@ -195,7 +195,8 @@ class JobRequest(JobEdit):
 
     dialect: Literal["", "htcondor", "slurm", "pbs"] = Field("", description="Whose variables and tools it expects.")
     placeholders: StrictBool = Field(
-        False, description="Fill in `%{task}` and the like in `command`, `env` and `cwd`, as is done in files' paths."
+        False,
+        description="Fill in `%{task}` and the like in `command`, `arguments`, `env` and `cwd`, as in paths.",
     )
     arguments: Arguments = Field([], description="For `script`.")
     stdin: staged.Path = Field("", description="A file, from the working folder.")

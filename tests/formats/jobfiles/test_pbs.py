@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gridconsole.formats.jobfiles import pbs
+from gridconsole.formats.jobfiles import pbs, slurm
 from gridconsole.formats.jobfiles.pbs import options, values
 from gridconsole.formats.jobfiles.reading import JobFileError
 from gridconsole.formats.placeholders import fill
@@ -241,3 +241,9 @@ STARTS = [f"-{name} " for name in sorted(options.UNDERSTOOD)] + ["-l nodes=", "-
 def test_any_values_are_read_or_refused(pairs):
     with contextlib.suppress(JobFileError):
         assert reading(*map("".join, pairs)).steps[0].job["cpus"] >= 1
+
+
+@pytest.mark.parametrize("dialect", [pbs, slurm])
+def test_a_scripts_arguments_reach_it_as_they_were_typed(dialect):
+    got = job_of(dialect.read("#!/bin/sh\necho $1\n", around(), arguments=["%{task}"]))
+    assert got["placeholders"] and [fill(each, {"task": 7}) for each in got["arguments"]] == ["%{task}"]

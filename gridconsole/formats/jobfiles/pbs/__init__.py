@@ -111,7 +111,7 @@ def _read_script(draft: Draft, script: str, arguments: Sequence[str]) -> None:
         script = f"#!{shell}\n{script}"
     draft.job["script"] = script
     if words := [*(draft.get("F", shlex.split) or ()), *arguments]:
-        draft.job["arguments"] = words
+        draft.job["arguments"] = list(map(escaped, words))
 
 
 def _shell(text: str) -> str:

@@ -10,6 +10,7 @@ from gridconsole.formats.jobfiles.reading import JobFileError, Reading, Surround
 from gridconsole.formats.jobfiles.slurm import directives, environment, placement, waiting
 from gridconsole.formats.jobfiles.slurm.options import FOR_THE_COMMAND, GRAMMAR, IGNORED, REFUSED
 from gridconsole.formats.jobfiles.slurm.resources import MEMORY_OPTIONS, read_resources
+from gridconsole.formats.placeholders import escaped
 
 _MARK = re.compile(rf"^{BLANK}*#SBATCH:?(?:{BLANK}|{DASH})", re.MULTILINE | re.IGNORECASE)
 _RIVALS = (MEMORY_OPTIONS, ("cpus-per-task", "cpus-per-gpu"))  # One source may give only one of each.
@@ -96,7 +97,7 @@ def _read_script(draft: Draft, script: str, arguments: Sequence[str]) -> None:
         raise JobFileError("the script is empty")
     draft.job["script"] = script
     if arguments:
-        draft.job["arguments"] = list(arguments)
+        draft.job["arguments"] = list(map(escaped, arguments))
 
 
 def _read_names(draft: Draft) -> None:
