@@ -25,6 +25,7 @@ from gridconsole.bridge_protocol import NODES, Asking, Hello, Piece, Read
 _CHECK_EVERY_POLLS = 30
 _READERS = 4
 _BETWEEN_SESSIONS_S = 2.0
+_WAKE_EVERY_S = 0.5
 log = logging.getLogger(__name__)
 
 
@@ -66,7 +67,9 @@ class _Threads:
         self._start(self._check)
         self._start(self._serve_reads)
         self._start(functools.partial(carry_out_orders, self._session, self._poller_of))
-        self._session.over.wait()
+        # A thread that is starting a program may take a signal, whose handler then runs only once this one wakes.
+        while not self._session.over.wait(_WAKE_EVERY_S):
+            pass
         if self._fatal:
             raise self._fatal
 
