@@ -18,6 +18,7 @@ from gridconsole.client.commands.display import (
     show_table,
 )
 from gridconsole.client.errors import GridError
+from gridconsole.client.paging import every_page
 from gridconsole.formats.text import counted
 
 _pool = click.argument("pool")
@@ -48,7 +49,7 @@ def bridge() -> None:
 def add(pool: str, scheduler: str) -> None:
     """Add a pool, unless it exists, and print the line to run on its front end."""
     with Client() as client:
-        if not any(each.name == pool and each.kind == scheduler for each in client.pools()):
+        if not any(each.name == pool and each.kind == scheduler for each in every_page(client.pools)):
             client.add_pool(pool, kind=scheduler)
         token, installer = client.create_join_token(pool).token, shlex.quote(f"{client.login.url}/install/bridge")
     say(f"curl -fsSL {installer} | GRID_JOIN_TOKEN={token} sh -s -- {scheduler}")

@@ -94,7 +94,7 @@ def elastic() -> None:
 def list_groups(pool: str | None, as_json: bool) -> None:
     """List the groups, with what each last decided."""
     with Client() as client:
-        pools = [pool] if pool else [each.name for each in client.pools()]
+        pools = [pool] if pool else [each.name for each in every_page(client.pools)]
         groups = [group for name in pools for group in client.elastic_groups(name)]
     if as_json:
         show_json({"items": groups, "count": len(groups)})
