@@ -219,4 +219,6 @@ def test_a_download_outlasts_a_restart_of_the_console():
         console.start()
         outpost.client = console.admin
         assert outpost.finish(job).state == "completed" and outpost.said(job).strip() == wanted["digest"]
-        assert outpost.valve.moved < 9 * MIB
+        # Not by the bytes moved: the new controller recalls the task, which may drop those that are on their way.
+        first, *later = outpost.valve.offsets
+        assert first == 0 and min(later) > 4 * MIB - 4096

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import socket
 import socketserver
 import threading
@@ -22,6 +23,7 @@ class Valve(contextlib.ExitStack):
         self._changed = threading.Condition()
         self._allowance, self._cuts = math.inf, 0
         self.downloads = []  # The digest of each request.
+        self.offsets = []  # The byte from which each asked.
         self.moved = 0
         self.is_stalled = self.damages_downloads = False
         server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), lambda agent, *_: self._relay(agent))
@@ -51,6 +53,7 @@ class Valve(contextlib.ExitStack):
             request = agent.recv(_PIECE_BYTES, socket.MSG_PEEK)
             if is_download := request.startswith(_DOWNLOAD):
                 self.downloads.append(request.removeprefix(_DOWNLOAD)[:64].decode())
+                self.offsets.append(int(found[1]) if (found := re.search(rb"Range: bytes=(\d+)-", request)) else 0)
             threading.Thread(target=self._pump, args=[agent, console, request.startswith(_UPLOAD)], daemon=True).start()
             self._pump(console, agent, is_download, is_damaged=is_download and self.damages_downloads)
 
