@@ -1,6 +1,6 @@
 """A bank's ten grids on one real console: `.venv/bin/python -m benchmarks.scale`.
 
-It runs at a tenth of the size and then at the whole, which takes about 25 minutes. It exits 1 if a target is missed.
+It runs at a tenth of the size and then at the whole, which takes about 20 minutes. It exits 1 if a target is missed.
 """
 
 import argparse
