@@ -16,3 +16,11 @@ def of(items: list[T], size: int) -> Iterator[list[T]]:
 def give_way() -> None:
     """Between transactions. SQLite has one writer at a time, and controllers and submissions must get their turn."""
     time.sleep(PAUSE_S)
+
+
+def paced(items: list[T], size: int) -> Iterator[list[T]]:
+    """As `of`, giving way between one batch and the next."""
+    for number, some in enumerate(of(items, size)):
+        if number:
+            give_way()
+        yield some

@@ -260,9 +260,7 @@ def act_on_many(user: User, request: BulkAction) -> int:
         or bulk_targets(user, request).filter(files__inputs_gone_at__isnull=False).exists()
     ):
         return _retry_each(user, [job_id for job_id, _ in targets])
-    for number, some in enumerate(batches.of(targets, _BULK_BATCH)):
-        if number:
-            batches.give_way()
+    for some in batches.paced(targets, _BULK_BATCH):
         _post(user, request.action, some)
     return len(targets)
 

@@ -258,9 +258,7 @@ def act(actor: User, request: requests.OnNodes, *, dry_run: bool = False) -> Pla
     change, ids = _change_for(actor, request), [] if dry_run else list(planned.name_by_id)
     asked = _ask_outside(actor, planned, change, request) if ids else {}
     ids = [each for each in ids if each not in asked]
-    for number, batch in enumerate(batches.of(ids, _NODES_PER_TRANSACTION)):
-        if number:
-            batches.give_way()
+    for batch in batches.paced(ids, _NODES_PER_TRANSACTION):
         events = [audit.entry(actor, change.done, "node", planned.name_by_id[each], change.detail) for each in batch]
         _apply(change, batch, events)
     if ids:

@@ -38,9 +38,7 @@ def _roll_up(pool: Pool, samples: QuerySet[PoolSample], finer: Tier, coarser: Ti
     rows = [
         PoolSample(pool=pool, span_s=coarser.span_s, at=moment(at), **tally.as_columns()) for at, tally in spans.items()
     ]
-    for number, some in enumerate(batches.of(rows, _ROWS_AT_A_TIME)):
-        if number:
-            batches.give_way()
+    for some in batches.paced(rows, _ROWS_AT_A_TIME):
         PoolSample.objects.bulk_create(some, ignore_conflicts=True)
 
 

@@ -59,8 +59,6 @@ def cancel_steps(user: User, workflow: Workflow) -> int:
 def _in_batches(user: User, action: JobAction, targets: JobQuerySet) -> int:
     """Later steps go first, so that none is set off meanwhile. In a rerun they must instead find the earlier going."""
     ids, changed = list(targets.order_by("id" if action == "retry" else "-id").values_list("id", flat=True)), 0
-    for number, some in enumerate(batches.of(ids, _BATCH)):
-        if number:
-            batches.give_way()
+    for some in batches.paced(ids, _BATCH):
         changed += jobs.act_on_many(user, BulkAction(action=action, ids=some))
     return changed
